@@ -1,0 +1,1 @@
+"""Front ends: other languages to MLIR."""

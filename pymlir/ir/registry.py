@@ -1,0 +1,100 @@
+"""Dialects by name, loaded on first use."""
+
+from __future__ import annotations
+
+import keyword
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from pymlir.ir.attribute import Attribute, Type
+from pymlir.ir.operation import Operation
+from pymlir.ir.value import Value
+
+_BUNDLED = "pymlir.dialects"
+_defined: dict[str, Dialect] = {}
+
+
+class Dialect:
+    """A namespace of ops, types and attributes. Those declared after it, under its name, join it.
+
+    `constant` builds the op for an attribute that a fold gave, or gives None if it cannot.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        summary: str = "",
+        *,
+        constant: Callable[[Attribute, Type], Value | None] | None = None,
+        allows_unknown_ops: bool = False,
+    ) -> None:
+        self.name = name
+        self.summary = summary
+        self.constant = constant
+        self.allows_unknown_ops = allows_unknown_ops
+        self.ops: dict[str, type[Operation]] = {}
+        self.types: dict[str, Any] = {}
+        self.attributes: dict[str, Any] = {}
+        _defined[name] = self
+
+    def __repr__(self) -> str:
+        return f"Dialect({self.name!r})"
+
+
+def declaring_dialect(full_name: str) -> Dialect:
+    """The dialect that a class declared as `full_name` joins."""
+    name, dot, _ = full_name.partition(".")
+    if not dot or name not in _defined:
+        raise TypeError(f"'{full_name}' needs a dialect: create Dialect({name!r}) first")
+    return _defined[name]
+
+
+def load_entry_point(group: str, name: str) -> None:
+    """Import what an installed package offers under `name`, if one does."""
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group=group, name=name):
+        entry.load()
+
+
+def find_dialect(name: str) -> Dialect | None:
+    """The dialect of this name: already defined, bundled, or from an entry point."""
+    module = f"{_BUNDLED}.{name}{'_' if keyword.iskeyword(name) else ''}"
+    # Importing even a defined one makes a second thread wait until it is whole.
+    if name.isidentifier() and not name.startswith("_") and find_spec(module):
+        import_module(module)
+    elif name not in _defined:
+        load_entry_point(_BUNDLED, name)
+    return _defined.get(name)
+
+
+def bundled_dialect_names() -> list[str]:
+    from pkgutil import iter_modules
+
+    modules = iter_modules(import_module(_BUNDLED).__path__)
+    return sorted(each.name.rstrip("_") for each in modules if not each.name.startswith("_"))
+
+
+def op_class(name: str) -> type[Operation]:
+    """The class of a registered op, for layers that cannot import its dialect."""
+    dialect = find_dialect(name.partition(".")[0])
+    if dialect is None:
+        raise KeyError(name)
+    return dialect.ops[name]
+
+
+class Context:
+    """How text is read: whether unknown dialects pass, and which `dialects` take precedence."""
+
+    def __init__(
+        self, *, allow_unregistered: bool = False, dialects: Iterable[Dialect] = ()
+    ) -> None:
+        self.allow_unregistered = allow_unregistered
+        self._dialects: dict[str, Dialect | None] = {each.name: each for each in dialects}
+
+    def dialect(self, name: str) -> Dialect | None:
+        if name not in self._dialects:
+            self._dialects[name] = find_dialect(name)
+        return self._dialects[name] or _defined.get(name)

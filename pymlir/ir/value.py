@@ -1,0 +1,126 @@
+"""SSA values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from typing import TYPE_CHECKING
+
+from pymlir.ir.attribute import Attribute, Type
+from pymlir.ir.attributes import IntegerAttr
+from pymlir.ir.locations import UNKNOWN, Location, Site, location_of
+
+if TYPE_CHECKING:
+    from pymlir.ir.block import Block
+    from pymlir.ir.operation import Operation
+
+
+class Value:
+    """An op's result or a block's argument."""
+
+    if TYPE_CHECKING:
+        type: Type
+        block: Block | None
+        """The block that defines the value."""
+        site: Site
+        number: int
+        """Its position among its op's results, or its block's arguments."""
+        _users: dict[Operation, None]
+
+        @property
+        def op(self) -> Operation | None:
+            """The op that defines the value; None for a block argument."""
+
+    else:
+        # Subclasses hold the slots, so that an op can also be its own result.
+        __slots__ = ()
+
+    @property
+    def location(self) -> Location:
+        return location_of(self.site)
+
+    @property
+    def users(self) -> list[Operation]:
+        """Each op that uses the value, once, oldest first."""
+        return list(self._users)
+
+    @property
+    def has_uses(self) -> bool:
+        return bool(self._users)
+
+    @property
+    def has_one_use(self) -> bool:
+        return len(self._users) == 1 and next(iter(self._users))._operands.count(self) == 1
+
+    def uses(self) -> Iterator[tuple[Operation, int]]:
+        """Each use, as an op and the position among its operands."""
+        for user in self.users:
+            for position, operand in enumerate(user._operands):
+                if operand is self:
+                    yield user, position
+
+    def replace_all_uses_with(
+        self,
+        new: Value,
+        *,
+        but: Collection[Operation] = (),
+        where: Callable[[Operation], bool] | None = None,
+    ) -> None:
+        """Make the users take `new`: all `but` some, or those for which `where` holds."""
+        if new is not self:
+            for user in self.users:
+                if user not in but and (where is None or where(user)):
+                    user.operands = [new if old is self else old for old in user._operands]
+
+
+class OpResult(Value):
+    """A result of an op that is not itself a value."""
+
+    __slots__ = ("_op", "_users", "number", "type")
+
+    def __init__(self, op: Operation, number: int, type: Type) -> None:
+        self._op = op
+        self.number = number
+        self.type = type
+        self._users = {}
+
+    @property
+    def op(self) -> Operation:
+        return self._op
+
+    if not TYPE_CHECKING:
+        block = property(lambda self: self._op.block)
+        site = property(lambda self: self._op.site)
+
+    def __repr__(self) -> str:
+        return f"<result {self.number} of {self._op.name}: {self.type}>"
+
+
+class BlockArgument(Value):
+    """An argument of a block."""
+
+    __slots__ = ("_users", "block", "number", "site", "type")
+
+    def __init__(self, block: Block | None, number: int, type: Type, site: Site = UNKNOWN) -> None:
+        self.block = block
+        self.number = number
+        self.type = type
+        self.site = site
+        self._users = {}
+
+    if not TYPE_CHECKING:
+        op = None
+
+    def __repr__(self) -> str:
+        return f"<block argument {self.number}: {self.type}>"
+
+
+def constant_of(value: Value) -> Attribute | None:
+    """The attribute that `value` is known to equal, because a constant op defines it."""
+    op = value.op
+    return op.constant_value() if op is not None and op.is_constant else None
+
+
+def constant_int(value: Value) -> int | None:
+    """The integer that `value` is known to equal."""
+    constant = constant_of(value)
+    return constant.value if isinstance(constant, IntegerAttr) else None

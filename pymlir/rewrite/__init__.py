@@ -1,0 +1,41 @@
+"""Patterns, the greedy and conversion drivers, and passes."""
+
+from pymlir.rewrite.conversion import convert
+from pymlir.rewrite.converted import Converted
+from pymlir.rewrite.folding import HoldsConstants, folded
+from pymlir.rewrite.greedy import rewrite
+from pymlir.rewrite.manager import Instrument, instrumented, run_passes
+from pymlir.rewrite.passes import Pass, option
+from pymlir.rewrite.patterns import (
+    Pattern,
+    Rewritten,
+    canonical,
+    canonical_patterns,
+    lowering,
+    pattern,
+    trace_rewrites,
+)
+from pymlir.rewrite.pipeline import Nested
+from pymlir.rewrite.type_converter import TypeConverter
+
+__all__ = [
+    "Converted",
+    "HoldsConstants",
+    "Instrument",
+    "Nested",
+    "Pass",
+    "Pattern",
+    "Rewritten",
+    "TypeConverter",
+    "canonical",
+    "canonical_patterns",
+    "convert",
+    "folded",
+    "instrumented",
+    "lowering",
+    "option",
+    "pattern",
+    "rewrite",
+    "run_passes",
+    "trace_rewrites",
+]

@@ -1,0 +1,129 @@
+"""Dialect conversion: each op that is not legal is lowered once, and nothing is rolled back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
+
+from pymlir.ir import Dialect, InsertionPoint, MLIRError, Operation
+from pymlir.ir.listener import Listener, listening
+from pymlir.ods import Op
+from pymlir.rewrite.converted import CAST, Converted
+from pymlir.rewrite.folding import try_fold
+from pymlir.rewrite.patterns import Pattern, PatternIndex, blame, current_tracer, replacement_values
+from pymlir.rewrite.type_converter import TypeConverter
+
+Ops: TypeAlias = Dialect | str | type
+"""A dialect, the name of a dialect or an op, or an op class or interface."""
+
+MAX_GENERATIONS = 200
+
+
+def convert(
+    root: Operation,
+    patterns: Iterable[Pattern],
+    *,
+    illegal: Iterable[Ops] = (),
+    legal: Iterable[Ops] = (),
+    legal_if: Mapping[Any, Callable[[Any], bool]] | None = None,
+    types: TypeConverter | None = None,
+    full: bool = False,
+    fold: bool = False,
+) -> None:
+    """Lower the ops inside `root`, outer and earlier ones first, and then what patterns build.
+
+    Patterns are tried on all but legal ops; with `fold`, after the op's own fold. It is an error if
+    an illegal op is left or, in a `full` conversion, any that is not legal. `legal_if` decides op
+    by op. What is said of an op outranks what is said of its dialect.
+    """
+    rules: dict[Any, Callable[[Any], bool]] = {CAST: lambda op: True}
+    rules |= dict.fromkeys(illegal, lambda op: False) | dict.fromkeys(legal, lambda op: True)
+    rules |= legal_if or {}
+    legality = _Legality({k.name if isinstance(k, Dialect) else k: v for k, v in rules.items()})
+    driver = _Driver(PatternIndex(patterns), Converted(types or TypeConverter()), legality, fold)
+    with listening(driver), driver.point:
+        driver.run(root)
+    driver.new.resolve_casts()
+    refused = (False, None) if full else (False,)
+    if left := [op for op in list(root.walk())[1:] if legality(op) in refused]:
+        error = MLIRError(f"failed to legalize operation '{left[0].name}'", left[0].site)
+        for op in left[1:]:
+            error.note(f"'{op.name}' is left too", op.site)
+        raise error
+
+
+class _Legality:
+    def __init__(self, rules: dict[Any, Callable[[Any], bool]]) -> None:
+        self.rules = rules
+        self.by_name: dict[str, Callable[[Any], bool] | None] = {}
+
+    def __call__(self, op: Operation) -> bool | None:
+        """None if nothing is said of the op."""
+        if op.name not in self.by_name:
+            general = [kind for kind in type(op).__mro__ if issubclass(Op, kind)]
+            special = [kind for kind in type(op).__mro__ if kind not in general]
+            keys = op.name, *special, op.dialect_name, *general
+            self.by_name[op.name] = next((self.rules[k] for k in keys if k in self.rules), None)
+        rule = self.by_name[op.name]
+        return None if rule is None else bool(rule(op))
+
+
+class _Driver(Listener):
+    def __init__(
+        self, index: PatternIndex, new: Converted, legality: _Legality, fold: bool
+    ) -> None:
+        self.index = index
+        self.new = new
+        self.legality = legality
+        self.fold = fold
+        self.point = InsertionPoint(None)
+        self.tracer = current_tracer()
+        self.built: list[Operation] = []
+
+    def inserted(self, op: Operation) -> None:
+        self.built.append(op)
+
+    def run(self, root: Operation) -> None:
+        ops = list(root.walk())
+        seen = set(ops)
+        pending = [(op, 0) for op in reversed(ops[1:])]
+        while pending:
+            op, generation = pending.pop()
+            if op.block is None or not (self.index[type(op)] or self.fold) or self.legality(op):
+                continue
+            self.built = []
+            name = self.lower(op)
+            if name and self.tracer is not None:
+                self.tracer(name, op)
+            if name and generation > MAX_GENERATIONS:
+                raise MLIRError(f"the conversion does not end; still applying: {name}", op.site)
+            fresh = []
+            for top in self.built:
+                if top not in seen and not top.is_erased:
+                    inside = (
+                        [each for each in top.walk() if each not in seen] if top.regions else [top]
+                    )
+                    seen.update(inside)
+                    fresh += inside
+            if name:
+                pending += [(each, generation + 1) for each in reversed(fresh)]
+
+    def lower(self, op: Operation) -> str | None:
+        """Gives the name of the pattern that applied."""
+        point, name = self.point, "fold"
+        try:
+            if self.fold and not op.is_constant and not isinstance(values := try_fold(op), bool):
+                op.replace_with(values)
+                return name
+            for each in self.index[type(op)]:
+                point.block, point.anchor, point.site = op.block, op, op.site
+                name = each.name
+                outcome = each.function(op, self.new) if each.converts else each.function(op)
+                if outcome is not None and outcome is not False:
+                    if outcome is not True and outcome is not op:
+                        self.new.replace(op, replacement_values(outcome))
+                    return name
+        except Exception as error:
+            blame(error, name, op)
+            raise
+        return None

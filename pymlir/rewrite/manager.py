@@ -1,0 +1,78 @@
+"""Running passes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from pymlir.ir import MLIRError, Operation, detached, verify
+from pymlir.ir.listener import listening
+from pymlir.ir.traits import IsolatedFromAbove
+from pymlir.rewrite.passes import Pass
+from pymlir.rewrite.pipeline import Nested, Step, parse_pipeline
+
+
+class Instrument:
+    """Watches each pass run, including those that other passes run."""
+
+    def before_pass(self, current: Pass, op: Operation) -> None:
+        """`current` is about to run on `op`."""
+
+    def after_pass(self, current: Pass, op: Operation) -> None:
+        """`current` has run on `op`, which is not yet verified."""
+
+
+_instruments: ContextVar[tuple[Instrument, ...]] = ContextVar("instruments", default=())
+
+
+@contextmanager
+def instrumented(*instruments: Instrument) -> Iterator[None]:
+    """Let `instruments` watch the passes that run within the block."""
+    token = _instruments.set((*_instruments.get(), *instruments))
+    try:
+        yield
+    finally:
+        _instruments.reset(token)
+
+
+def run_passes(root: Operation, *steps: Step | str, verify_each: bool = True) -> None:
+    """Run passes, or pipelines given as text, on `root`. The IR is verified after each pass."""
+    for given in steps:
+        for step in parse_pipeline(given) if isinstance(given, str) else [given]:
+            is_root = isinstance(step, Nested) and step.anchor in (root.name, "any")
+            _run(root, step.steps if isinstance(step, Nested) and is_root else [step], verify_each)
+
+
+def _inside(op: Operation, anchor: str) -> list[Operation]:
+    ops = [each for region in op.regions for block in region.blocks for each in block]
+    return [o for o in ops if o.name == anchor or (anchor == "any" and o.has(IsolatedFromAbove))]
+
+
+def _run(op: Operation, steps: Sequence[Step], verify_each: bool) -> None:
+    for step in steps:
+        if isinstance(step, Nested):
+            for inner in _inside(op, step.anchor):
+                _run(inner, step.steps, verify_each)
+        elif step.anchor in (None, op.name):
+            _run_pass(op, step, verify_each)
+        else:
+            _run(op, [Nested(step.anchor or "", [step])], verify_each)
+
+
+def _run_pass(op: Operation, current: Pass, verify_each: bool) -> None:
+    instruments = _instruments.get()
+    for instrument in instruments:
+        instrument.before_pass(current, op)
+    try:
+        with listening(None), detached(op.site):
+            current.run(op)
+    except MLIRError as error:
+        raise error.at(op.site) from error.__cause__
+    for instrument in reversed(instruments):
+        instrument.after_pass(current, op)
+    if verify_each:
+        try:
+            verify(op)
+        except MLIRError as error:
+            raise error.note(f"the IR became invalid in pass '{current.name}'") from error.__cause__

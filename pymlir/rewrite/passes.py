@@ -1,0 +1,106 @@
+"""Declaring passes, and finding them by name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
+
+from pymlir.ir import MLIRError, Operation
+from pymlir.ir.diagnostics import did_you_mean
+from pymlir.ir.registry import load_entry_point
+
+# The pass `a-b` is the module `a_b` of one of these, so nothing is imported until it is needed.
+_PACKAGES = ("pymlir.transforms", "pymlir.conversion", "pymlir.codegen.passes")
+_defined: dict[str, type[Pass]] = {}
+
+
+class Option:
+    """One setting of a pass."""
+
+    def __init__(self, default: Any, help: str = "", name: str = "") -> None:
+        self.default = default
+        self.help = help
+        self.name = name
+
+
+def option(*, default: Any, help: str = "", name: str = "") -> Any:
+    """Describe a field of a pass. A pipeline calls it `name`, or as Python does with dashes."""
+    return Option(default, help, name)
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(option,))
+class _Configured:
+    pass
+
+
+class Pass(_Configured):
+    """The base of passes: `class Name(Pass, name="its-name")`.
+
+    Its annotated fields are its options; each is a bool, int, float, str or tuple of one of those,
+    and has a default. With an `anchor`, the pass runs on the ops of that name inside the root.
+    """
+
+    name: ClassVar[str] = ""
+    anchor: ClassVar[str | None] = None
+    options: ClassVar[dict[str, Option]] = {}
+
+    def __init_subclass__(cls, name: str = "") -> None:
+        cls.options = dict(cls.options)
+        for field, annotation in cls.__annotations__.items():
+            if "ClassVar" in str(annotation):
+                continue
+            if field not in cls.__dict__:
+                raise TypeError(f"option '{field}' of {cls.__name__} needs a default")
+            given = cls.__dict__[field]
+            cls.options[field] = made = given if isinstance(given, Option) else Option(given)
+            made.name = made.name or field.replace("_", "-")
+            setattr(cls, field, made.default)
+        cls.name = name or cls.__name__
+        if name:
+            _defined[name] = cls
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, **settings):
+            if unknown := settings.keys() - self.options.keys():
+                raise TypeError(f"{type(self).__name__} has no option '{min(unknown)}'")
+            self.__dict__.update(settings)
+
+    def run(self, root: Operation) -> None:
+        """Change `root` and what is inside it; raise `MLIRError` if that cannot be done."""
+        raise NotImplementedError
+
+
+def find_pass(name: str) -> type[Pass]:
+    """The pass of this name: already defined, bundled, or from an entry point."""
+    module = name.replace("-", "_")
+    for package in _PACKAGES if module.isidentifier() else ():
+        if name not in _defined and find_spec(f"{package}.{module}"):
+            import_module(f"{package}.{module}")
+    if name not in _defined:
+        load_entry_point("pymlir.passes", name)
+    if name not in _defined:
+        known = [*_defined, *[each.rpartition(".")[2].replace("_", "-") for each in _modules()]]
+        raise MLIRError(f"unknown pass '{name}'{did_you_mean(name, set(known) - {name})}")
+    return _defined[name]
+
+
+def _modules() -> Iterator[str]:
+    from pkgutil import iter_modules
+
+    for package in _PACKAGES:
+        for module in iter_modules(import_module(package).__path__):
+            yield f"{package}.{module.name}"
+
+
+def all_passes() -> list[type[Pass]]:
+    """Every pass, by name. This imports them all."""
+    from importlib.metadata import entry_points
+
+    for module in _modules():
+        import_module(module)
+    for entry in entry_points(group="pymlir.passes"):
+        entry.load()
+    return [_defined[name] for name in sorted(_defined)]

@@ -1,0 +1,91 @@
+"""Runs the grammar's tables on part of a text, building objects as it reduces."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from pymlir.ir.diagnostics import MLIRError
+from pymlir.ir.nesting import MAX_DEPTH
+from pymlir.syntax.cursor import SPACE, Cursor
+from pymlir.syntax.tables import TABLES
+
+Token = tuple[str, int]
+"""A terminal's text and offset."""
+
+_MARKS = sorted((mark for mark in TABLES.literals if not mark[0].isalpha()), key=len, reverse=True)
+_LEXER = re.compile(
+    "(?:"
+    + "".join(f"(?P<{name}>{pattern})|" for name, pattern in TABLES.patterns.items())
+    + f"(?P<MARK>{'|'.join(map(re.escape, _MARKS))})|(?P<OTHER>)){SPACE}"
+)
+# Up to this many symbols stand on the stack for each level of nesting.
+_MAX_STACK = 6 * MAX_DEPTH
+_RULES = {
+    "attribute": "an attribute value",
+    "type": "a type",
+    "function_results": "a type",
+    "location_body": "a location",
+    "affine_operand": "an affine expression",
+    "name": "a name",
+    "literal": "a literal",
+}
+_TERMINALS = {name: f"'{text}'" for text, name in TABLES.literals.items()} | {
+    "VALUE_ID": "an SSA value",
+    "BLOCK_ID": "a block name",
+    "SYMBOL_ID": "an '@' symbol name",
+    "BARE_ID": "an identifier",
+    "NUMBER": "a number",
+    "STRING": "a string",
+}
+
+
+def read(rule: str, cursor: Cursor, reductions: object) -> Any:
+    """Read the longest text at the cursor that `rule` matches, and give what it reduces to."""
+    states, literals = TABLES.states, TABLES.literals
+    stack, offsets = [TABLES.starts[rule]], [cursor.position]
+    values: list[Any] = [None]
+    match: Any = None
+    kind = text = ""
+    while True:
+        moves, move, looks_ahead = states[stack[-1]]
+        if looks_ahead:
+            if match is None:
+                match = _LEXER.match(cursor.text, cursor.position)
+                kind = match.lastgroup
+                text = match[kind]
+            found = moves.get(literals.get(text, ""), moves.get(kind))
+            if isinstance(found, int):
+                if len(stack) > _MAX_STACK:
+                    raise cursor.error(f"nesting is limited to {MAX_DEPTH} levels")
+                stack.append(found)
+                offsets.append(cursor.position)
+                values.append((text, cursor.position))
+                cursor.position, match = match.end(), None
+                continue
+            move = found or move
+        if move is None:
+            raise cursor.expected(_describe(moves))
+        name, length, kept, method = move
+        base = len(stack) - length
+        start = offsets[base] if length else cursor.position
+        if method:
+            try:
+                value = getattr(reductions, method)(*[values[base + each] for each in kept])
+            except MLIRError as error:
+                raise error.at((cursor.source, start)) from None
+        else:
+            value = values[base + kept[0]]
+        if name == rule:
+            return value
+        del stack[base:], values[base:], offsets[base:]
+        stack.append(states[stack[-1]][0][name])  # type: ignore[arg-type]
+        values.append(value)
+        offsets.append(start)
+
+
+def _describe(moves: dict[str, Any]) -> str:
+    for rule, description in _RULES.items():
+        if rule in moves:
+            return description
+    return " or ".join(sorted(_TERMINALS[name] for name in moves if name in _TERMINALS))

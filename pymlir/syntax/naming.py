@@ -1,0 +1,108 @@
+"""Names values and blocks as upstream's printer does."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from pymlir.ir.block import Block, Region
+from pymlir.ir.operation import Operation
+from pymlir.ir.strings import to_bytes
+from pymlir.ir.value import Value
+
+_PLAIN_NAME = re.compile(r"[A-Za-z_$.-][A-Za-z0-9_$.-]*")
+
+
+class _ValueTexts(dict[Value, str]):
+    def __missing__(self, value: Value) -> str:
+        return "<<UNKNOWN SSA VALUE>>"
+
+
+def _sanitized(name: str) -> str:
+    if _PLAIN_NAME.fullmatch(name):
+        return name
+    name = re.sub(
+        r"[^\w$.-]", lambda m: to_bytes(m[0]).hex().upper(), name.replace(" ", "_"), flags=re.A
+    )
+    return f"_{name}" if name[0].isdigit() else name
+
+
+class Names:
+    """The names of everything in `root`.
+
+    A region counts on from the end of the one around it. In the generic form no number is used
+    twice, and ops suggest no names.
+    """
+
+    def __init__(self, root: Operation, generic: bool) -> None:
+        self.values = _ValueTexts()
+        self.blocks: dict[Block, int] = {}
+        self.results: dict[Operation, str] = {}
+        """What stands before the `=` of an op with several results."""
+        self._generic = generic
+        self._next_value = self._next_argument = self._next_conflict = 0
+        self._taken: dict[str, None] = {}
+        self._name_results(root)
+        pending = [(region, 0, 0, 0, len(self._taken)) for region in root.regions]
+        while pending:
+            region, *counters, taken = pending.pop()
+            if not generic:
+                self._next_value, self._next_argument, self._next_conflict = counters
+            while len(self._taken) > taken:
+                self._taken.popitem()
+            inner = self._name_region(region)
+            state = self._next_value, self._next_argument, self._next_conflict, len(self._taken)
+            pending += [(each, *state) for each in inner]
+
+    def _unique(self, hint: str) -> str:
+        if not hint:
+            self._next_value += 1
+            return f"%{self._next_value - 1}"
+        name = stem = _sanitized(hint)
+        while name in self._taken:
+            name = f"{stem}_{self._next_conflict}"
+            self._next_conflict += 1
+        self._taken[name] = None
+        return f"%{name}"
+
+    def _name_region(self, region: Region) -> list[Region]:
+        values = self.values
+        inner: list[Region] = []
+        if not self._generic and region.parent_op is not None:
+            for argument, hint in region.parent_op.argument_names(region).items():
+                values[argument] = self._unique(hint)
+        unnamed = Operation.result_names
+        for number, block in enumerate(region.blocks):
+            self.blocks[block] = number
+            for argument in block.arguments:
+                if argument not in values:
+                    values[argument] = self._unique("" if number else f"arg{self._next_argument}")
+                    self._next_argument += not number
+            op = block.first_op
+            while op is not None:
+                results = op.results
+                if len(results) == 1 and (self._generic or type(op).result_names is unnamed):
+                    values[results[0]] = f"%{self._next_value}"
+                    self._next_value += 1
+                elif results:
+                    self._name_results(op)
+                inner += op.regions
+                op = op.next_op
+        return inner
+
+    def _name_results(self, op: Operation) -> None:
+        hints: Sequence[str | None] = () if self._generic else op.result_names()
+        results = op.results
+        if len(results) == 1:
+            self.values[results[0]] = self._unique((hints[0] if hints else "") or "")
+        elif results:
+            names = {at: self._unique(hint) for at, hint in enumerate(hints) if hint is not None}
+            if 0 not in names:
+                names = {0: self._unique(""), **names}
+            groups = []
+            for start, end in zip(names, [*list(names)[1:], len(results)], strict=True):
+                name, size = names[start], end - start
+                groups.append(name if size == 1 else f"{name}:{size}")
+                for number in range(size):
+                    self.values[results[start + number]] = name if size == 1 else f"{name}#{number}"
+            self.results[op] = ", ".join(groups)
