@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pymlir.ir import Context, MLIRError, Source, verify
 
 if TYPE_CHECKING:
     from pymlir.dialects.builtin import Module
 
-__all__ = ["Context", "MLIRError", "parse", "verify"]
+__all__ = ["Context", "MLIRError", "compile", "parse", "verify"]
 __version__ = "0.1.0"
 
 
@@ -25,3 +25,19 @@ def parse(
     verify(module)
     assert isinstance(module, Module)
     return module
+
+
+def compile(
+    program: str | Source | Module,
+    target: str = "cpu",
+    wave_size: int = 64,
+    fp_contract: bool = False,
+) -> Any:
+    """Compile a module for "cpu", "hip" or "cuda". Its functions are the result's attributes.
+
+    They take NumPy arrays and scalars, and write in place. A module that is given stays as it is.
+    """
+    from pymlir import runtime
+
+    module = parse(program) if isinstance(program, str | Source) else program.clone()
+    return runtime.compile(module, target=target, wave_size=wave_size, fp_contract=fp_contract)
