@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from pymlir.ir import Folded, InsertionPoint, Value, at_end
@@ -25,6 +25,7 @@ from pymlir.ods import (
     variadic,
     variadic_result,
 )
+from pymlir.syntax.file_notes import notes_of
 
 if TYPE_CHECKING:
     from pymlir.rewrite.pipeline import Step
@@ -37,7 +38,7 @@ dialect = Dialect("builtin", "The module, and the cast that conversions leave be
 class Module(Op, name="builtin.module"):
     """A container of symbols. `with Module() as module:` builds into it."""
 
-    __slots__ = ("_building", "_metadata")
+    __slots__ = ("_building", "file_notes")
     traits = [
         AffineScope,
         IsolatedFromAbove,
@@ -60,17 +61,8 @@ class Module(Op, name="builtin.module"):
         if not self.body.blocks:
             self.body.add_block()
 
-    @property
-    def metadata(self) -> Mapping[str, Any]:
-        """What the file's metadata section held for other tools, by section, owner and key."""
-        return getattr(self, "_metadata", {})
-
-    @metadata.setter
-    def metadata(self, metadata: Mapping[str, Any]) -> None:
-        self._metadata = metadata
-
     def _copy_extras(self, original: Self) -> None:
-        self.metadata = original.metadata
+        self.file_notes = notes_of(original)
 
     def __enter__(self) -> Self:
         self._building: InsertionPoint = at_end(self.body.entry).__enter__()

@@ -31,6 +31,7 @@ from pymlir.ir.elements import (
     ElementsAttr,
     SparseElementsAttr,
 )
+from pymlir.ir.equivalence import equivalent
 from pymlir.ir.locations import (
     UNKNOWN,
     CallSiteLoc,
@@ -165,6 +166,7 @@ __all__ = [
     "detached",
     "element_type",
     "emit",
+    "equivalent",
     "f16",
     "f32",
     "f64",

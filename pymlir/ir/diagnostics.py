@@ -62,6 +62,8 @@ class MLIRError(Exception):
     def __init__(self, message: str, site: Site | None = None) -> None:
         super().__init__(message)
         self.diagnostic = Diagnostic("error", message, site)
+        self.diagnostics = [self.diagnostic]
+        """This error, and any others found along with it."""
 
     def at(self, site: Site) -> Self:
         """Give the error a place, unless it has one."""
@@ -75,7 +77,7 @@ class MLIRError(Exception):
         return self
 
     def __str__(self) -> str:
-        return self.diagnostic.render()
+        return "\n".join([diagnostic.render() for diagnostic in self.diagnostics])
 
 
 def show(diagnostic: Diagnostic) -> None:

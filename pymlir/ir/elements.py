@@ -80,6 +80,19 @@ class DenseElementsAttr(ElementsAttr):
         return DenseElementsAttr(type, pack(raw, scalar))
 
     @staticmethod
+    def from_numpy(array: Any, type: ShapedType | None = None) -> DenseElementsAttr:
+        """The array's elements, as a tensor unless `type` says otherwise."""
+        from pymlir.ir.numpy_elements import from_numpy
+
+        return from_numpy(array, type)
+
+    def to_numpy(self) -> Any:
+        """A read-only array. Element types that NumPy lacks widen to 64 bits, or to objects."""
+        from pymlir.ir.numpy_elements import to_numpy
+
+        return to_numpy(self)
+
+    @staticmethod
     def normalize(*arguments: Any) -> tuple[Any, ...]:
         type, data = arguments
         size, count = storage_bytes(type.element), type.num_elements

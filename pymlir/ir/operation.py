@@ -365,6 +365,12 @@ class Operation:
     def __str__(self) -> str:
         return str(import_module("pymlir.syntax.printer").print_op(self))
 
+    def __reduce__(self) -> Any:
+        return import_module("pymlir.syntax.pickling").reduce_op(self)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{import_module('pymlir.syntax.highlight').highlight(str(self))}</pre>"
+
     def __repr__(self) -> str:
         return f"<{'erased ' if self.is_erased else ''}{self.name} op>"
 

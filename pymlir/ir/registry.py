@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import keyword
+import sys
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from importlib.util import find_spec
@@ -34,6 +35,7 @@ class Dialect:
         self.summary = summary
         self.constant = constant
         self.allows_unknown_ops = allows_unknown_ops
+        self.module: str = sys._getframe(1).f_globals.get("__name__", "")
         self.ops: dict[str, type[Operation]] = {}
         self.types: dict[str, Any] = {}
         self.attributes: dict[str, Any] = {}
@@ -49,6 +51,12 @@ def declaring_dialect(full_name: str) -> Dialect:
     if not dot or name not in _defined:
         raise TypeError(f"'{full_name}' needs a dialect: create Dialect({name!r}) first")
     return _defined[name]
+
+
+def defining_modules(text: str) -> list[str]:
+    """The modules that define the dialects which `text` may use, the bundled ones aside."""
+    found = {each.module for name, each in list(_defined.items()) if name in text}
+    return sorted(each for each in found if each and not each.startswith(("pymlir.", "__main__")))
 
 
 def load_entry_point(group: str, name: str) -> None:
@@ -86,12 +94,21 @@ def op_class(name: str) -> type[Operation]:
 
 
 class Context:
-    """How text is read: whether unknown dialects pass, and which `dialects` take precedence."""
+    """How text is read.
+
+    It says whether unknown dialects pass, whether values keep their names when printed again, and
+    which `dialects` take precedence over others of the same name.
+    """
 
     def __init__(
-        self, *, allow_unregistered: bool = False, dialects: Iterable[Dialect] = ()
+        self,
+        *,
+        allow_unregistered: bool = False,
+        keep_names: bool = False,
+        dialects: Iterable[Dialect] = (),
     ) -> None:
         self.allow_unregistered = allow_unregistered
+        self.keep_names = keep_names
         self._dialects: dict[str, Dialect | None] = {each.name: each for each in dialects}
 
     def dialect(self, name: str) -> Dialect | None:

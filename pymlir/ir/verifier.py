@@ -16,12 +16,16 @@ _MALFORMED = (AssertionError, AttributeError, LookupError, TypeError, ValueError
 
 
 def verify(root: Operation) -> None:
-    """Raise `MLIRError` at the first fault in `root` or inside it."""
+    """Raise `MLIRError` if `root` is not valid, with the first fault in each function."""
     verifier = _Verifier()
     visible = set(root.operands)
     if root.block is not None and not root.has(IsolatedFromAbove):
         visible.update(value for region in root.regions for value in region.captured_values())
     verifier.check_ops(root, root.next_op, visible, [], 1)
+    if verifier.errors:
+        first, *others = verifier.errors
+        first.diagnostics += [error.diagnostic for error in others]
+        raise first
     symbols = Symbols()
     for op in verifier.symbol_users:
         try:
@@ -34,6 +38,7 @@ class _Verifier:
     def __init__(self) -> None:
         self.accepted: set[tuple[object, ...]] = set()
         self.symbol_users: list[Operation] = []
+        self.errors: list[MLIRError] = []
         self.plans: dict[type[Operation], tuple[bool, bool]] = {}
 
     def check_ops(
@@ -67,17 +72,29 @@ class _Verifier:
                 if op.regions:
                     descend(depth, self.check_regions, op, visible, depth + 1)
                 has_verify, uses_symbols = plans.get(kind) or self.plan(kind)
-                if has_verify:
+                if has_verify and not (op.regions and self.errors and self.failed_inside(op)):
                     op.verify()
                 if uses_symbols:
                     self.symbol_users.append(op)
             except MLIRError as error:
-                raise error.at(op.site) from error.__cause__
-            except _MALFORMED as error:
-                raise op.error(f"is malformed ({type(error).__name__}: {error})") from error
+                self.fail(op, error.at(op.site), depth)
+            except _MALFORMED as cause:
+                malformed = op.error(f"is malformed ({type(cause).__name__}: {cause})")
+                malformed.__cause__ = cause
+                self.fail(op, malformed, depth)
             visible.update(results)
             defined += results
             op = op.next_op
+
+    def fail(self, op: Operation, error: MLIRError, depth: int) -> None:
+        """Give up on the function around `op`, and go on with the next."""
+        if depth > 1 and not op.has(IsolatedFromAbove):
+            raise error
+        self.errors.append(error)
+        self.last_failed = op
+
+    def failed_inside(self, op: Operation) -> bool:
+        return op.contains(self.last_failed)
 
     def plan(self, kind: type[Operation]) -> tuple[bool, bool]:
         plan = self.plans[kind] = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import Any, ClassVar, Self
 
 from pymlir.ir import Attribute, Type
@@ -60,10 +61,21 @@ class _Definition(Attribute):
         assert self._format is not None
         return self._format.print(printer, self)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # By name, since the class of an `EnumKind` cannot be imported.
+        module = declaring_dialect(self.full_name).module
+        return _unpickle, (module, self.full_name, isinstance(self, Type), self.arguments)
+
     def text(self, printer: AttributePrinter) -> str:
         dialect, _, mnemonic = self.full_name.partition(".")
         sigil = "!" if isinstance(self, Type) else "#"
         return dialect_text(sigil, dialect, mnemonic + self.print(printer))
+
+
+def _unpickle(module: str, name: str, is_type: bool, arguments: tuple[Any, ...]) -> Any:
+    import_module(module)
+    dialect = declaring_dialect(name)
+    return (dialect.types if is_type else dialect.attributes)[name.partition(".")[2]](*arguments)
 
 
 class AttrDef(_Definition):

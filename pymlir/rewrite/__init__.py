@@ -2,6 +2,7 @@
 
 from pymlir.rewrite.conversion import convert
 from pymlir.rewrite.converted import Converted
+from pymlir.rewrite.debugging import PrintIR, Timing
 from pymlir.rewrite.folding import HoldsConstants, folded
 from pymlir.rewrite.greedy import rewrite
 from pymlir.rewrite.manager import Instrument, instrumented, run_passes
@@ -25,7 +26,9 @@ __all__ = [
     "Nested",
     "Pass",
     "Pattern",
+    "PrintIR",
     "Rewritten",
+    "Timing",
     "TypeConverter",
     "canonical",
     "canonical_patterns",

@@ -17,6 +17,7 @@ from pymlir.ir.registry import Context, op_class
 from pymlir.ir.source import Source
 from pymlir.syntax.attribute_parser import AttributeParser
 from pymlir.syntax.cursor import token
+from pymlir.syntax.file_notes import FileNotes
 from pymlir.syntax.literals import hex_bytes
 from pymlir.syntax.parser import Parser
 from pymlir.syntax.tables import TABLES
@@ -65,7 +66,7 @@ def parse_source(source: Source, context: Context | None = None) -> Operation:
         top.ops[0].detach()
     else:
         module = module_class.create(regions=[Region(top)], site=FileLoc(source.name, 0, 0))
-    module.metadata = metadata
+    module.file_notes = FileNotes(metadata, parser.value_names.kept or {})
     assert isinstance(module, Operation)
     return module
 

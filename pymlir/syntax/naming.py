@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from pymlir.ir.block import Block, Region
 from pymlir.ir.operation import Operation
@@ -34,12 +34,14 @@ class Names:
     twice, and ops suggest no names.
     """
 
-    def __init__(self, root: Operation, generic: bool) -> None:
+    def __init__(self, root: Operation, generic: bool, kept: Mapping[Value, str]) -> None:
         self.values = _ValueTexts()
         self.blocks: dict[Block, int] = {}
         self.results: dict[Operation, str] = {}
         """What stands before the `=` of an op with several results."""
         self._generic = generic
+        self._kept = kept
+        self._kept_numbers = {name for name in kept.values() if name.isdigit()}
         self._next_value = self._next_argument = self._next_conflict = 0
         self._taken: dict[str, None] = {}
         self._name_results(root)
@@ -56,6 +58,8 @@ class Names:
 
     def _unique(self, hint: str) -> str:
         if not hint:
+            while str(self._next_value) in self._kept_numbers:
+                self._next_value += 1
             self._next_value += 1
             return f"%{self._next_value - 1}"
         name = stem = _sanitized(hint)
@@ -65,23 +69,35 @@ class Names:
         self._taken[name] = None
         return f"%{name}"
 
+    def _name(self, value: Value, hint: str) -> str:
+        kept = self._kept.get(value)
+        if kept is None or kept in self._taken and kept.isdigit():
+            return self._unique(hint)
+        if kept in self._taken:
+            return self._unique(kept)
+        self._taken[kept] = None
+        return f"%{kept}"
+
     def _name_region(self, region: Region) -> list[Region]:
         values = self.values
         inner: list[Region] = []
         if not self._generic and region.parent_op is not None:
             for argument, hint in region.parent_op.argument_names(region).items():
-                values[argument] = self._unique(hint)
+                values[argument] = self._name(argument, hint)
         unnamed = Operation.result_names
         for number, block in enumerate(region.blocks):
             self.blocks[block] = number
             for argument in block.arguments:
                 if argument not in values:
-                    values[argument] = self._unique("" if number else f"arg{self._next_argument}")
+                    values[argument] = self._name(
+                        argument, "" if number else f"arg{self._next_argument}"
+                    )
                     self._next_argument += not number
             op = block.first_op
             while op is not None:
                 results = op.results
-                if len(results) == 1 and (self._generic or type(op).result_names is unnamed):
+                plain = self._generic or type(op).result_names is unnamed
+                if len(results) == 1 and plain and not self._kept:
                     values[results[0]] = f"%{self._next_value}"
                     self._next_value += 1
                 elif results:
@@ -94,9 +110,11 @@ class Names:
         hints: Sequence[str | None] = () if self._generic else op.result_names()
         results = op.results
         if len(results) == 1:
-            self.values[results[0]] = self._unique((hints[0] if hints else "") or "")
+            self.values[results[0]] = self._name(results[0], (hints[0] if hints else "") or "")
         elif results:
-            names = {at: self._unique(hint) for at, hint in enumerate(hints) if hint is not None}
+            if results[0] in self._kept:
+                hints = [self._kept.get(result) for result in results]
+            names = {at: self._name(results[at], h) for at, h in enumerate(hints) if h is not None}
             if 0 not in names:
                 names = {0: self._unique(""), **names}
             groups = []

@@ -54,7 +54,7 @@ class Parser(AttributeParser):
 
     def __init__(self, source: Source, context: Context) -> None:
         super().__init__(source, context)
-        self.value_names = ValueNames(source)
+        self.value_names = ValueNames(source, {} if context.keep_names else None)
         self.block_names = BlockNames(source)
         self.default_dialect = "builtin"
         self.builder = InsertionPoint(None)
@@ -159,7 +159,7 @@ class Parser(AttributeParser):
         self.expect("{")
         outer = self.value_names, self.block_names, self.builder.site
         if isolated:
-            self.value_names = ValueNames(self.source)
+            self.value_names = ValueNames(self.source, self.value_names.kept)
         self.block_names = BlockNames(self.source)
         count = len(self.value_names.defined)
         region = self.nested(self._blocks, arguments)

@@ -18,6 +18,7 @@ from pymlir.ir.value import Value
 from pymlir.ir.verifier import verify
 from pymlir.syntax.aliases import mark
 from pymlir.syntax.attribute_printer import AttributePrinter
+from pymlir.syntax.file_notes import notes_of
 from pymlir.syntax.naming import Names
 
 
@@ -33,7 +34,7 @@ class Printer(AttributePrinter):
         super().__init__(aliases)
         self.generic = generic
         self.debuginfo = debuginfo
-        self.names = Names(root, generic)
+        self.names = Names(root, generic, notes_of([root, *root.ancestors()][-1]).value_names)
         self.value: Callable[[Value], str] = self.names.values.__getitem__
         self.newline = "\n"
         """A line break, and the indentation of the op being printed."""
@@ -191,7 +192,7 @@ class Printer(AttributePrinter):
         lines: list[str] = []
         self._ops(op, op.next_op, lines)
         text = self.aliases.resolve(lines[0][1:])
-        metadata = {name: dict(owners) for name, owners in getattr(op, "metadata", {}).items()}
+        metadata = {name: dict(owners) for name, owners in notes_of(op).metadata.items()}
         blobs = {name: each.blob for each, name in self.resources.items() if each.blob is not None}
         if blobs and op.block is None:
             literals = {name: f'"0x{blob.hex().upper()}"' for name, blob in blobs.items()}

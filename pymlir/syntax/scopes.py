@@ -13,8 +13,10 @@ from pymlir.ir.value import BlockArgument, Value
 class ValueNames:
     """The values in scope, by name without the `%`."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, kept: dict[Value, str] | None) -> None:
         self.source = source
+        self.kept = kept
+        """Where to record each value's name for good, if anywhere."""
         self.defined: dict[str, Value] = {}
         self.awaited: dict[str, Value] = {}
 
@@ -39,6 +41,8 @@ class ValueNames:
         if self.defined.setdefault(name, value) is not value:
             error = MLIRError(f"redefinition of SSA value '%{name}'", (self.source, at))
             raise error.note("previously defined here", self.defined[name].site)
+        if self.kept is not None and "#" not in name:
+            self.kept[value] = name
         if self.awaited and (stand_in := self.awaited.pop(name, None)) is not None:
             if stand_in.type is not value.type:
                 raise MLIRError(

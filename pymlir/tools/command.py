@@ -6,10 +6,11 @@ import argparse
 import os
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from typing import NoReturn
 
 from pymlir._files import replace_file
-from pymlir.ir import Diagnostic, MLIRError, Source
+from pymlir.ir import Diagnostic, FileLoc, MLIRError, Source
 from pymlir.ir.diagnostics import show
 from pymlir.ir.strings import to_bytes
 
@@ -39,12 +40,35 @@ def write_output(path: str, content: str | bytes) -> None:
         replace_file(path, data)
 
 
+def load_plugin(name: str) -> None:
+    """Import a module, or a .py file, for the dialects, passes and targets that it defines."""
+    folder, module = os.path.split(name.removesuffix(".py"))
+    is_file = name.endswith(".py")
+    if is_file and not os.path.isfile(name):
+        raise MLIRError(f"cannot load the plug-in '{name}': no such file")
+    if is_file and module in sys.modules:
+        raise MLIRError(f"cannot load the plug-in '{name}': a module '{module}' is already loaded")
+    sys.path.insert(0, os.path.abspath(folder))
+    try:
+        import_module(module)
+    except Exception as error:
+        from traceback import extract_tb
+
+        frames = [f for f in extract_tb(error.__traceback__) if f"{module}.py" in f.filename]
+        site = FileLoc(frames[-1].filename, frames[-1].lineno or 1, 1) if frames else None
+        cause = f"{type(error).__name__}: {error}"
+        raise MLIRError(f"cannot load the plug-in '{name}': {cause}", site) from error
+    finally:
+        sys.path.remove(os.path.abspath(folder))
+
+
 def exit_code(command: Callable[[], int]) -> int:
     """Run a command. Bad input becomes a message and 1."""
     try:
         return command()
     except MLIRError as error:
-        show(error.diagnostic)
+        for diagnostic in error.diagnostics:
+            show(diagnostic)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:

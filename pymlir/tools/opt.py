@@ -2,79 +2,112 @@
 
 from __future__ import annotations
 
-import argparse
 import re
 import sys
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 
-from pymlir.ir import Context, MLIRError, Source, verify
+from pymlir.ir import Context, Diagnostic, MLIRError, Source, handle_diagnostics, verify
 from pymlir.ir.diagnostics import show
-from pymlir.rewrite.manager import run_passes
-from pymlir.rewrite.pipeline import Step, make_pass, parse_pipeline
+from pymlir.ir.registry import bundled_dialect_names
+from pymlir.rewrite import instrumented, run_passes, trace_rewrites
+from pymlir.rewrite.debugging import PrintIR, Timing, print_rewrite
+from pymlir.rewrite.pipeline import Step
 from pymlir.syntax import parse_source, print_op
-from pymlir.tools.command import ArgumentParser, exit_code, read_source, write_output
+from pymlir.tools.command import exit_code, read_source, write_output
+from pymlir.tools.opt_arguments import help_text, parse_arguments
 
 _MARKER = "// -----"
 
 
-def _arguments(argv: Sequence[str]) -> tuple[argparse.Namespace, list[Step]]:
-    parser = ArgumentParser(prog="pymlir-opt", allow_abbrev=False)
-    parser.add_argument("input", nargs="?", default="-")
-    parser.add_argument("-o", default="-")
-    flags = "allow-unregistered-dialect split-input-file mlir-print-op-generic".split()
-    flags += ["mlir-print-debuginfo", "mlir-print-local-scope"]
-    for flag in flags:
-        parser.add_argument(f"--{flag}", action="store_true")
-    steps: list[Step] = []
-    rest = []
-    words = iter(argv)
-    for word in words:
-        name, equals, value = word.lstrip("-").partition("=")
-        if not word.startswith("-") or name in ("", "o"):
-            rest.append(word)
-        elif name in flags:
-            rest.append(f"--{name}")
-        elif name == "pass-pipeline":
-            steps += parse_pipeline(value if equals else next(words, ""))
-        elif name == "pass":
-            name, _, value = (value if equals else next(words, "")).partition("=")
-            steps.append(make_pass(name, value))
-        else:
-            steps.append(make_pass(name, value))
-    return parser.parse_args(rest), steps
-
-
 def _chunks(source: Source) -> Iterator[Source]:
     line = 1
-    for text in re.split(rf"{_MARKER}(?!-)", source.text):
+    for text in re.split(rf"{_MARKER}(?![-/])", source.text):
         yield Source(text, source.name, line)
         line += text.count("\n")
 
 
-def _run(argv: Sequence[str]) -> int:
-    options, steps = _arguments(argv)
-    source = read_source(options.input)
-    context = Context(allow_unregistered=options.allow_unregistered_dialect)
-    outputs, failed = [], False
-    for chunk in _chunks(source) if options.split_input_file else [source]:
+class _Job:
+    """One run of the command."""
+
+    def __init__(self, options: Namespace, steps: list[Step]) -> None:
+        self.options = options
+        self.steps = steps
+        self.context = Context(
+            allow_unregistered=options.allow_unregistered_dialect, keep_names=options.keep_names
+        )
+        self.timing = Timing()
+        self.failed = False
+
+    def watch(self, stack: ExitStack) -> None:
+        """Set up what the debugging options ask for. Reports come even if a pass fails."""
+        options = self.options
+        before = options.mlir_print_ir_before + ["*"] * options.mlir_print_ir_before_all
+        after = options.mlir_print_ir_after + ["*"] * options.mlir_print_ir_after_all
+        only_changes = options.mlir_print_ir_after_change
+        printing = PrintIR(before, after or ["*"] * only_changes, only_changes)
+        stack.enter_context(instrumented(printing, self.timing))
+        if options.mlir_timing:
+            stack.callback(print, self.timing, file=sys.stderr)
+        if options.trace_rewrites:
+            stack.enter_context(trace_rewrites(print_rewrite))
+        if options.ir_html:
+            from pymlir.rewrite.report import HtmlReport
+
+            report = HtmlReport(options.input)
+            stack.enter_context(instrumented(report))
+            stack.callback(lambda: write_output(options.ir_html[-1], report.html()))
+
+    def transform(self, source: Source) -> str:
+        options, timing = self.options, self.timing
+        timing.start("Parser")
+        module = parse_source(source, self.context)
+        verify(module)
+        timing.stop()
+        run_passes(module, *self.steps, verify_each=not options.no_verify_each)
+        timing.start("Output")
+        return print_op(
+            module,
+            generic=options.mlir_print_op_generic,
+            debuginfo=options.mlir_print_debuginfo,
+            local_scope=options.mlir_print_local_scope,
+        )
+
+    def process(self, source: Source) -> str:
+        """The output for one chunk; empty if it is refused."""
+        checking, text = self.options.verify_diagnostics, ""
+        reported: list[Diagnostic] = []
+        errors: list[Diagnostic] = []
         try:
-            module = parse_source(chunk, context)
-            verify(module)
-            run_passes(module, *steps)
-            text = print_op(
-                module,
-                generic=options.mlir_print_op_generic,
-                debuginfo=options.mlir_print_debuginfo,
-                local_scope=options.mlir_print_local_scope,
-            )
-            outputs.append(text + "\n\n")
+            with handle_diagnostics(reported.append if checking else show):
+                text = self.transform(source) + "\n\n"
         except MLIRError as error:
-            show(error.diagnostic)
-            outputs.append("")
-            failed = True
-    if not failed or options.o == "-":
+            errors = error.diagnostics
+        self.timing.stop_all()
+        if checking:
+            from pymlir.tools.expectations import mismatches
+
+            errors = mismatches(source, reported + errors)
+        for diagnostic in errors:
+            show(diagnostic)
+            self.failed = True
+        return text
+
+
+def _run(argv: Sequence[str]) -> int:
+    options, steps = parse_arguments(argv)
+    if options.help or options.show_dialects:
+        dialects = f"Available Dialects: {','.join(bundled_dialect_names())}\n"
+        write_output("-", help_text() if options.help else dialects)
+        return 0
+    source, job = read_source(options.input), _Job(options, steps)
+    with ExitStack() as stack:
+        job.watch(stack)
+        outputs = list(map(job.process, _chunks(source) if options.split_input_file else [source]))
+    if not job.failed or options.o == "-":
         write_output(options.o, f"{_MARKER}\n".join(outputs))
-    return int(failed)
+    return int(job.failed)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,0 +1,115 @@
+"""The command line of pymlir-opt, which takes mlir-opt's spellings too."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+
+import pymlir
+from pymlir.ir import MLIRError
+from pymlir.ir.diagnostics import did_you_mean
+from pymlir.rewrite.passes import all_passes, find_pass
+from pymlir.rewrite.pipeline import Step, make_pass, parse_pipeline
+from pymlir.tools.command import ArgumentParser, load_plugin
+
+_SWITCHES = {
+    "allow-unregistered-dialect": "accept ops, types and attributes of unknown dialects",
+    "split-input-file": "treat each part between '// -----' lines on its own",
+    "verify-diagnostics": "check diagnostics against expected-error, -note, ... comments",
+    "no-verify-each": "do not verify the IR after each pass (also --verify-each=false)",
+    "keep-names": "keep the names that the source gave its values",
+    "mlir-print-op-generic": "print the generic form",
+    "mlir-print-debuginfo": "print locations",
+    "mlir-print-local-scope": "print no aliases",
+    "mlir-print-ir-before-all": "print the IR to stderr before each pass",
+    "mlir-print-ir-after-all": "print the IR to stderr after each pass",
+    "mlir-print-ir-after-change": "print it only after passes that changed it",
+    "mlir-timing": "report each pass's time on stderr",
+    "trace-rewrites": "report on stderr which pattern changed which op",
+    "mlir-disable-threading": "accepted for mlir-opt's sake; passes always run on one thread",
+    "show-dialects": "list the bundled dialects",
+    "help": "show this, and every pass with its options",
+}
+_VALUED = {
+    "pass": ("NAME[=OPTIONS]", "run a pass; also written --NAME[=OPTIONS]"),
+    "pass-pipeline": ("TEXT", "run a pipeline, such as 'builtin.module(func.func(cse))'"),
+    "load-plugin": ("MODULE", "import a module or .py file that defines dialects or passes"),
+    "mlir-print-ir-before": ("PASSES", "print the IR to stderr before these passes"),
+    "mlir-print-ir-after": ("PASSES", "print the IR to stderr after these passes"),
+    "ir-html": ("FILE", "write a page that shows the IR after each pass"),
+}
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="pymlir-opt",
+        usage="%(prog)s [FILE] [--PASS[=OPTIONS] ...] [options]",
+        description="Read MLIR, run passes on it, and print it.",
+        add_help=False,
+    )
+    parser.add_argument("input", nargs="?", default="-", metavar="FILE", help="default: stdin")
+    parser.add_argument("-o", default="-", metavar="FILE", help="default: stdout")
+    for name, (metavar, help) in _VALUED.items():
+        parser.add_argument(f"--{name}", action="append", default=[], metavar=metavar, help=help)
+    for name, help in _SWITCHES.items():
+        parser.add_argument(f"--{name}", action="store_true", help=help)
+    parser.add_argument("--version", action="version", version=f"pymlir {pymlir.__version__}")
+    return parser
+
+
+def help_text() -> str:
+    lines = [_parser().format_help(), "passes:"]
+    for kind in all_passes():
+        lines.append(f"  --{kind.name}\n      {(kind.__doc__ or '').strip().partition(chr(10))[0]}")
+        for option in kind.options.values():
+            default = option.default
+            shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
+            shown = str(shown).lower() if isinstance(shown, bool | None) else shown
+            lines.append(f"        {option.name}={shown}  {option.help}".rstrip())
+    return "\n".join(lines) + "\n"
+
+
+def _step(name: str, options: str) -> Step:
+    try:
+        find_pass(name)
+    except MLIRError as error:
+        if hint := did_you_mean(f"--{name}", [f"--{each}" for each in (*_SWITCHES, *_VALUED)]):
+            if "did you mean" not in error.diagnostic.message:
+                raise MLIRError(f"unknown option '--{name}'{hint}") from None
+        raise
+    return make_pass(name, options)
+
+
+def parse_arguments(argv: Sequence[str]) -> tuple[argparse.Namespace, list[Step]]:
+    """The options, and the passes in the order given. Plug-ins are loaded on the way."""
+    plain: list[str] = []
+    passes: list[tuple[str, str]] = []
+    words = iter(argv)
+    for word in words:
+        name, equals, value = word.lstrip("-").partition("=")
+        is_off = value.lower() in ("0", "false")
+        if word == "--":
+            plain += [word, *words]
+        elif not word.startswith("-") or name in ("", "o", "version"):
+            plain.append(word)
+        elif name == "verify-each":
+            plain += ["--no-verify-each"] * is_off
+        elif name in _SWITCHES or name == "h":
+            plain += [] if is_off else ["--help" if name == "h" else f"--{name}"]
+        elif name not in _VALUED:
+            passes.append((name, value))
+        elif not equals and (value := next(words, "-")).startswith("-"):
+            raise MLIRError(f"option '--{name}' needs a value: {_VALUED[name][0]}")
+        elif name == "pass":
+            passes.append(value.partition("=")[::2])
+        elif name == "pass-pipeline":
+            passes.append(("", value))
+        else:
+            plain.append(f"--{name}={value}")
+    options = _parser().parse_args(plain)
+    for plugin in options.load_plugin:
+        load_plugin(plugin)
+    for names in (options.mlir_print_ir_before, options.mlir_print_ir_after):
+        names[:] = [find_pass(name).name for listed in names for name in listed.split(",")]
+    steps = [[_step(name, text)] if name else parse_pipeline(text) for name, text in passes]
+    return options, [step for group in steps for step in group]
