@@ -1,0 +1,5 @@
+"""The cf dialect: branches between blocks."""
+
+from pymlir.dialects.cf.ops import Assert, Br, CondBr, Switch, dialect
+
+__all__ = ["Assert", "Br", "CondBr", "Switch", "dialect"]
