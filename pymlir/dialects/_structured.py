@@ -1,0 +1,62 @@
+"""What the ops with regions in scf and affine share: parts of their syntax, and checks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pymlir.ir import Operation, Region, Type, Value
+from pymlir.ods import ensure_terminator
+from pymlir.syntax import Argument, OperandRef, Parser, Printer
+
+
+def check_types(
+    op: Operation, what: str, found: Sequence[Value], against: str, wanted: Sequence[Value]
+) -> None:
+    """Refuse `found` unless its values have the types of `wanted`, one for one."""
+    ours, theirs = ([each.type for each in values] for values in (found, wanted))
+    if ours != theirs:
+        given, needed = (", ".join(map(str, types)) for types in (ours, theirs))
+        raise op.error(f"has {what} of types ({given}), but {against} of types ({needed})")
+
+
+def parse_carried(parser: Parser, keyword: str) -> tuple[list[Argument], list[Value], list[Type]]:
+    """`keyword(%argument = %init, ...) -> (types)` or nothing, as arguments, values and types."""
+    if not parser.accept(keyword):
+        return [], [], []
+    start, pairs = parser.position, parser.assignments()
+    if not parser.peek("->"):
+        raise parser.expected("'->'")
+    types = parser.optional_arrow_types()
+    return *bind_assignments(parser, pairs, types, start), types
+
+
+def bind_assignments(
+    parser: Parser, pairs: Sequence[tuple[OperandRef, OperandRef]], types: Sequence[Type], at: int
+) -> tuple[list[Argument], list[Value]]:
+    """The two sides of `(%argument = %init, ...)`, once their types are known."""
+    if len(pairs) != len(types):
+        raise parser.error(f"{len(pairs)} loop-carried values, but {len(types)} types", at)
+    arguments = [Argument(name, type) for (name, _), type in zip(pairs, types, strict=True)]
+    return arguments, parser.resolve_all([init for _, init in pairs], types)
+
+
+def print_carried(
+    printer: Printer, keyword: str, arguments: Sequence[Value], inits: Sequence[Value]
+) -> str:
+    if not inits:
+        return ""
+    return f" {keyword}{printer.assignments(arguments, inits)} -> ({printer.types_of(inits)})"
+
+
+def parse_branches(parser: Parser, terminator: str) -> tuple[Region, Region]:
+    """`{ ... } else { ... }`, where the second part is optional."""
+    first = ensure_terminator(parser.region(), terminator)
+    if not parser.accept("else"):
+        return first, Region()
+    return first, ensure_terminator(parser.region(), terminator)
+
+
+def print_branches(printer: Printer, op: Operation) -> str:
+    regions = [region for region in op.regions if region.blocks]
+    texts = [printer.region(each, arguments=False, terminator=bool(op.results)) for each in regions]
+    return " " + " else ".join(texts)
