@@ -301,7 +301,7 @@ class LaunchFunc(_Sized, name="gpu.launch_func"):
         module = next((op for op in self.ancestors() if op.name == "builtin.module"), None)
         if module is None or CONTAINER_MODULE not in module.attributes:
             raise self.error(
-                f"expected the closest surrounding module to have the '{CONTAINER_MODULE}' attribute"
+                f"expected the surrounding module to have the '{CONTAINER_MODULE}' attribute"
             )
         if len({size.type for size in self.cluster}) > 1:
             raise self.error("expects types of the cluster dimensions must be the same")
