@@ -1,11 +1,11 @@
-"""Interfaces for control flow, through which passes work on any dialect."""
+"""Interfaces for control flow and memory, through which passes work on any dialect."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
-from pymlir.ir import Attribute, Block, Operation, Region, SymbolRefAttr, Value
+from pymlir.ir import Attribute, Block, Operation, Region, SymbolRefAttr, Type, Value
 from pymlir.ir.traits import Terminator, Trait
 from pymlir.ods.op import Interface
 
@@ -49,6 +49,9 @@ class BranchOp(Interface):
 class CallOp(Interface):
     """An op that calls a function."""
 
+    branch_name: ClassVar[str] = "cf.br"
+    """The unconditional branch that joins the caller to an inlined body of several blocks."""
+
     @property
     def call_target(self) -> SymbolRefAttr | Value:
         raise NotImplementedError
@@ -64,3 +67,58 @@ class LoopOp(Interface):
     def loop_regions(self) -> Sequence[Region]:
         assert isinstance(self, Operation)
         return self.regions
+
+
+class RegionEdge(NamedTuple):
+    """One way that control can go on, with the values that it takes along."""
+
+    target: Region | None
+    """The region entered; None for leaving the op."""
+    passed: Sequence[Value]
+    receivers: Sequence[Value]
+    """The region's arguments, or the op's results, that get `passed`. Others may hold anything."""
+
+
+class RegionBranchOp(Interface):
+    """An op that passes control, and values, to its regions and back."""
+
+    def region_edges(
+        self, source: Operation, operands: Sequence[Attribute | None]
+    ) -> Sequence[RegionEdge]:
+        """Where control may go from `source`: this op, or a terminator that leaves a region of it.
+
+        `operands` has the constants known for those of `source`, which may rule edges out.
+        """
+        raise NotImplementedError
+
+
+class InliningLimit(Interface):
+    """An op that cannot be inlined just anywhere. Any other registered op can."""
+
+    def can_inline_at(self, call: Operation) -> bool:
+        """Whether this op, which is the callee or is inside it, stays valid in place of `call`."""
+        raise NotImplementedError
+
+
+class SlotAllocation(Interface):
+    """An op whose first result is memory for one value, which `mem2reg` may do without."""
+
+    def slot_type(self) -> Type | None:
+        """The type of that value; None if this allocation cannot be promoted."""
+        raise NotImplementedError
+
+    def initial_value(self, type: Type) -> Value:
+        """Build what a load gives before any store."""
+        raise NotImplementedError
+
+
+class SlotAccess(Interface):
+    """A use of a slot that `mem2reg` can erase. Its result, if it has one, is the slot's value."""
+
+    def can_promote(self, slot: Value, type: Type) -> bool:
+        """Whether the op only loads or stores the whole `slot` as `type`, or only marks it."""
+        raise NotImplementedError
+
+    def stored_value(self) -> Value | None:
+        """What the op stores, if it does."""
+        return None

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 from collections import Counter, deque
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from pymlir.ir import InsertionPoint, MLIRError, Operation, Region
+from pymlir.ir import Block, Folded, InsertionPoint, MLIRError, Operation, Region
 from pymlir.ir.listener import Listener, listening
-from pymlir.ods.effects import is_removable
-from pymlir.rewrite.folding import ConstantPool, try_fold
+from pymlir.ir.registry import Dialect, find_dialect
+from pymlir.ir.traits import IsolatedFromAbove
+from pymlir.ods.effects import NoMemoryEffect, is_removable
+from pymlir.ods.traits import Commutative
+from pymlir.rewrite.folding import ConstantPool, fold_values, is_in_place, move_constants_right
 from pymlir.rewrite.patterns import Pattern, PatternIndex, blame, current_tracer, replacement_values
 from pymlir.rewrite.regions import erase_dead_cycles, erase_unreachable_blocks
 
-MAX_SWEEPS = 100
+MAX_SWEEPS = 1_000
 REWRITES_PER_OP = 50
 MIN_REWRITE_LIMIT = 20_000
+MIN_SWEEP_LENGTH = 2_000
 
 
 def rewrite(
@@ -27,114 +32,210 @@ def rewrite(
 ) -> bool:
     """Rewrite the ops inside `root` to a fixed point. Gives whether anything changed.
 
-    Dead ops are erased on the way. With `fold`, ops are folded and constants gathered, too.
-    Patterns that go on past `max_rewrites`, which grows with the IR by default, are an error.
+    Dead ops and unreachable blocks are erased on the way. With `fold`, ops are folded and constants
+    gathered, too. Patterns that go on past `max_rewrites`, which grows with the IR by default, are
+    an error.
     """
-    driver = _Driver(root, PatternIndex(patterns), fold, simplify_regions)
-    with listening(driver), driver.point:
-        return driver.run(max_rewrites)
+    driver = Driver(root, patterns, fold, simplify_regions, max_rewrites)
+    while driver.sweep():
+        pass
+    return driver.changed
 
 
-class _Driver(Listener):
-    def __init__(self, root: Operation, index: PatternIndex, fold: bool, simplify: bool) -> None:
+class _Plan(NamedTuple):
+    """What the driver does with the ops of one class."""
+
+    is_pure: bool
+    folds: bool
+    commutes: bool
+    patterns: list[Pattern]
+    dialect: Dialect | None
+
+
+class Driver(Listener):
+    """Rewrites in sweeps. The first covers all of `root`; later ones, the functions that changed."""
+
+    def __init__(
+        self,
+        root: Operation,
+        patterns: Iterable[Pattern],
+        fold: bool = True,
+        simplify_regions: bool = True,
+        max_rewrites: int | None = None,
+    ) -> None:
         self.root = root
-        self.index = index
+        self.index = PatternIndex(patterns)
         self.fold = fold
-        self.simplify = simplify
+        self.simplify_regions = simplify_regions
+        self.limit = max_rewrites
+        self.changed = False
+        self.rewrites = self.sweeps = 0
         self.point = InsertionPoint(None)
         self.tracer = current_tracer()
+        self.plans: dict[type[Operation], _Plan] = {}
         self.pending: dict[Operation, None] = {}
+        self.touched: dict[Block | None, None] = {}
+        self.unsettled: set[Operation] | None = None
         self.recent: deque[str] = deque(maxlen=100)
-        self.rewrites = self.limit = 0
+        self.sweep_end = 0
 
     def inserted(self, op: Operation) -> None:
-        self.pending[op] = None
+        self.pending[op] = self.touched[op.block] = None
 
-    def modified(self, op: Operation) -> None:
-        self.pending[op] = None
+    modified = inserted
 
     def erasing(self, op: Operation) -> None:
+        self.touched[op.block] = None
         # What it used may now be dead, or have just one user.
         for operand in op._operands:
             if len(operand._users) <= 2 and (source := operand.op) is not None:
                 self.pending[source] = None
 
-    def run(self, limit: int | None) -> bool:
-        changed = False
-        for _ in range(MAX_SWEEPS):
-            ops = list(self.root.walk())[1:]
-            self.limit = self.limit or limit or max(MIN_REWRITE_LIMIT, REWRITES_PER_OP * len(ops))
-            graphs = [r for op in (self.root, *ops) for r in op.regions if len(r.blocks) > 1]
-            progress = self.simplify and self.simplify_regions(graphs)
-            pool = ConstantPool(self.root)
-            kept = [
-                op
-                for op in ops
-                if not op.is_erased and not (self.fold and op.is_constant and not pool.adopt(op))
-            ]
-            self.pending = dict.fromkeys(reversed(kept))
-            if not (self.drain() or progress):
-                return changed or len(kept) != len(ops)
-            changed = True
-        raise self.divergence(self.root)
+    def sweep(self, top_down: bool = True, max_rewrites: int | None = None) -> bool:
+        """Visit each op, and again those that change. Gives whether another sweep is due."""
+        ops, graphs = self.gather(top_down)
+        self.unsettled = set()
+        self.limit = self.limit or max(MIN_REWRITE_LIMIT, REWRITES_PER_OP * len(ops))
+        # A sweep is cut short so that code which has become unreachable cannot keep it going.
+        length = max(MIN_SWEEP_LENGTH, 4 * len(ops)) if max_rewrites is None else max_rewrites
+        self.sweep_end = self.rewrites + length
+        self.pending = dict.fromkeys(reversed(ops) if top_down else ops)
+        with listening(self), self.point:
+            for region in graphs:
+                if erase_unreachable_blocks(region):
+                    self.touched[region.entry] = None
+            self.drain()
+            while self.touched:
+                self.revisit_parents()
+            for region in graphs if self.simplify_regions else ():
+                if len(region.blocks) > 1 and region.entry.last_op is not None:
+                    erase_unreachable_blocks(region)
+                    erase_dead_cycles(region)
+            while self.touched:
+                self.revisit_parents()
+        if self.pending:
+            self.unsettled = None
+        elif not self.unsettled:
+            return False
+        self.changed = True
+        self.sweeps += 1
+        if self.sweeps > MAX_SWEEPS:
+            raise self.divergence(self.root)
+        return True
 
-    def simplify_regions(self, regions: list[Region]) -> bool:
-        progress = False
-        for region in regions:
-            if region.parent_op is not None and not region.parent_op.is_erased:
-                progress |= erase_unreachable_blocks(region)
-                progress |= erase_dead_cycles(region)
-        return progress
+    def gather(self, top_down: bool) -> tuple[list[Operation], list[Region]]:
+        """The ops to visit and the regions with branches. Constants move up on the way."""
+        found = [op for region in self.root.regions for block in region.blocks for op in block]
+        if self.unsettled is not None:
+            found = [op for op in found if op in self.unsettled or not op.has(IsolatedFromAbove)]
+        ops = [each for op in found for each in op.walk(post_order=not top_down)]
+        holders = [self.root, *[op for op in ops if op.regions]]
+        graphs = [region for op in holders for region in op.regions if len(region.blocks) > 1]
+        if self.fold:
+            count, adopt = len(ops), ConstantPool(self.root).adopt
+            with listening(None):
+                ops = [op for op in ops if not op.is_constant or adopt(op)]
+            self.changed |= len(ops) != count
+        return ops, graphs
 
-    def drain(self) -> bool:
-        progress, pending, index = False, self.pending, self.index
-        while pending:
-            op = pending.popitem()[0]
-            if op.block is None or op is self.root:
-                continue
-            if op.is_unused and is_removable(op):
-                op.erase()
-                progress = True
-            elif not any(operand.op is op for operand in op._operands):
-                # An op can use itself only in dead or graph code, where folds would never end.
-                progress |= self.simplify_op(op, index[type(op)])
-        return progress
+    def revisit_parents(self) -> None:
+        """Visit the ops around the changes. Waiting until now keeps large regions linear."""
+        assert self.unsettled is not None
+        parents: dict[Operation, None] = {}
+        for block in self.touched:
+            op = block.parent_op if block is not None else None
+            while op is not None and op not in parents:
+                parents[op] = None
+                op = None if op is self.root else op.parent_op
+        self.touched = {}
+        self.unsettled.update(parents)
+        self.pending.update(dict.fromkeys(reversed(parents)))
+        self.drain()
 
-    def simplify_op(self, op: Operation, patterns: list[Pattern]) -> bool:
-        point, name, changed = self.point, "fold", False
-        point.block, point.anchor, point.site = op.block, op, op.site
+    def plan(self, op: Operation) -> _Plan:
+        kind = type(op)
+        folds = self.fold and kind.fold is not Operation.fold and not kind.is_constant
+        plan = self.plans[kind] = _Plan(
+            kind.has(NoMemoryEffect) and is_removable(op),
+            folds,
+            self.fold and kind.has(Commutative),
+            self.index[kind],
+            find_dialect(op.dialect_name) if folds else None,
+        )
+        return plan
+
+    def drain(self) -> None:
+        pending, plans, point, root = self.pending, self.plans, self.point, self.root
+        op, name = root, "fold"
         try:
-            if self.fold and not op.is_constant and (values := try_fold(op)):
-                if values is not True:
-                    op.replace_with(values)
-                self.count(f"{op.name} fold", op)
-                if values is not True:
-                    return True
-                changed = True
-            for each in patterns:
-                name, outcome = each.name, each.function(op)
-                if outcome is None or outcome is False:
+            while pending and self.rewrites < self.sweep_end:
+                op, name = pending.popitem()[0], "fold"
+                if op.block is None or op is root:
                     continue
-                if outcome is not True and outcome is not op:
-                    op.replace_with(replacement_values(outcome))
-                elif not op.is_erased:
-                    self.pending[op] = None
-                self.count(name, op)
-                return True
+                is_pure, folds, commutes, patterns, dialect = plans.get(type(op)) or self.plan(op)
+                for result in op.results:
+                    if result._users:
+                        break
+                else:
+                    if is_pure or is_removable(op):
+                        op.erase()
+                        continue
+                if op.results and op in op.results[0]._users:
+                    # An op can use itself only in dead or graph code, where folds would never end.
+                    continue
+                point.block, point.anchor, point.site = op.block, op, op.site
+                outcome = op.fold() if folds else None
+                if outcome is None or outcome is False:
+                    if commutes and _leads_with_constant(op) and move_constants_right(op):
+                        self.count(f"{op.name} fold", op)
+                elif is_in_place(op, outcome):
+                    self.modified(op)
+                    self.count(f"{op.name} fold", op)
+                elif self.replace_by_fold(op, outcome, dialect):
+                    continue
+                for each in patterns:
+                    name, rewritten = each.name, each.function(op)
+                    if rewritten is None or rewritten is False:
+                        continue
+                    if rewritten is not True and rewritten is not op:
+                        op.replace_with(replacement_values(rewritten))
+                    elif not op.is_erased:
+                        self.modified(op)
+                    self.count(name, op)
+                    break
         except Exception as error:
             blame(error, name, op)
             raise
-        return changed
+
+    def replace_by_fold(self, op: Operation, outcome: Folded, dialect: Dialect | None) -> bool:
+        previous, was_touched = op.previous_op, op.block in self.touched
+        if values := fold_values(op, outcome, dialect):
+            op.replace_with(values)
+            self.count(f"{op.name} fold", op)
+            return True
+        # Constants built for the first results must not pass for progress on every sweep.
+        while op.previous_op is not previous and op.previous_op is not None:
+            op.previous_op.erase()
+        if not was_touched:
+            self.touched.pop(op.block, None)
+        return False
 
     def count(self, name: str, op: Operation) -> None:
         if self.tracer is not None:
             self.tracer(name, op)
         self.recent.append(name)
         self.rewrites += 1
-        if self.rewrites > self.limit:
+        if self.limit is not None and self.rewrites > self.limit:
             raise self.divergence(op)
 
     def divergence(self, op: Operation) -> MLIRError:
         names = ", ".join(name for name, _ in Counter(self.recent).most_common(5))
         message = f"no fixed point after {self.rewrites} rewrites; still applying: {names}"
         return MLIRError(message, op.site)
+
+
+def _leads_with_constant(op: Operation) -> bool:
+    for operand in op._operands[:-1]:
+        if (source := operand.op) is not None and source.is_constant:
+            return True
+    return False

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from pymlir.ir import Block, BlockArgument, Operation, Region, Value
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from pymlir.ir import Block, Operation, Region, Value
 from pymlir.ir.block import erase_blocks
-from pymlir.ir.dominance import reverse_post_order
 from pymlir.ir.operation import destroy
 from pymlir.ods import BranchOp
 from pymlir.ods.effects import is_removable
@@ -12,43 +14,52 @@ from pymlir.ods.effects import is_removable
 
 def erase_unreachable_blocks(region: Region) -> bool:
     """Gives whether there were any."""
-    reachable = set(reverse_post_order(region))
-    doomed = [block for block in region.blocks if block not in reachable]
-    if doomed:
-        erase_blocks(doomed)
-    return bool(doomed)
+    pending = region.blocks[:1]
+    reachable = set(pending)
+    for block in pending:
+        for successor in block.successors:
+            if successor not in reachable:
+                reachable.add(successor)
+                pending.append(successor)
+    if len(reachable) == len(region.blocks):
+        return False
+    erase_blocks([block for block in region.blocks if block not in reachable])
+    return True
 
 
-def _incoming(argument: BlockArgument) -> list[Value]:
-    """What the branches to an argument's block pass for it."""
-    assert argument.block is not None
+def incoming_edges(block: Block) -> list[tuple[Any, int]]:
+    """Each branch to `block`, with the number of the successor that it is."""
     return [
-        branch.successor_operands(number)[position]
-        for branch in argument.block.branches
-        if isinstance(branch, BranchOp)
-        for number, target in enumerate(branch.successors)
-        if target is argument.block
-        and (position := argument.number - branch.produced_operands(number)) >= 0
+        (branch, number)
+        for branch in block._users
+        for number, target in enumerate(branch._successors)
+        if target is block
     ]
 
 
-def _is_adjustable(block: Block) -> bool:
-    """Whether the block's arguments can be removed along with what is passed for them."""
-    return not block.is_entry and all(
-        isinstance(branch, BranchOp)
-        and not any(map(branch.produced_operands, range(len(branch.successors))))
-        for branch in block.branches
-    )
+def is_adjustable(block: Block) -> bool:
+    """Whether arguments can be added to the block, or removed, with what is passed for them."""
+    for branch in block._users:
+        if not isinstance(branch, BranchOp):
+            return False
+        if type(branch).produced_operands is not BranchOp.produced_operands:
+            if any(map(branch.produced_operands, range(len(branch._successors)))):
+                return False
+    return not block.is_entry
 
 
-def _own_operands(op: Operation, adjustable: set[Block]) -> list[Value]:
-    """The operands of `op`, less those that it only passes on."""
-    operands = list(op.operands)
-    if isinstance(op, BranchOp):
-        for number, target in enumerate(op.successors):
-            for value in op.successor_operands(number) if target in adjustable else ():
-                operands.remove(value)
-    return operands
+def remove_arguments(doomed: Mapping[Block, Collection[int]]) -> None:
+    """Erase arguments of adjustable blocks, by position, and what the branches pass for them."""
+    _stop_passing(doomed)
+    for block, positions in doomed.items():
+        block.erase_arguments(positions)
+
+
+def _stop_passing(doomed: Mapping[Block, Collection[int]]) -> None:
+    for block, positions in doomed.items():
+        for branch, number in incoming_edges(block):
+            passed = enumerate(branch.successor_operands(number))
+            branch.set_successor_operands(number, [v for at, v in passed if at not in positions])
 
 
 def erase_dead_cycles(region: Region) -> bool:
@@ -56,34 +67,48 @@ def erase_dead_cycles(region: Region) -> bool:
 
     Gives whether there were any.
     """
-    adjustable = {block for block in region.blocks if block.arguments and _is_adjustable(block)}
+    adjustable = {block for block in region.blocks if block.arguments and is_adjustable(block)}
     if not adjustable:
         return False
-    ops = list(region.walk())
-    idle = {op for block in region.blocks for op in block if not op.regions and is_removable(op)}
-    pending = [value for op in ops if op not in idle for value in _own_operands(op, adjustable)]
-    live: set[Value] = set()
-    while pending:
-        value = pending.pop()
-        if value in live:
-            continue
-        live.add(value)
-        if value.op in idle:
-            idle.remove(value.op)
-            pending += value.op.operands
-        elif isinstance(value, BlockArgument) and value.block in adjustable:
-            pending += _incoming(value)
-    dead = {block: [a.number for a in block.arguments if a not in live] for block in adjustable}
+    idle: dict[Operation | None, None] = {}
+    incoming: dict[Value, list[Value]] = {a: [] for block in adjustable for a in block.arguments}
+    pending: list[Value] = []
     for block in region.blocks:
-        branch = block.last_op
-        if isinstance(branch, BranchOp):
-            for number, target in enumerate(branch.successors):
-                if positions := dead.get(target):
-                    passed = enumerate(branch.successor_operands(number))
-                    branch.set_successor_operands(
-                        number, [v for at, v in passed if at not in positions]
-                    )
-    destroy([op for op in ops if op in idle])
+        for op in block:
+            if op._successors:
+                pending += _route_operands(op, adjustable, incoming)
+            elif op.regions:
+                pending += [operand for inner in op.walk() for operand in inner._operands]
+            elif is_removable(op):
+                idle[op] = None
+            else:
+                pending += op._operands
+    for value in pending:
+        if (source := value.op) is None:
+            pending += incoming.pop(value, ())
+        elif source in idle:
+            del idle[source]
+            pending += source._operands
+    dead: dict[Block, set[int]] = {}
+    for block in region.blocks if incoming else ():
+        if positions := {each.number for each in block.arguments if each in incoming}:
+            dead[block] = positions
+    _stop_passing(dead)
+    destroy([op for op in idle if op is not None])
     for block, positions in dead.items():
         block.erase_arguments(positions)
-    return bool(idle) or any(dead.values())
+    return bool(idle or dead)
+
+
+def _route_operands(
+    branch: Any, adjustable: set[Block], incoming: dict[Value, list[Value]]
+) -> list[Value]:
+    """File what a branch passes under the arguments that get it. Gives its other operands."""
+    own = list(branch._operands)
+    for number, target in enumerate(branch._successors):
+        if target in adjustable:
+            passed = branch.successor_operands(number)
+            for argument, value in zip(target.arguments, passed, strict=True):
+                incoming[argument].append(value)
+                own.remove(value)
+    return own

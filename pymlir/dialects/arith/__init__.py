@@ -1,5 +1,6 @@
 """The arith dialect: integer and floating-point arithmetic."""
 
+from pymlir.dialects.arith import canonical as _canonical  # noqa: F401  (registers the patterns)
 from pymlir.dialects.arith.attributes import (
     AtomicRMWKind,
     CmpFPredicate,

@@ -214,11 +214,18 @@ class DivUI(_Truncating, name="arith.divui"):
     compute = staticmethod(integer_math.divide_unsigned)
 
 
+def _ceil_divide_magnitudes(a: int, b: int, width: int) -> int | None:
+    """Upstream leaves the op where an operand has no negation; doing so too keeps outputs equal."""
+    if a and -(1 << width >> 1) in (signed(a, width), signed(b, width)):
+        return None
+    return integer_math.ceil_divide_signed(a, b, width)
+
+
 class CeilDivSI(_Division, name="arith.ceildivsi"):
     """The signed quotient, rounded up. Undefined on overflow or a zero divisor."""
 
     is_signed = True
-    compute = staticmethod(integer_math.ceil_divide_signed)
+    compute = staticmethod(_ceil_divide_magnitudes)
 
 
 class CeilDivUI(_Division, name="arith.ceildivui"):
