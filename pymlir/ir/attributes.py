@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pymlir.ir.attribute import Attribute, Type
 from pymlir.ir.diagnostics import MLIRError
 from pymlir.ir.integers import decimal_text, signed, unsigned
-from pymlir.ir.strings import quote, symbol
+from pymlir.ir.strings import by_name, quote, symbol
 from pymlir.ir.types import FloatType, IndexType, IntegerType, dialect_text, i1, i64, none
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ class DictionaryAttr(Attribute):
 
     @staticmethod
     def normalize(*arguments: Any) -> tuple[Any, ...]:
-        return (tuple(sorted(dict(arguments[0]).items())),)
+        return (tuple(by_name(dict(arguments[0]).items())),)
 
     @cached_property
     def mapping(self) -> Mapping[str, Attribute]:

@@ -12,7 +12,7 @@ from pymlir.ir.attributes import FloatAttr, IntegerAttr, integer_text, number_at
 from pymlir.ir.diagnostics import MLIRError
 from pymlir.ir.shaped import ShapedType
 from pymlir.ir.strings import keyword_or_string, quote
-from pymlir.ir.types import ComplexType, FloatType, bit_width, i1
+from pymlir.ir.types import ComplexType, FloatType, IntegerType, bit_width, i1
 
 if TYPE_CHECKING:
     from pymlir.syntax.attribute_printer import AttributePrinter
@@ -31,6 +31,11 @@ def storage_bytes(element: Type) -> int:
 def scalar_of(element: Type) -> Type:
     """The type of a complex number's parts; any other type itself."""
     return element.element if isinstance(element, ComplexType) else element
+
+
+def is_bit(type: Type) -> bool:
+    """Whether elements of this type are written as booleans, and in hex as eight to a byte."""
+    return isinstance(type, IntegerType) and type.width == 1
 
 
 def pack(raw: Sequence[int], scalar: Type) -> bytes:
@@ -133,14 +138,15 @@ class DenseElementsAttr(ElementsAttr):
         element, scalar = self.type.element, scalar_of(self.type.element)
         if allow_hex and not self.is_splat and self.type.num_elements > MAX_DECIMAL_ELEMENTS:
             data = self.data
-            if element is i1:
+            if is_bit(element):
                 bits = int("".join(map(str, reversed(data))), 2)
                 data = bits.to_bytes((len(data) + 7) // 8, "little")
             return f'"0x{data.hex().upper()}"'
         if isinstance(scalar, FloatType):
             texts = list(map(scalar.format.text, self.raw))
         else:
-            texts = [integer_text(value, scalar) for value in self.raw]
+            shown = i1 if is_bit(scalar) else scalar
+            texts = [integer_text(value, shown) for value in self.raw]
         if scalar is not element:
             texts = [f"({texts[i]},{texts[i + 1]})" for i in range(0, len(texts), 2)]
         return texts[0] if self.is_splat else _nested(texts, self.type.static_shape)

@@ -57,7 +57,7 @@ class FileLoc(Location):
     @staticmethod
     def normalize(*arguments: Any) -> tuple[Any, ...]:
         file, line, column, end = arguments
-        return file, line, column, None if end == (line, column) else end
+        return file or "-", line, column, None if end == (line, column) else end
 
     def body(self, printer: AttributePrinter) -> str:
         start = f"{quote(self.file)}:{self.line}:{self.column}"

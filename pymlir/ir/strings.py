@@ -1,6 +1,10 @@
 """String literals and identifiers. Bytes that are not UTF-8 are held as surrogates."""
 
 import re
+from collections.abc import Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _BARE = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")
 _PLAIN = re.compile(r"[ !#-\[\]-~]*")
@@ -18,6 +22,11 @@ def to_bytes(text: str) -> bytes:
 def from_bytes(data: bytes) -> str:
     """The inverse of `to_bytes`."""
     return data.decode("utf-8", "surrogateescape")
+
+
+def by_name(entries: Iterable[tuple[str, T]]) -> list[tuple[str, T]]:
+    """Entries in the order of their names' bytes."""
+    return sorted(entries, key=lambda entry: to_bytes(entry[0]))
 
 
 def quote(text: str) -> str:

@@ -11,7 +11,7 @@ from collections import Counter
 from pymlir.ir.attribute import Attribute, Type
 
 # No mark can be mistaken for text: the printer escapes NUL in strings.
-_MARK = re.compile("\0([aed])([0-9]+)\0")
+_MARK = re.compile("\0([aecd])([0-9]+)\0")
 
 
 def mark(kind: str, number: int) -> str:
@@ -26,11 +26,29 @@ class Aliases:
         self.numbers: dict[Attribute, int] = {}
         self.definitions: dict[int, str] = {}
         self.needed_first: list[int] = []
+        self._choices: list[tuple[Attribute, str]] = []
+
+    def if_defined(self, attribute: Attribute, text: str) -> str:
+        """Stands for the attribute's alias if it gets one elsewhere, and else for `text`."""
+        self._choices.append((attribute, text))
+        return mark("c", len(self._choices) - 1)
+
+    def _choose(self, body: str) -> str:
+        chosen: list[str] = []
+
+        def settle(text: str) -> str:
+            return _MARK.sub(lambda m: chosen[int(m[2])] if m[1] == "c" else m[0], text)
+
+        for attribute, text in self._choices:
+            number = self.numbers.get(attribute)
+            chosen.append(settle(text) if number is None else mark("a", number))
+        return settle(body) if chosen else body
 
     def resolve(self, body: str) -> str:
         """`body` with its marks replaced, between the definitions that it needs."""
         if "\0" not in body and not self.numbers:
             return body
+        body = self._choose(body)
         depths = _depths(list(self.numbers))
         order = sorted(self.numbers, key=lambda a: (depths[a], not isinstance(a, Type), a.alias()))
         early = self._used_by(body)

@@ -12,7 +12,7 @@ from pymlir.ir.attributes import UNIT, FloatAttr, IntegerAttr, StringAttr, integ
 from pymlir.ir.elements import ElementsAttr, Resource
 from pymlir.ir.locations import Location
 from pymlir.ir.nesting import descend
-from pymlir.ir.strings import keyword_or_string, quote
+from pymlir.ir.strings import by_name, keyword_or_string, quote
 from pymlir.ir.types import FunctionType, f64, i64
 from pymlir.syntax.aliases import Aliases, mark
 
@@ -42,6 +42,7 @@ class AttributePrinter:
         self.resources: dict[Resource, str] = {}
         self._distincts: dict[Attribute, int] = {}
         self._depth = 0
+        self._borrows_aliases = False
         self._start(use_aliases)
 
     def _start(self, use_aliases: bool) -> None:
@@ -49,9 +50,10 @@ class AttributePrinter:
         self.texts = _Texts(self._first_text)
         self.attribute = self.type = self.texts.__getitem__
 
-    def without_aliases(self) -> Self:
-        """A printer for the same file that spells everything out."""
+    def defining_no_aliases(self) -> Self:
+        """A printer for the same file that uses an alias only if something else defines it."""
         inline = copy(self)
+        inline._borrows_aliases = self.use_aliases
         inline._start(use_aliases=False)
         return inline
 
@@ -65,10 +67,14 @@ class AttributePrinter:
 
     def _first_text(self, attribute: Attribute) -> str:
         if not self.use_aliases or attribute.alias() is None:
-            return self.nested(attribute.text, self)
+            return self._borrowed(attribute, self.nested(attribute.text, self))
         number = self.aliases.numbers[attribute] = len(self.aliases.numbers)
         self.aliases.definitions[number] = self.nested(attribute.text, self)
         return mark("a", number)
+
+    def _borrowed(self, attribute: Attribute, text: str) -> str:
+        borrows = self._borrows_aliases and attribute.alias() is not None
+        return self.aliases.if_defined(attribute, text) if borrows else text
 
     def types(self, types: Iterable[Type]) -> str:
         """Types, with commas between."""
@@ -123,7 +129,7 @@ class AttributePrinter:
     def attr_dict(self, attributes: Mapping[str, Attribute], elide: Collection[str] = ()) -> str:
         """` {name = value}`, sorted, or nothing if no attribute is left."""
         kept = [entry for entry in attributes.items() if entry[0] not in elide]
-        return f" {self.dictionary(sorted(kept))}" if kept else ""
+        return f" {self.dictionary(by_name(kept))}" if kept else ""
 
     def attr_dict_with_keyword(
         self, attributes: Mapping[str, Attribute], elide: Collection[str] = ()
@@ -134,7 +140,9 @@ class AttributePrinter:
 
     def location(self, location: Location) -> str:
         """A location as it stands within `loc(...)`."""
-        return self.attribute(location) if self.use_aliases else self.nested(location.body, self)
+        if self.use_aliases:
+            return self.attribute(location)
+        return self._borrowed(location, self.nested(location.body, self))
 
     def distinct_number(self, attribute: Attribute) -> str:
         return mark("d", self._distincts.setdefault(attribute, len(self._distincts)))

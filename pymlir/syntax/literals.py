@@ -13,13 +13,14 @@ from pymlir.ir.elements import (
     DenseElementsAttr,
     DenseStringsAttr,
     SparseElementsAttr,
+    is_bit,
     pack,
     scalar_of,
 )
 from pymlir.ir.integers import read_integer
 from pymlir.ir.shaped import ShapedType, TensorType
 from pymlir.ir.strings import unquote
-from pymlir.ir.types import FloatType, IndexType, IntegerType, f64, i1, i64
+from pymlir.ir.types import FloatType, IndexType, IntegerType, f64, i64
 from pymlir.syntax.tables import TABLES
 
 _STRING = TABLES.patterns["STRING"]
@@ -29,7 +30,7 @@ _ELEMENT = rf"(-?(?:{TABLES.patterns['NUMBER']})|true|false|{_STRING})"
 def raw_number(text: str, type: Type) -> int:
     """The integer, or the bits of the float, that a literal stands for."""
     if text in ("true", "false"):
-        if not (isinstance(type, IntegerType) and type.width == 1):
+        if not is_bit(type):
             raise MLIRError("expected i1 type for 'true' or 'false' values")
         return wrap_integer(text == "true", type)
     if isinstance(type, FloatType):
@@ -122,7 +123,7 @@ def hex_bytes(literal: str) -> bytes:
 
 def _from_hex(literal: str, type: ShapedType) -> DenseElementsAttr:
     data = hex_bytes(literal)
-    if type.element is i1:
+    if is_bit(type.element):
         if data in (b"\0", b"\xff"):
             return DenseElementsAttr(type, bytes([data != b"\0"]))
         if len(data) != (type.num_elements + 7) // 8:

@@ -12,7 +12,7 @@ from pymlir.ir.attribute import Attribute
 from pymlir.ir.block import Block, Region
 from pymlir.ir.diagnostics import MLIRError
 from pymlir.ir.operation import Operation, UnregisteredOp
-from pymlir.ir.strings import keyword_or_string, quote
+from pymlir.ir.strings import by_name, keyword_or_string, quote
 from pymlir.ir.traits import IsolatedFromAbove
 from pymlir.ir.value import Value
 from pymlir.ir.verifier import verify
@@ -20,6 +20,8 @@ from pymlir.syntax.aliases import mark
 from pymlir.syntax.attribute_printer import AttributePrinter
 from pymlir.syntax.file_notes import notes_of
 from pymlir.syntax.naming import Names
+
+_LONG = 4096
 
 
 class Printer(AttributePrinter):
@@ -39,6 +41,7 @@ class Printer(AttributePrinter):
         self.newline = "\n"
         """A line break, and the indentation of the op being printed."""
         self._default_dialect = "builtin"
+        self._long_texts: list[str] = []
         self._spellings: dict[tuple[str, str], str] = {}
         self._dictionaries: dict[tuple[Any, ...], tuple[str, str]] = {}
 
@@ -116,7 +119,23 @@ class Printer(AttributePrinter):
             self.nested(self._ops, block.first_op, last if elided else None, lines)
         self.newline, self._default_dialect = outer
         lines.append(self.newline + "}")
-        return "".join(lines)
+        return self._set_aside("".join(lines))
+
+    def _set_aside(self, text: str) -> str:
+        """Stand in for a long text, which each level around it would otherwise copy again."""
+        if len(text) < _LONG:
+            return text
+        self._long_texts.append(text)
+        return f"\0\1\2{len(self._long_texts) - 1}\0\1\2"
+
+    def _put_back(self, text: str) -> str:
+        pieces, pending = [], [text]
+        while pending:
+            first, *rest = pending.pop().split("\0\1\2")
+            pieces.append(first)
+            for number, following in reversed(list(zip(rest[::2], rest[1::2], strict=True))):
+                pending += [following, self._long_texts[int(number)]]
+        return "".join(pieces)
 
     def _label(self, block: Block, number: int) -> str:
         arguments = ", ".join([self.argument(argument) for argument in block.arguments])
@@ -156,7 +175,7 @@ class Printer(AttributePrinter):
 
     @cached_property
     def _inline(self) -> AttributePrinter:
-        return self.without_aliases()
+        return self.defining_no_aliases()
 
     def _generic(self, op: Operation) -> str:
         # Upstream numbers aliases in this order: regions, types, attributes.
@@ -176,7 +195,7 @@ class Printer(AttributePrinter):
         return f"{head}{properties}{regions}{others} : ({inputs}) -> {results}"
 
     def _split_attributes(self, op: Operation, key: tuple[Any, ...]) -> tuple[str, str]:
-        entries = sorted(op._attributes.items())
+        entries = by_name(op._attributes.items())
         for _, attribute in entries:
             self.attribute(attribute)
         inherent = [entry for entry in entries if entry[0] in op.inherent_names]
@@ -191,7 +210,7 @@ class Printer(AttributePrinter):
         """`op` with the aliases and the metadata section that it needs."""
         lines: list[str] = []
         self._ops(op, op.next_op, lines)
-        text = self.aliases.resolve(lines[0][1:])
+        text = self.aliases.resolve(self._put_back(lines[0][1:]))
         metadata = {name: dict(owners) for name, owners in notes_of(op).metadata.items()}
         blobs = {name: each.blob for each, name in self.resources.items() if each.blob is not None}
         if blobs and op.block is None:

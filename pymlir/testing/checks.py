@@ -1,0 +1,48 @@
+"""Properties that any dialect should have."""
+
+from __future__ import annotations
+
+from pymlir.ir import Context, MLIRError, Operation, Source, equivalent, verify
+from pymlir.syntax import parse_source, print_op
+
+
+def _read(text: str) -> Operation:
+    module = parse_source(Source(text), Context(allow_unregistered=True))
+    verify(module)
+    return module
+
+
+def check_round_trip(module: Operation) -> None:
+    """Assert that printing and then parsing gives the same IR, in the generic and custom forms.
+
+    The custom form may drop an attribute that spells out its default, so there it is enough that
+    the text is the same again.
+    """
+    generic = print_op(module, generic=True, debuginfo=True)
+    reread = _read(generic)
+    assert equivalent(module, reread), f"the generic form reads back differently:\n{generic}"
+    assert print_op(reread, generic=True, debuginfo=True) == generic, (
+        f"locations change:\n{generic}"
+    )
+    custom = print_op(module)
+    reread = _read(custom)
+    assert print_op(reread) == custom, f"the custom form reads back differently:\n{custom}"
+    for old, new in zip(module.walk(), reread.walk(), strict=True):
+        same = (old.operand_types, old.result_types) == (new.operand_types, new.result_types)
+        assert same and _stated(old) == _stated(new), f"'{old.name}' changes:\n{generic}\n{custom}"
+
+
+def _stated(op: Operation) -> dict[str, object]:
+    fields = op.declaration.attributes if hasattr(op, "declaration") else ()
+    defaults = {field.ir_name: field.default_attribute for field in fields}
+    return {name: value for name, value in op.attributes.items() if defaults.get(name) is not value}
+
+
+def check_only_located_errors(text: str) -> None:
+    """Assert that any text either reads and prints, or is refused with a located `MLIRError`."""
+    try:
+        module = _read(text)
+    except MLIRError as error:
+        assert error.diagnostic.site is not None, f"an error has no location: {error}"
+    else:
+        print_op(module)

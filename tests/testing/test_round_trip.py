@@ -1,0 +1,65 @@
+"""Round-trip fuzzing. `pytest tests/testing --hypothesis-profile long` runs it at length."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pymlir import testing
+from pymlir.ir import Context
+from pymlir.ir.registry import bundled_dialect_names
+from pymlir.syntax import parse_attribute, print_op
+from tests.ods import toy
+from tests.support import upstream_opt
+
+SEPARATOR = "\n// -----\n"
+UPSTREAM_DIALECTS = [name for name in bundled_dialect_names() if name not in ("air", "builtin")]
+
+
+def assert_upstream_prints(texts, *flags):
+    output = upstream_opt(SEPARATOR.join(texts), "--split-input-file", *flags)
+    for theirs, ours in zip(output.split(SEPARATOR), texts, strict=True):
+        assert theirs.strip().split("\n") == ours.split("\n")
+
+
+@given(testing.attributes())
+def test_attributes_read_back_as_the_same_object(attribute):
+    assert parse_attribute(str(attribute), Context(allow_unregistered=True)) is attribute
+
+
+def test_generic_modules_round_trip_and_print_as_upstream_does():
+    texts = []
+
+    @given(testing.generic_modules())
+    def collect(module):
+        testing.check_round_trip(module)
+        texts.append(print_op(module, debuginfo=True, local_scope=True))
+
+    collect()
+    assert_upstream_prints(texts, "--mlir-print-debuginfo", "--mlir-print-local-scope")
+
+
+@pytest.mark.parametrize("dialect", UPSTREAM_DIALECTS)
+def test_declared_ops_round_trip_and_print_as_upstream_does(dialect):
+    texts = []
+
+    @given(testing.dialect_modules(dialect))
+    def collect(module):
+        testing.check_round_trip(module)
+        texts.append(str(module))
+
+    collect()
+    assert_upstream_prints(texts)
+
+
+@given(testing.dialect_modules(toy.dialect, "air"))
+def test_a_new_dialect_is_fuzzed_with_no_further_work(module):
+    testing.check_round_trip(module)
+
+
+@pytest.mark.parametrize("dialect", [None, *UPSTREAM_DIALECTS, "air"])
+@given(data=st.data())
+def test_mangled_text_gives_only_a_located_error(dialect, data):
+    modules = testing.dialect_modules(dialect) if dialect else testing.generic_modules()
+    text = print_op(data.draw(modules), generic=data.draw(st.booleans()))
+    for _ in range(5):
+        testing.check_only_located_errors(data.draw(testing.mangled(st.just(text))))
