@@ -1,0 +1,95 @@
+"""Declares the ops that stand for LLVM intrinsics, a family to a table row."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pymlir.dialects.llvm import types
+from pymlir.dialects.llvm.base import Dictionaries, dialect
+from pymlir.ir import IntegerAttr, i1, i8, i16, i32, i64
+from pymlir.ods import (
+    AnyFloat,
+    AnyType,
+    AttrKind,
+    BoolAttr,
+    Op,
+    OpValue,
+    SignlessInteger,
+    Trait,
+    as_kind,
+    attr,
+    declare_op,
+    fields,
+    integer_attr,
+)
+
+CALL = "`(` operands `)` attr-dict `:` functional-type(operands, results)"
+BARE_CALL = "operands attr-dict `:` functional-type(operands, results)"
+
+KINDS: Mapping[str, Any] = {
+    "any": types.AnyLLVM, "anything": AnyType, "int": SignlessInteger, "float": AnyFloat,
+    "ints": types.Integers, "floats": types.Floats, "ptr": types.Pointer, "ptrs": types.Pointers,
+    "vector": types.Vector, "mask": types.vector(i1), "intv": types.vector(SignlessInteger),
+    "floatv": types.vector(AnyFloat), "ptrv": types.vector(types.Pointer),
+    "token": types.TokenType(), "#bool": BoolAttr, "#integer": as_kind(IntegerAttr),
+    **{str(each): each for each in (i1, i8, i16, i32, i64)},
+    **{f"#{each}": integer_attr(each) for each in (i8, i16, i32, i64)},
+}  # fmt: skip
+
+
+class Intrinsic(Op):
+    """An op that is one call of an LLVM intrinsic."""
+
+
+class WithParameterAttributes(Op):
+    """An intrinsic whose arguments and result may have LLVM's parameter attributes."""
+
+    arg_attrs: Any = attr(Dictionaries, default=None, kw_only=True)
+    res_attrs: Any = attr(Dictionaries, default=None, kw_only=True)
+
+
+def _field(kind: Any, mark: str) -> Any:
+    if isinstance(kind, AttrKind):
+        if mark.startswith("="):
+            return attr(kind, default=int(mark[1:]))
+        return attr(kind, default=None) if mark else attr(kind)
+    if mark == "*":
+        return fields.variadic(kind, default=())
+    return fields.optional(kind, default=None) if mark else fields.operand(kind)
+
+
+def family(
+    prefix: str,
+    names: str,
+    summary: str,
+    signature: str,
+    format: str | None = None,
+    traits: Sequence[Trait] = (),
+    bases: Sequence[type] = (),
+    kinds: Mapping[str, Any] = KINDS,
+    **members: Any,
+) -> None:
+    """Declare an op for each of `names`, all with one `signature`: `name:kind ... -> kind`.
+
+    The fields stand in the order of the intrinsic's arguments. A kind that starts with `#` is an
+    attribute. After a kind, `?` makes it optional, `*` variadic, and `=N` gives a default.
+    """
+    inputs, _, output = signature.partition("->")
+    namespace: dict[str, Any] = {"traits": list(traits), "format": format}
+    for field in inputs.split():
+        name, _, marked = field.partition(":")
+        word = marked.partition("=")[0].rstrip("?*")
+        namespace[name] = _field(kinds[word], marked[len(word) :])
+    if output:
+        namespace["res"] = fields.result(kinds[output.strip()])
+    parents = (Intrinsic, *bases, *[OpValue] * bool(output))
+    metaclass: Any = type(Op)
+    base = metaclass("Family", parents, {**namespace, **members, "__module__": __name__})
+    for name in names.split():
+        declare_op(base, prefix + name, summary.format(name))
+
+
+def intrinsic(name: str) -> Any:
+    """The class of `llvm.intr.NAME`, to build as in `intrinsic("fma")(a, b, c)`."""
+    return dialect.ops[f"llvm.intr.{name}"]
