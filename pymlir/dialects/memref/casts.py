@@ -62,7 +62,7 @@ def uncast(value: Value) -> Value:
 
 
 class Cast(Named, name="memref.cast"):
-    """The same buffer, with more or fewer of its rank, sizes, strides and offset known statically."""
+    """The same buffer, under a type that says more or less of its rank, sizes and layout."""
 
     traits = [Pure]
     format = "$source attr-dict `:` type($source) `to` type($output)"

@@ -47,7 +47,7 @@ def _check_variables(op: Op, variables: Sequence[Value], rank: int) -> None:
 
 
 class Parallel(Op, LoopOp, name="scf.parallel"):
-    """A nest of loops with independent iterations. Each result is a reduction that `inits` starts."""
+    """A nest of loops with independent iterations. Each result is a reduction from an init."""
 
     traits = [
         AutomaticAllocationScope,
