@@ -53,7 +53,7 @@ class _Plan(NamedTuple):
 
 
 class Driver(Listener):
-    """Rewrites in sweeps. The first covers all of `root`; later ones, the functions that changed."""
+    """Rewrites in sweeps: first all of `root`, and then the functions that changed."""
 
     def __init__(
         self,
