@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from pymlir.dialects.arith import materialize
+from pymlir.dialects.ub import POISON
 from pymlir.ir import (
     Attribute,
     DenseElementsAttr,
@@ -18,15 +20,8 @@ from pymlir.ir import (
     i1,
 )
 from pymlir.ods import Dialect, Enum, EnumKind, Interface, TypeConstraint, vector_of
-from pymlir.rewrite.folding import materialize_constant
 
-
-def _constant(value: Attribute, type: Type) -> Value | None:
-    is_poison = getattr(value, "full_name", "") == "ub.poison"
-    return materialize_constant("ub" if is_poison else "arith", value, type)
-
-
-dialect = Dialect("vector", "Operations on n-D SIMD values.", constant=_constant)
+dialect = Dialect("vector", "Operations on n-D SIMD values.", constant=materialize)
 
 CombiningKind = EnumKind(
     "vector.kind",
@@ -120,13 +115,7 @@ def resized_splat(source: Value, type: VectorType) -> DenseElementsAttr | None:
 
 def poison_of(value: Value) -> Attribute | None:
     """The attribute of a poison constant."""
-    return constant_of(value) if value.op is not None and value.op.name == "ub.poison" else None
-
-
-def poison() -> Attribute:
-    from pymlir.dialects import ub
-
-    return ub.PoisonAttr()
+    return POISON if constant_of(value) is POISON else None
 
 
 def verify_kind(op: Operation, kind: str, element: Type) -> None:

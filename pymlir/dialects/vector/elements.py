@@ -7,6 +7,7 @@ from math import prod
 from typing import Self
 
 from pymlir.dialects import vector
+from pymlir.dialects.ub import POISON
 from pymlir.dialects.vector.base import (
     POISON_INDEX,
     AnyVector,
@@ -14,7 +15,6 @@ from pymlir.dialects.vector.base import (
     dense_of,
     dims_of,
     linearize,
-    poison,
     poison_of,
     resized_splat,
     shape_of,
@@ -181,7 +181,7 @@ class Extract(_Positioned, name="vector.extract"):
             return known
         changed = self._fold_position(type_of(self.source))
         if POISON_INDEX in self.static_position:
-            return poison()
+            return POISON
         if self.type is not self.infer_result_types()[0]:
             return changed
         return self._constant() or fold_through_producer(self) or changed
@@ -229,7 +229,7 @@ class Insert(_Positioned, name="vector.insert"):
         if isinstance(dest, Insert) and dest.position == self.position:
             self.dest = dest.dest
             return True
-        return poison() if POISON_INDEX in self.static_position else self._constant() or changed
+        return POISON if POISON_INDEX in self.static_position else self._constant() or changed
 
     def _constant(self) -> Attribute | None:
         dest, part, type = dense_of(self.dest), constant_of(self.value), type_of(self)

@@ -91,6 +91,8 @@ def _verify_contiguous(op: Operation, base: Value, indices: Sequence[Value], dat
     if type.is_scalable or type.num_elements > 1:
         if memref.strided is None or tuple(memref.strided.strides[-1:]) not in ((), (1,)):
             raise op.error("most minor memref dim must have unit stride")
+    if memref.rank < type.rank:
+        raise op.error("memref has lower rank than the vector")
     if memref.element not in (type, type.element):
         raise op.error("base and vector element types should match")
     verify_index_count(op, base, indices)

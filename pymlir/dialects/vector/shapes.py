@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pymlir.dialects.ub import POISON
 from pymlir.dialects.vector.base import (
     POISON_INDEX,
     AnyVector,
@@ -11,7 +12,6 @@ from pymlir.dialects.vector.base import (
     NonZeroRank,
     dense_of,
     dims_of,
-    poison,
     poison_of,
     resized_splat,
     type_of,
@@ -181,7 +181,7 @@ class Shuffle(OpValue, name="vector.shuffle"):
         if mask == list(range(size, size + second.shape[0])):
             return self.second
         if poison_of(self.first) and poison_of(self.second):
-            return poison()
+            return POISON
         halves = [dense_of(each) for each in self.operands]
         if first.rank != 1 or not all(dense_of(v) or poison_of(v) for v in self.operands):
             return None
