@@ -1,6 +1,6 @@
 """The linalg dialect: loop nests over tensors and memrefs, as ops.
 
-The named ops that have no class here are in `dialect.ops`: `dialect.ops["linalg.add"]([a, b], [c])`.
+Named ops with no class here are found by name: `dialect.ops["linalg.add"]([a, b], [c])`.
 """
 
 from pymlir.dialects.linalg.base import Index, StructuredOp, Yield, dialect

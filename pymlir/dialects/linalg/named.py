@@ -144,7 +144,7 @@ class Fill(NamedOp, name="linalg.fill"):
 
 
 class FillRng2D(NamedOp, name="linalg.fill_rng_2d"):
-    """Fills a matrix with pseudo-random numbers from its inputs: a minimum, a maximum and a seed."""
+    """Fills a matrix with pseudo-random numbers, given a minimum, a maximum and a seed."""
 
     arity = 3
     shows_maps = True
