@@ -96,7 +96,16 @@ from pymlir.ods.fields import (
     variadic_successor,
 )
 from pymlir.ods.functions import FunctionOp
-from pymlir.ods.interfaces import BranchOp, CallOp, LoopOp
+from pymlir.ods.interfaces import (
+    BranchOp,
+    CallOp,
+    InliningLimit,
+    LoopOp,
+    RegionBranchOp,
+    RegionEdge,
+    SlotAccess,
+    SlotAllocation,
+)
 from pymlir.ods.mixed_lists import DynamicIndexList, merge_mixed, split_mixed, verify_mixed
 from pymlir.ods.op import Interface, Op, OpValue, declare_op
 from pymlir.ods.parameter_syntax import ListOf, ParameterSyntax
@@ -181,6 +190,7 @@ __all__ = [
     "I8Attr",
     "ImplicitTerminator",
     "IndexAttr",
+    "InliningLimit",
     "IntegerEnumKind",
     "Interface",
     "IsolatedFromAbove",
@@ -195,6 +205,8 @@ __all__ = [
     "Pure",
     "Reads",
     "RecursiveEffects",
+    "RegionBranchOp",
+    "RegionEdge",
     "ReturnLike",
     "SameOperandsAndResultElementType",
     "SameOperandsAndResultShape",
@@ -207,6 +219,8 @@ __all__ = [
     "SignlessIntegerOrIndex",
     "SignlessIntegerOrIndexLike",
     "SingleBlock",
+    "SlotAccess",
+    "SlotAllocation",
     "Speculatable",
     "StrArrayAttr",
     "StrAttr",

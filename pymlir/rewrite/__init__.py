@@ -17,11 +17,13 @@ from pymlir.rewrite.patterns import (
     trace_rewrites,
 )
 from pymlir.rewrite.pipeline import Nested
+from pymlir.rewrite.report import HtmlReport
 from pymlir.rewrite.type_converter import TypeConverter
 
 __all__ = [
     "Converted",
     "HoldsConstants",
+    "HtmlReport",
     "Instrument",
     "Nested",
     "Pass",

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from difflib import SequenceMatcher
-from html import escape
 
 from pymlir.ir import Operation, symbol_name
 from pymlir.rewrite.manager import Instrument
 from pymlir.rewrite.passes import Pass
-from pymlir.syntax.highlight import highlight
 
 _NAME = re.compile(r"[%^#][\w$.-]+")
 _HEAD = """<!doctype html>
@@ -39,6 +36,8 @@ body:has(input:not(:checked)) del {{ display: none }}
 
 def _marked(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
     """Each line with its HTML tag. Lines that were only renumbered count as unchanged."""
+    from difflib import SequenceMatcher
+
     keys = [[_NAME.sub("%", line).strip() for line in lines] for lines in (old, new)]
     for kind, old_start, old_end, start, end in SequenceMatcher(None, *keys).get_opcodes():
         if kind != "equal":
@@ -69,6 +68,10 @@ class HtmlReport(Instrument):
         self._record(f"{current.name} on @{name}" if name else current.name, op)
 
     def html(self) -> str:
+        from html import escape
+
+        from pymlir.syntax.highlight import highlight
+
         links, sections = [], []
         for number, (title, old, new) in enumerate(self._stages):
             lines = list(_marked(old, new))

@@ -22,7 +22,8 @@ _FORMS = (
     "memref<?x4x{}> memref<{}> memref<*x{}>"
 ).split()
 _ATTRIBUTES = (
-    'true|false|"a"|"b c"|@f|unit|[]|[0]|[1, 0]|[[0, 1]]|["a"]|[true]|[{}]|{}|array<i64>|array<i64: 0>|'
+    'true|false|"a"|"b c"|@f|unit|[]|[0]|[1, 0]|[[0, 1]]|["a"]|[true]|[{}]|{}|array<i64>|'
+    "array<i64: 0>|"
     "array<i64: 1, 0>|array<i64: 2, 4>|array<i32>|array<i32: 0>|array<i32: 0, 1, 2, 3>|1.5 : f32|"
     "2.5 : f64|affine_map<(d0) -> (d0)>|affine_map<(d0, d1) -> (d1, d0)>|affine_map<() -> (4)>|"
     "affine_map<()[s0] -> (s0 * 2)>|affine_set<(d0) : (d0 >= 0)>|() -> ()|dense<1> : vector<4xi32>"

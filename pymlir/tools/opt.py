@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from pymlir.ir import Context, Diagnostic, MLIRError, Source, handle_diagnostics, verify
 from pymlir.ir.diagnostics import show
 from pymlir.ir.registry import bundled_dialect_names
-from pymlir.rewrite import instrumented, run_passes, trace_rewrites
+from pymlir.rewrite import HtmlReport, instrumented, run_passes, trace_rewrites
 from pymlir.rewrite.debugging import PrintIR, Timing, print_rewrite
 from pymlir.rewrite.pipeline import Step
 from pymlir.syntax import parse_source, print_op
@@ -28,7 +28,7 @@ def _chunks(source: Source) -> Iterator[Source]:
         line += text.count("\n")
 
 
-class _Job:
+class Job:
     """One run of the command."""
 
     def __init__(self, options: Namespace, steps: list[Step]) -> None:
@@ -53,8 +53,6 @@ class _Job:
         if options.trace_rewrites:
             stack.enter_context(trace_rewrites(print_rewrite))
         if options.ir_html:
-            from pymlir.rewrite.report import HtmlReport
-
             report = HtmlReport(options.input)
             stack.enter_context(instrumented(report))
             stack.callback(lambda: write_output(options.ir_html[-1], report.html()))
@@ -101,7 +99,7 @@ def _run(argv: Sequence[str]) -> int:
         dialects = f"Available Dialects: {','.join(bundled_dialect_names())}\n"
         write_output("-", help_text() if options.help else dialects)
         return 0
-    source, job = read_source(options.input), _Job(options, steps)
+    source, job = read_source(options.input), Job(options, steps)
     with ExitStack() as stack:
         job.watch(stack)
         outputs = list(map(job.process, _chunks(source) if options.split_input_file else [source]))
