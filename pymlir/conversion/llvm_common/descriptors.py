@@ -114,7 +114,7 @@ class UnrankedDescriptor:
         return llvm.ExtractValue(self.value, (1,))
 
     def byte_size(self) -> Value:
-        """The size of the ranked descriptor: two pointers, the offset, the sizes and the strides."""
+        """The size of the ranked descriptor: two pointers, an offset, sizes and strides."""
         index = self.types.index
         count = llvm.Add(llvm.Mul(index(2), self.rank()), index(1))
         return llvm.Add(index(16), llvm.Mul(count, index((self.types.index_type.width + 7) // 8)))

@@ -122,7 +122,7 @@ class Declarations:
     def call(
         self, name: str, arguments: Sequence[Value], output: Type = llvm.void, **settings: Any
     ) -> llvm.Call:
-        """Call `name`, declared by these types if need be. The result is the call's `results[0]`."""
+        """Call `name`, declared by these types if need be. The result is `results[0]`."""
         type = llvm.FuncType(output, [each.type for each in arguments])
         self.function(name, type, **settings)
         return llvm.Call(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Self
 
+from pymlir.dialects.llvm import base  # noqa: F401  (the attributes below join its dialect)
 from pymlir.dialects.llvm.records import Aliased, record
 from pymlir.ods import AttrDef, Enum, Flags, ParameterSyntax
 from pymlir.syntax import AttributeParser, AttributePrinter
@@ -150,8 +151,8 @@ _KINDS = {
 }
 
 
-def _node(mnemonic: str, base: type, summary: str, fields: str, aliased: bool = True) -> Any:
-    bases = (base, Aliased) if aliased else (base,)
+def _node(mnemonic: str, kind: type, summary: str, fields: str, aliased: bool = True) -> Any:
+    bases = (kind, Aliased) if aliased else (kind,)
     format = {"file": "`<` $name `in` $directory `>`", "null_type": ""}.get(mnemonic)
     settings = {} if format is None else {"format": format}
     return record(f"llvm.di_{mnemonic}", summary, fields, _KINDS, bases, **settings)
