@@ -41,6 +41,9 @@ class Declaration:
         self.arguments = [f for f in fields.values() if f.role not in ("result", "region")]
         self.positional = [field.name for field in self.arguments if not field.kw_only]
         self.argument_names = frozenset([field.name for field in self.arguments])
+        self._type_checks = [
+            t.verify_types for t in traits if type(t).verify_types is not Trait.verify_types
+        ]
         self.effect_traits = [trait for trait in traits if isinstance(trait, EffectTrait)]
         every = list(fields.values())
         self.rules = [r for t in traits if isinstance(t, TypeTrait) for r in t.rules(every)]
@@ -118,11 +121,17 @@ class Declaration:
         for layout in self.layouts:
             if layout.fields or layout.items(op):
                 self._verify_items(op, layout)
-        for trait in self.traits:
-            trait.verify_types(op)
+        for check in self._type_checks:
+            check(op)
 
     def _verify_items(self, op: Operation, layout: Layout) -> None:
         items, number = layout.items(op), 0
+        if (tests := layout.fixed_tests) is not None and len(tests) == len(items):
+            for accepts, item in zip(tests, items, strict=True):
+                if not accepts(item.type):
+                    break
+            else:
+                return
         for field, size in zip(layout.fields, layout.sizes(op), strict=True):
             if size != 1 or field.sizes:
                 layout.check_arity(op, field, size)

@@ -109,6 +109,8 @@ class _Writer:
         apart = "prop-dict" in self.format.calls
 
         def text(op: Operation, printer: Printer) -> str:
+            if op._attributes.keys() <= self.elided:
+                return ""
             left = self.unprinted(op)
             if name == "prop-dict":
                 inherent = printer.attr_dict({k: left[k] for k in left.keys() & op.inherent_names})
@@ -122,7 +124,11 @@ class _Writer:
         """The field that `element` names, and the source for its value."""
         assert isinstance(element, Variable | Call)
         if isinstance(element, Variable):
-            return self.fields[element.name], f"op.{element.name}"
+            field, declaration = self.fields[element.name], self.format.declaration
+            for layout in declaration.layouts:
+                if field in layout.fields and (at := layout.fixed_position(field)) is not None:
+                    return field, f"{_EVERY[f'{field.role}s']}[{at}]"
+            return field, f"op.{element.name}"
         if element.name not in _EVERY:
             raise FormatError(f"'{element.name}' cannot stand here")
         role: Any = element.name[:-1]
@@ -135,7 +141,7 @@ class _Writer:
             case Call("type", (inner,)):
                 field, code = self.field(inner)
                 stripped = not qualified and getattr(field.constraint.kind, "is_declared", False)
-                one = "p.stripped({}.type)" if stripped else "p.type({}.type)"
+                one = "p.stripped({}.type)" if stripped else "p.texts[{}.type]"
                 return _each(field, code, one, "p.types_of({})")
             case Call("functional-type", (inputs, results)):
                 return f"p.function_type({self.type_list(inputs)}, {self.type_list(results)})"

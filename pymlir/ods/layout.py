@@ -33,10 +33,14 @@ class Layout:
         self.role = role
         self.fields = fields
         self.items: Callable[[Operation], tuple[Any, ...]] = attrgetter(_STORAGE[role])
+        self._slices: dict[tuple[Attribute | None, int], list[slice]] = {}
         self.varying = sum(field.arity != "one" for field in fields)
         self.segments = (
             f"{role}SegmentSizes" if segmented or (self.varying > 1 and not equal) else ""
         )
+        is_fixed = role in ("operand", "result") and not self.varying and not self.segments
+        self.fixed_tests = [field.constraint.accepts for field in fields] if is_fixed else None
+        """The test of each item's type, if there is one item for each field."""
 
     def sizes(self, op: Operation) -> Sequence[int]:
         """How many items each field has. Raises if they cannot be shared out."""
@@ -74,6 +78,8 @@ class Layout:
 
     def flatten(self, values: Sequence[Any], attributes: dict[str, Attribute]) -> list[Any]:
         """Every field's value in one list. The lengths to keep go into `attributes`."""
+        if not self.varying and not self.segments:
+            return list(values)
         flat: list[Any] = []
         sizes = []
         for field, value in zip(self.fields, values, strict=True):
@@ -90,12 +96,19 @@ class Layout:
             attributes[self.segments] = DenseArrayAttr(i32, tuple(sizes))
         return flat
 
+    def fixed_position(self, field: Field) -> int | None:
+        """The place of a field's one item, if that is the same on every op."""
+        position = self.fields.index(field)
+        return position if all(f.arity == "one" for f in self.fields[: position + 1]) else None
+
     def accessor(self, position: int) -> property:
         """The property that shows a field, and changes it if it is an operand or successor."""
         field, items = self.fields[position], self.items
         after = len(self.fields) - position - 1
         get: Callable[[Any], Any]
-        if all(each.arity == "one" for each in self.fields[: position + 1]):
+        if self.fixed_position(field) is not None and self.role == "operand":
+            get = lambda op: op._operands[position]  # noqa: E731
+        elif self.fixed_position(field) is not None:
             get = lambda op: items(op)[position]  # noqa: E731
         elif field.arity == "variadic" and self.varying == 1:
             get = lambda op: items(op)[position : -after or None]  # noqa: E731
@@ -112,9 +125,13 @@ class Layout:
         return property(get, set if self.role in ("operand", "successor") else None)
 
     def _value(self, op: Operation, position: int) -> Any:
-        field, sizes = self.fields[position], self.sizes(op)
-        start = sum(sizes[:position])
-        items = self.items(op)[start : start + sizes[position]]
+        field, every = self.fields[position], self.items(op)
+        key = op._attributes.get(self.segments), len(every)
+        if (slices := self._slices.get(key)) is None:
+            sizes = self.sizes(op)
+            slices = [slice(end - n, end) for n, end in zip(sizes, accumulate(sizes), strict=True)]
+            self._slices[key] = slices
+        items = every[slices[position]]
         if field.sizes:
             lengths = _lengths(op._attributes, field.sizes) or ()
             ends = accumulate(lengths)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 from pymlir.ir import Attribute, Block, MLIRError, Operation, Region, Site, Type, Value
@@ -207,6 +207,11 @@ class Op(_Declared):
 
     def print(self, printer: Printer) -> str:
         return self._format.print(self, printer)
+
+    @classmethod
+    def _print_function(cls) -> Callable[[Any, Printer], str]:
+        """`print`, less a call for each op."""
+        return cls._format.print if cls.print is Op.print else cls.print
 
 
 def _attribute_accessor(field: AttrField) -> property:

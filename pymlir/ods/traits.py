@@ -79,12 +79,15 @@ class _NoRegionArguments(Trait):
 NoRegionArguments = _NoRegionArguments("NoRegionArguments")
 
 
+_VISIBILITIES = [StringAttr(each) for each in ("public", "private", "nested")]
+
+
 class _Symbol(Trait):
     def verify(self, op: Operation) -> None:
         if symbol_name(op) is None:
             return
-        visibility = op.attributes.get("sym_visibility", StringAttr("public"))
-        if visibility not in [StringAttr(each) for each in ("public", "private", "nested")]:
+        visibility = op.attributes.get("sym_visibility")
+        if visibility is not None and visibility not in _VISIBILITIES:
             raise op.error(f"visibility must be public, private or nested, not {visibility}")
         parent = op.parent_op
         if parent is not None and parent.is_registered and not parent.has(SymbolTable):

@@ -29,6 +29,8 @@ A = TypeVar("A", bound=Attribute)
 _ANGLES = r"<(?:[^<>\n]++|<(?:[^<>\n]++|<[^<>\n]*+>)*+>)*+>"
 _SIMPLE = rf"[!\w][\w.$]*+(?:{_ANGLES})?+"
 _TYPE_GUESS = re.compile(rf"((?:\([^()\n]*+\) -> )?(?:\([^()\n]*+\)|{_SIMPLE})){SPACE}(?![-<])")
+_INNER_TYPE_GUESS = token(rf"\w++{_ANGLES}")
+_LONGEST_REMEMBERED = 300
 _DICTIONARY_GUESS = token(r"\{[^{}\n]*+\}")
 
 _TYPE_START = re.compile(
@@ -73,6 +75,18 @@ class AttributeParser(Cursor):
         if self.position == match.end():
             self._memo[match[1]] = found
         return found
+
+    def remembered_type(self) -> Type | None:
+        """Read a type inside another, if its text has been read before."""
+        match = _INNER_TYPE_GUESS.match(self.text, self.position)
+        found: Type | None = None
+        if match is not None and (found := self._memo.get(match[1])) is not None:
+            self.position = match.end()
+        return found
+
+    def remember_type(self, start: int, end: int, type: Type) -> None:
+        if end - start < _LONGEST_REMEMBERED:
+            self._memo[self.text[start:end]] = type
 
     def nested(self, function: Callable[..., T], *args: Any) -> T:
         """Call `function` as one more level of nesting. All recursion over text must do so."""

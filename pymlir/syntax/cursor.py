@@ -17,6 +17,7 @@ T = TypeVar("T")
 SPACE = r"[ \t\r\n\0]*+(?://[^\n\r]*+[ \t\r\n\0]*+)*+"
 skip_space = re.compile(SPACE).match
 _WORD_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_$.")
+_MARKS = frozenset([*"()[]{}<>,:=", "->"])
 _CLOSERS = {"(": ")", "[": "]", "<": ">", "{": "}"}
 
 
@@ -83,9 +84,12 @@ class Cursor:
 
     def accept(self, literal: str) -> bool:
         """Read this keyword or punctuation, if it is next."""
-        if not self.peek(literal):
+        text, start = self.text, self.position
+        if not text.startswith(literal, start):
             return False
-        self.move_to(self.position + len(literal))
+        if literal not in _MARKS and not self.peek(literal):
+            return False
+        self.position = skip_space(text, start + len(literal)).end()  # type: ignore[union-attr]
         return True
 
     def expect(self, *literals: str) -> None:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pymlir.ir.diagnostics import MLIRError
 from pymlir.ir.nesting import MAX_DEPTH
-from pymlir.syntax.cursor import SPACE, Cursor
+from pymlir.syntax.cursor import SPACE
 from pymlir.syntax.tables import TABLES
+
+if TYPE_CHECKING:
+    from pymlir.syntax.attribute_parser import AttributeParser
 
 Token = tuple[str, int]
 """A terminal's text and offset."""
@@ -40,7 +43,7 @@ _TERMINALS = {name: f"'{text}'" for text, name in TABLES.literals.items()} | {
 }
 
 
-def read(rule: str, cursor: Cursor, reductions: object) -> Any:
+def read(rule: str, cursor: AttributeParser, reductions: object) -> Any:
     """Read the longest text at the cursor that `rule` matches, and give what it reduces to."""
     states, literals = TABLES.states, TABLES.literals
     stack, offsets = [TABLES.starts[rule]], [cursor.position]
@@ -56,6 +59,12 @@ def read(rule: str, cursor: Cursor, reductions: object) -> Any:
                 text = match[kind]
             found = moves.get(literals.get(text, ""), moves.get(kind))
             if isinstance(found, int):
+                if kind == "SHAPE_START" and (known := cursor.remembered_type()) is not None:
+                    stack.append(moves["simple_type"])  # type: ignore[arg-type]
+                    offsets.append(match.start())
+                    values.append(known)
+                    match = None
+                    continue
                 if len(stack) > _MAX_STACK:
                     raise cursor.error(f"nesting is limited to {MAX_DEPTH} levels")
                 stack.append(found)
@@ -74,6 +83,8 @@ def read(rule: str, cursor: Cursor, reductions: object) -> Any:
                 value = getattr(reductions, method)(*[values[base + each] for each in kept])
             except MLIRError as error:
                 raise error.at((cursor.source, start)) from None
+            if method == "shaped_type":
+                cursor.remember_type(start, offsets[-1] + 1, value)
         else:
             value = values[base + kept[0]]
         if name == rule:

@@ -10,8 +10,6 @@ from pymlir.ir.operation import Operation
 from pymlir.ir.strings import to_bytes
 from pymlir.ir.value import Value
 
-_PLAIN_NAME = re.compile(r"[A-Za-z_$.-][A-Za-z0-9_$.-]*")
-
 
 class _ValueTexts(dict[Value, str]):
     def __missing__(self, value: Value) -> str:
@@ -19,8 +17,6 @@ class _ValueTexts(dict[Value, str]):
 
 
 def _sanitized(name: str) -> str:
-    if _PLAIN_NAME.fullmatch(name):
-        return name
     name = re.sub(
         r"[^\w$.-]", lambda m: to_bytes(m[0]).hex().upper(), name.replace(" ", "_"), flags=re.A
     )
@@ -40,6 +36,8 @@ class Names:
         self.results: dict[Operation, str] = {}
         """What stands before the `=` of an op with several results."""
         self._generic = generic
+        self._numbered: set[type[Operation]] = set()
+        """The classes whose results just take the next number."""
         self._kept = kept
         self._kept_numbers = {name for name in kept.values() if name.isdigit()}
         self._next_value = self._next_argument = self._next_conflict = 0
@@ -58,11 +56,11 @@ class Names:
 
     def _unique(self, hint: str) -> str:
         if not hint:
-            while str(self._next_value) in self._kept_numbers:
+            while self._kept and str(self._next_value) in self._kept_numbers:
                 self._next_value += 1
             self._next_value += 1
             return f"%{self._next_value - 1}"
-        name = stem = _sanitized(hint)
+        name = stem = hint if hint.isidentifier() and hint.isascii() else _sanitized(hint)
         while name in self._taken:
             name = f"{stem}_{self._next_conflict}"
             self._next_conflict += 1
@@ -84,30 +82,32 @@ class Names:
         if not self._generic and region.parent_op is not None:
             for argument, hint in region.parent_op.argument_names(region).items():
                 values[argument] = self._name(argument, hint)
-        unnamed = Operation.result_names
+        numbered = self._numbered
         for number, block in enumerate(region.blocks):
             self.blocks[block] = number
             for argument in block.arguments:
                 if argument not in values:
-                    values[argument] = self._name(
-                        argument, "" if number else f"arg{self._next_argument}"
-                    )
+                    hint = "" if number else f"arg{self._next_argument}"
+                    values[argument] = self._name(argument, hint)
                     self._next_argument += not number
             op = block.first_op
             while op is not None:
-                results = op.results
-                plain = self._generic or type(op).result_names is unnamed
-                if len(results) == 1 and plain and not self._kept:
-                    values[results[0]] = f"%{self._next_value}"
-                    self._next_value += 1
-                elif results:
-                    self._name_results(op)
-                inner += op.regions
+                if results := op.results:
+                    if type(op) in numbered and len(results) == 1:
+                        values[results[0]] = f"%{self._next_value}"
+                        self._next_value += 1
+                    else:
+                        self._name_results(op)
+                if op.regions:
+                    inner += op.regions
                 op = op.next_op
         return inner
 
     def _name_results(self, op: Operation) -> None:
-        hints: Sequence[str | None] = () if self._generic else op.result_names()
+        plain = self._generic or type(op).result_names is Operation.result_names
+        if plain and not self._kept:
+            self._numbered.add(type(op))
+        hints: Sequence[str | None] = () if plain else op.result_names()
         results = op.results
         if len(results) == 1:
             self.values[results[0]] = self._name(results[0], (hints[0] if hints else "") or "")

@@ -22,6 +22,8 @@ from pymlir.syntax.file_notes import notes_of
 from pymlir.syntax.naming import Names
 
 _LONG = 4096
+_Writer = tuple[str, Callable[[Any, "Printer"], str]]
+"""An op's name as it is spelt here, and what prints the rest."""
 
 
 class Printer(AttributePrinter):
@@ -42,7 +44,7 @@ class Printer(AttributePrinter):
         """A line break, and the indentation of the op being printed."""
         self._default_dialect = "builtin"
         self._long_texts: list[str] = []
-        self._spellings: dict[tuple[str, str], str] = {}
+        self._writers: dict[str, dict[type[Operation], _Writer]] = {}
         self._dictionaries: dict[tuple[Any, ...], tuple[str, str]] = {}
 
     def values(self, values: Iterable[Value]) -> str:
@@ -140,33 +142,31 @@ class Printer(AttributePrinter):
     def _label(self, block: Block, number: int) -> str:
         arguments = ", ".join([self.argument(argument) for argument in block.arguments])
         label = f"^bb{number}({arguments}):" if arguments else f"^bb{number}:"
-        sources = sorted([self.names.blocks.get(source, -1) for source in block.predecessors])
-        if not sources:
+        if not block._users:
             return f"{label}  // no predecessors" if number else label
+        sources = sorted([self.names.blocks.get(source, -1) for source in block.predecessors])
         count = "pred" if len(sources) == 1 else f"{len(sources)} preds"
         return f"{label}  // {count}: {', '.join([f'^bb{source}' for source in sources])}"
 
     def _ops(self, op: Operation | None, stop: Operation | None, lines: list[str]) -> None:
-        newline, dialect, spellings = self.newline, self._default_dialect, self._spellings
-        names, custom, debuginfo = self.names, not self.generic, self.debuginfo
+        newline, values, debuginfo = self.newline, self.names.values, self.debuginfo
+        writers = self._writers.setdefault(self._default_dialect, {})
         while op is not stop and op is not None:
             location = self._trailing_location(op) if debuginfo else ""
-            if custom and op.has_custom_syntax:
-                name = spellings.get((op.name, dialect)) or self._spell(op.name, dialect)
-                text = name + op.print(self)
-            else:
-                text = self._generic(op)
+            name, write = writers.get(type(op)) or writers.setdefault(type(op), self._writer(op))
             results = op.results
             if not results:
-                lines.append(f"{newline}{text}{location}")
+                lines.append(f"{newline}{name}{write(op, self)}{location}")
             else:
-                bound = names.values[results[0]] if len(results) == 1 else names.results[op]
-                lines.append(f"{newline}{bound} = {text}{location}")
+                bound = values[results[0]] if len(results) == 1 else self.names.results[op]
+                lines.append(f"{newline}{bound} = {name}{write(op, self)}{location}")
             op = op.next_op
 
-    def _spell(self, name: str, dialect: str) -> str:
-        short = name.removeprefix(f"{dialect}.") if name.count(".") == 1 else name
-        return self._spellings.setdefault((name, dialect), short)
+    def _writer(self, op: Any) -> _Writer:
+        if self.generic or not op.has_custom_syntax:
+            return "", lambda op, printer: printer._generic(op)
+        prefix = f"{self._default_dialect}." if op.name.count(".") == 1 else ""
+        return op.name.removeprefix(prefix), op._print_function()
 
     def _trailing_location(self, op: Operation) -> str:
         location = op.location

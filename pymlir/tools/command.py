@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -64,6 +66,10 @@ def load_plugin(name: str) -> None:
 
 def exit_code(command: Callable[[], int]) -> int:
     """Run a command. Bad input becomes a message and 1."""
+    # Most of a command's objects live to its end, so the collector would only rescan them.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)
     try:
         return command()
     except MLIRError as error:
@@ -76,4 +82,6 @@ def exit_code(command: Callable[[], int]) -> int:
         show(Diagnostic("error", f"{subject}{error.strerror or error}"))
     except KeyboardInterrupt:
         return 130
+    finally:
+        gc.set_threshold(*thresholds)
     return 1
