@@ -1,0 +1,1 @@
+"""What the passes into and out of AIR share."""

@@ -1,0 +1,140 @@
+"""Taking AIR's nesting apart: the first steps of each lowering."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pymlir.conversion.air_common import indices as ix
+from pymlir.dialects import air, func, scf
+from pymlir.ir import Block, InsertionPoint, Operation, Symbols, Value, at_end, before
+from pymlir.ir.builder import current_point, insert
+
+_SEVERAL_GPUS = "needs several GPUs, and a program runs on one"
+
+
+def refuse_unrunnable(root: Operation) -> None:
+    for op in root.walk():
+        if isinstance(op, air.Rank | air.Translate | air.UniverseAlloc):
+            raise op.error(_SEVERAL_GPUS)
+        if isinstance(op, air.Custom):
+            raise op.error("stands for an NPU op that has no code, and NPUs are not supported")
+
+
+def open_hierarchy(root: Operation) -> None:
+    """Let each body use the values around it, and not its arguments. This breaks isolation."""
+    for op in root.walk(air.Hierarchy):
+        inner, outer = [*op.inner_sizes, *op.inner_arguments], [*op.sizes, *op.arguments]
+        for argument, value in zip(inner, outer, strict=True):
+            argument.replace_all_uses_with(value)
+        op.body.entry.erase_arguments([each.number for each in op.inner_arguments])
+        op.arguments = ()
+
+
+def move_here(block: Block, arguments: Sequence[ix.Index] = ()) -> Sequence[Value]:
+    """Move a block's ops to the insertion point. Gives what its terminator yielded."""
+    for old, new in zip(block.arguments, arguments, strict=False):
+        if old.has_uses:
+            old.replace_all_uses_with(ix.value(new))
+    for op in block.ops[:-1]:
+        insert(op)
+    return block.terminator.operands
+
+
+def loop_nest(
+    bounds: Sequence[tuple[ix.Index, ix.Index, ix.Index]],
+    inits: Sequence[Value],
+    body: Callable[[list[Value], Sequence[Value]], Sequence[Value]],
+) -> Sequence[Value]:
+    """One `scf.for` for each (lower, upper, step), around `body(point, carried)`."""
+    outer = current_point.get()
+    assert outer is not None
+    loops: list[scf.For] = []
+    with InsertionPoint(outer.block, outer.anchor) as point:
+        for bound in bounds:
+            lower, upper, step = map(ix.value, bound)
+            loops.append(scf.For(lower, upper, step, inits))
+            point.block = loops[-1].body.add_block([lower.type, *loops[-1].result_types])
+            point.anchor, inits = None, loops[-1].carried
+        results = body([loop.induction_variable for loop in loops], inits)
+    for loop in reversed(loops):
+        with at_end(loop.body.entry):
+            scf.Yield(results)
+        results = loop.results
+    return results
+
+
+def loop_bounds(op: Any) -> list[tuple[ix.Index, ix.Index, ix.Index]]:
+    """(lower, upper, step) for each dimension of a parallel loop or a level of the hierarchy."""
+    if isinstance(op, air.Hierarchy):
+        return [(0, ix.literal(size), 1) for size in op.sizes]
+    bounds = zip(op.lower_bounds, op.upper_bounds, op.steps, strict=True)
+    return [(ix.literal(a), ix.literal(b), ix.literal(c)) for a, b, c in bounds]
+
+
+def run_in_order(op: air.Hierarchy | scf.Parallel | scf.Forall) -> None:
+    """Replace `op` by sequential loops. A token that it gives must be unused."""
+    if isinstance(op, scf.Forall) and op.results:
+        raise op.error("on tensors cannot be lowered: bufferize it first")
+    block, inits = op.body.entry, op.inits if isinstance(op, scf.Parallel) else ()
+
+    def body(point: list[Value], carried: Sequence[Value]) -> list[Value]:
+        parts = zip(carried, move_here(block, point), block.terminator.regions, strict=False)
+        return [move_here(region.entry, [total, part])[0] for total, part, region in parts]
+
+    with before(op):
+        results = loop_nest(loop_bounds(op), inits, body)
+    if isinstance(op, scf.Parallel):
+        op.replace_with(results)
+    else:
+        op.erase()
+
+
+def is_local(value: Value) -> bool:
+    """Whether it is a memref in a segment's or a PE's memory."""
+    return air.memory_space(value.type) in (air.SHARED, air.PRIVATE)
+
+
+def inline_device_calls(root: Operation) -> None:
+    """Inline what a launch calls, and whatever else shares buffers or channels with its caller."""
+    symbols = Symbols()
+    inlined: dict[func.Func, None] = {}
+    has_ends = {end.enclosing(func.Func) for end in root.walk(air.ChannelEnd)}
+    pending: list[tuple[func.Call, tuple[func.Func, ...]]] = [(c, ()) for c in root.walk(func.Call)]
+    while pending:
+        call, chain = pending.pop()
+        callee = symbols.lookup(call, call.callee)
+        assert isinstance(callee, func.Func)
+        needs_it = any(map(is_local, call.operands)) or callee in has_ends
+        if not needs_it and call.enclosing(air.Hierarchy) is None:
+            continue
+        if callee.is_external:
+            if needs_it or "link_with" in callee.attributes:
+                raise call.error(f"@{call.callee} has no body: linked kernels need an NPU")
+            continue
+        if callee in chain or callee.contains(call) or len(callee.body.blocks) > 1:
+            if needs_it:
+                raise call.error(f"cannot inline @{call.callee}: it is recursive or has branches")
+            continue
+        twin = callee.clone()
+        pending += [(inner, (*chain, callee)) for inner in twin.walk(func.Call)]
+        with before(call):
+            results = move_here(twin.body.entry, call.operands)
+        call.replace_with(results)
+        twin.erase()
+        inlined[callee] = None
+    called = {call.callee for call in root.walk(func.Call)}
+    for callee in inlined:
+        if callee.sym_name not in called and not _can_stand_alone(callee, callee in has_ends):
+            callee.erase()
+
+
+def _can_stand_alone(function: func.Func, has_ends: bool) -> bool:
+    ops = list(function.walk())
+    if any(isinstance(op, air.Launch) for op in ops) and not has_ends:
+        return True
+    return not (
+        any(op.dialect_name == "gpu" for op in ops)
+        or any(map(is_local, function.body.arguments))
+        or len({type(op) for op in ops if isinstance(op, air.ChannelEnd)}) == 1
+    )

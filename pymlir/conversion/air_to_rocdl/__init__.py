@@ -1,0 +1,106 @@
+"""AIR as `gpu.launch`. specs/air-on-gpu.md gives the rules that this keeps."""
+
+from __future__ import annotations
+
+from pymlir.conversion.air_common import indices as ix
+from pymlir.conversion.air_common import structure
+from pymlir.conversion.air_common.copies import lower_dma
+from pymlir.conversion.air_common.windows import check_transfer
+from pymlir.conversion.air_to_rocdl import buffers, kernels, tokens
+from pymlir.conversion.air_to_rocdl.barriers import place_barriers
+from pymlir.conversion.air_to_rocdl.dependence import Dependence, Varies
+from pymlir.conversion.air_to_rocdl.guards import make_uniform
+from pymlir.conversion.air_to_rocdl.roles import Role, Roles
+from pymlir.conversion.air_to_rocdl.workgroup import MAX_ITEMS, WorkGroup
+from pymlir.dialects import air, func, gpu, memref, scf
+from pymlir.ir import MLIRError, Operation, Value, before
+from pymlir.rewrite import Pass, option, rewrite
+from pymlir.rewrite.passes import find_pass
+from pymlir.transforms.gpu_launch_sink_index_computations import sink_into
+
+__all__ = ["AirToRocdl"]
+
+
+class AirToRocdl(Pass, name="air-to-rocdl"):
+    """Lower launches, segments, herds, DMAs and channels to `gpu.launch`, for any GPU."""
+
+    wave_size: int = option(default=64, help="The lanes of a PE; with 1, a PE is a thread.")
+
+    def run(self, root: Operation) -> None:
+        if not 1 <= self.wave_size <= MAX_ITEMS or self.wave_size.bit_count() != 1:
+            raise MLIRError(f"wave-size must be a power of two from 1 to {MAX_ITEMS}")
+        structure.refuse_unrunnable(root)
+        structure.inline_device_calls(root)
+        structure.open_hierarchy(root)
+        tokens.start_producers_first(root)
+        tokens.remove_tokens(root)
+        for function in root.walk(func.Func):
+            kernels.gather_into_launches(function)
+        for launch in root.walk(air.Launch):
+            if kernels.outermost_launch(launch) is launch:
+                _to_loops(launch)
+                _lower_kernel(kernels.start_kernel(launch), self.wave_size)
+        for channel in root.walk(air.Channel):
+            channel.erase()
+
+
+def _to_loops(launch: air.Launch) -> None:
+    """Leave only scf, arith and plain memory accesses between the AIR ops."""
+    for op in launch.walk(memref.Copy):
+        with before(op):
+            air.DmaMemcpyNd.between(air.Window(op.operands[1]), air.Window(op.operands[0]))
+        op.erase()
+    for dialect, name in (("linalg", "convert-linalg-to-loops"), ("affine", "lower-affine")):
+        if any(op.dialect_name == dialect for op in launch.walk()):
+            find_pass(name)().run(launch)
+    rewrite(launch)
+    for transfer in launch.walk(air.Transfer):
+        check_transfer(transfer)
+
+
+def _lower_kernel(kernel: gpu.Launch, wave_size: int) -> None:
+    for level in kernel.walk(air.Hierarchy):
+        if not isinstance(level, air.Herd) or level.enclosing(air.Herd):
+            structure.run_in_order(level)
+    for loop in kernel.walk():
+        if isinstance(loop, scf.Forall | scf.Parallel) and _holds_team_work(loop):
+            structure.run_in_order(loop)
+    sink_into(kernel)
+    rewrite(kernel)
+    buffers.drop_unused_buffers(kernel)
+    buffers.place_temporaries(kernel, wave_size)
+    group = WorkGroup(kernel, wave_size)
+    buffers.hoist_buffers(group)
+    given = {group.wave: Varies.BY_PE} if isinstance(group.wave, Value) else {}
+    roles = Roles(group, Dependence(kernel, given))
+    barriers = place_barriers(group, Dependence(kernel, given), roles)
+    for op in kernel.walk():
+        team = group.team(op) if roles.get(op) is Role.SHARED else (0, 1)
+        if isinstance(op, air.DmaMemcpyNd):
+            lower_dma(op, *team)
+        elif isinstance(op, scf.Parallel) and team[1] > 1:
+            _share_iterations(op, *team)
+    group.lower_queries()
+    for herd in group.herds:
+        own = [each for each in herd.walk(gpu.Barrier) if each not in barriers]
+        if own and group.takes_turns(herd):
+            limit = f"a constant size, and at most {MAX_ITEMS} work-items"
+            raise own[0].error(f"needs its herd to have {limit}")
+        if group.lower_herd(herd):
+            barriers += own
+    make_uniform(kernel, barriers)
+    buffers.use_gpu_spaces(kernel)
+    rewrite(kernel)
+
+
+def _holds_team_work(loop: Operation) -> bool:
+    kinds = air.Herd, air.Transfer, gpu.Barrier, memref.Alloc, memref.Alloca
+    return any(isinstance(op, kinds) for op in loop.walk())
+
+
+def _share_iterations(loop: scf.Parallel, worker: ix.Index, workers: int) -> None:
+    bounds = structure.loop_bounds(loop)
+    with before(loop), ix.shared_out([ix.trip_count(*b) for b in bounds], worker, workers) as point:
+        pairs = zip(point, bounds, strict=True)
+        structure.move_here(loop.body.entry, [ix.dot([n], [b[2]], b[0]) for n, b in pairs])
+    loop.erase()

@@ -1,0 +1,129 @@
+"""Placing a barrier wherever two work-items could otherwise disagree on the order of two ops."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pymlir.conversion.air_common.structure import is_local
+from pymlir.conversion.air_common.windows import root_of
+from pymlir.conversion.air_to_rocdl.dependence import (
+    Dependence,
+    is_private,
+    is_whole_buffer,
+    own_accesses,
+)
+from pymlir.conversion.air_to_rocdl.roles import Role, Roles
+from pymlir.conversion.air_to_rocdl.workgroup import WorkGroup
+from pymlir.dialects import air, gpu, scf
+from pymlir.ir import Block, Operation, Value, before, constant_int
+from pymlir.ods import LoopOp
+
+
+class _Access(NamedTuple):
+    root: Value | None
+    writes: bool
+    role: Role | None
+    """None for an access by a whole herd, seen from outside it."""
+    is_dma: bool
+
+
+class _Summary(NamedTuple):
+    first: frozenset[_Access]
+    """The accesses that may come before any barrier."""
+    last: frozenset[_Access]
+    """Those that may come after every barrier."""
+    has_barrier: bool
+    """Whether every path passes one."""
+
+
+_NOTHING: frozenset[_Access] = frozenset()
+
+
+def place_barriers(group: WorkGroup, dependence: Dependence, roles: Roles) -> list[Operation]:
+    """Gives the new barriers, some of which may stand where work-items diverge."""
+    placer = _Placer(group, dependence, roles)
+    if group.size > 1:
+        for op in group.kernel.walk(post_order=True):
+            placer.summaries[op] = placer.summarise(op)
+    return placer.placed
+
+
+class _Placer:
+    def __init__(self, group: WorkGroup, dependence: Dependence, roles: Roles) -> None:
+        self.kernel, self.dependence, self.roles = group.kernel, dependence, roles
+        self.summaries: dict[Operation, _Summary] = {}
+        self.placed: list[Operation] = []
+
+    def summarise(self, op: Operation) -> _Summary:
+        if isinstance(op, gpu.Barrier):
+            return _Summary(_NOTHING, _NOTHING, True)
+        role, is_dma = self.roles.get(op, Role.EACH), isinstance(op, air.DmaMemcpyNd)
+        own = frozenset(
+            _Access(buffer and root_of(buffer), writes, role, is_dma)
+            for buffer, writes in own_accesses(op)
+            if not is_private(buffer)
+        )
+        blocks = [block for region in op.regions for block in region.blocks]
+        parts = [self.order(block, op) for block in blocks]
+        first, last = own.union(*[p.first for p in parts]), own.union(*[p.last for p in parts])
+        if isinstance(op, LoopOp) and role is Role.EACH and not isinstance(op, scf.Parallel):
+            if self.clash(last, first, blocks[-1].terminator):
+                for block in blocks:
+                    self.place(block.terminator)
+                return _Summary(first, _NOTHING, _surely_runs(op))
+        if isinstance(op, air.Herd):
+            first, last = (frozenset(a._replace(role=None) for a in each) for each in (first, last))
+        return _Summary(first, last, _surely_runs(op) and all(p.has_barrier for p in parts))
+
+    def order(self, block: Block, owner: Operation) -> _Summary:
+        first, pending, has_barrier = _NOTHING, _NOTHING, False
+        for op in block.ops:
+            summary = self.summaries.pop(op)
+            if owner not in self.roles and self.clash(pending, summary.first, op):
+                self.place(op)
+                pending, has_barrier = _NOTHING, True
+            if not has_barrier:
+                first |= summary.first
+            pending = summary.last if summary.has_barrier else pending | summary.last
+            has_barrier |= summary.has_barrier
+        return _Summary(first, pending, has_barrier)
+
+    def place(self, op: Operation) -> None:
+        with before(op):
+            self.placed.append(gpu.Barrier())
+
+    def clash(self, earlier: frozenset[_Access], later: frozenset[_Access], at: Operation) -> bool:
+        together = not self.dependence.of_control(at)
+        return any(
+            (a.writes or b.writes) and self.may_alias(a.root, b.root) and _unordered(a, b, together)
+            for a in earlier
+            for b in later
+        )
+
+    def may_alias(self, a: Value | None, b: Value | None) -> bool:
+        if a is None or b is None:
+            return not any(is_local(each) for each in (a, b) if each is not None)
+        if is_local(a) != is_local(b):
+            return False
+        return a is b or not (self.is_distinct(a) and self.is_distinct(b))
+
+    def is_distinct(self, root: Value) -> bool:
+        """Whether it is an allocation. Two arguments may well be one array."""
+        is_fresh = root.op is not None and root.op.name in ("memref.alloc", "gpu.alloc")
+        return is_fresh or is_whole_buffer(root, self.kernel)
+
+
+def _unordered(a: _Access, b: _Access, together: bool) -> bool:
+    """Whether `a` needs a barrier to come before `b`, which all the work-group may reach."""
+    if a.role is None or b.role is None or a.role is not b.role or a.role is Role.SHARED:
+        return True
+    # Work-items that run ops as written order them themselves, but a DMA is complete for all.
+    return together and a.is_dma and a.root is b.root and a.writes != b.writes
+
+
+def _surely_runs(op: Operation) -> bool:
+    """Whether one of the op's regions is sure to run."""
+    if isinstance(op, scf.For):
+        lower, upper = constant_int(op.lower_bound), constant_int(op.upper_bound)
+        return lower is not None and upper is not None and lower < upper
+    return isinstance(op, air.Herd) or (isinstance(op, scf.If) and bool(op.else_region.blocks))

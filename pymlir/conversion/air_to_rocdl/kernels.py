@@ -1,0 +1,112 @@
+"""Deciding what each kernel holds, and its grid."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from pymlir.conversion.air_common import indices as ix
+from pymlir.conversion.air_common.structure import is_local, move_here
+from pymlir.conversion.air_common.windows import views_of
+from pymlir.dialects import air, func, gpu, memref, scf
+from pymlir.ir import Operation, at_end, before
+from pymlir.ods import is_effect_free
+
+
+def outermost_launch(op: Operation) -> air.Launch | None:
+    launches = [each for each in (op, *op.ancestors()) if isinstance(each, air.Launch)]
+    return launches[-1] if launches else None
+
+
+def gather_into_launches(function: func.Func) -> None:
+    """Put AIR that stands outside any launch into one, with all that shares its buffers."""
+    for alloc in function.walk(memref.Alloc):
+        if is_local(alloc) and outermost_launch(alloc) is None:
+            _gather_users(alloc)
+    channels: dict[str, list[Operation]] = {}
+    for end in function.walk(air.ChannelEnd):
+        channels.setdefault(end.chan_name, []).append(end)
+    for ends in channels.values():
+        _wrap(ends)
+    for op in function.walk():
+        if isinstance(op, air.Hierarchy | air.Transfer):
+            _wrap([op])
+
+
+def _gather_users(alloc: memref.Alloc) -> None:
+    views = views_of(alloc)
+    users = [user for view in views for user in view.users]
+    for user in users:
+        if isinstance(user, memref.Dealloc):
+            user.erase()
+    users = [user for user in users if not user.is_erased]
+    launches = {outermost_launch(user) for user in users}
+    if not users:
+        alloc.erase()
+    elif len(launches) == 1 and (launch := launches.pop()) is not None:
+        launch.body.entry.insert(alloc, launch.body.entry.first_op)
+    elif any(isinstance(user, air.Transfer) or user.enclosing(air.Hierarchy) for user in users):
+        _wrap([alloc, *users])
+
+
+def _wrap(ops: Sequence[Operation]) -> None:
+    """See that one launch holds all these ops."""
+    launches = {outermost_launch(op) for op in ops}
+    if len(launches) == 1 and None not in launches:
+        return
+    chains = [{each.block: each for each in (op, *op.ancestors())} for op in ops]
+    block = next(block for block in chains[0] if all(block in chain for chain in chains))
+    holders = {chain[block] for chain in chains}
+    if block is None or any(isinstance(holder, func.Func) for holder in holders):
+        raise ops[0].error("shares a buffer or a channel across a branch, so no kernel can hold it")
+    places = [number for number, op in enumerate(block) if op in holders]
+    span = block.ops[places[0] : places[-1] + 1]
+    with before(span[0]):
+        launch = air.Launch.with_body([])
+    for op in span:
+        launch.body.entry.insert(op, launch.body.entry.last_op)
+    first_kept: Operation = launch
+    for op in reversed(span):
+        if any(not launch.contains(user) for result in op.results for user in result.users):
+            if not isinstance(op, memref.Alloc) and not is_effect_free(op):
+                raise op.error("gives a value to the host, but must run in a kernel")
+            op.move_before(first_kept)
+            first_kept = op
+
+
+def _lone_level(level: air.Hierarchy, launch: air.Launch) -> air.Hierarchy | None:
+    """The segment that is all that `level` does, if the host can know its size."""
+    busy = [op for op in level.body.entry.ops[:-1] if not is_effect_free(op)]
+    if len(busy) != 1 or not isinstance(busy[0], air.Segment | air.Launch):
+        return None
+    known = all(isinstance(ix.literal(n), int) or not launch.contains(n) for n in busy[0].sizes)
+    return busy[0] if known else None
+
+
+def start_kernel(launch: air.Launch) -> gpu.Launch:
+    """Replace `launch` by a kernel of one work-item, whose grid takes in the segments' spaces."""
+    levels: list[air.Hierarchy] = [launch]
+    while (inner := _lone_level(levels[-1], launch)) is not None:
+        levels.append(inner)
+    sizes = [ix.literal(size) for level in levels for size in level.sizes]
+    # x has the longest range on every GPU, so it takes the dimensions beyond three.
+    along_x = [*sizes[:1], *sizes[3:]]
+    with before(launch), ExitStack() as guard:
+        if doubtful := [n for n in sizes if not isinstance(n, int) or n < 1]:
+            guard.enter_context(scf.when(ix.all_of([ix.compare("sgt", n, 0) for n in doubtful])))
+        grid = [ix.product(along_x), *sizes[1:3], 1, 1][:3]
+        kernel = gpu.Launch.over([ix.value(size) for size in grid], [ix.value(1)] * 3)
+    with at_end(kernel.body.entry, launch.site):
+        from_x = ix.digits(kernel.block_ids[0], along_x)
+        ids = iter([*from_x[:1], *kernel.block_ids[1:], *from_x[1:]])
+        for level in levels:
+            for old in level.ids:
+                old.replace_all_uses_with(ix.value(next(ids)))
+        move_here(launch.body.entry)
+        gpu.Terminator()
+    for level in reversed(levels):
+        if level is not launch:
+            with before(level):
+                move_here(level.body.entry)
+        level.erase()
+    return kernel
