@@ -87,7 +87,8 @@ class ConstantPool:
         self._homes: dict[Block | None, Block] = {}
         self._placed: set[Operation | None] = {None}
 
-    def _find_home(self, op: Operation) -> Block:
+    def home(self, op: Operation) -> Block:
+        """The block that gathers the constants which `op` uses."""
         passed = []
         while op.block not in self._homes:
             passed.append(op.block)
@@ -104,7 +105,7 @@ class ConstantPool:
 
     def adopt(self, op: Operation) -> bool:
         """Move the constant `op` up, or replace it by its twin. Gives whether it is still there."""
-        home = self._homes.get(op.block) or self._find_home(op)
+        home = self._homes.get(op.block) or self.home(op)
         twin = self._known.setdefault((home, type(op), op.constant_value(), op.results[0].type), op)
         if twin is not op:
             op.replace_with(twin.results)

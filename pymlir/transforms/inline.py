@@ -1,0 +1,114 @@
+"""Inlining."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pymlir.ir import Block, Operation, Region
+from pymlir.ir.cloning import clone_region
+from pymlir.ir.dominance import has_dominance
+from pymlir.ir.locations import CallSiteLoc
+from pymlir.ir.registry import op_class
+from pymlir.ir.symbols import nearest_symbol_table
+from pymlir.ods import FunctionOp, Op, ReturnLike, SingleBlock, SymbolTable
+from pymlir.ods.interfaces import InliningLimit
+from pymlir.rewrite import Pass, option, run_passes
+from pymlir.transforms.call_graph import CallGraph
+
+__all__ = ["Inline"]
+
+
+class Inline(Pass, name="inline"):
+    """Replace calls by their callees' bodies, and erase the private functions left unused."""
+
+    default_pipeline: str = option(
+        default="canonicalize", help="what simplifies each function, before and after"
+    )
+    max_iterations: int = option(default=4, help="rounds of inlining into one function")
+    inlining_threshold: int = option(
+        default=-1, help="the largest callee, in percent of its caller's ops; -1 for no limit"
+    )
+
+    def run(self, root: Operation) -> None:
+        if not root.has(SymbolTable):
+            raise root.error("is not a symbol table, which inline needs")
+        graph = CallGraph(root)
+        for function in graph.callees_first():
+            self.simplify(function)
+            for _ in range(self.max_iterations):
+                if not self.inline_calls(function, graph):
+                    break
+                self.simplify(function)
+        graph.erase_unused()
+
+    def simplify(self, function: Operation) -> None:
+        if self.default_pipeline:
+            run_passes(function, self.default_pipeline, verify_each=False)
+
+    def inline_calls(self, caller: Operation, graph: CallGraph) -> bool:
+        ops, changed = list(caller.walk()), False
+        # Last first, so that splitting a block moves each op once.
+        for call in reversed(ops):
+            callee = graph.callee(call)
+            if callee is None or callee is caller or callee.contains(call):
+                continue
+            body = list(callee.walk())
+            if 0 <= self.inlining_threshold < (len(body) - 1) * 100 // (len(ops) - 1):
+                continue
+            if all(graph.callee(op) is not callee for op in body) and _fits(call, callee, body):
+                _inline(call, callee.regions[0])
+                changed = True
+        return changed
+
+
+def _takes_branches(region: Region) -> bool:
+    owner = region.parent_op
+    if isinstance(owner, FunctionOp) or len(region.blocks) > 1:
+        return True
+    if not isinstance(owner, Op) or owner.has(SingleBlock) or not has_dominance(region):
+        return False
+    return all(field.blocks is None for field in owner.declaration.regions.fields)
+
+
+def _is_straight(body: Region) -> bool:
+    return len(body.blocks) == 1 and body.entry.terminator.has(ReturnLike)
+
+
+def _fits(call: Any, callee: Any, ops: list[Operation]) -> bool:
+    body = callee.regions[0]
+    if call.is_terminator or "no_inline" in call.attributes or "no_inline" in callee.attributes:
+        return False
+    if tuple([each.type for each in call.call_arguments]) != body.entry.argument_types:
+        return False
+    if call.result_types != tuple(callee.output_types):
+        return False
+    if nearest_symbol_table(call) is not nearest_symbol_table(callee):
+        return False
+    if not _is_straight(body) and not _takes_branches(call.parent_region):
+        return False
+    return all(
+        op.is_registered and (not isinstance(op, InliningLimit) or op.can_inline_at(call))
+        for op in (call, *ops)
+    )
+
+
+def _inline(call: Any, original: Region) -> None:
+    body, caller = clone_region(original), call.location
+    for op in body.walk():
+        op.site = CallSiteLoc(op.location, caller)
+    if _is_straight(body):
+        last = body.entry.terminator
+        body.entry.inline_before(call, call.call_arguments)
+        call.replace_with(last.operands)
+        last.erase()
+        return
+    head: Block = call.block
+    tail, branch = head.split_before(call), op_class(call.branch_name)
+    for block in body.blocks:
+        last = block.terminator
+        if last.has(ReturnLike):
+            block.insert(branch.create(last.operands, successors=[tail], site=last.site))
+            last.erase()
+    body.entry.inline_into(head, call.call_arguments)
+    call.parent_region.take_blocks(body, before=tail)
+    call.replace_with([tail.add_argument(result.type, call.site) for result in call.results])
