@@ -1,0 +1,34 @@
+"""Lowers the vector dialect to the llvm dialect, by way of simpler vector and arith ops."""
+
+from __future__ import annotations
+
+from pymlir.conversion.convert_vector_to_llvm import computing, memory, moving
+from pymlir.conversion.convert_vector_to_llvm.printing import Printing
+from pymlir.conversion.llvm_common import LLVMTypeConverter
+from pymlir.conversion.vector_expansion import masking, reductions, transfers, unrolling
+from pymlir.dialects import llvm
+from pymlir.ir import Operation
+from pymlir.rewrite import Pass, Pattern, convert, lowering, option
+
+__all__ = ["ConvertVectorToLLVM", "patterns"]
+
+
+def patterns() -> list[Pattern]:
+    """For one conversion with an `LLVMTypeConverter`. They also build arith, ub and memref ops."""
+    modules = masking, reductions, transfers, unrolling, computing, memory, moving
+    found = [each for m in modules for each in vars(m).values() if isinstance(each, Pattern)]
+    return [*found, lowering(Printing().lower_print)]
+
+
+class ConvertVectorToLLVM(Pass, name="convert-vector-to-llvm"):
+    """Lower vector ops to the llvm dialect. Some leave arith, ub and memref ops behind."""
+
+    reassociate_fp_reductions: bool = option(
+        default=False, help="let sums and products of floats be reordered"
+    )
+
+    def run(self, root: Operation) -> None:
+        lowerings = patterns()
+        if self.reassociate_fp_reductions:
+            lowerings.append(computing.reassociating())
+        convert(root, lowerings, legal=[llvm.dialect], types=LLVMTypeConverter())

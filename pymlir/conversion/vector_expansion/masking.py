@@ -1,0 +1,32 @@
+"""Removing `vector.mask`: the op inside takes the mask as an operand, or selects by it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pymlir.conversion.vector_expansion import reductions
+from pymlir.conversion.vector_expansion.building import both
+from pymlir.dialects import arith, vector
+from pymlir.ir import Value, insert
+from pymlir.rewrite import pattern
+
+
+@pattern
+def dissolve_mask(op: vector.Mask) -> Sequence[Value] | Value:
+    inner, mask = op.masked, op.mask
+    match inner:
+        case vector.Reduction():
+            return reductions.masked_reduction(inner, mask)
+        case vector.MultiReduction():
+            return reductions.multi_reduction(inner, mask)
+        case vector.OuterProduct():
+            return reductions.outer_product(inner, mask)
+        case vector.Contract():
+            return reductions.contraction(inner, mask)
+        case vector.TransferRead() | vector.TransferWrite() | vector.Gather():
+            combined, twin = both(inner.mask, mask), inner.clone()
+            twin.mask = combined  # type: ignore[assignment]
+            values: Sequence[Value] = insert(twin).results
+        case _:
+            values = op.body.entry.terminator.operands
+    return arith.Select(mask, values[0], op.passthru) if op.passthru else values
