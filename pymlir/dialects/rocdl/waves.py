@@ -146,7 +146,8 @@ _access(
     f"operands {_TYPED}", _SWAPS, _READS, _WRITES,
 )  # fmt: skip
 _access(
-    "raw.ptr.buffer.load.lds", "ptr:buffer lds:lds size:i32 voffset:i32 soffset:i32 offset:i32 aux:i32",
+    "raw.ptr.buffer.load.lds",
+    "ptr:buffer lds:lds size:i32 voffset:i32 soffset:i32 offset:i32 aux:i32",
     "operands attr-dict", *_TO_LDS,
 )  # fmt: skip
 
