@@ -18,8 +18,10 @@ _MARKS = {
     "rocdl.last_use": "amdgpu.last.use",
 }
 _LISTS = {
-    "alias_scopes": "alias.scope", "noalias_scopes": "noalias", "access_groups": "llvm.access.group",
-}  # fmt: skip
+    "alias_scopes": "alias.scope",
+    "noalias_scopes": "noalias",
+    "access_groups": "llvm.access.group",
+}
 CACHE_CONTROLS = "xevm.DecorationCacheControl"
 ATTACHED = frozenset(
     [*_MARKS, *_LISTS, "nontemporal", "tbaa", "loop_annotation", "branch_weights", CACHE_CONTROLS]
