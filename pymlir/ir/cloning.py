@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 from pymlir.ir.block import Block, Region
+from pymlir.ir.collector import collector_paused
 from pymlir.ir.listener import listening
 from pymlir.ir.operation import Operation
 
@@ -25,7 +26,7 @@ def _fill(
     regions: list[tuple[Region, Region]],
     mapping: dict[Any, Any],
 ) -> None:
-    with listening(None):
+    with listening(None), collector_paused():
         while regions:
             source, target = regions.pop()
             for block in source.blocks:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from pymlir.ir.attribute import Attribute, Type
 from pymlir.ir.block import Block, Region
+from pymlir.ir.collector import collector_paused
 from pymlir.ir.diagnostics import MLIRError
 from pymlir.ir.listener import listening
 from pymlir.ir.locations import FileLoc
@@ -26,18 +24,6 @@ _ALIAS = token(f"{TABLES.patterns['ATTRIBUTE_ID']}|{TABLES.patterns['TYPE_ID']}"
 _BYTECODE_MAGIC = "ML\udcefR"
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Parsing makes no garbage, and the collector would rescan the growing IR many times."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 def parse_source(source: Source, context: Context | None = None) -> Operation:
     """The file's `builtin.module`, made if the text has none. It is not verified."""
     if source.text.startswith(_BYTECODE_MAGIC):
@@ -48,7 +34,7 @@ def parse_source(source: Source, context: Context | None = None) -> Operation:
         raise MLIRError(message, (Source(_BYTECODE_MAGIC, source.name), 0))
     parser, top = Parser(source, context or Context()), Block()
     metadata: dict[str, Any] = {}
-    with _collector_paused(), listening(None), parser.builder:
+    with collector_paused(), listening(None), parser.builder:
         while not parser.at_end:
             if parser.peek("{-#"):
                 _read_metadata(parser, metadata)

@@ -1,0 +1,91 @@
+"""Pins the public names and signatures. `python -m tests.test_public_api` records additions."""
+
+import inspect
+import pkgutil
+import re
+from importlib import import_module
+from pathlib import Path
+
+from pymlir.ir.attribute import REQUIRED, Interned
+from pymlir.ods import Op
+from pymlir.rewrite import Pass
+from pymlir.rewrite.passes import all_passes
+
+PINNED = Path(__file__).with_name("public_api.txt")
+PACKAGES = ["", ".ir", ".syntax", ".ods", ".rewrite", ".testing", ".opencl", ".runtime"]
+FOLDERS = ["dialects", "transforms", "conversion", "codegen.passes"]
+
+
+def public_modules():
+    yield from (import_module(f"pymlir{name}") for name in PACKAGES)
+    passes = {each.name.replace("-", "_") for each in all_passes()}
+    for folder in FOLDERS:
+        for found in pkgutil.iter_modules(import_module(f"pymlir.{folder}").__path__):
+            if found.name in passes or (folder == "dialects" and found.name[0] != "_"):
+                yield import_module(f"pymlir.{folder}.{found.name}")
+
+
+def signature(function):
+    """The parameters' names and kinds, and which are optional."""
+    parameters = inspect.signature(function).parameters.values()
+    bare = [
+        p.replace(annotation=p.empty, default=p.empty if p.default is p.empty else 0)
+        for p in parameters
+    ]
+    return str(inspect.Signature(bare)).replace("=0", "=")
+
+
+def constructor(kind):
+    if issubclass(kind, Op):
+        fields = kind.declaration.arguments
+        results = [f.name for f in kind.declaration.fields.values() if f not in fields]
+        names = ["*" * f.kw_only + f.name + "=" * (f.default is not REQUIRED) for f in fields]
+        return f"({', '.join(names)})" + (f" -> {', '.join(results)}" if results else "")
+    if issubclass(kind, Interned):
+        return f"({', '.join(name + '=' * (p.default is not REQUIRED) for name, p in kind.parameters.items())})"
+    if issubclass(kind, Pass):
+        return f"({', '.join(f'{name}=' for name in kind.options)})"
+    return signature(kind) if inspect.isfunction(kind.__init__) else ""
+
+
+def members(kind):
+    """Those of the core's classes. An op's or attribute's API is its constructor and fields."""
+    for base in (
+        kind.__mro__
+        if re.match(r"pymlir\.(?!dialects|transforms|conversion|codegen)", kind.__module__)
+        else ()
+    ):
+        if base is not kind and (not base.__name__.startswith("_") and base.__name__ != "Cursor"):
+            continue
+        for name, member in vars(base).items():
+            member = getattr(member, "__func__", member)
+            if not name.startswith("_") and (
+                inspect.isfunction(member) or inspect.isdatadescriptor(member)
+            ):
+                yield name + (signature(member) if inspect.isfunction(member) else "")
+
+
+def current_api():
+    lines = set()
+    for module in public_modules():
+        for name in getattr(module, "__all__", ()):
+            item, path = getattr(module, name), f"{module.__name__}.{name}"
+            if inspect.isclass(item):
+                lines |= {path + constructor(item), *[f"{path}.{each}" for each in members(item)]}
+            else:
+                lines.add(path + (signature(item) if inspect.isfunction(item) else ""))
+    return lines
+
+
+def test_nothing_public_has_changed_or_gone():
+    assert sorted(set(PINNED.read_text().splitlines()) - current_api()) == []
+
+
+def test_everything_public_is_pinned():
+    assert sorted(current_api() - set(PINNED.read_text().splitlines())) == []
+
+
+if __name__ == "__main__":
+    PINNED.write_text(
+        "\n".join(sorted(current_api() | set(PINNED.read_text().splitlines()))) + "\n"
+    )
