@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pymlir.ir import MLIRError
+from pymlir.ir.diagnostics import did_you_mean
+from pymlir.ir.registry import load_entry_point
+
+if TYPE_CHECKING:
+    from pymlir.codegen.gpu_pipeline import Options
+    from pymlir.dialects import gpu
 
 Size3: TypeAlias = tuple[int, int, int]
 
@@ -26,6 +33,15 @@ class Device(ABC):
     """What to tell the user, such as "NVIDIA H100"."""
     chip: str
     """What to compile for, such as "gfx942" or "sm_90"."""
+
+    has_host_memory = False
+    """Whether kernels can use any of the host's memory, so that nothing has to be copied."""
+
+    def compile(self, kernels: gpu.Module, options: Options, check: bool) -> Any:
+        """What `load` takes. A kernel's memref arguments are their descriptors' fields."""
+        if check:
+            raise MLIRError("checking runs on the cpu target only")
+        return import_module("pymlir.codegen.gpu_pipeline").compile_kernels(kernels, options)
 
     @abstractmethod
     def allocate(self, size: int, host_shared: bool = False) -> int:
@@ -49,7 +65,7 @@ class Device(ABC):
 
     @abstractmethod
     def load(self, binary: Any) -> Any:
-        """Load the bytes of a code object. The CPU takes the `gpu.module` itself."""
+        """Load what `compile` gave: on a GPU, the bytes of a code object."""
 
     @abstractmethod
     def unload(self, module: Any) -> None:
@@ -78,13 +94,27 @@ class Device(ABC):
         """The milliseconds between two events, after waiting for them."""
 
 
+_registered: dict[str, Callable[[], Device]] = {}
+
+
+def register_target(name: str, connect: Callable[[], Device]) -> None:
+    """Add a target. `connect` is called on its first use."""
+    _registered[name] = connect
+
+
 @cache
 def open_device(target: str) -> Device:
-    """The device of a target: what `connect()` gives in the module of that name beside this one."""
-    if target not in TARGETS:
-        raise MLIRError(f"unknown target '{target}'; the targets are {', '.join(TARGETS)}")
-    device: Device = import_module(f"pymlir.runtime.{target}").connect()
-    return device
+    """The device of a target: a bundled one, a registered one, or one from an entry point."""
+    if target in TARGETS:
+        device: Device = import_module(f"pymlir.runtime.{target}").connect()
+        return device
+    if target not in _registered:
+        load_entry_point("pymlir.targets", target)
+    if target not in _registered:
+        known = [*TARGETS, *_registered]
+        hint = did_you_mean(target, known) or f"; the targets are {', '.join(known)}"
+        raise MLIRError(f"unknown target '{target}'{hint}")
+    return _registered[target]()
 
 
 def default_target() -> str:

@@ -1,0 +1,114 @@
+"""Scalar loads and stores as one linear subscript each, which the lane analysis can follow."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pymlir.codegen.cpu.building import (
+    Index,
+    add,
+    dot,
+    is_scalar,
+    multiply,
+    remove_dead_ops,
+    value_of,
+)
+from pymlir.codegen.cpu.group import Group
+from pymlir.codegen.cpu.serial_runs import NotVectorizable
+from pymlir.dialects import arith, memref
+from pymlir.ir import MemRefType, Operation, Value, at_start, before
+
+_SAME_BASE = (
+    memref.SubView, memref.Cast, memref.ReinterpretCast, memref.CollapseShape, memref.ExpandShape,
+    memref.Transpose,
+)  # fmt: skip
+_UNBOUNDED = 2**48
+
+
+def base_buffer(view: Value) -> Value:
+    """The memref whose base pointer and element type `view` has."""
+    while isinstance(view.op, _SAME_BASE) and isinstance(view.op.operands[0].type, MemRefType):
+        view = view.op.operands[0]
+    return view
+
+
+def strides_and_offset(view: Value) -> tuple[Sequence[Index], Index] | None:
+    """In elements; None if the layout is not strided."""
+    if isinstance(view.op, memref.ReinterpretCast):
+        return view.op.mixed_strides, view.op.mixed_offsets[0]
+    assert isinstance(view.type, MemRefType)
+    if (layout := view.type.strided) is None:
+        return None
+    static = [layout.offset, *layout.strides]
+    dynamic: Sequence[Value] = ()
+    if None in static:
+        results = memref.ExtractStridedMetadata(view).results
+        dynamic = [results[1], *results[2 + view.type.rank :]]
+    offset, *strides = (dynamic[at] if each is None else each for at, each in enumerate(static))
+    return strides, offset
+
+
+def source_indices(view: memref.SubView, indices: Sequence[Index]) -> list[Index]:
+    kept, dropped = iter(indices), view.dropped_dims
+    steps = enumerate(zip(view.mixed_offsets, view.mixed_strides, strict=True))
+    return [
+        add(start, multiply(0 if dim in dropped else next(kept), step))
+        for dim, (start, step) in steps
+    ]
+
+
+def _linear_subscript(view: Value, indices: Sequence[Index]) -> Index | None:
+    while isinstance(op := view.op, memref.SubView | memref.Cast):
+        if not isinstance(op.operands[0].type, MemRefType):
+            break
+        if isinstance(op, memref.SubView):
+            indices = source_indices(op, indices)
+        view = op.operands[0]
+    layout = strides_and_offset(view)
+    return None if layout is None else dot(indices, *layout)
+
+
+def _flat(buffer: Value) -> Value:
+    assert isinstance(buffer.type, MemRefType)
+    if buffer.type.rank == 1 and buffer.type.layout is None:
+        return buffer
+    type = MemRefType([_UNBOUNDED], buffer.type.element)
+    return memref.ReinterpretCast(buffer, (), (), (), [0], [_UNBOUNDED], [1], type=type)
+
+
+def is_flat(buffer: Value) -> bool:
+    type = buffer.type
+    return isinstance(type, MemRefType) and type.rank == 1 and type.layout is None
+
+
+def linearize(group: Group, private: Sequence[Operation]) -> list[Operation]:
+    """Rewrite the accesses, and give each private buffer a copy per lane, element by element."""
+    with at_start(group.body.entry):
+        lane = arith.RemUI(group.thread_id[0], value_of(group.lanes))
+    interleaved: dict[Value, memref.Alloca] = {}
+    for buffer in private:
+        own = buffer.results[0].type
+        if not isinstance(own, MemRefType) or own.layout is not None:
+            raise NotVectorizable
+        with group.prologue():
+            type = MemRefType([own.num_elements * group.lanes], own.element)
+            interleaved[buffer.results[0]] = memref.Alloca(type=type)
+    for op in group.ops():
+        if not isinstance(op, memref.Load | memref.Store):
+            continue
+        at = int(isinstance(op, memref.Store))
+        view, *indices = op.operands[at:]
+        base = base_buffer(view)
+        if not isinstance(base.type, MemRefType) or not is_scalar(base.type.element):
+            continue
+        with before(op):
+            subscript = _linear_subscript(view, indices)
+            if subscript is None:
+                continue
+            if base in interleaved:
+                base, subscript = interleaved[base], dot([subscript], [group.lanes], lane)
+            op.operands = [*op.operands[:at], _flat(base), value_of(subscript)]
+    remove_dead_ops(group.item)
+    if not all(buffer.is_erased for buffer in private):
+        raise NotVectorizable
+    return list(interleaved.values())

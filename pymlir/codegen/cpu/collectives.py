@@ -1,0 +1,139 @@
+"""Shuffles and reductions, as exchanges through memory between two barriers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import inf, nan
+
+from pymlir.codegen.cpu.barriers import wave_barrier
+from pymlir.codegen.cpu.building import Index, as_index, divide_up, dot, multiply, value_of
+from pymlir.codegen.cpu.group import Group
+from pymlir.codegen.cpu.inlining import inlined
+from pymlir.dialects import arith, gpu, memref, scf
+from pymlir.ir import (
+    FloatType,
+    Operation,
+    Type,
+    Value,
+    before,
+    bit_width,
+    element_type,
+)
+
+Collective = gpu.Shuffle | gpu.Rotate | gpu.SubgroupBroadcast | gpu.SubgroupReduce | gpu.AllReduce
+Combine = Callable[[Value, Value], Value]
+
+
+def lower_collectives(group: Group) -> None:
+    for op in group.ops():
+        if isinstance(op, Collective):
+            with before(op):
+                op.replace_with(_Exchange(group, op).results())
+
+
+def _reduction(kind: str, type: Type) -> tuple[Combine, float]:
+    """The op for a kind of reduction, and the value that it leaves others unchanged by."""
+    if isinstance(type, FloatType):
+        floats: dict[str, tuple[Combine, float]] = {
+            "add": (arith.AddF, -0.0), "mul": (arith.MulF, 1.0),
+            "minnumf": (arith.MinNumF, nan), "maxnumf": (arith.MaxNumF, nan),
+            "minimumf": (arith.MinimumF, inf), "maximumf": (arith.MaximumF, -inf),
+        }  # fmt: skip
+        return floats[kind]
+    sign = 1 << (bit_width(type) - 1)
+    integers: dict[str, tuple[Combine, float]] = {
+        "add": (arith.AddI, 0), "mul": (arith.MulI, 1),
+        "and": (arith.AndI, -1), "or": (arith.OrI, 0), "xor": (arith.XOrI, 0),
+        "minui": (arith.MinUI, -1), "maxui": (arith.MaxUI, 0),
+        "minsi": (arith.MinSI, sign - 1), "maxsi": (arith.MaxSI, -sign),
+    }  # fmt: skip
+    return integers[kind]
+
+
+class _Exchange:
+    """One op's traffic. Each work-item has a slot, and whole waves have room."""
+
+    def __init__(self, group: Group, op: Collective) -> None:
+        self.group, self.op, self.value = group, op, op.operands[0]
+        with group.prologue():
+            self.size = multiply(divide_up(group.items, group.wave_size), group.wave_size)
+        self.item = group.linear_id()
+        self.lane = arith.RemUI(self.item, value_of(group.wave_size))
+        wave = arith.DivUI(self.item, value_of(group.wave_size))
+        self.first = value_of(multiply(wave, group.wave_size))
+        self.barrier: Callable[[], object] = (
+            gpu.Barrier if isinstance(op, gpu.AllReduce) else wave_barrier
+        )
+
+    def results(self) -> list[Value]:
+        op = self.op
+        if isinstance(op, gpu.Shuffle):
+            offset, width = map(as_index, op.operands[1:])
+            move: dict[str, Combine] = {"xor": arith.XOrI, "down": arith.AddI, "up": arith.SubI}
+            return self._from_lane(
+                move[op.mode](self.lane, offset) if op.mode in move else offset, width
+            )
+        if isinstance(op, gpu.Rotate):
+            width = value_of(op.width)
+            source = arith.RemUI(arith.AddI(self.lane, value_of(op.offset)), width)
+            return [self._from_lane(source, width)[0], arith.CmpI("ult", self.lane, width)]
+        if isinstance(op, gpu.SubgroupBroadcast):
+            if len(op.operands) > 1:
+                source = as_index(op.operands[1])
+            else:
+                source = self._reduce(self.lane, "minui", self.first, self.group.wave_size)
+            return self._from_lane(source, value_of(self.group.wave_size))[:1]
+        if isinstance(op, gpu.AllReduce):
+            if op.kind is None:
+                return [self._reduce_by_region(op)]
+            return [self._reduce(self.value, op.kind, 0, self.group.items)]
+        size, stride = op.cluster_size or self.group.wave_size, op.cluster_stride
+        if size * stride > self.group.wave_size:
+            raise op.error(f"has clusters that exceed the wave size, {self.group.wave_size}")
+        start = self.first
+        if op.cluster_size is not None:
+            start = arith.AddI(start, arith.AndI(self.lane, value_of(~((size - 1) * stride))))
+        return [self._reduce(self.value, op.kind, start, size, stride)]
+
+    def _publish(self, value: Value) -> Value:
+        slots = self.group.array(self.size, value.type)
+        memref.Store(value, slots, [self.item])
+        self.barrier()
+        return slots
+
+    def _from_lane(self, source: Value, width: Value) -> list[Value]:
+        valid = arith.CmpI("ult", source, arith.MinUI(width, value_of(self.group.wave_size)))
+        slot = arith.AddI(self.first, arith.Select(valid, source, self.lane))
+        received = memref.Load(self._publish(self.value), [slot])
+        self.barrier()
+        return [received, valid]
+
+    def _reduce(
+        self, value: Value, kind: str, start: Index, count: Index, stride: int = 1
+    ) -> Value:
+        combine, neutral = _reduction(kind, element_type(value.type))
+        slots = self._publish(value)
+        # The slots of work-items that take no part hold the neutral value.
+        with self.group.prologue():
+            nothing = arith.Constant(neutral, value.type)
+            with scf.loop(0, self.size) as slot:
+                memref.Store(nothing, slots, [slot])
+
+        def step(member: Value, total: Value) -> list[Value]:
+            return [combine(total, memref.Load(slots, [value_of(dot([member], [stride], start))]))]
+
+        (total,) = scf.for_(0, count, 1, [nothing], step)
+        self.barrier()
+        memref.Store(nothing, slots, [self.item])
+        return total
+
+    def _reduce_by_region(self, op: Operation) -> Value:
+        slots = self._publish(self.value)
+
+        def step(member: Value, total: Value) -> list[Value]:
+            operands = total, memref.Load(slots, [member])
+            return list(inlined(op.regions[0], operands, [total.type], gpu.Yield))
+
+        (total,) = scf.for_(1, self.group.items, 1, [memref.Load(slots, [value_of(0)])], step)
+        self.barrier()
+        return total

@@ -1,0 +1,77 @@
+"""The ways into and out of compiled code, in one form that needs no knowledge of the C ABI.
+
+A call passes two arrays of pointers: one to the arguments, one to the places for the results.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pymlir.codegen.cpu.building import element_pointer
+from pymlir.dialects import llvm
+from pymlir.ir import IntegerAttr, Operation, Type, Value, at_end, i64
+
+DISPATCH = "pymlir.dispatch"
+"""Takes a helper's number and the two arrays; gives a `jmp_buf` if the helper failed."""
+UNWIND = "pymlir.unwind"
+_pointer = llvm.PointerType()
+
+
+def entry_name(number: int) -> str:
+    return f"pymlir.entry.{number}"
+
+
+def _call(name: str, arguments: Sequence[Value], results: Sequence[Type]) -> Sequence[Value]:
+    return llvm.Call(name, arguments, result_types=results).results
+
+
+def _slot(array: Value, position: int) -> Value:
+    return llvm.Load(element_pointer(array, position, _pointer), type=_pointer)
+
+
+def add_entry(
+    function: llvm.Func, number: int, result_count: int, direct_arguments: int = 0
+) -> None:
+    """Add a way to call `function`. Its last `direct_arguments` are in the second array."""
+    assert function.block is not None
+    with at_end(function.block, function.site):
+        entry = llvm.Func(entry_name(number), llvm.FuncType(llvm.VoidType(), [_pointer] * 2))
+    with at_end(entry.body.add_block([_pointer] * 2), function.site):
+        arguments, results = entry.body.arguments
+        count = len(function.input_types) - direct_arguments
+        places = [_slot(arguments, each) for each in range(count)]
+        places += [element_pointer(results, each, i64) for each in range(direct_arguments)]
+        pairs = zip(places, function.input_types, strict=True)
+        loaded = [llvm.Load(place, alignment=1, type=type) for place, type in pairs]
+        outcome = _call(function.sym_name, loaded, function.output_types)
+        if result_count > 1:
+            outcome = [llvm.ExtractValue(outcome[0], [each]) for each in range(result_count)]
+        for position, value in enumerate(outcome):
+            llvm.Store(value, _slot(results, position), alignment=1)
+        llvm.Return()
+
+
+def _places(types: Sequence[Type]) -> tuple[Value, list[Value]]:
+    array = llvm.Alloca(llvm.Constant(IntegerAttr(len(types)), type=i64), _pointer, type=_pointer)
+    one = llvm.Constant(IntegerAttr(1), type=i64)
+    places: list[Value] = [llvm.Alloca(one, type, type=_pointer) for type in types]
+    for position, place in enumerate(places):
+        llvm.Store(place, element_pointer(array, position, _pointer))
+    return array, places
+
+
+def define_as_helpers(module: Operation, declarations: Sequence[llvm.Func]) -> None:
+    """Give each declaration a body that calls `DISPATCH` with its position in the list."""
+    with at_end(module.regions[0].entry, module.site):
+        llvm.Func(DISPATCH, llvm.FuncType(_pointer, [i64, _pointer, _pointer]))
+        llvm.Func(UNWIND, llvm.FuncType(llvm.VoidType(), [_pointer]))
+    for number, function in enumerate(declarations):
+        function.no_inline = True
+        with at_end(function.body.add_block(function.input_types), function.site):
+            arguments, places = _places(function.input_types)
+            for value, place in zip(function.body.arguments, places, strict=True):
+                llvm.Store(value, place)
+            results, places = _places(function.output_types)
+            which = llvm.Constant(IntegerAttr(number), type=i64)
+            _call(UNWIND, _call(DISPATCH, [which, arguments, results], [_pointer]), [])
+            llvm.Return(*[llvm.Load(places[0], type=type) for type in function.output_types])

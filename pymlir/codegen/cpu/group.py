@@ -1,0 +1,125 @@
+"""The function that runs one work-group, while the work-group pass builds it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from math import prod
+
+from pymlir.codegen.cpu.building import Index, divide_up, dot, is_scalar, multiply, value_of
+from pymlir.dialects import func, memref, scf
+from pymlir.ir import (
+    FunctionType,
+    InsertionPoint,
+    MemRefType,
+    Operation,
+    Region,
+    Type,
+    Value,
+    VectorType,
+    at_end,
+    before,
+    bit_width,
+    index,
+)
+from pymlir.ods import Op
+
+LAUNCH_ARGUMENTS = 10
+"""After the kernel's own: the block id, grid size and block size, then the dynamic bytes."""
+STACK_BYTES = 1 << 20
+"""How much of a group's memory goes on the stack, where LLVM can keep it in registers."""
+CACHE_LINE = 64
+_DESCRIPTOR_BYTES = 256
+
+
+def byte_size(element: Type) -> int:
+    """At least the bytes that one element of a memref takes."""
+    if isinstance(element, VectorType) and element.shape:
+        *rows, columns = element.shape
+        return prod(rows) << (columns * byte_size(element.element) - 1).bit_length()
+    if isinstance(element, VectorType):
+        return byte_size(element.element)
+    if is_scalar(element):
+        return 1 << max((bit_width(element) - 1).bit_length() - 3, 0)
+    return _DESCRIPTOR_BYTES
+
+
+class Group:
+    """A prologue, then loops over gangs around `item`.
+
+    A gang is `lanes` work-items that are neighbours along x. `item` holds the code of one
+    work-item until it is vectorised, and that of one gang afterwards.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        inputs: Sequence[Type],
+        block_size: Sequence[int] | None,
+        lanes: int,
+        wave_size: int,
+    ) -> None:
+        self.lanes, self.wave_size = lanes, wave_size
+        self._stack_bytes = 0
+        types = (*inputs, *[index] * LAUNCH_ARGUMENTS)
+        self.function = func.Func(name, FunctionType(types, ()))
+        entry = self.function.body.add_block(types)
+        self.arguments = entry.arguments[: len(inputs)]
+        launch = entry.arguments[len(inputs) :]
+        self.block_id, self.grid_size, self.dynamic_bytes = launch[0:3], launch[3:6], launch[9]
+        self.block_size: Sequence[Index] = block_size or launch[6:9]
+        width, height, depth = self.block_size
+        with at_end(entry):
+            self.items = multiply(multiply(width, height), depth)
+            self.gangs = divide_up(self.items, lanes)
+            with ExitStack() as loops:
+                z, y = (loops.enter_context(scf.loop(0, size)) for size in (depth, height))
+                x = loops.enter_context(scf.loop(0, width, lanes))
+                self.item = scf.ExecuteRegion(result_types=())
+            self.thread_id = x, y, z
+            self.loops: Operation = entry.terminator
+            self._end = func.Return()
+
+    @property
+    def body(self) -> Region:
+        return self.item.body
+
+    def prologue(self) -> InsertionPoint:
+        """Where to build what runs once for the group, ahead of its work-items."""
+        return before(self.loops)
+
+    def linear_id(self) -> Value:
+        width, height, _ = self.block_size
+        return value_of(dot(self.thread_id, (1, width, multiply(width, height))))
+
+    def allocate(self, type: MemRefType, sizes: Sequence[Value] = ()) -> Value:
+        """A buffer that lasts as long as the group."""
+        size = type.num_elements * byte_size(type.element) if type.is_static else STACK_BYTES + 1
+        on_stack = self._stack_bytes + size <= STACK_BYTES
+        with self.prologue():
+            if on_stack:
+                self._stack_bytes += size
+                return memref.Alloca(
+                    sizes, alignment=min(CACHE_LINE, byte_size(type.element) * 16), type=type
+                )
+            buffer = memref.Alloc(sizes, alignment=CACHE_LINE, type=type)
+        with before(self._end):
+            memref.Dealloc(buffer)
+        return buffer
+
+    def array(self, length: Index, element: Type) -> Value:
+        """As `allocate`, for one dimension."""
+        if isinstance(length, int):
+            return self.allocate(MemRefType([length], element))
+        return self.allocate(MemRefType([None], element), [length])
+
+    def ops(self) -> Iterator[Operation]:
+        return self.body.walk()
+
+    def hoist_invariants(self) -> None:
+        """Move what is the same for every work-item, and cannot fail, to the prologue."""
+        top = self.loops.block
+        for op in self.ops():
+            if op.results and not op.regions and all(each.block is top for each in op.operands):
+                if isinstance(op, Op) and op.effects() == [] and op.is_speculatable():
+                    op.move_before(self.loops)

@@ -1,0 +1,353 @@
+"""Rewriting the code of one work-item as that of a gang, with a SIMD lane for each work-item."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from pymlir.codegen.cpu.addresses import is_flat, linearize
+from pymlir.codegen.cpu.building import is_scalar, remove_dead_ops, value_of
+from pymlir.codegen.cpu.group import Group
+from pymlir.codegen.cpu.lanes import LaneAnalysis
+from pymlir.codegen.cpu.serial_runs import NotVectorizable, fence_serial_runs, has_barrier
+from pymlir.dialects import arith, memref, scf, vector
+from pymlir.ir import (
+    Block,
+    DenseElementsAttr,
+    InsertionPoint,
+    Operation,
+    Region,
+    Type,
+    Value,
+    VectorType,
+    after,
+    at_end,
+    at_start,
+    bit_width,
+    constant_int,
+    i1,
+    insert,
+)
+from pymlir.ir.builder import current_point
+from pymlir.ods import Op
+
+Values = Sequence[Value]
+Mask = Value | None
+"""The lanes that run; None for all. Code is only reached with at least one."""
+
+_MAX_NESTING = 24
+_MAX_VERSIONS = 2
+_DIVISIONS = (
+    arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI, arith.CeilDivSI, arith.CeilDivUI,
+    arith.FloorDivSI,
+)  # fmt: skip
+_SCALAR_ONLY = ("math.fpowi", "math.ipowi")
+
+
+def vectorize(group: Group, private: Sequence[Operation]) -> Sequence[Operation]:
+    """Turn the item into a gang, and give the private buffers that replace the given ones.
+
+    After `NotVectorizable`, the group is unusable.
+    """
+    if len(group.body.blocks) > 1:
+        raise NotVectorizable
+    buffers = linearize(group, private)
+    group.hoist_invariants()
+    scalar = group.body.entry
+    vectorizer = _Vectorizer(fence_serial_runs(group), group.lanes)
+    with at_end(group.body.add_block()):
+        vectorizer.seed(group.thread_id[0])
+        scf.Yield(vectorizer.block(scalar, None))
+    scalar.erase()
+    remove_dead_ops(group.item)
+    return buffers
+
+
+def _is_harmless(op: Operation) -> bool:
+    return isinstance(op, Op) and not op.regions and op.effects() == [] and op.is_speculatable()
+
+
+class _Vectorizer:
+    """Builds a vector for each value that is not uniform, and a scalar for each with a stride.
+
+    The scalar is the first lane's. Of a strided value it serves only to address memory.
+    """
+
+    def __init__(self, lanes: LaneAnalysis, width: int) -> None:
+        self.lanes, self.width = lanes, width
+        self._scalars: dict[Value, Value] = {}
+        self._vectors: dict[Value, Value] = {}
+        self._splats: dict[Value, Value] = {}
+        self._depth = self._versions = 0
+
+    # Values.
+
+    def seed(self, first: Value) -> None:
+        steps = DenseElementsAttr.of(self._wide(first.type), list(range(self.width)))
+        self._vectors[first] = arith.AddI(self._splat(first), arith.Constant(steps, steps.type))
+
+    def _wide(self, type: Type) -> VectorType:
+        return VectorType([self.width], type)
+
+    def _filled(self, number: int, type: Type) -> Value:
+        return arith.Constant(number, self._wide(type))
+
+    def _splat(self, scalar: Value) -> Value:
+        if scalar not in self._splats:
+            assert scalar.block is not None
+            with at_start(scalar.block) if scalar.op is None else after(scalar.op):
+                self._splats[scalar] = vector.Broadcast(scalar, type=self._wide(scalar.type))
+        return self._splats[scalar]
+
+    def scalar(self, value: Value) -> Value:
+        return self._scalars.get(value, value)
+
+    def vector(self, value: Value) -> Value:
+        uniform = self.lanes.is_uniform(value)
+        return self._splat(self.scalar(value)) if uniform else self._vectors[value]
+
+    def _like(self, targets: Values, sources: Values) -> list[Value]:
+        """Each source, as a scalar if its target is uniform and else as a vector."""
+        return [
+            self.scalar(source) if self.lanes.is_uniform(target) else self.vector(source)
+            for target, source in zip(targets, sources, strict=True)
+        ]
+
+    def _bind(self, olds: Values, news: Values) -> None:
+        for old, new in zip(olds, news, strict=True):
+            (self._scalars if self.lanes.is_uniform(old) else self._vectors)[old] = new
+
+    def _both(self, mask: Mask, condition: Value) -> Value:
+        # Not `and`: the condition may be poison in a lane that is off.
+        return condition if mask is None else arith.Select(mask, condition, self._filled(0, i1))
+
+    # Control flow.
+
+    def block(self, block: Block, mask: Mask) -> Values:
+        """Emit all but the terminator, and give that one's old operands."""
+        self._depth += 1
+        if self._depth > _MAX_NESTING:
+            raise NotVectorizable
+        point = current_point.get()
+        assert point is not None
+        for op in block.ops[:-1]:
+            with InsertionPoint(point.block, point.anchor, op.site):
+                self._op(op, mask)
+        self._depth -= 1
+        return block.terminator.operands
+
+    def _region(self, region: Region, targets: Values, mask: Mask, *arguments: Value) -> Values:
+        if not region.blocks:
+            return ()
+        self._bind(region.arguments[len(region.arguments) - len(arguments) :], arguments)
+        return self._like(targets, self.block(region.entry, mask))
+
+    def _under(
+        self, region: Region, outer: Mask, mask: Value, body: Callable[[Mask], Values]
+    ) -> Values:
+        """Emit `body` for the lanes of `mask`, with a faster version for when that is all."""
+        assert region.parent_op is not None
+        if (
+            outer is not None
+            or self._versions >= _MAX_VERSIONS
+            or not any(isinstance(op, memref.Load | memref.Store) for op in region.walk())
+            or has_barrier(region.parent_op)
+        ):
+            return body(mask)
+        self._versions += 1
+        results = scf.if_(vector.Reduction("and", mask), lambda: body(None), lambda: body(mask))
+        self._versions -= 1
+        return results
+
+    def _if(self, op: scf.If, mask: Mask) -> Values:
+        branches = [partial(self._region, region, op.results) for region in op.regions]
+        if not self.lanes.diverges(op):
+            then, otherwise = (partial(branch, mask) for branch in branches)
+            return scf.if_(self.scalar(op.condition), then, otherwise)
+        taken = self.vector(op.condition)
+        conditions = taken, arith.XOrI(taken, self._filled(1, i1))
+        outcomes = []
+        for region, branch, condition in zip(op.regions, branches, conditions, strict=True):
+            active = self._both(mask, condition)
+            if all(_is_harmless(each) for block in region.blocks for each in block.ops[:-1]):
+                outcomes.append(branch(active))
+            else:
+                run = partial(self._under, region, mask, active, branch)
+                outcomes.append(
+                    scf.if_(vector.Reduction("or", active), run, partial(self._zeros, op))
+                )
+        return [arith.Select(taken, *pair) for pair in zip(*outcomes, strict=True)]
+
+    def _zeros(self, op: Operation) -> Values:
+        return [self._filled(0, type) for type in op.result_types]
+
+    def _for(self, op: scf.For, mask: Mask) -> Values:
+        inits = self._like(op.carried, op.operands[3:])
+        if self.lanes.diverges(op):
+            return self._divergent_for(op, mask, inits)
+        lower, upper, step = map(self.scalar, op.operands[:3])
+        loop = scf.For(lower, upper, step, inits, attributes=op.attributes)
+        with at_end(loop.body.add_block([lower.type, *loop.result_types])):
+            scf.Yield(self._region(op.body, op.carried, mask, *loop.body.arguments))
+        return loop.results
+
+    def _divergent_for(self, op: scf.For, mask: Mask, inits: Values) -> Values:
+        lower, upper, step = op.operands[:3]
+        strided = self.lanes[op.induction_variable].stride is not None
+        predicate = "ult" if "unsignedCmp" in op.attributes else "slt"
+
+        def test(active: Value, first: Value, counter: Value, *carried: Value) -> Any:
+            active = self._both(active, arith.CmpI(predicate, counter, self.vector(upper)))
+            return vector.Reduction("or", active), [active, first, counter, *carried]
+
+        def iterate(active: Value, first: Value, counter: Value, *carried: Value) -> Values:
+            self._scalars[op.induction_variable] = first
+            self._vectors[op.induction_variable] = counter
+            results = self._under(
+                op.body, mask, active, lambda on: self._region(op.body, op.carried, on, *carried)
+            )
+            kept = [arith.Select(active, *pair) for pair in zip(results, carried, strict=True)]
+            first = arith.AddI(first, self.scalar(step)) if strided else first
+            return [active, first, arith.AddI(counter, self.vector(step)), *kept]
+
+        first = self.scalar(lower) if strided else value_of(0)
+        state = [mask or self._filled(1, i1), first, self.vector(lower), *inits]
+        return scf.while_(state, test, iterate)[3:]
+
+    def _while(self, op: scf.While, mask: Mask) -> Values:
+        carried = op.before.arguments
+        inits = self._like(carried, op.inits)
+        test = partial(self._region, op.before, [op.condition_op.condition, *op.results])
+        iterate = partial(self._region, op.after, carried)
+        if not self.lanes.diverges(op):
+
+            def uniform_test(*arguments: Value) -> tuple[Value, Values]:
+                condition, *passed = test(mask, *arguments)
+                return condition, passed
+
+            return scf.while_(inits, uniform_test, partial(iterate, mask))
+
+        def masked_test(active: Value, *state: Value) -> tuple[Value, Values]:
+            arguments, left = state[: len(carried)], state[len(carried) :]
+            condition, *passed = self._under(
+                op.before, mask, active, lambda on: test(on, *arguments)
+            )
+            kept = [arith.Select(active, *pair) for pair in zip(passed, left, strict=True)]
+            active = self._both(active, condition)
+            return vector.Reduction("or", active), [active, *kept]
+
+        def masked_iterate(active: Value, *passed: Value) -> Values:
+            following = self._under(op.after, mask, active, lambda on: iterate(on, *passed))
+            return [active, *following, *passed]
+
+        state = [mask or self._filled(1, i1), *inits, *self._zeros(op)]
+        return scf.while_(state, masked_test, masked_iterate)[1:]
+
+    # Other ops.
+
+    def _op(self, op: Operation, mask: Mask) -> None:
+        if isinstance(op, scf.If):
+            self._bind(op.results, self._if(op, mask))
+        elif isinstance(op, scf.For):
+            self._bind(op.results, self._for(op, mask))
+        elif isinstance(op, scf.While):
+            self._bind(op.results, self._while(op, mask))
+        elif self.lanes.runs_once(op):
+            insert(op.clone(self._scalars))
+        elif isinstance(op, memref.Load) and self._is_lane_addressable(op.operands[0]):
+            self._vectors[op] = self._load(op, mask)
+        elif isinstance(op, memref.Store) and self._is_lane_addressable(op.operands[1]):
+            self._store(op, mask)
+        elif (
+            op.dialect_name in ("arith", "math")
+            and op.name not in _SCALAR_ONLY
+            and all(map(is_scalar, [*op.operand_types, *op.result_types]))
+        ):
+            self._elementwise(op, mask)
+        else:
+            self._bind(op.results, self._lane_by_lane(op, mask))
+
+    def _elementwise(self, op: Operation, mask: Mask) -> None:
+        stride = self.lanes[op.results[0]].stride
+        if stride is not None:
+            self._scalars[op.results[0]] = self._first_lane(op, stride)
+        if stride != 0:
+            operands = [self.vector(each) for each in op.operands]
+            if mask is not None and isinstance(op, _DIVISIONS):
+                if (constant_int(op.operands[1]) or 0) <= 0:
+                    operands[1] = arith.Select(mask, operands[1], self._filled(1, op.type))
+            types = [self._wide(each) for each in op.result_types]
+            wide = insert(op.create(operands, types, op.attributes, site=op.site))
+            self._vectors.update(zip(op.results, wide.results, strict=True))
+
+    def _first_lane(self, op: Operation, stride: int) -> Value:
+        """That lane may be off, and out of the range that the op's flags promise."""
+        operands, (result,) = [self.scalar(each) for each in op.operands], op.results
+        is_unsigned = isinstance(op, arith.ExtUI | arith.IndexCastUI)
+        bias = abs(stride) * self.width if is_unsigned else 0
+        if bias:
+            operands = [arith.AddI(operands[0], value_of(bias, operands[0].type))]
+        first = insert(op.create(operands, [result.type], site=op.site)).results[0]
+        return arith.SubI(first, value_of(bias, result.type)) if bias else first
+
+    def _is_lane_addressable(self, buffer: Value) -> bool:
+        """Vectors pack odd widths, such as i1, more tightly than memrefs do."""
+        type: Any = buffer.type
+        return (
+            is_flat(buffer)
+            and is_scalar(type.element)
+            and bit_width(type.element) in (8, 16, 32, 64)
+        )
+
+    def _load(self, op: memref.Load, mask: Mask) -> Value:
+        buffer, subscript = self.scalar(op.operands[0]), op.operands[1]
+        type, zeros = self._wide(op.type), self._filled(0, op.type)
+        if self.lanes[subscript].stride != 1:
+            on = mask or self._filled(1, i1)
+            return vector.Gather(
+                buffer, [value_of(0)], self.vector(subscript), on, zeros, type=type
+            )
+        if mask is None:
+            return vector.Load(buffer, [self.scalar(subscript)], type=type)
+        return vector.MaskedLoad(buffer, [self.scalar(subscript)], mask, zeros, type=type)
+
+    def _store(self, op: memref.Store, mask: Mask) -> None:
+        stored, buffer, subscript = (
+            self.vector(op.operands[0]),
+            self.scalar(op.operands[1]),
+            op.operands[2],
+        )
+        if self.lanes[subscript].stride != 1:
+            on = mask or self._filled(1, i1)
+            vector.Scatter(
+                buffer, [value_of(0)], self.vector(subscript), on, stored, result_types=()
+            )
+        elif mask is None:
+            vector.Store(stored, buffer, [self.scalar(subscript)])
+        else:
+            vector.MaskedStore(buffer, [self.scalar(subscript)], mask, stored)
+
+    def _lane_by_lane(self, op: Operation, mask: Mask) -> Values:
+        inputs = [
+            *op.operands,
+            *[each for region in op.regions for each in region.captured_values()],
+        ]
+
+        def run(lane: Value, *results: Value) -> Values:
+            mapping = {
+                each: self.scalar(each)
+                if self.lanes.is_uniform(each)
+                else vector.Extract.at(self.vector(each), lane)
+                for each in dict.fromkeys(inputs)
+            }
+            pairs = zip(insert(op.clone(mapping)).results, results, strict=True)
+            return [vector.Insert.at(scalar, result, lane) for scalar, result in pairs]
+
+        def run_if_on(lane: Value, *results: Value) -> Values:
+            assert mask is not None
+            return scf.if_(
+                vector.Extract.at(mask, lane), lambda: run(lane, *results), lambda: results
+            )
+
+        return scf.for_(0, self.width, 1, self._zeros(op), run if mask is None else run_if_on)

@@ -1,0 +1,210 @@
+"""From a `gpu.module` of kernels to a plain module of functions that each run one work-group."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from math import gcd
+from typing import NamedTuple
+
+from pymlir.codegen.cpu.barriers import split_at_barriers
+from pymlir.codegen.cpu.building import Index, add, divide_up, multiply, remove_dead_ops, value_of
+from pymlir.codegen.cpu.collectives import Collective, lower_collectives
+from pymlir.codegen.cpu.group import CACHE_LINE, LAUNCH_ARGUMENTS, Group
+from pymlir.codegen.cpu.inlining import bind_arguments, inline_calls, yield_instead
+from pymlir.codegen.cpu.serial_runs import NotVectorizable, has_barrier
+from pymlir.codegen.cpu.simd import vectorize
+from pymlir.codegen.cpu.spaces import remove_memory_spaces
+from pymlir.dialects import arith, gpu, llvm, memref, vector
+from pymlir.dialects.builtin import Module
+from pymlir.ir import (
+    DictionaryAttr,
+    MemRefType,
+    MLIRError,
+    Operation,
+    Symbols,
+    Value,
+    at_end,
+    at_start,
+    before,
+    clone_region,
+    constant_int,
+    detached,
+)
+from pymlir.ir.symbols import referenced_symbols
+
+MAX_LANES = 16
+DEFAULT_WAVE_SIZE = 64
+_REGISTER_ELEMENTS = 32
+
+
+class Settings(NamedTuple):
+    """As the options of the `gpu-work-groups` pass."""
+
+    block_size: Sequence[int] | None = None
+    lanes: int = MAX_LANES
+    check: bool = False
+
+
+def work_group_module(source: gpu.Module, settings: Settings, only: str | None = None) -> Module:
+    """A new module with a function for each kernel, or for `only` that one."""
+    with detached(source.site):
+        module = Module(source.sym_name)
+    with at_end(module.body.entry, source.site):
+        for kernel in source.kernels:
+            if only in (None, kernel.sym_name):
+                _lower_kernel(kernel, settings)
+    _copy_used_symbols(source, module)
+    remove_memory_spaces(module)
+    for op in module.walk():
+        if op.dialect_name == "gpu" and not isinstance(op, gpu.Printf):
+            raise op.error("cannot run on the CPU here")
+    return module
+
+
+def _copy_used_symbols(source: gpu.Module, module: Module) -> None:
+    missing = dict(Symbols().table(source))
+    pending = list(module.walk())
+    while pending:
+        for reference in referenced_symbols(pending.pop()):
+            if (definition := missing.pop(reference.root, None)) is not None:
+                module.body.entry.insert(copy := definition.clone())
+                pending += copy.walk()
+
+
+def _lower_kernel(kernel: gpu.Func, settings: Settings) -> None:
+    with suppress(NotVectorizable):
+        return _build(kernel, settings, 1 if settings.check else settings.lanes)
+    return _build(kernel, settings, 1)
+
+
+def _build(kernel: gpu.Func, settings: Settings, most_lanes: int) -> None:
+    assert kernel.parent_op is not None
+    body = clone_region(kernel.body)
+    yield_instead(body)
+    inline_calls(body, kernel.parent_op)
+    block_size = settings.block_size or kernel.known_block_size
+    wave_size = gpu.wave_size_of(kernel) or DEFAULT_WAVE_SIZE
+    width = block_size[0] if block_size else 1
+    if any(isinstance(op, Collective) for op in body.walk()):
+        width = gcd(width, wave_size)
+    if _keeps_a_tile(kernel.private_buffers, list(body.walk())):
+        most_lanes = 1
+    group = Group(
+        kernel.sym_name, kernel.input_types, block_size, _lanes(width, most_lanes), wave_size
+    )
+    if kernel.arg_attrs:
+        group.function.arg_attrs = [*kernel.arg_attrs, *[DictionaryAttr()] * LAUNCH_ARGUMENTS]
+    group.body.take_blocks(body)
+    with at_start(group.body.entry):
+        buffers = [memref.Alloca(type=each.type) for each in kernel.private_buffers]
+    shared = [_shared_buffer(group, each) for each in kernel.workgroup_buffers]
+    bind_arguments(group.body.entry, [*group.arguments, *shared, *buffers])
+    _answer_queries(group)
+    private = _gather_buffers(group)
+    remove_memory_spaces(group.function)
+    lower_collectives(group)
+    if group.lanes > 1:
+        try:
+            private = vectorize(group, private)
+        except NotVectorizable:
+            group.function.erase()
+            raise
+    if has_barrier(group.item):
+        split_at_barriers(group, private, settings.check)
+    else:
+        for buffer in private:
+            if isinstance(buffer, memref.Alloca):
+                buffer.replace_with(_shared_buffer(group, buffer))
+            else:
+                buffer.move_before(group.loops)
+    remove_dead_ops(group.function)
+
+
+def _lanes(width: int, most: int) -> int:
+    """Gangs are always full, so their size divides the width. A power of two is worth double."""
+    divisors = [count for count in range(1, min(width, max(most, 1)) + 1) if width % count == 0]
+    return max(divisors, key=lambda count: count * (1 + (count.bit_count() == 1)))
+
+
+def _keeps_a_tile(buffers: Sequence[Value], ops: Sequence[Operation]) -> bool:
+    """Whether one work-item's arrays fill the vector registers without other lanes."""
+    types = [each.type for each in (*buffers, *[op for op in ops if isinstance(op, memref.Alloca)])]
+    sizes = [each.num_elements for each in types if isinstance(each, MemRefType) and each.is_static]
+    return max(sizes, default=0) >= _REGISTER_ELEMENTS
+
+
+def _shared_buffer(group: Group, like: Value) -> Value:
+    assert isinstance(like.type, MemRefType)
+    if not like.type.is_static:
+        raise MLIRError(f"a kernel's buffer needs a static shape, not '{like.type}'", like.site)
+    return group.allocate(like.type)
+
+
+def _answer_queries(group: Group) -> None:
+    def answer(op: gpu.AxisQuery | gpu.SubgroupQuery) -> Index | None:
+        if isinstance(op, gpu.AxisQuery):
+            axis = op.axis
+            if isinstance(op, gpu.GlobalId):
+                start = multiply(group.block_id[axis], group.block_size[axis])
+                return add(start, group.thread_id[axis])
+            known = {
+                gpu.ThreadId: group.thread_id, gpu.BlockId: group.block_id,
+                gpu.BlockDim: group.block_size, gpu.GridDim: group.grid_size,
+            }.get(type(op))  # fmt: skip
+            return None if known is None else known[axis]
+        if isinstance(op, gpu.NumSubgroups):
+            return divide_up(group.items, group.wave_size)
+        if isinstance(op, gpu.SubgroupSize):
+            return group.wave_size
+        divide = arith.RemUI if isinstance(op, gpu.LaneId) else arith.DivUI
+        return divide(group.linear_id(), value_of(group.wave_size))
+
+    for op in group.ops():
+        if isinstance(op, gpu.AxisQuery | gpu.SubgroupQuery):
+            with before(op):
+                if (found := answer(op)) is not None:
+                    op.replace_with(value_of(found))
+
+
+def _gather_buffers(group: Group) -> Sequence[Operation]:
+    """Give the group its shared buffers, and list the private ones."""
+
+    @cache
+    def shared(name: str | None, type: MemRefType) -> Value:
+        if name is not None:
+            return group.allocate(type)
+        with group.prologue():
+            return memref.Alloca([group.dynamic_bytes], alignment=CACHE_LINE, type=type)
+
+    private: list[Operation] = []
+    for op in group.ops():
+        in_group = (
+            bool(op.results)
+            and isinstance(op.results[0].type, MemRefType)
+            and gpu.space_of(op.results[0].type) == "workgroup"
+        )
+        if isinstance(op, gpu.DynamicSharedMemory):
+            op.replace_with(shared(None, op.type))
+        elif in_group and isinstance(op, memref.GetGlobal):
+            op.replace_with(shared(op.symbol, op.type))
+        elif in_group and isinstance(op, memref.Alloca | memref.Alloc):
+            for release in [each for each in op.users if isinstance(each, memref.Dealloc)]:
+                release.erase()
+            op.replace_with(_shared_buffer(group, op))
+        elif isinstance(op, memref.Alloca | llvm.Alloca):
+            if any(constant_int(size) is None for size in op.operands) or (
+                isinstance(op, memref.Alloca) and op.operands
+            ):
+                raise op.error("needs a static size in a kernel")
+            for size in op.operands:
+                assert size.op is not None
+                size.op.move_before(group.loops)
+            private.append(op)
+        elif isinstance(op, vector.Load | vector.Store | memref.Load | memref.Store):
+            op.alignment = None  # A GPU's buffers are aligned, but a NumPy view need not be.
+    used = [op for op in private if not op.is_unused]
+    for op in set(private).difference(used):
+        op.erase()
+    return used

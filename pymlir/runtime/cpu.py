@@ -1,0 +1,150 @@
+"""The CPU as a device: work-groups are spread over one thread for each core."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from math import prod
+from typing import Any, NamedTuple
+
+from pymlir.codegen.gpu_pipeline import Options
+from pymlir.dialects import gpu
+from pymlir.ir import MLIRError
+from pymlir.runtime import native
+from pymlir.runtime.device import Device, Size3
+from pymlir.runtime.loading import Export, Loaded
+
+MAX_BLOCK_ITEMS = 1 << 16
+MAX_DYNAMIC_BYTES = 1 << 21
+_CHUNKS_PER_THREAD = 16
+_Launch = ctypes.c_int64 * 11
+"""%Launch in support.ll."""
+
+_allocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
+    ("aligned_alloc", native.libc)
+)
+free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", native.libc))
+
+
+class Source(NamedTuple):
+    """What the CPU loads in place of a code object."""
+
+    module: gpu.Module
+    fp_contract: bool = False
+    check: bool = False
+
+
+class Kernel:
+    """Compiled on demand for each block size."""
+
+    def __init__(self, source: Source, name: str, device: Device) -> None:
+        self._source, self._name, self._device = source, name, device
+        self._compiled: dict[Size3, Loaded] = {}
+
+    def entry(self, block: Size3) -> int:
+        if block not in self._compiled:
+            from pymlir.codegen.cpu.group import LAUNCH_ARGUMENTS
+            from pymlir.codegen.cpu.work_group import Settings, work_group_module
+
+            if prod(block) > MAX_BLOCK_ITEMS:
+                raise MLIRError(
+                    f"a work-group may have {MAX_BLOCK_ITEMS} work-items, not {prod(block)}"
+                )
+            source, fp_contract, check = self._source
+            module = work_group_module(source, Settings(block, check=check), self._name)
+            exports = [Export(self._name, direct_arguments=LAUNCH_ARGUMENTS)]
+            loaded = Loaded(module, exports, self._device, fp_contract=fp_contract, check=check)
+            self._compiled.setdefault(block, loaded)
+        return self._compiled[block].addresses[self._name]
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _workers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), "pymlir")
+
+
+os.register_at_fork(after_in_child=_workers.cache_clear)
+
+
+class CPU(Device):
+    """All its work is done by the time that a method returns."""
+
+    chip = "cpu"
+    has_host_memory = True
+
+    def __init__(self) -> None:
+        self.name = f"the CPU ({native.host_machine().chip}, {core_count()} threads)"
+
+    def compile(self, kernels: gpu.Module, options: Options, check: bool) -> Source:
+        return Source(kernels, options.fp_contract, check)
+
+    def allocate(self, size: int, host_shared: bool = False) -> int:
+        address: int | None = _allocate(64, (size // 64 + 1) * 64) if size >= 0 else None
+        if address is None:
+            raise MLIRError(f"cannot allocate {size} bytes")
+        return address
+
+    def free(self, address: int) -> None:
+        free(address)
+
+    def copy(self, destination: int, source: int, size: int) -> None:
+        ctypes.memmove(destination, source, size)
+
+    def register(self, address: int, size: int) -> None:
+        """Kernels can use all host memory."""
+
+    def unregister(self, address: int) -> None:
+        """See `register`."""
+
+    def load(self, binary: Any) -> Any:
+        if not isinstance(binary, Source):
+            raise MLIRError("the CPU cannot run a GPU's code object: give it the source program")
+        return binary
+
+    def unload(self, module: Any) -> None:
+        """The code goes with its `Kernel`."""
+
+    def kernel(self, module: Any, name: str) -> Kernel:
+        return Kernel(module, name, self)
+
+    def launch(
+        self, kernel: Any, grid: Size3, block: Size3, shared_bytes: int, parameters: int
+    ) -> None:
+        if shared_bytes > MAX_DYNAMIC_BYTES:
+            raise MLIRError(f"dynamic work-group memory is limited to {MAX_DYNAMIC_BYTES} bytes")
+        groups = prod(grid)
+        threads = min(core_count(), groups)
+        chunk = max(groups // (threads * _CHUNKS_PER_THREAD), 1)
+        launch = _Launch(0, groups, chunk, kernel.entry(block), *grid, *block, shared_bytes)
+        work = native.call, native.support()["pymlir.run_groups"], parameters, launch
+        helpers = [_workers().submit(*work) for _ in range(threads - 1)]
+        try:
+            native.call(*work[1:])
+        finally:
+            launch[0] = groups
+            # A thread that has not woken yet is not waited for, so a small launch costs little.
+            started = [each for each in helpers if not each.cancel()]
+            if started:
+                wait(started)
+        for each in started:
+            each.result()
+
+    def synchronize(self) -> None:
+        """Nothing is ever pending."""
+
+    def record(self) -> float:
+        return time.perf_counter()
+
+    def elapsed(self, start: Any, end: Any) -> float:
+        return float(end - start) * 1000
+
+
+def connect() -> Device:
+    return CPU()

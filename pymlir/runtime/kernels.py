@@ -1,0 +1,98 @@
+"""Kernels made launchable, on any target."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from operator import index
+from typing import Any
+
+from pymlir.codegen import gpu_pipeline
+from pymlir.dialects import gpu
+from pymlir.ir import MLIRError, Operation, Symbols
+from pymlir.runtime import native
+from pymlir.runtime.access import accesses_of
+from pymlir.runtime.arguments import Arguments, Signature
+from pymlir.runtime.device import Device, Size3, open_device
+
+_MAX_SIZE = 2**31 - 1
+
+
+def launch(
+    device: Device,
+    kernel: Any,
+    grid: Sequence[int],
+    block: Sequence[int],
+    shared_bytes: int,
+    parameters: int,
+) -> None:
+    """As `Device.launch`, with the sizes checked. An empty grid runs nothing."""
+    sizes = *grid, *block
+    if min(sizes) < 0 or max(sizes) > _MAX_SIZE or shared_bytes < 0 or not all(block):
+        raise MLIRError(
+            f"cannot launch a grid of {tuple(grid)} with blocks of {tuple(block)} "
+            f"and {shared_bytes} dynamic bytes"
+        )
+    if all(grid):
+        device.launch(kernel, _three(grid), _three(block), shared_bytes, parameters)
+
+
+def _three(sizes: Sequence[int]) -> Size3:
+    x, y, z = (*map(index, sizes), 1, 1)[:3]
+    return x, y, z
+
+
+def load(device: Device, binary: Any, owner: object) -> Any:
+    """Load a binary until `owner` is gone."""
+    module = device.load(binary)
+    weakref.finalize(owner, device.unload, module).atexit = False
+    return module
+
+
+class Kernels:
+    """The kernels of a module's `gpu.module`s. The module is used up."""
+
+    def __init__(
+        self,
+        module: Operation,
+        target: str = "cpu",
+        wave_size: int = 64,
+        fp_contract: bool = False,
+        check: bool = False,
+    ) -> None:
+        self._device = device = open_device(target)
+        options = gpu_pipeline.Options(device.chip, wave_size, fp_contract)
+        gpu_pipeline.prepare(module, options)
+        self._kernels: dict[str, tuple[Signature, Any]] = {}
+        symbols = Symbols()
+        for source in module.walk(gpu.Module):
+            signatures = [
+                Signature(
+                    each.sym_name,
+                    each.site,
+                    each.input_types,
+                    accesses_of(each, len(each.input_types), symbols),
+                )
+                for each in source.kernels
+            ]
+            loaded = load(device, device.compile(source, options, check), self)
+            self._kernels |= {
+                each.name: (each, device.kernel(loaded, each.name)) for each in signatures
+            }
+
+    def launch(
+        self,
+        name: str,
+        grid: Sequence[int],
+        block: Sequence[int],
+        arguments: Sequence[Any],
+        shared_bytes: int = 0,
+    ) -> None:
+        """Run a kernel on NumPy arrays and numbers, and wait for it."""
+        signature, kernel = self._kernels[name]
+        try:
+            with Arguments(signature, arguments, self._device) as passed, native.ordered_output():
+                launch(self._device, kernel, grid, block, shared_bytes, passed.pointers.address)
+                self._device.synchronize()
+        except MLIRError as error:
+            raise error.at(signature.site) from None

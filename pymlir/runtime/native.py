@@ -1,0 +1,135 @@
+"""Loading machine code into this process, and calling it so that a failure is an exception."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from ctypes import CFUNCTYPE, c_int64, c_void_p
+from functools import cache
+from importlib.resources import files
+from itertools import count
+from typing import Any
+
+from pymlir.codegen import toolchain
+from pymlir.ir import MLIRError
+
+Handler = Callable[[int, int], None]
+"""A helper as compiled code sees it: it takes the addresses of the two arrays of pointers."""
+
+libc = ctypes.CDLL(None)
+_Dispatch = CFUNCTYPE(c_void_p, c_int64, c_void_p, c_void_p)
+_JumpBuffer = c_int64 * 64
+_SUPPORT = "pymlir.support"
+_names = count()
+_linking = threading.RLock()
+
+
+class _Running(threading.local):
+    jump: Any = None
+    failure: BaseException | None = None
+
+
+_running = _Running()
+
+
+@cache
+def host_machine() -> toolchain.Machine:
+    binding = toolchain.llvm()
+    features = binding.get_host_cpu_features().flatten()
+    return toolchain.Machine(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+
+
+def machine_code(source: str) -> bytes:
+    """An object file for this CPU, from LLVM IR or from the cache."""
+    machine = host_machine()
+    return toolchain.remembered(
+        [source, machine], lambda: toolchain.emit(source, machine, "object")
+    )
+
+
+@cache
+def _engine() -> Any:
+    if sys.platform == "linux":
+        for name in ("libm.so.6", "libgcc_s.so.1"):  # LLVM lowers some ops to calls into these.
+            ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
+    return toolchain.llvm().create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+
+
+def _link(name: str, source: str, exports: Sequence[str], imports: Mapping[str, int]) -> Any:
+    builder = toolchain.llvm().JITLibraryBuilder().add_object_img(machine_code(source))
+    if name != _SUPPORT:
+        builder.add_jit_library(_SUPPORT)
+    builder.add_current_process()
+    for symbol in exports:
+        builder.export_symbol(symbol)
+    for symbol, address in imports.items():
+        builder.import_symbol(symbol, address)
+    try:
+        return builder.link(_engine(), name)
+    except RuntimeError as error:
+        raise MLIRError(f"the compiled code cannot be loaded: {error}") from None
+
+
+@cache
+def support() -> Any:
+    """The symbols of support.ll."""
+    source = files(__package__).joinpath("support.ll").read_text()
+    return _link(_SUPPORT, source, ["pymlir.guard", "pymlir.run_groups"], {})
+
+
+@cache
+def _guard() -> Any:
+    return CFUNCTYPE(None, c_void_p, c_void_p, c_void_p, c_void_p)(support()["pymlir.guard"])
+
+
+def is_in_process(symbol: str) -> bool:
+    with _linking:
+        _engine()
+    return "\0" not in symbol and hasattr(libc, symbol)
+
+
+def call(entry: int, first: Any = None, second: Any = None) -> None:
+    """Call `void entry(void *, void *)` without the GIL. What a helper raises is raised here."""
+    outer, _running.jump = _running.jump, _JumpBuffer()
+    try:
+        _guard()(_running.jump, entry, first, second)
+    finally:
+        _running.jump = outer
+    if (failure := _running.failure) is not None:
+        _running.failure = None
+        raise failure
+
+
+class Library:
+    """Loaded code, which stays until this object goes."""
+
+    def __init__(
+        self, source: str, exports: Sequence[str], handlers: Sequence[Handler], dispatch: str
+    ) -> None:
+        def run(number: int, arguments: int, results: int) -> int | None:
+            try:
+                handlers[number](arguments, results)
+            except BaseException as failure:
+                _running.failure = failure
+                return ctypes.addressof(_running.jump)
+            return None
+
+        self._dispatch = _Dispatch(run)
+        imports = {dispatch: ctypes.cast(self._dispatch, c_void_p).value or 0}
+        with _linking:
+            _guard()
+            self._symbols = _link(f"pymlir.{next(_names)}", source, exports, imports)
+        self.addresses: list[int] = [self._symbols[name] for name in exports]
+
+
+@contextmanager
+def ordered_output() -> Iterator[None]:
+    """Keep what compiled code prints in its place among what Python prints."""
+    sys.stdout.flush()
+    try:
+        yield
+    finally:
+        libc.fflush(None)

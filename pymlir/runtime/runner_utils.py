@@ -1,0 +1,137 @@
+"""The helpers that upstream's test programs call, with the output that they have there."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from math import copysign, isnan
+from typing import Any
+
+import numpy as np
+
+from pymlir.ir import bf16, f16
+from pymlir.runtime.native import libc
+from pymlir.runtime.values import array_at, words_at
+
+_DTYPES = {
+    "I8": "i1", "I16": "i2", "I32": "i4", "I64": "i8", "Ind": "u8", "F16": "f2", "BF16": "u2",
+    "F32": "f4", "F64": "f8", "C32": "c8", "C64": "c16",
+}  # fmt: skip
+_C_INTERFACE = "_mlir_ciface_"
+_SHOWN_MISMATCHES = 10
+_TOLERANCE = 1e-6
+
+
+def write(text: str) -> None:
+    """Through C's stdout, so that it keeps its place among what `printf` writes."""
+    libc.printf(b"%s", text.encode("latin-1"))
+
+
+def _float(number: float) -> str:
+    return "-nan" if isnan(number) and copysign(1, number) < 0 else f"{number:g}"
+
+
+def _element(kind: str, value: Any) -> str:
+    if kind == "I8":
+        return chr(value % 256)
+    if kind[0] == "C":
+        return f"({_float(value.real)},{_float(value.imag)})"
+    return (
+        str(value)
+        if kind[0] == "I"
+        else _float(bf16.format.decode(value) if kind == "BF16" else value)
+    )
+
+
+def _nested(kind: str, rows: Any, rank: int, depth: int = 1) -> str:
+    if depth > rank:
+        return _element(kind, rows)
+    gap = ", " + ("  " if rank > 1 else " ") if depth == rank else ", \n" + " " * depth
+    return f"[{gap.join([_nested(kind, row, rank, depth + 1) for row in rows])}]"
+
+
+def _header(title: str, rank: int, descriptor: int) -> str:
+    _, aligned, offset, *rest = words_at(descriptor, 3 + 2 * rank)
+    layout = f"offset = {offset} sizes = {rest[:rank]} strides = {rest[rank:]}"
+    return f"{title} base@ = {aligned:#x} rank = {rank} {layout}"
+
+
+def _print_memref(kind: str, rank: int, descriptor: int, title: str = "Unranked Memref") -> None:
+    data = _nested(kind, array_at(descriptor, rank, np.dtype(_DTYPES[kind])).tolist(), rank)
+    write(f"{_header(title, rank, descriptor)} data = \n{data if rank else f'[{data}]'}\n")
+
+
+def _print_shape(rank: int, descriptor: int) -> None:
+    write(_header("Unranked Memref", rank, descriptor) + "\n")
+
+
+def _verify(kind: str, rank: int, actual: int, expected_rank: int, expected: int) -> int:
+    """The number of elements that differ, or -1 if the shapes do."""
+    dtype = np.dtype(_DTYPES[kind])
+    found, wanted = array_at(actual, rank, dtype), array_at(expected, expected_rank, dtype)
+    if found.shape != wanted.shape:
+        print(f"Shapes differ: {found.shape} and {wanted.shape}", file=sys.stderr)
+        return -1
+    same = np.isclose(found, wanted, _TOLERANCE, 0) if dtype.kind in "fc" else found == wanted
+    wrong = np.argwhere(~same)
+    for position in map(tuple, wrong[:_SHOWN_MISMATCHES].tolist()):
+        print(f"{found[position]} != {wanted[position]} at {position}", file=sys.stderr)
+    return len(wrong)
+
+
+def _copy(size: int, source: int, target: int) -> None:
+    origin, destination = (
+        array_at(*words_at(each, 2)[::-1], np.dtype(f"V{size}")) for each in (source, target)
+    )
+    destination[tuple(map(slice, origin.shape)) or ...] = origin
+
+
+def _sort(kind: str, count: int, descriptor: int) -> None:
+    array_at(descriptor, 1, np.dtype(_DTYPES[kind]))[:count].sort()
+
+
+def _by_pointers(helper: Callable[..., Any]) -> Callable[..., Any]:
+    """The C interface of a helper of unranked memrefs."""
+    return lambda *memrefs: helper(*[field for each in memrefs for field in words_at(each, 2)])
+
+
+def _spread(helper: Callable[[int], None], *fields: int) -> None:
+    descriptor = (ctypes.c_int64 * len(fields))(*fields)
+    helper(ctypes.addressof(descriptor))
+
+
+def _table() -> dict[str, Callable[..., Any]]:
+    table: dict[str, Callable[..., Any]] = {
+        "printI64": lambda number: write(str(number)),
+        "printU64": lambda number: write(str(number % 2**64)),
+        "printF16": lambda bits: write(_float(f16.format.decode(bits % 2**16))),
+        "printBF16": lambda bits: write(_float(bf16.format.decode(bits % 2**16))),
+        "printString": lambda text: libc.printf(b"%s", ctypes.c_void_p(text)) and None,
+        "printFlops": lambda flops: print(f"{flops / 1e9:f} GFLOPS", file=sys.stderr),
+        "rtclock": lambda: time.time(),
+        "memrefCopy": _copy,
+    }
+    table |= dict.fromkeys(["printF32", "printF64"], lambda number: write(_float(number)))
+    table |= dict.fromkeys(["nanoTime", f"{_C_INTERFACE}nanoTime"], lambda: time.monotonic_ns())
+    for name, text in {"Open": "( ", "Close": " )", "Comma": ", ", "Newline": "\n"}.items():
+        table[f"print{name}"] = partial(write, text)
+    for kind in _DTYPES:
+        unranked: dict[str, Callable[..., Any]] = {
+            "printMemref": partial(_print_memref, kind),
+            "printMemrefShape": _print_shape,
+            "verifyMemRef": partial(_verify, kind),
+        }
+        for name, helper in unranked.items():
+            table |= {name + kind: helper, _C_INTERFACE + name + kind: _by_pointers(helper)}
+        table[f"{_C_INTERFACE}stdSort{kind}"] = partial(_sort, kind)
+        for rank in range(5):
+            ranked = partial(_print_memref, kind, rank, title="Memref")
+            table[f"{_C_INTERFACE}printMemref{rank}d{kind}"] = ranked
+            table[f"printMemref{rank}d{kind}"] = partial(_spread, ranked)
+    return table
+
+
+HELPERS = _table()

@@ -1,0 +1,100 @@
+"""pymlir-run: compile a program, and run one of its functions."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+import pymlir
+from pymlir import runtime
+from pymlir.codegen.toolchain import require
+from pymlir.ir import MLIRError, Symbols
+from pymlir.ir.diagnostics import did_you_mean
+from pymlir.ods import FunctionOp
+from pymlir.runtime.device import default_target, open_device
+from pymlir.tools.command import ArgumentParser, exit_code, load_plugin, read_source
+
+
+def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = ArgumentParser(prog="pymlir-run", description=__doc__, allow_abbrev=False)
+    parser.add_argument("input", nargs="?", default="-", help="an MLIR file; - is standard input")
+    parser.add_argument("-e", dest="entry", default="main", help="the function to run (main)")
+    parser.add_argument("--target", help="cpu, hip or cuda; by default a GPU if there is one")
+    parser.add_argument("--wave-size", type=int, default=64, help="the lanes of a wave (64)")
+    parser.add_argument("--fp-contract", action="store_true", help="fuse multiplies and adds")
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="on the CPU, report accesses out of bounds and barriers that only some reach",
+    )
+    parser.add_argument(
+        "--load-plugin",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="import a module or .py file that defines a target",
+    )
+    parser.add_argument("--version", action="version", version=pymlir.__version__)
+    return parser.parse_args(argv)
+
+
+def _run(options: argparse.Namespace) -> int:
+    for plugin in options.load_plugin:
+        load_plugin(plugin)
+    module = pymlir.parse(read_source(options.input))
+    table = Symbols().table(module)
+    functions = {
+        name: op for name, op in table.items() if isinstance(op, FunctionOp) and not op.is_external
+    }
+    entry = functions.get(options.entry)
+    if entry is None:
+        hint = did_you_mean(options.entry, functions) or "; -e names another"
+        raise MLIRError(f"there is no function @{options.entry} to run{hint}", module.site)
+    if entry.input_types:
+        raise entry.error("takes arguments, so it cannot be run from the command line")
+    entry.set_attribute("sym_visibility", None)
+    require("numpy", "codegen")
+    target = options.target or ("cpu" if options.check else default_target())
+    print(f"pymlir-run: running on {open_device(target).name}", file=sys.stderr)
+    program = runtime.compile(module, target, options.wave_size, options.fp_contract, options.check)
+    results = program[options.entry]()
+    for result in results if isinstance(results, tuple) else () if results is None else (results,):
+        print(result)
+    return 0
+
+
+def _supervise(options: argparse.Namespace) -> int:
+    """The program runs in a child process, so that its crash can be reported."""
+    sys.stdout.flush()
+    if (child := os.fork()) == 0:
+        status = 1
+        try:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            status = exit_code(lambda: _run(options))
+            sys.stdout.flush()
+        except BaseException as error:
+            sys.excepthook(type(error), error, error.__traceback__)
+        finally:
+            os._exit(status)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, _: os.kill(child, received))
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if -status in (signal.SIGINT, signal.SIGTERM):
+        return 128 - status
+    if status < 0:
+        advice = "" if options.check else "; --check finds accesses out of bounds"
+        raise MLIRError(
+            f"{options.input}: the program crashed ({signal.strsignal(-status)}){advice}"
+        )
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return exit_code(lambda: _supervise(_arguments(argv)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
