@@ -262,17 +262,33 @@ class Operation:
 
         The ops are listed first, so the loop may change the IR; those it erases are skipped.
         """
-        found: list[Operation] = []
-        pending: list[Operation] = [self]
-        while pending:
-            op = pending.pop()
-            found.append(op)
-            if op.regions:
-                inner = [each for region in op.regions for block in region.blocks for each in block]
-                pending += inner if post_order else reversed(inner)
-        for op in reversed(found) if post_order else found:
+        found = self._flattened(post_order)
+        for op in found:
             if (kind is None or isinstance(op, kind)) and op._operands is not _ERASED:
                 yield op
+
+    def _flattened(self, post_order: bool = False) -> list[Operation]:
+        found = [self]
+        # Each entry is where to go on in a block. Post-order is the reverse of walking backwards.
+        pending: list[Operation | None] = []
+        op: Operation | None = self
+        while op is not None:
+            blocks = [block for region in op.regions for block in region.blocks]
+            if post_order:
+                pending += [block.last_op for block in blocks]
+            else:
+                pending += [block.first_op for block in reversed(blocks)]
+            op = None
+            while op is None and pending:
+                op = pending.pop()
+                while op is not None:
+                    found.append(op)
+                    following = op.previous_op if post_order else op.next_op
+                    if op.regions:
+                        pending.append(following)
+                        break
+                    op = following
+        return found[::-1] if post_order else found
 
     # Edits.
 
@@ -299,15 +315,17 @@ class Operation:
             for user in result._users or ():
                 if user is not self and not self.contains(user):
                     raise ErasedError(f"cannot erase '{self.name}': '{user.name}' still uses it")
-        destroy(list(self.walk(post_order=True)) if self.regions else [self])
+        destroy(self._flattened(post_order=True) if self.regions else (self,))
 
     def replace_with(self, values: Value | Sequence[Value]) -> None:
         """Give the results' uses to `values`, and erase the op."""
-        values = (values,) if isinstance(values, Value) else values
-        if len(values) != len(self.results):
-            raise ValueError(f"'{self.name}' has {len(self.results)} results, not {len(values)}")
-        for old, new in zip(self.results, values, strict=True):
-            old.replace_all_uses_with(new)
+        results = self.results
+        if isinstance(values, Value):
+            values = (values,)
+        if len(values) != len(results):
+            raise ValueError(f"'{self.name}' has {len(results)} results, not {len(values)}")
+        for old in results:
+            old.replace_all_uses_with(values[old.number])
         self.erase()
 
     def clone(self, mapping: dict[Any, Any] | None = None) -> Self:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from pymlir.ir.attribute import Attribute, Type
 from pymlir.ir.attributes import IntegerAttr
+from pymlir.ir.listener import current_listener
 from pymlir.ir.locations import UNKNOWN, Location, Site, location_of
 
 if TYPE_CHECKING:
@@ -33,6 +34,13 @@ class Value:
     else:
         # Subclasses hold the slots, so that an op can also be its own result.
         __slots__ = ()
+
+    is_constant: ClassVar[bool] = False
+    """Whether a `ConstantLike` op defines the value."""
+
+    def constant_value(self) -> Attribute | None:
+        """The value of that op."""
+        return self.op.constant_value() if self.op is not None else None
 
     @property
     def location(self) -> Location:
@@ -66,10 +74,15 @@ class Value:
         where: Callable[[Operation], bool] | None = None,
     ) -> None:
         """Make the users take `new`: all `but` some, or those for which `where` holds."""
-        if new is not self:
-            for user in self.users:
-                if user not in but and (where is None or where(user)):
-                    user.operands = [new if old is self else old for old in user._operands]
+        if new is self:
+            return
+        users, listener = self._users, current_listener.get()
+        for user in list(users):
+            if user not in but and (where is None or where(user)):
+                new._users[user] = users.pop(user)
+                user._operands = tuple([new if old is self else old for old in user._operands])
+                if listener:
+                    listener.modified(user)
 
 
 class OpResult(Value):
@@ -90,6 +103,7 @@ class OpResult(Value):
     if not TYPE_CHECKING:
         block = property(lambda self: self._op.block)
         site = property(lambda self: self._op.site)
+        is_constant = property(lambda self: self._op.is_constant)
 
     def __repr__(self) -> str:
         return f"<result {self.number} of {self._op.name}: {self.type}>"
@@ -116,11 +130,10 @@ class BlockArgument(Value):
 
 def constant_of(value: Value) -> Attribute | None:
     """The attribute that `value` is known to equal, because a constant op defines it."""
-    op = value.op
-    return op.constant_value() if op is not None and op.is_constant else None
+    return value.constant_value() if value.is_constant else None
 
 
 def constant_int(value: Value) -> int | None:
     """The integer that `value` is known to equal."""
-    constant = constant_of(value)
+    constant = value.constant_value() if value.is_constant else None
     return constant.value if isinstance(constant, IntegerAttr) else None

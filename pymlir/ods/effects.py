@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from pymlir.ir import Operation, Value
@@ -57,25 +58,37 @@ class Frees(EffectTrait):
     kind = "free"
 
 
+def each_own_effects(root: Operation) -> Iterator[list[Effect] | None]:
+    """The effects of an op and of each op that it runs, later ones first; None if unknown.
+
+    Ops that never have any are left out.
+    """
+    op: Operation | None = root
+    pending: list[Operation | None] = []
+    while op is not None or pending:
+        if op is None:
+            op = pending.pop()
+            continue
+        traits = op.all_traits
+        if NoMemoryEffect not in traits:
+            yield op.effects() if op.is_registered else None  # type: ignore[attr-defined]
+            if RecursiveEffects in traits:
+                pending += [block.last_op for region in op.regions for block in region.blocks]
+        op = None if op is root else op.previous_op
+
+
 def effects_of(root: Operation) -> list[Effect] | None:
     """The effects of an op, with those of the ops that it runs; None if some are unknown."""
     found: list[Effect] = []
-    pending = [root]
-    while pending:
-        op = pending.pop()
-        own = op.effects() if op.is_registered else None  # type: ignore[attr-defined]
+    for own in each_own_effects(root):
         if own is None:
             return None
         found += own
-        if RecursiveEffects in op.all_traits:
-            pending += [
-                inner for region in op.regions for block in region.blocks for inner in block
-            ]
     return found
 
 
 def is_effect_free(op: Operation) -> bool:
-    return NoMemoryEffect in op.all_traits or effects_of(op) == []
+    return NoMemoryEffect in op.all_traits or all(own == [] for own in each_own_effects(op))
 
 
 def is_removable(op: Operation) -> bool:
@@ -84,15 +97,16 @@ def is_removable(op: Operation) -> bool:
         return False
     if NoMemoryEffect in op.all_traits:
         return True
-    effects = effects_of(op)
-    if effects is None:
-        return False
-    allocated = {value for kind, value in effects if kind == "allocate" and value is not None}
-    return all(
-        kind == "read"
-        or (value is not None and value in allocated and (value.op is op or op.contains(value)))
-        for kind, value in effects
-    )
+    for own in each_own_effects(op):
+        if own is None:
+            return False
+        for kind, value in own:
+            if kind != "read" and (value is None or ("allocate", value) not in own):
+                return False
+            if kind == "allocate" and value is not None:
+                if value.op is not op and not op.contains(value):
+                    return False
+    return True
 
 
 def is_trivially_dead(op: Operation) -> bool:

@@ -41,7 +41,7 @@ def fold_values(op: Operation, outcome: Folded, dialect: Dialect | None) -> list
 def move_constants_right(op: Operation) -> bool:
     """Put a commutative op's operands in canonical order. Gives whether they moved."""
     operands = op._operands
-    ordered = sorted(operands, key=lambda each: each.op is not None and each.op.is_constant)
+    ordered = sorted(operands, key=lambda each: each.is_constant)
     if tuple(ordered) == operands:
         return False
     op.operands = ordered

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, deque
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pymlir.ir import Block, Folded, InsertionPoint, MLIRError, Operation, Region
 from pymlir.ir.listener import Listener, listening
@@ -93,6 +93,7 @@ class Driver(Listener):
 
     def sweep(self, top_down: bool = True, max_rewrites: int | None = None) -> bool:
         """Visit each op, and again those that change. Gives whether another sweep is due."""
+        is_first = self.unsettled is None
         ops, graphs = self.gather(top_down)
         self.unsettled = set()
         self.limit = self.limit or max(MIN_REWRITE_LIMIT, REWRITES_PER_OP * len(ops))
@@ -101,18 +102,14 @@ class Driver(Listener):
         self.sweep_end = self.rewrites + length
         self.pending = dict.fromkeys(reversed(ops) if top_down else ops)
         with listening(self), self.point:
-            for region in graphs:
+            for region in graphs if is_first else ():
                 if erase_unreachable_blocks(region):
                     self.touched[region.entry] = None
             self.drain()
-            while self.touched:
-                self.revisit_parents()
-            for region in graphs if self.simplify_regions else ():
-                if len(region.blocks) > 1 and region.entry.last_op is not None:
-                    erase_unreachable_blocks(region)
-                    erase_dead_cycles(region)
-            while self.touched:
-                self.revisit_parents()
+            owners = self.settle() | {r.parent_op: None for r in graphs if is_first}
+            while owners and not self.pending:
+                self.simplify(owners)
+                owners = self.settle()
         if self.pending:
             self.unsettled = None
         elif not self.unsettled:
@@ -128,7 +125,7 @@ class Driver(Listener):
         found = [op for region in self.root.regions for block in region.blocks for op in block]
         if self.unsettled is not None:
             found = [op for op in found if op in self.unsettled or not op.has(IsolatedFromAbove)]
-        ops = [each for op in found for each in op.walk(post_order=not top_down)]
+        ops = [each for op in found for each in op._flattened(post_order=not top_down)]
         holders = [self.root, *[op for op in ops if op.regions]]
         graphs = [region for op in holders for region in op.regions if len(region.blocks) > 1]
         if self.fold:
@@ -138,10 +135,10 @@ class Driver(Listener):
             self.changed |= len(ops) != count
         return ops, graphs
 
-    def revisit_parents(self) -> None:
-        """Visit the ops around the changes. Waiting until now keeps large regions linear."""
+    def enqueue_parents(self) -> dict[Operation | None, None]:
+        """Queue, and give, the ops around the changes. Waiting keeps large regions linear."""
         assert self.unsettled is not None
-        parents: dict[Operation, None] = {}
+        parents: dict[Any, None] = {}
         for block in self.touched:
             op = block.parent_op if block is not None else None
             while op is not None and op not in parents:
@@ -149,7 +146,26 @@ class Driver(Listener):
                 op = None if op is self.root else op.parent_op
         self.touched = {}
         self.unsettled.update(parents)
-        self.pending.update(dict.fromkeys(reversed(parents)))
+        self.pending = dict.fromkeys(reversed(parents)) | self.pending
+        return parents
+
+    def settle(self) -> dict[Operation | None, None]:
+        """Visit the ops around the changes, until there are no more. Gives those ops."""
+        owners: dict[Operation | None, None] = {}
+        while self.touched:
+            owners |= self.enqueue_parents()
+            self.drain()
+        return owners
+
+    def simplify(self, owners: Iterable[Operation | None]) -> None:
+        for op in owners:
+            for region in op.regions if op is not None and not op.is_erased else ():
+                if len(region.blocks) > 1:
+                    erase_unreachable_blocks(region)
+                    if self.simplify_regions:
+                        erase_dead_cycles(region)
+        # These changes leave nothing more of their kind, unless patterns now apply.
+        self.enqueue_parents()
         self.drain()
 
     def plan(self, op: Operation) -> _Plan:
@@ -186,7 +202,9 @@ class Driver(Listener):
                 point.block, point.anchor, point.site = op.block, op, op.site
                 outcome = op.fold() if folds else None
                 if outcome is None or outcome is False:
-                    if commutes and _leads_with_constant(op) and move_constants_right(op):
+                    operands = op._operands
+                    may_move = commutes and (len(operands) != 2 or operands[0].is_constant)
+                    if may_move and move_constants_right(op):
                         self.count(f"{op.name} fold", op)
                 elif is_in_place(op, outcome):
                     self.modified(op)
@@ -232,10 +250,3 @@ class Driver(Listener):
         names = ", ".join(name for name, _ in Counter(self.recent).most_common(5))
         message = f"no fixed point after {self.rewrites} rewrites; still applying: {names}"
         return MLIRError(message, op.site)
-
-
-def _leads_with_constant(op: Operation) -> bool:
-    for operand in op._operands[:-1]:
-        if (source := operand.op) is not None and source.is_constant:
-            return True
-    return False

@@ -13,9 +13,8 @@ from pymlir.ods import (
     IsolatedFromAbove,
     NoMemoryEffect,
     RecursiveEffects,
-    effects_of,
 )
-from pymlir.ods.effects import is_removable
+from pymlir.ods.effects import each_own_effects, is_removable
 from pymlir.rewrite import Pass
 
 __all__ = ["CSE"]
@@ -68,7 +67,8 @@ class _Eliminator:
                 table = self.table_for(op, known, reads)
             if op.is_terminator:
                 continue
-            if op.is_unused and is_removable(op):
+            results = op.results
+            if not (results and results[0]._users) and op.is_unused and is_removable(op):
                 self.doomed.append(op)
             elif table is not None and (key := self.key(op)) is not None:
                 twin = table.setdefault(key, op)
@@ -77,14 +77,15 @@ class _Eliminator:
 
     def table_for(self, op: Operation, known: _Known, reads: _Known) -> _Known | None:
         """Where an op with effects can find its twin. One that may write ends the `reads`."""
-        effects = effects_of(op)
-        if effects is None or any(effect.kind == "write" for effect in effects):
-            reads.clear()
-            return None
-        if not effects:
-            return known
-        only_reads = all(effect.kind == "read" for effect in effects)
-        return reads if only_reads and not op.has(RecursiveEffects) else None
+        table: _Known | None = known
+        for effects in each_own_effects(op):
+            for kind in ["write"] if effects is None else [effect.kind for effect in effects]:
+                if kind == "write":
+                    reads.clear()
+                    return None
+                is_plain_read = kind == "read" and not op.has(RecursiveEffects)
+                table = reads if is_plain_read and table is not None else None
+        return table
 
     def key(self, op: Operation) -> Hashable:
         """Equal for ops that compute the same; None for one that is never compared."""
@@ -94,7 +95,9 @@ class _Eliminator:
                 op._attributes.items()
             )
         operands, results = op._operands, op.results
-        if Commutative in op.all_traits:
+        if Commutative in op.all_traits and (
+            len(operands) != 2 or id(operands[0]) > id(operands[1])
+        ):
             operands = tuple(sorted(operands, key=id))
         types = results[0].type if len(results) == 1 else tuple(op.result_types)
         key = type(op), attributes, operands, types

@@ -200,7 +200,7 @@ class _Analysis:
     def follow_fold(self, op: Operation, constants: list[Attribute | None]) -> None:
         stand_ins: dict[Value, Value] = {}
         for operand, constant in zip(op._operands, constants, strict=True):
-            if constant is not None and not (operand.op and operand.op.is_constant):
+            if constant is not None and not operand.is_constant:
                 with detached():
                     made = materialize_constant(self.facts[operand].dialect, constant, operand.type)
                 stand_ins[operand] = made or operand

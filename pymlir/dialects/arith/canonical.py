@@ -60,8 +60,11 @@ def _shared_flags(op: AddI | SubI | MulI, inner: AddI | SubI | MulI) -> frozense
 
 @canonical
 def combine_offsets(op: AddI | SubI) -> Rewritten:
+    lhs, rhs = op._operands
+    if not (rhs.is_constant or lhs.is_constant):
+        return None
     outer = _as_offset(op)
-    if outer is None or not isinstance(inner := outer[1], AddI | SubI):
+    if outer is None or not isinstance(inner := outer[1], (AddI, SubI)):
         return None
     nested = _as_offset(inner)
     if nested is None or nested[1] is inner:
@@ -89,23 +92,23 @@ def combine_offsets(op: AddI | SubI) -> Rewritten:
 @canonical
 def subtract_negated_term(op: AddI) -> Rewritten:
     lhs, rhs = op._operands
-    if type(rhs) is MulI and is_all_ones(rhs.rhs):
+    if type(rhs) is MulI and is_all_ones(rhs._operands[1]):
         return SubI(lhs, rhs.lhs)
-    return SubI(rhs, lhs.lhs) if type(lhs) is MulI and is_all_ones(lhs.rhs) else None
+    return SubI(rhs, lhs.lhs) if type(lhs) is MulI and is_all_ones(lhs._operands[1]) else None
 
 
 @canonical
 def cancel_minuend(op: SubI) -> Rewritten:
-    inner = op.lhs
-    if type(inner) is SubI and inner.lhs is op.rhs and can_fill(op.type):
+    inner, rhs = op._operands
+    if type(inner) is SubI and inner.lhs is rhs and can_fill(op.type):
         return SubI(Constant(0, op.type), inner.rhs, _shared_flags(op, inner))
     return None
 
 
 @canonical
 def combine_factors(op: MulI) -> Rewritten:
-    inner = op.lhs
-    if type(inner) is not MulI or inner.lhs is inner:
+    inner, rhs = op._operands
+    if type(inner) is not MulI or not rhs.is_constant or inner.lhs is inner:
         return None
     first, second, width = constant_int(inner.rhs), constant_int(op.rhs), width_of(op.type)
     if first is None or second is None:
@@ -136,7 +139,7 @@ def sign_extend_product_with_one(op: MulSIExtended) -> Rewritten:
 
 @canonical
 def invert_comparison(op: XOrI) -> Rewritten:
-    inner = op.lhs
+    inner = op._operands[0]
     if type(inner) is CmpI and constant_int(op.rhs) == 1:
         return CmpI(inverted_predicate(inner.predicate), inner.lhs, inner.rhs)
     return None
@@ -144,7 +147,7 @@ def invert_comparison(op: XOrI) -> Rewritten:
 
 def _narrow_operands(lhs: Value, rhs: Value) -> tuple[Value, Value] | None:
     """What two values were widened from, if in one way and from one type."""
-    if type(lhs) is type(rhs) and isinstance(lhs, ExtSI | ExtUI) and isinstance(rhs, Cast):
+    if type(lhs) is type(rhs) and isinstance(lhs, (ExtSI, ExtUI)) and isinstance(rhs, Cast):
         return (lhs.input, rhs.input) if lhs.input.type is rhs.input.type else None
     return None
 

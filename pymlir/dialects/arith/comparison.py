@@ -72,10 +72,10 @@ class CmpI(_Comparison, name="arith.cmpi"):
         lhs, rhs = self._operands
         if lhs is rhs and can_fill(self.type):
             return filled(integer_math.compare(self.predicate, 0, 0, 1), self.type)
+        if not (lhs.is_constant or rhs.is_constant):
+            return None
         left, right = constant_of(lhs), constant_of(rhs)
         if right is None:
-            if left is None:
-                return None
             self.predicate, self.operands = mirrored_predicate(self.predicate), (rhs, lhs)
             return True
         predicate = self.predicate

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from pymlir.dialects.arith import float_math
 from pymlir.dialects.arith.attributes import FastMath
 from pymlir.dialects.arith.constant import evaluate, uniform
-from pymlir.ir import Folded, Type, Value, constant_of, element_type
+from pymlir.ir import Folded, Type, Value, constant_of
 from pymlir.ir.floats import FloatFormat
 from pymlir.ods import (
     Commutative,
@@ -25,7 +25,7 @@ from pymlir.ods import (
 
 def format_of(type: Type) -> FloatFormat:
     """The layout of a float, or of each element."""
-    scalar: Any = element_type(type)
+    scalar: Any = getattr(type, "element", type)
     format: FloatFormat = scalar.format
     return format
 
@@ -69,9 +69,9 @@ class FloatBinary(OpValue):
 
     def fold(self) -> Folded:
         lhs, rhs = self._operands
-        left, right = constant_of(lhs), constant_of(rhs)
-        if left is None and right is None:
+        if not (lhs.is_constant or rhs.is_constant):
             return None
+        left, right = constant_of(lhs), constant_of(rhs)
         format, bits = format_of(self.type), uniform(right)
         if bits is not None and self.identity is not None:
             if float_math.is_same(bits, self.identity, format):
@@ -102,7 +102,7 @@ class MulF(FloatBinary, name="arith.mulf"):
     identity = 1.0
 
     def fold(self) -> Folded:
-        if "nnan" in self.fastmath and "nsz" in self.fastmath:
+        if self._operands[1].is_constant and {"nnan", "nsz"}.issubset(self.fastmath):
             bits = uniform(constant_of(self.rhs))
             if bits is not None and float_math.exact(bits, format_of(self.type)) == 0:
                 return self.rhs
@@ -126,7 +126,8 @@ class _Extreme(FloatBinary):
     traits = [Commutative]
 
     def fold(self) -> Folded:
-        return self.lhs if self.lhs is self.rhs else super().fold()
+        lhs, rhs = self._operands
+        return lhs if lhs is rhs else super().fold()
 
 
 class MaximumF(_Extreme, name="arith.maximumf"):

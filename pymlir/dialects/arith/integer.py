@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from pymlir.dialects.arith import integer_math
 from pymlir.dialects.arith.attributes import Overflow
 from pymlir.dialects.arith.constant import can_fill, evaluate, filled, uniform, uniform_of
+from pymlir.dialects.ub import POISON, Poison
 from pymlir.ir import (
     Attribute,
     Folded,
@@ -16,7 +17,6 @@ from pymlir.ir import (
     Value,
     constant_int,
     constant_of,
-    element_type,
     i1,
     with_element_type,
 )
@@ -42,7 +42,7 @@ from pymlir.ods import (
 
 def width_of(type: Type) -> int:
     """The bits in a scalar, or in each element."""
-    scalar: Any = element_type(type)
+    scalar: Any = getattr(type, "element", type)
     width: int = scalar.width
     return width
 
@@ -53,7 +53,7 @@ def bool_like(type: Type) -> Type:
 
 
 def is_all_ones(value: Value) -> bool:
-    number = uniform_of(value)
+    number = uniform(value.constant_value()) if value.is_constant else None
     return number is not None and signed(number, width_of(value.type)) == -1
 
 
@@ -81,16 +81,18 @@ class IntegerBinary(OpValue):
 
     def fold(self) -> Folded:
         lhs, rhs = self._operands
-        left, right = constant_of(lhs), constant_of(rhs)
-        simpler = self.simplify(lhs, rhs, None if right is None else uniform(right))
-        if simpler is not None or (left is None and right is None):
+        if not rhs.is_constant:
+            simpler = self.simplify(lhs, rhs, None)
+            return POISON if simpler is None and type(lhs) is Poison else simpler
+        right = rhs.constant_value()
+        simpler = self.simplify(lhs, rhs, uniform(right))
+        if simpler is not None or not (lhs.is_constant or right is POISON):
             return simpler
+        left, width = constant_of(lhs), width_of(self.type)
         if isinstance(left, IntegerAttr) and isinstance(right, IntegerAttr):
-            number = self.compute(left.value, right.value, width_of(self.type))
+            number = self.compute(left.value, right.value, width)
             return None if number is None else IntegerAttr(number, self.type)
-        return evaluate(
-            lambda a, b: self.compute(a, b, width_of(self.type)), self.type, left, right
-        )
+        return evaluate(lambda a, b: self.compute(a, b, width), self.type, left, right)
 
     def simplify(self, lhs: Value, rhs: Value, right: int | None) -> Folded:
         """The op's identities. `right` is the number in `rhs`, if that is a scalar or a splat."""
@@ -113,9 +115,9 @@ class AddI(_Wrapping, name="arith.addi"):
     def simplify(self, lhs: Value, rhs: Value, right: int | None) -> Folded:
         if right == 0:
             return lhs
-        if isinstance(lhs, SubI) and lhs.rhs is rhs:
+        if type(lhs) is SubI and lhs._operands[1] is rhs:
             return lhs.lhs
-        return rhs.lhs if isinstance(rhs, SubI) and rhs.rhs is lhs else None
+        return rhs.lhs if type(rhs) is SubI and rhs._operands[1] is lhs else None
 
 
 class SubI(_Wrapping, name="arith.subi"):
@@ -128,7 +130,7 @@ class SubI(_Wrapping, name="arith.subi"):
             return _zero(self.type)
         if right == 0:
             return lhs
-        return _other(lhs, rhs) if isinstance(lhs, AddI) else None
+        return _other(lhs, rhs) if type(lhs) is AddI else None
 
 
 class MulI(_Wrapping, name="arith.muli"):
@@ -265,7 +267,7 @@ class _Symmetric(IntegerBinary):
 
 def _complement(inverted: Value, plain: Value) -> Value | None:
     """The mask of ones, if `inverted` is `plain` with every bit flipped."""
-    if isinstance(inverted, XOrI) and inverted.lhs is plain and is_all_ones(inverted.rhs):
+    if type(inverted) is XOrI and inverted._operands[0] is plain and is_all_ones(inverted.rhs):
         return inverted.rhs
     return None
 
@@ -281,7 +283,7 @@ class AndI(_Symmetric, name="arith.andi"):
         for one, other in ((lhs, rhs), (rhs, lhs)):
             if _complement(one, other):
                 return _zero(self.type)
-            if one is other or (isinstance(one, AndI) and other in one._operands):
+            if one is other or (type(one) is AndI and other in one._operands):
                 return one
         return None
 
@@ -307,9 +309,9 @@ class XOrI(_Symmetric, name="arith.xori"):
             return lhs
         if lhs is rhs:
             return _zero(self.type)
-        if isinstance(lhs, XOrI) and (other := _other(lhs, rhs)):
+        if type(lhs) is XOrI and (other := _other(lhs, rhs)):
             return other
-        return _other(rhs, lhs) if isinstance(rhs, XOrI) else None
+        return _other(rhs, lhs) if type(rhs) is XOrI else None
 
 
 class _Extreme(_Symmetric):

@@ -83,7 +83,8 @@ def skip_forwarding_block(op: Br) -> Rewritten:
 
 
 def _edges(op: CondBr) -> tuple[Edge, Edge]:
-    return (op.true_dest, op.true_operands), (op.false_dest, op.false_operands)
+    first, second = op._successors
+    return (first, op.successor_operands(0)), (second, op.successor_operands(1))
 
 
 def _take(op: CondBr, condition: object) -> Br:
@@ -92,13 +93,13 @@ def _take(op: CondBr, condition: object) -> Br:
 
 @canonical
 def take_known_branch(op: CondBr) -> Rewritten:
-    known = constant_int(op.condition)
+    known = constant_int(op._operands[0])
     return None if known is None else _take(op, known)
 
 
 @canonical
 def skip_forwarding_blocks(op: CondBr) -> Rewritten:
-    if not any(isinstance(block.first_op, Br) for block in op._successors):
+    if Br not in (type(op._successors[0].first_op), type(op._successors[1].first_op)):
         return None
     edges = _edges(op)
     first, second = (_shortcut(*edge) for edge in edges)
@@ -121,7 +122,7 @@ def select_between_equal_successors(op: CondBr) -> Rewritten:
 @canonical
 def reuse_predecessors_decision(op: CondBr) -> Rewritten:
     earlier = _sole_branch(op.block)
-    if isinstance(earlier, CondBr) and earlier.condition is op.condition:
+    if isinstance(earlier, CondBr) and earlier._operands[0] is op._operands[0]:
         return _take(op, earlier.true_dest is op.block)
     return None
 
@@ -129,7 +130,7 @@ def reuse_predecessors_decision(op: CondBr) -> Rewritten:
 @canonical
 def propagate_condition(op: CondBr) -> Rewritten:
     """In a block that only this branch enters, the condition is known."""
-    condition, changed = op.condition, False
+    condition, changed = op._operands[0], False
     if len(condition._users) == 1:
         return None
     for block, truth in zip(op.successors, (True, False), strict=True):
@@ -143,10 +144,10 @@ def propagate_condition(op: CondBr) -> Rewritten:
 
 @canonical
 def avoid_unreachable_successor(op: CondBr) -> Rewritten:
-    for block, other_way in zip(op._successors, (False, True), strict=True):
-        if type(block.first_op) is ub.Unreachable:
-            return _take(op, other_way)
-    return None
+    first, second = op._successors
+    if type(first.first_op) is ub.Unreachable:
+        return _take(op, False)
+    return _take(op, True) if type(second.first_op) is ub.Unreachable else None
 
 
 def _keeping(op: Switch, cases: Sequence[tuple[int, Edge]]) -> Rewritten:

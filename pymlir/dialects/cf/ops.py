@@ -104,9 +104,9 @@ class CondBr(Op, BranchOp, name="cf.cond_br"):
             raise self.error("branch weights cannot all be zero")
 
     def successor_operands(self, number: int) -> Sequence[Value]:
-        if len(self._operands) == 1:
-            return ()
-        return self.false_operands if number else self.true_operands
+        sizes: Any = self._attributes["operandSegmentSizes"]
+        middle = 1 + sizes.values[1]
+        return self._operands[middle:] if number else self._operands[1:middle]
 
     def set_successor_operands(self, number: int, values: Sequence[Value]) -> None:
         setattr(self, "false_operands" if number else "true_operands", values)
