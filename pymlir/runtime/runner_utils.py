@@ -49,7 +49,7 @@ def _element(kind: str, value: Any) -> str:
 def _nested(kind: str, rows: Any, rank: int, depth: int = 1) -> str:
     if depth > rank:
         return _element(kind, rows)
-    gap = ", " + ("  " if rank > 1 else " ") if depth == rank else ", \n" + " " * depth
+    gap = ", " + " " * rank if depth == rank else ", \n" + " " * depth
     return f"[{gap.join([_nested(kind, row, rank, depth + 1) for row in rows])}]"
 
 

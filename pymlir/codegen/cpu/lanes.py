@@ -43,9 +43,9 @@ class LaneAnalysis:
         self._facts = dict.fromkeys([*others, *group.block_id], Lanes(0, 1, _ID_LIMIT))
         self._facts[x] = Lanes(1, _power_in(self.width), _ID_LIMIT)
         ops = list(lane_wise_ops(group))
-        self._changed = True
-        while self._changed:
-            self._changed = False
+        earlier: dict[Value, Lanes] = {}
+        while earlier != self._facts:
+            earlier = dict(self._facts)
             for op in ops:
                 self._visit(op)
 
@@ -75,18 +75,13 @@ class LaneAnalysis:
         effects = effects_of(op)
         return effects is not None and all(effect.kind == "read" for effect in effects)
 
-    def _vary(self, values: Sequence[Value]) -> None:
-        for value in values:
-            if self._facts.get(value) is not VARYING:
-                self._facts[value], self._changed = VARYING, True
-
     def _join(
         self, op: Structured, sources: Sequence[Sequence[Value]], *targets: Sequence[Value]
     ) -> None:
         diverges = self.diverges(op)
         for number, receivers in enumerate(zip(*targets, strict=True)):
             if diverges or not self.is_uniform(*[each[number] for each in sources]):
-                self._vary(receivers)
+                self._facts.update(dict.fromkeys(receivers, VARYING))
 
     def _visit(self, op: Operation) -> None:
         if isinstance(op, scf.If):

@@ -236,7 +236,11 @@ def test_the_pass_alone_turns_launches_into_calls():
 
 
 def test_what_the_cpu_lacks_is_a_located_error():
-    refused(module("%c = gpu.cluster_id x"), "cannot run on the CPU", "gpu-work-groups")
+    refused(
+        module("%c = gpu.cluster_id x\n memref.store %id, %out[%c] : memref<?xi32>"),
+        "cannot run on the CPU",
+        "gpu-work-groups",
+    )
     refused(module("%m = memref.alloca(%x) : memref<?xf32>"), "static size", "gpu-work-groups")
 
 
