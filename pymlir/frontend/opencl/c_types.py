@@ -1,0 +1,220 @@
+"""The types of OpenCL C, with their sizes and layouts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+from pymlir.ir import IntegerType, MLIRError, Type, VectorType, f16, f32, f64
+
+VECTOR_LENGTHS = (2, 3, 4, 8, 16)
+_SCALAR_NAMES = {
+    ("b", 8): "bool", ("s", 8): "char", ("u", 8): "uchar", ("s", 16): "short", ("u", 16): "ushort",
+    ("s", 32): "int", ("u", 32): "uint", ("s", 64): "long", ("u", 64): "ulong", ("f", 16): "half",
+    ("f", 32): "float", ("f", 64): "double",
+}  # fmt: skip
+
+
+class Numeric(NamedTuple):
+    """A scalar or a vector. The kind is s(igned), u(nsigned), f(loat) or b(ool)."""
+
+    kind: str
+    bits: int
+    lanes: int = 1
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "f"
+
+    @property
+    def is_vector(self) -> bool:
+        return self.lanes > 1
+
+    @property
+    def scalar(self) -> Numeric:
+        return Numeric(self.kind, self.bits)
+
+    @property
+    def size(self) -> int:
+        return self.bits // 8 * (4 if self.lanes == 3 else self.lanes)
+
+    @property
+    def alignment(self) -> int:
+        return self.size
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The least and the greatest value of an integer type."""
+        low = -(1 << self.bits - 1) if self.kind == "s" else 0
+        return low, low + (1 << self.bits) - 1
+
+    @property
+    def mlir(self) -> Type:
+        return _mlir_type(self)
+
+    def with_lanes(self, lanes: int) -> Numeric:
+        return Numeric(self.kind, self.bits, lanes)
+
+    def with_kind(self, kind: str) -> Numeric:
+        return Numeric(kind, self.bits, self.lanes)
+
+    def __str__(self) -> str:
+        return _SCALAR_NAMES[self.kind, self.bits] + (str(self.lanes) if self.is_vector else "")
+
+
+@cache
+def _mlir_type(type: Numeric) -> Type:
+    if type.is_vector:
+        return VectorType([type.lanes], type.scalar.mlir)
+    if type.is_float:
+        return {16: f16, 32: f32, 64: f64}[type.bits]
+    return IntegerType(1 if type.kind == "b" else type.bits)
+
+
+class Qualified(NamedTuple):
+    """The type of an object. An array's qualifiers are its elements' too."""
+
+    type: CType
+    space: str = "private"
+    qualifiers: frozenset[str] = frozenset()
+
+    @property
+    def is_read_only(self) -> bool:
+        return "const" in self.qualifiers or self.space == "constant"
+
+    def holding(self, type: CType) -> Qualified:
+        return Qualified(type, self.space, self.qualifiers)
+
+    def __str__(self) -> str:
+        space = [] if self.space == "private" else [f"__{self.space}"]
+        return " ".join([*space, *sorted(self.qualifiers - {"packed"}), str(self.type)])
+
+
+@dataclass(frozen=True)
+class PointerTo:
+    target: Qualified
+    size = alignment = 8
+
+    def __str__(self) -> str:
+        return f"{self.target} *"
+
+
+@dataclass(frozen=True)
+class Array:
+    element: CType
+    length: int | None
+
+    @property
+    def size(self) -> int:
+        if self.length is None:
+            raise MLIRError(f"the size of '{self}' is unknown")
+        return self.length * self.element.size
+
+    @property
+    def alignment(self) -> int:
+        return self.element.alignment
+
+    def __str__(self) -> str:
+        element, bracket, inner = str(self.element).partition("[")
+        return f"{element}[{'' if self.length is None else self.length}]{bracket}{inner}"
+
+
+class Member(NamedTuple):
+    """A field of a record. The qualifier "packed" says that it may be misaligned."""
+
+    name: str | None
+    declared: Qualified
+    offset: int
+
+
+@dataclass(eq=False)
+class Record:
+    """A struct or a union. It is incomplete until `lay_out`."""
+
+    keyword: str
+    name: str | None
+    members: list[Member] = field(default_factory=list)
+    alignment: int = 1
+    is_complete: bool = False
+    _end: int = 0
+
+    @property
+    def size(self) -> int:
+        if not self.is_complete:
+            raise MLIRError(f"'{self}' is incomplete")
+        return round_up(self._end, self.alignment)
+
+    def lay_out(self, name: str | None, declared: Qualified, alignment: int) -> None:
+        """Add a member."""
+        offset = 0 if self.keyword == "union" else round_up(self._end, alignment)
+        if alignment < declared.type.alignment:
+            declared = declared._replace(qualifiers=declared.qualifiers | {"packed"})
+        self.members.append(Member(name, declared, offset))
+        self._end = max(self._end, offset + declared.type.size)
+        self.alignment = max(self.alignment, alignment)
+
+    def find(self, name: str) -> Member | None:
+        """A member by name, looking inside those that have none."""
+        for member in self.members:
+            if member.name == name:
+                return member
+            if member.name is None and isinstance(member.declared.type, Record):
+                if inner := member.declared.type.find(name):
+                    return inner._replace(offset=member.offset + inner.offset)
+        return None
+
+    def __str__(self) -> str:
+        return f"{self.keyword} {self.name or '(unnamed)'}"
+
+
+class Void:
+    size = alignment = 1
+
+    def __str__(self) -> str:
+        return "void"
+
+
+CType = Numeric | PointerTo | Array | Record | Void
+
+VOID = Void()
+SCALARS = {name: Numeric(*key) for key, name in _SCALAR_NAMES.items()}
+BOOL, CHAR, UCHAR, _, _, INT, UINT, LONG, ULONG, HALF, FLOAT, DOUBLE = SCALARS.values()
+NUMERICS = SCALARS | {
+    f"{name}{lanes}": scalar.with_lanes(lanes)
+    for name, scalar in SCALARS.items()
+    if scalar != BOOL
+    for lanes in VECTOR_LENGTHS
+}
+NAMED_TYPES = NUMERICS | {
+    "size_t": ULONG, "uintptr_t": ULONG, "ptrdiff_t": LONG, "intptr_t": LONG,
+    "cl_mem_fence_flags": UINT, "event_t": ULONG,
+}  # fmt: skip
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+def promoted(type: Numeric) -> Numeric:
+    """C's integer promotion, which leaves vectors alone."""
+    return INT if type.bits < 32 and not type.is_float and not type.is_vector else type
+
+
+def _rank(type: Numeric) -> tuple[bool, int, bool]:
+    return type.is_float, type.bits, type.kind == "u"
+
+
+def common_type(left: Numeric, right: Numeric) -> Numeric:
+    """The type in which a binary operator works."""
+    if not left.is_vector and not right.is_vector:
+        return max(promoted(left), promoted(right), key=_rank)
+    vector, other = (left, right) if left.is_vector else (right, left)
+    if other != vector and (other.is_vector or other.is_float > vector.is_float):
+        raise MLIRError(f"operands of types '{left}' and '{right}' do not go together")
+    return vector
+
+
+def truth_type(compared: Numeric) -> Numeric:
+    """The type that comparing values of a type gives."""
+    return compared.with_kind("s") if compared.is_vector else INT

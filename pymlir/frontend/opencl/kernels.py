@@ -1,0 +1,232 @@
+"""A whole program to a `gpu.module`: its kernels, their arguments, and its buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pycparser import c_ast
+
+from pymlir.dialects import gpu, memref
+from pymlir.dialects.builtin import Module
+from pymlir.frontend.opencl.c_types import BOOL, VOID, Numeric, PointerTo, Qualified, Record
+from pymlir.frontend.opencl.calls import Translator
+from pymlir.frontend.opencl.memory import ALIGNMENT, memref_type, stored_type
+from pymlir.frontend.opencl.numbers import Number
+from pymlir.frontend.opencl.parser import Node, Tree, site_of
+from pymlir.frontend.opencl.pointers import Buffer, Operand, Pointer
+from pymlir.frontend.opencl.scopes import Function, Parameter, Unit
+from pymlir.ir import (
+    UNIT,
+    UNKNOWN,
+    ArrayAttr,
+    Block,
+    DenseElementsAttr,
+    DictionaryAttr,
+    FunctionType,
+    MemRefType,
+    MLIRError,
+    Site,
+    TensorType,
+    Type,
+    Value,
+    at_end,
+    at_start,
+    bit_width,
+    i8,
+    index,
+)
+
+_LAUNCH_ARGUMENTS = 4
+"""The global offsets in x, y and z, and the number of dimensions."""
+
+
+@dataclass
+class Signature:
+    """What a launch needs to know of a kernel."""
+
+    name: str
+    site: Site
+    parameters: list[Parameter]
+    inputs: Sequence[Type]
+    written: list[bool]
+    """For each parameter, whether the kernel may store through it."""
+    local_bytes: int
+    """The size of its own __local variables."""
+    required_local_size: Sequence[int] | None
+    sees_groups: bool
+    """False if the kernel does the same however its range is cut into work-groups and launches."""
+
+
+def _scratch_translator(unit: Unit) -> Translator:
+    """One whose ops are thrown away."""
+    return Translator(unit, Block([index] * _LAUNCH_ARGUMENTS))
+
+
+def _check_unused(unit: Unit, function: Function) -> None:
+    """Find the errors in a function that no kernel calls."""
+    translator = _scratch_translator(unit)
+    with translator.flow.point:
+        unknown = [
+            translator.memory.load(translator.slot(object(), "argument", each.declared))
+            for each in function.parameters
+        ]
+        translator.visit(function.node, lambda _: translator.inline(function, unknown))
+
+
+def _holds_pointer(declared: Qualified) -> bool:
+    type = declared.type
+    if isinstance(type, Record):
+        return any(_holds_pointer(member.declared) for member in type.members)
+    return isinstance(type, PointerTo)
+
+
+class _Kernel:
+    def __init__(self, unit: Unit, function: Function) -> None:
+        self.unit, self.function = unit, function
+        self.site: Site = site_of(function.node) or UNKNOWN
+        if function.result is not VOID:
+            raise MLIRError("a kernel must return 'void'", self.site)
+        self.op = gpu.Func.define(function.name, [index] * _LAUNCH_ARGUMENTS)
+        self.op.site, self.entry = self.site, self.op.body.entry
+        self.translator = translator = Translator(unit, self.entry)
+        self.memory = translator.memory
+        self.passed: dict[int, Buffer] = {}
+        with translator.flow.point:
+            translator.visit(function.node, self._translate)
+
+    def _translate(self, node: Node) -> None:
+        arguments = [
+            self.translator.visit(each.node, lambda _: self._argument())
+            for each in self.function.parameters
+        ]
+        self.translator.inline(self.function, arguments)
+        gpu.Return()
+        if "reqd_work_group_size" in self.function.attributes:
+            nodes = self.function.attributes["reqd_work_group_size"]
+            sizes = [self.translator.integer_constant(each) for each in nodes]
+            if len(sizes) != 3 or not all(0 < size < 1 << 31 for size in sizes):
+                raise MLIRError("reqd_work_group_size takes three positive sizes")
+            self.op.known_block_size = sizes
+
+    def _argument(self) -> Operand:
+        """Add the next parameter to the function. Vectors and structs come in buffers."""
+        position = len(self.entry.arguments) - _LAUNCH_ARGUMENTS
+        parameter = self.function.parameters[position]
+        type, site = parameter.declared.type, site_of(parameter.node) or self.site
+        if isinstance(type, Numeric) and not type.is_vector:
+            if type == BOOL:
+                raise MLIRError("a kernel's parameter cannot be 'bool'")
+            return Number(type, self.entry.add_argument(type.mlir, site, position))
+        target = type.target if isinstance(type, PointerTo) else Qualified(type, "constant")
+        if target.space == "private":
+            raise MLIRError("a kernel's pointer must be to __global, __constant or __local memory")
+        if _holds_pointer(target):
+            raise MLIRError("a kernel's parameter cannot lead to another pointer")
+        buffer = Buffer(next(self.unit.buffer_numbers), parameter.name or "", target, None)
+        passed_as = index if target.space == "local" else memref_type(buffer, i8)
+        buffer.argument = self.entry.add_argument(passed_as, site, position)
+        self.memory.buffers.append(buffer)
+        self.passed[position] = buffer
+        pointer = Pointer(PointerTo(target), buffer)
+        return pointer if isinstance(type, PointerTo) else self.memory.load(pointer)
+
+    def finish(self, shared: dict[Buffer, memref.Global]) -> Signature:
+        """Give each buffer its memref."""
+        memory, local_bytes = self.memory, 0
+        with at_start(self.entry, self.site):
+            for buffer in (*memory.buffers, *shared):
+                accessed = memory.element_types(buffer)
+                type, argument = stored_type(buffer, accessed), buffer.argument
+                if argument is not None and buffer.declared.space != "local":
+                    argument.type = type
+                    memory.bind(buffer, argument)
+                elif not accessed:
+                    continue
+                elif argument is not None:
+                    whole = gpu.DynamicSharedMemory(type=memref_type(buffer, i8))
+                    memory.bind(buffer, whole, argument)
+                else:
+                    memory.bind(buffer, self._allocate(buffer, type, shared.get(buffer)))
+                    local_bytes += (buffer.size or 0) * (buffer.declared.space == "local")
+        parameters = self.function.parameters
+        inputs = self.entry.argument_types[: len(parameters) + _LAUNCH_ARGUMENTS]
+        self.op.function_type = FunctionType(inputs, ())
+        _promise_distinct(self.op, [at for at, each in enumerate(parameters) if _is_restrict(each)])
+        written = [
+            at in self.passed and self.passed[at].is_written for at in range(len(parameters))
+        ]
+        sizes = self.op.known_block_size
+        uses_local = any(buffer.declared.space == "local" for buffer in memory.buffers)
+        sees_groups = self.translator.launch.sees_groups or uses_local or sizes is not None
+        return Signature(
+            self.function.name,
+            self.site,
+            parameters,
+            inputs,
+            written,
+            local_bytes,
+            sizes,
+            sees_groups,
+        )
+
+    def _allocate(self, buffer: Buffer, type: MemRefType, shared: memref.Global | None) -> Value:
+        if shared is not None:
+            return memref.GetGlobal(shared.sym_name, type=shared.memref_type)
+        if buffer.declared.space == "local":
+            return self.op.add_workgroup_buffer(type)
+        return memref.Alloca(type=type, alignment=ALIGNMENT if type.element is i8 else None)
+
+
+def _is_restrict(parameter: Parameter) -> bool:
+    return "restrict" in parameter.declared.qualifiers
+
+
+def _promise_distinct(kernel: gpu.Func, positions: Sequence[int]) -> None:
+    """Mark the buffers among some arguments as overlapping no other that is written."""
+    marks = [
+        {"llvm.noalias": UNIT} if at in positions and isinstance(type, MemRefType) else {}
+        for at, type in enumerate(kernel.function_type.inputs)
+    ]
+    if any(marks):
+        kernel.set_attribute("arg_attrs", ArrayAttr([DictionaryAttr.of(each) for each in marks]))
+
+
+def _define_global(buffer: Buffer, kernels: Sequence[_Kernel]) -> memref.Global | None:
+    accessed = [type for kernel in kernels for type in kernel.memory.element_types(buffer)]
+    if not accessed:
+        return None
+    type = stored_type(buffer, accessed)
+    size = type.num_elements * bit_width(type.element) // 8
+    data = (buffer.contents or b"").ljust(size, b"\0")[:size]
+    contents = DenseElementsAttr(TensorType(type.shape, type.element), data)
+    name, is_constant = f"{buffer.name}.{buffer.number}", not buffer.is_written
+    return memref.Global(name, "private", type, contents, is_constant, ALIGNMENT)
+
+
+def build_module(tree: Tree, unit: Unit, site: Site) -> tuple[Module, list[Signature]]:
+    reader = _scratch_translator(unit)
+    with reader.flow.point:
+        for node in tree.declarations:
+            is_function = isinstance(node, c_ast.FuncDef)
+            reader.visit(node, reader.define_function if is_function else reader.declare)
+    defined = [function for function in unit.functions if function.body is not None]
+    with Module(attributes={gpu.CONTAINER_MODULE: UNIT}, site=site) as module:
+        body = gpu.Module("kernels", site=site).body
+    with at_end(body.blocks[0] if body.blocks else body.add_block(), site):
+        kernels = [_Kernel(unit, function) for function in defined if function.is_kernel]
+    for function in defined:
+        if not function.is_checked:
+            _check_unused(unit, function)
+    for kernel in kernels:
+        kernel.memory.resolve(unit.buffers)
+    with at_start(body.entry, site):
+        shared = {each: op for each in unit.buffers if (op := _define_global(each, kernels))}
+    return module, [kernel.finish(shared) for kernel in kernels]
+
+
+def promise_all_distinct(module: Module) -> Module:
+    """Treat every buffer of every kernel as `restrict`."""
+    for kernel in module.walk(gpu.Func):
+        _promise_distinct(kernel, range(len(kernel.function_type.inputs)))
+    return module

@@ -1,0 +1,248 @@
+"""Loads and stores through pointers, and the memrefs that buffers become.
+
+A buffer's memref is settled last: it has the one scalar type that the kernel accesses it as, or
+else holds bytes, with a view for each type.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from pymlir.dialects import arith, gpu, memref, scf, vector
+from pymlir.dialects.builtin import UnrealizedConversionCast
+from pymlir.frontend.opencl.c_types import (
+    BOOL,
+    LONG,
+    UCHAR,
+    ULONG,
+    Array,
+    CType,
+    Numeric,
+    PointerTo,
+    Record,
+)
+from pymlir.frontend.opencl.numbers import (
+    Number,
+    assemble,
+    convert,
+    from_index,
+    known,
+    lanes,
+    reinterpret,
+)
+from pymlir.frontend.opencl.operators import binary
+from pymlir.frontend.opencl.pointers import Aggregate, Buffer, Operand, Pointer, at_address
+from pymlir.ir import (
+    Block,
+    MemRefType,
+    MLIRError,
+    Operation,
+    Type,
+    Value,
+    at_start,
+    before,
+    bit_width,
+    i8,
+    index,
+)
+
+ALIGNMENT = 16
+"""Enough for any access: a vector's is that of its elements."""
+_UNROLLED_ELEMENTS = 16
+_Access = Callable[[Buffer], Sequence[Value]]
+
+
+def memref_type(buffer: Buffer, element: Type) -> MemRefType:
+    length = None if buffer.size is None else max(1, buffer.size * 8 // bit_width(element))
+    space = gpu.AddressSpace.attribute("workgroup") if buffer.declared.space == "local" else None
+    return MemRefType([length], element, None, space)
+
+
+def fence() -> None:
+    from pymlir.dialects import llvm
+
+    llvm.Fence("seq_cst")
+
+
+class Memory:
+    """The memory accesses of one kernel."""
+
+    def __init__(self, entry: Block) -> None:
+        self.entry = entry
+        self.buffers: list[Buffer] = []
+        self._views: dict[Buffer, dict[Type, Operation]] = {}
+        self._unresolved: list[tuple[Operation, Pointer, _Access]] = []
+
+    def _view(self, buffer: Buffer, element: Type) -> Value:
+        """A stand-in for the memref, until `bind`."""
+        views = self._views.setdefault(buffer, {})
+        if element not in views:
+            with at_start(self.entry):
+                views[element] = UnrealizedConversionCast([], type=memref_type(buffer, element))
+        return views[element].results[0]
+
+    def access(
+        self,
+        pointer: Pointer,
+        type: Numeric,
+        results: Sequence[Type],
+        build: Callable[[Value, Value], Sequence[Value]],
+        writes: bool = False,
+    ) -> Sequence[Value]:
+        """Have `build(memref, subscript)` make an access to values of `type`."""
+        subscript = pointer.offset.emit(type.scalar.size)
+
+        def within(buffer: Buffer) -> Sequence[Value]:
+            buffer.is_written |= writes
+            return build(self._view(buffer, type.scalar.mlir), subscript)
+
+        if isinstance(pointer.buffer, Buffer):
+            return within(pointer.buffer)
+        stand_in = UnrealizedConversionCast([], result_types=results)
+        self._unresolved.append((stand_in, pointer, within))
+        return stand_in.results
+
+    def load(self, pointer: Pointer) -> Operand:
+        """What a pointer points to. An array decays."""
+        type = pointer.target.type
+        if isinstance(type, Array):
+            return pointer.retyped(type.element)
+        if isinstance(type, Record):
+            return Aggregate(type, pointer)
+        if isinstance(type, PointerTo):
+            return at_address(self.load_number(pointer, ULONG), type)
+        if not isinstance(type, Numeric):
+            raise MLIRError(f"cannot dereference '{pointer.type}'")
+        return self.load_number(pointer, type)
+
+    def load_number(self, pointer: Pointer, type: Numeric) -> Number:
+        if type == BOOL:
+            return convert(self.load_number(pointer, UCHAR), BOOL)
+        if "packed" in pointer.target.qualifiers and type.bits > 8:
+            size, raw = type.scalar.size, UCHAR.with_lanes(type.scalar.size)
+            places = [pointer.retyped(raw, size * each) for each in range(type.lanes)]
+            return assemble([reinterpret(self.load_number(p, raw), type.scalar) for p in places])
+        if "volatile" in pointer.target.qualifiers and pointer.target.space in ("global", "local"):
+            fence()  # memref has no volatile load, and this keeps one inside a polling loop.
+
+        def read(source: Value, subscript: Value) -> Sequence[Value]:
+            if type.is_vector:
+                return [vector.Load(source, [subscript], type=type.mlir)]
+            return [memref.Load(source, [subscript])]
+
+        return Number(type, self.access(pointer, type, [type.mlir], read)[0])
+
+    def store(self, pointer: Pointer, operand: Operand) -> None:
+        if isinstance(operand, Aggregate):
+            self.fill(pointer, operand.place)
+        elif isinstance(operand, Pointer):
+            self._store_number(pointer, operand.address())
+        elif isinstance(operand, Number):
+            self._store_number(
+                pointer, convert(operand, UCHAR) if operand.type == BOOL else operand
+            )
+
+    def _store_number(self, pointer: Pointer, number: Number) -> None:
+        type = number.type
+        if "packed" in pointer.target.qualifiers and type.bits > 8:
+            size, raw = type.scalar.size, UCHAR.with_lanes(type.scalar.size)
+            for position, each in enumerate(lanes(number)):
+                self._store_number(pointer.retyped(raw, size * position), reinterpret(each, raw))
+            return
+        value = number.emit()
+
+        def write(destination: Value, subscript: Value) -> Sequence[Value]:
+            (vector.Store if type.is_vector else memref.Store)(value, destination, [subscript])
+            return ()
+
+        self.access(pointer, type, (), write, writes=True)
+
+    def fill(self, place: Pointer, source: Pointer | None) -> None:
+        """Copy an object from `source`, or without one zero it, each part as its own type."""
+        type: CType = place.target.type
+        if isinstance(type, Record) and type.keyword == "union":
+            word = Numeric("u", 8 * min(type.alignment, 8))
+            type = Array(word, type.size // word.size)
+        if isinstance(type, Record):
+            for _, declared, offset in type.members:
+                parts = [each and each.retyped(declared.type, offset) for each in (place, source)]
+                if "packed" in declared.qualifiers:
+                    parts = [p and p.retyped(Array(UCHAR, declared.type.size)) for p in parts]
+                assert parts[0] is not None
+                self.fill(parts[0], parts[1])
+        elif isinstance(type, Array):
+            first, read = place.retyped(type.element), source and source.retyped(type.element)
+            for_each(type.length or 0, lambda i: self.fill(first.moved(i), read and read.moved(i)))
+        else:
+            type = type if isinstance(type, Numeric) else ULONG
+            self.store(place, self.load_number(source, type) if source else known(0, type))
+
+    def true_address(self, pointer: Pointer) -> Number:
+        """An address for comparing pointers, which sees that two arguments are one array."""
+        buffer = pointer.buffer
+        if not isinstance(buffer, Buffer) or buffer.argument is None:
+            return pointer.address()
+        start = buffer.argument
+        if buffer.declared.space != "local":
+            start = memref.ExtractAlignedPointerAsIndex(start)
+        return binary("+", from_index(start, ULONG), pointer.offset.as_number(1))
+
+    def resolve(self, shared: Sequence[Buffer]) -> None:
+        """Make the accesses whose buffer is not known. `shared` are those at program scope."""
+        escaped = [buffer for buffer in (*self.buffers, *shared) if buffer.has_escaped]
+        # Last first, since an access may take the stand-in of an earlier one.
+        for stand_in, pointer, within in reversed(self._unresolved):
+            if stand_in.is_erased:
+                continue
+            assert isinstance(pointer.buffer, Number)
+            possible = [each for each in escaped if each.declared.space == pointer.target.space]
+            with before(stand_in):
+                if pointer.buffer.is_known:
+                    possible = [each for each in possible if each.number == pointer.buffer.data]
+                if possible:
+                    stand_in.replace_with(_dispatch(pointer.buffer, possible, within))
+                else:
+                    stand_in.replace_with([arith.Constant(0, t) for t in stand_in.result_types])
+
+    def element_types(self, buffer: Buffer) -> list[Type]:
+        """The scalar types that the kernel accesses a buffer as."""
+        return [type for type, view in self._views.get(buffer, {}).items() if not view.is_unused]
+
+    def bind(self, buffer: Buffer, whole: Value, start: Value | None = None) -> None:
+        """Give a buffer its memref, or its place `start` in a memref of bytes."""
+        for element, stand_in in self._views.get(buffer, {}).items():
+            view, type = whole, stand_in.result_types[0]
+            if not stand_in.is_unused and (start is not None or whole.type is not type):
+                sizes = []
+                if buffer.size is None:
+                    length = memref.Dim(whole, arith.Constant(0, index))
+                    sizes = [arith.DivUI(length, arith.Constant(bit_width(element) // 8, index))]
+                view = memref.View(whole, start or arith.Constant(0, index), sizes, type=type)
+            stand_in.results[0].replace_all_uses_with(view)
+
+
+def stored_type(buffer: Buffer, accessed: Sequence[Type]) -> MemRefType:
+    """The type of a buffer's own memref, given those that it is accessed as."""
+    if not accessed and isinstance(type := buffer.declared.type, Numeric) and type != BOOL:
+        accessed = [type.scalar.mlir]
+    return memref_type(buffer, accessed[0] if len(set(accessed)) == 1 else i8)
+
+
+def for_each(count: int, body: Callable[[Number], None]) -> None:
+    if count <= _UNROLLED_ELEMENTS:
+        for position in range(count):
+            body(known(position, LONG))
+    else:
+        with scf.loop(0, count) as position_value:
+            body(from_index(position_value, LONG))
+
+
+def _dispatch(number: Number, possible: Sequence[Buffer], within: _Access) -> Sequence[Value]:
+    """A binary search among buffers for the one that has a number."""
+    if len(possible) == 1:
+        return within(possible[0])
+    ordered = sorted(possible, key=lambda buffer: buffer.number)
+    low, high = ordered[: len(ordered) // 2], ordered[len(ordered) // 2 :]
+    is_low = arith.CmpI("slt", number.emit(), known(high[0].number, LONG).emit())
+    return scf.if_(is_low, *[partial(_dispatch, number, half, within) for half in (low, high)])

@@ -1,0 +1,185 @@
+"""The preprocessor: pcpp, fed tokens that remember where they were written."""
+
+from __future__ import annotations
+
+import io
+import math
+import os
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+import pcpp
+
+from pymlir.frontend.opencl.options import Options
+from pymlir.ir import MLIRError, Source, emit
+
+Position = tuple[Source, int]
+
+_MAX_INCLUDE_DEPTH = 64
+_MAX_EXPANSIONS = 500_000
+_SPLICE = re.compile(r"\\[ \t]*\r?\n")
+_TOKEN = re.compile(
+    r"""(?P<CPP_WS>\n|(?:[ \t\r\f\v]+|//[^\n]*|/\*.*?\*/)+)
+      | (?P<CPP_ID>[A-Za-z_][A-Za-z_0-9]*)
+      | (?P<CPP_INTEGER>\.?[0-9](?:[eEpP][-+]|[A-Za-z_0-9.])*)
+      | (?P<CPP_STRING>"(?:[^"\\\n]|\\.)*")
+      | (?P<CPP_CHAR>'(?:[^'\\\n]|\\.)+')
+      | <<=|>>=|->|\+\+|--|<<|>>|&&|\|\||\#\#|/\*|[-+*/%&|^<>=!]=|.""",
+    re.VERBOSE | re.DOTALL,
+)
+_MATH_CONSTANTS = {
+    "E": math.e, "LOG2E": math.log2(math.e), "LOG10E": math.log10(math.e), "LN2": math.log(2),
+    "LN10": math.log(10), "PI": math.pi, "PI_2": math.pi / 2, "PI_4": math.pi / 4,
+    "1_PI": 1 / math.pi, "2_PI": 2 / math.pi, "2_SQRTPI": 2 / math.sqrt(math.pi),
+    "SQRT2": math.sqrt(2), "SQRT1_2": math.sqrt(0.5),
+}  # fmt: skip
+
+
+class Token:
+    """A token as pcpp wants it. When it expands a macro, pcpp sets `source` to that of the use."""
+
+    __slots__ = ("expanded_from", "lineno", "source", "type", "value", "written_at")
+
+    def __init__(self, type: str, value: str, source: Position, lineno: int) -> None:
+        self.type, self.value, self.lineno = type, value, lineno
+        self.source = self.written_at = source
+
+    def __copy__(self) -> Token:
+        twin = Token(self.type, self.value, self.source, self.lineno)
+        twin.written_at = self.written_at
+        return twin
+
+    @property
+    def site(self) -> Position:
+        """Where a macro's argument was written; for its body, where the macro was used."""
+        (file, offset), (use_file, use) = self.written_at, self.source
+        return self.written_at if file is use_file and offset > use else self.source
+
+
+class _Lexer:
+    """Takes the place of pcpp's lexer, which splits numbers such as `1.f` and `0x1p3`."""
+
+    def __init__(self, stock: Any) -> None:
+        self._stock = stock
+        self._punctuators: dict[str, str] = {}
+        self._pending: Iterator[Token] = iter(())
+
+    def _punctuator(self, text: str) -> str:
+        if text not in self._punctuators:
+            self._stock.input(text)
+            self._punctuators[text] = self._stock.token().type
+        return self._punctuators[text]
+
+    def scan(self, source: Source) -> Iterator[Token]:
+        splices, removed = [], [0]
+        for splice in _SPLICE.finditer(source.text):
+            splices.append(splice.start() - removed[-1])
+            removed.append(removed[-1] + len(splice[0]))
+        for match in _TOKEN.finditer(_SPLICE.sub("", source.text)):
+            text, kind = match[0], match.lastgroup
+            offset = match.start() + removed[bisect_right(splices, match.start())]
+            if text == "/*":
+                raise MLIRError("unterminated comment", (source, offset))
+            if kind == "CPP_WS" and text != "\n":
+                text = " "
+            line = source.line_and_column(offset)[0] if kind == "CPP_ID" else 0
+            yield Token(kind or self._punctuator(text), text, (source, offset), line)
+
+    def clone(self) -> _Lexer:
+        return self
+
+    def input(self, text: str) -> None:
+        self._pending = self.scan(Source(text, "<built-in>"))
+
+    def token(self) -> Token | None:
+        return next(self._pending, None)
+
+
+class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.lexer = _Lexer(self.lexer)
+        self.macros: dict[str, Any] = {}
+        self.rewrite_paths: list[tuple[str, str]] = []
+        self.auto_pragma_once_enabled = self.expand_filemacro = False
+        self.expansions = 0
+        self.site: Position | None = None
+
+    def read(self, source: Source) -> list[Token]:
+        self.opened = source
+        return [token for token in self.parsegen("") if token.type != "CPP_WS"]
+
+    def define_text(self, text: str) -> None:
+        self.define(list(self.lexer.scan(Source(text, "<command line>"))))
+
+    def group_lines(self, text: str, name: str) -> Iterator[list[Token]]:
+        source, line = self.opened, []
+        quoted = source.name.replace("\\", "\\\\").replace('"', '\\"')
+        self.define_text(f'__FILE__ "{quoted}"')
+        for token in self.lexer.scan(source):
+            line.append(token)
+            if token.value == "\n":
+                yield line
+                line = []
+        yield [*line, Token("CPP_WS", "\n", (source, len(source.text)), 0)]
+
+    def expand_macros(self, tokens: list[Token], expanding_from: list[str] | None = None) -> Any:
+        self.expansions += 1
+        if self.expansions > _MAX_EXPANSIONS:
+            raise MLIRError(f"more than {_MAX_EXPANSIONS} macro expansions", tokens[0].site)
+        return super().expand_macros(tokens, expanding_from or [])
+
+    def on_error(self, file: object, line: int, message: str) -> NoReturn:
+        if message.startswith("Could not evaluate"):
+            message = "invalid expression in a conditional directive"
+        site = file if isinstance(file, tuple) else self.site
+        raise MLIRError(message[0].lower() + message[1:].rstrip(), site)
+
+    def on_directive_handle(self, directive: Token, *rest: object) -> bool:
+        self.site = directive.site
+        return True
+
+    def on_directive_unknown(self, directive: Token, tokens: list[Token], *rest: object) -> bool:
+        text = f"#{directive.value} {''.join(token.value for token in tokens)}".rstrip()
+        if directive.value == "error":
+            raise MLIRError(text, directive.site)
+        if directive.value == "warning":
+            emit("warning", text, directive.site)
+        elif directive.value not in ("pragma", "line") and directive.type != "CPP_INTEGER":
+            raise MLIRError(f"unknown directive '#{directive.value}'", directive.site)
+        return True
+
+    def on_file_open(self, is_system_include: bool, path: str) -> io.StringIO:
+        if self.include_depth > _MAX_INCLUDE_DEPTH:
+            raise MLIRError("#include is nested too deeply", self.site)
+        if not os.path.isfile(path):
+            raise FileNotFoundError(path)
+        self.opened = Source.decode(Path(path).read_bytes(), path)
+        return io.StringIO()
+
+    def on_include_not_found(self, malformed: bool, system: bool, folder: str, name: str) -> None:
+        cause = "malformed #include" if malformed else f"cannot find the header '{name}'"
+        raise MLIRError(cause, self.site)
+
+
+def preprocess(source: Source, options: Options) -> list[Token]:
+    """The tokens of a program once directives are obeyed and macros expanded."""
+    preprocessor = _Preprocessor()
+    preprocessor.path = list(options.include_folders)
+    preprocessor.temp_path = [os.path.dirname(source.name)]
+    try:
+        preprocessor.read(Source(Path(__file__).with_name("predefined.h").read_text()))
+        for name, value in _MATH_CONSTANTS.items():
+            for precision, suffix in (("", "L"), ("_F", "f"), ("_H", "h")):
+                preprocessor.define_text(f"M_{name}{precision} {value!r}{suffix}")
+        for macro in options.macros:
+            preprocessor.define_text(macro)
+        preprocessor.site = source, 0
+        return preprocessor.read(source)
+    except (IndexError, TypeError):  # pcpp takes a directive's operands for granted.
+        raise MLIRError("malformed directive", preprocessor.site) from None
+    except RecursionError:
+        raise MLIRError("macros are nested too deeply", preprocessor.site) from None
