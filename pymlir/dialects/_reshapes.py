@@ -110,7 +110,8 @@ class Reshape(OpValue):
                 f"expected {collapsed.rank}"
             )
         if not groups:
-            if any(size != 1 for size in expanded.shape):
+            units = (1,) if isinstance(expanded, MemRefType) else (1, None)
+            if any(size not in units for size in expanded.shape):
                 raise self.error("only dimensions of size 1 can be collapsed to rank 0")
             return
         if [dim for group in groups for dim in group] != list(range(expanded.rank)):

@@ -3,10 +3,68 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from pymlir.ir import Operation, Region, Type, Value
+from pymlir.ir import Attribute, Operation, Region, Type, Value
 from pymlir.ods import ensure_terminator
+from pymlir.ods.interfaces import RegionBranchOp, RegionEdge
 from pymlir.syntax import Argument, OperandRef, Parser, Printer
+
+
+class Branching(RegionBranchOp):
+    """An op that runs at most one of its regions, once, and gives what that yields."""
+
+    def regions_for(self, operands: Sequence[Attribute | None]) -> Sequence[Region]:
+        """The regions that may run, given what is known of the operands."""
+        assert isinstance(self, Operation)
+        return self.regions
+
+    def region_edges(
+        self, source: Operation, operands: Sequence[Attribute | None]
+    ) -> Sequence[RegionEdge]:
+        assert isinstance(self, Operation)
+        if source is not self:
+            return [RegionEdge(None, source.operands, self.results)]
+        return [
+            RegionEdge(each if each.blocks else None, (), ()) for each in self.regions_for(operands)
+        ]
+
+
+class Carrying(RegionBranchOp):
+    """A loop whose body takes a counter and the carried values, which start as `inits`."""
+
+    if TYPE_CHECKING:
+        inits: Sequence[Value]
+        body: Region
+
+    @property
+    def induction_variable(self) -> Value:
+        return self.body.arguments[0]
+
+    @property
+    def carried(self) -> Sequence[Value]:
+        """The body's arguments for the values that pass from one iteration to the next."""
+        return self.body.arguments[1:]
+
+    @property
+    def yielded(self) -> Sequence[Value]:
+        return self.body.entry.terminator.operands
+
+    def region_edges(
+        self, source: Operation, operands: Sequence[Attribute | None]
+    ) -> Sequence[RegionEdge]:
+        assert isinstance(self, Operation)
+        passed = self.inits if source is self else source.operands
+        return [RegionEdge(self.body, passed, self.carried), RegionEdge(None, passed, self.results)]
+
+
+def inline_body(region: Region, op: Operation, arguments: Sequence[Value] = ()) -> Sequence[Value]:
+    """Move the ops of a region with one block before `op`. Gives what its terminator took."""
+    last = region.entry.terminator
+    region.entry.inline_before(op, arguments)
+    values = last.operands
+    last.erase()
+    return values
 
 
 def check_types(

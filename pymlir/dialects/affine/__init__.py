@@ -1,5 +1,6 @@
 """The affine dialect: loops, conditions and accesses whose indices are affine functions."""
 
+from pymlir.dialects.affine import canonical, canonical_indexing  # noqa: F401
 from pymlir.dialects.affine.arithmetic import Apply, Max, Min
 from pymlir.dialects.affine.base import Yield, dialect
 from pymlir.dialects.affine.control_flow import For, If

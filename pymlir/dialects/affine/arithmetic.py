@@ -7,9 +7,19 @@ from typing import Self
 
 from pymlir.dialects.affine.base import check_input_count, parse_inputs, print_applied
 from pymlir.dialects.affine.composition import Applied, evaluate
-from pymlir.dialects.affine.validity import Scope
-from pymlir.ir import AffineConstant, AffineMap, AffineSymbol, Folded, IntegerAttr, Value, index
+from pymlir.dialects.affine.validity import Scope, stay_valid_at
+from pymlir.ir import (
+    AffineConstant,
+    AffineMap,
+    AffineSymbol,
+    Folded,
+    IntegerAttr,
+    Operation,
+    Value,
+    index,
+)
 from pymlir.ods import OpValue, Pure, attr, result, variadic
+from pymlir.ods.interfaces import InliningLimit
 from pymlir.syntax import Parser, Printer, parse_attribute
 
 
@@ -41,7 +51,7 @@ class Evaluation(OpValue):
             raise self.error("affine map expect at least one result")
 
 
-class Apply(Evaluation, name="affine.apply"):
+class Apply(Evaluation, InliningLimit, name="affine.apply"):
     """The value of a map that has one result."""
 
     def verify_types(self) -> None:
@@ -54,6 +64,9 @@ class Apply(Evaluation, name="affine.apply"):
             scope = Scope(self)
             if any(not scope.is_symbol(value) and scope.is_dim(value) for value in symbols):
                 raise self.error("dimensional operand cannot be used as a symbol")
+
+    def can_inline_at(self, call: Operation) -> bool:
+        return stay_valid_at(call, (), self.applied.symbols)
 
     def fold(self) -> Folded:
         if same := self.applied.input_for(self.map.results[0]):

@@ -7,6 +7,8 @@ from math import gcd
 from typing import Self
 
 from pymlir.dialects._structured import (
+    Branching,
+    Carrying,
     check_types,
     parse_branches,
     parse_carried,
@@ -16,7 +18,7 @@ from pymlir.dialects._structured import (
 from pymlir.dialects.affine.base import Yield, check_input_count, parse_inputs, print_applied
 from pymlir.dialects.affine.bounds import CountingLoop, Range, without_dominated
 from pymlir.dialects.affine.composition import Applied, compose, evaluate, tidy
-from pymlir.dialects.affine.validity import check_inputs
+from pymlir.dialects.affine.validity import MapUser, check_inputs
 from pymlir.ir import AffineMap, AffineSymbol, Folded, IntegerAttr, IntegerSet, Value, index
 from pymlir.ods import (
     AutomaticAllocationScope,
@@ -26,6 +28,7 @@ from pymlir.ods import (
     NoRegionArguments,
     Op,
     RecursiveEffects,
+    Speculatable,
     TypeFrom,
     attr,
     ensure_terminator,
@@ -82,7 +85,7 @@ def _simplified_bound(bound: Applied, is_lower: bool) -> Applied:
     return bound if new.map is bound.map else new
 
 
-class For(Op, LoopOp, CountingLoop, name="affine.for"):
+class For(Op, LoopOp, Carrying, CountingLoop, MapUser, name="affine.for"):
     """A loop from the greatest result of one map up to, and without, the least of another.
 
     The body takes the induction variable and the carried values, which start as `inits`. It
@@ -114,20 +117,19 @@ class For(Op, LoopOp, CountingLoop, name="affine.for"):
         return Applied(self.upper_map, tuple(self.upper_inputs))
 
     @property
-    def induction_variable(self) -> Value:
-        return self.body.arguments[0]
-
-    @property
-    def carried(self) -> Sequence[Value]:
-        return self.body.arguments[1:]
-
-    @property
     def trip_count(self) -> int | None:
         """How often the body runs, if both bounds are constants."""
         lower, upper = _constant(self.lower_map), _constant(self.upper_map)
         if lower is None or upper is None or self.step < 1:
             return None
         return max(0, -((lower - upper) // self.step))
+
+    def map_inputs(self) -> Sequence[Applied]:
+        return self.lower_bound, self.upper_bound
+
+    def is_speculatable(self) -> bool:
+        # With any other step the counter may wrap around, and the loop never end.
+        return self.step == 1
 
     def counter_range(self) -> Range:
         lower, upper, count = _constant(self.lower_map), _constant(self.upper_map), self.trip_count
@@ -197,10 +199,10 @@ class For(Op, LoopOp, CountingLoop, name="affine.for"):
         return [initial.get(value, value) for value in last.operands]
 
 
-class If(Op, name="affine.if"):
+class If(Op, Branching, MapUser, name="affine.if"):
     """Runs the first region if the operands lie in the set, and else the second, if it has one."""
 
-    traits = [ImplicitTerminator("affine.yield"), RecursiveEffects, NoRegionArguments]
+    traits = [ImplicitTerminator("affine.yield"), RecursiveEffects, Speculatable, NoRegionArguments]
 
     condition: IntegerSet = attr(IntegerSet)
     inputs: Sequence[Value] = variadic(index, default=())
@@ -213,6 +215,9 @@ class If(Op, name="affine.if"):
         """The expressions that the set compares with 0."""
         of = self.condition
         return Applied(AffineMap(of.num_dims, of.num_symbols, of.constraints), tuple(self.inputs))
+
+    def map_inputs(self) -> Sequence[Applied]:
+        return [self.constraints]
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from pymlir.dialects import memref
 from pymlir.dialects.affine.base import check_input_count
 from pymlir.dialects.affine.composition import Applied
-from pymlir.dialects.affine.validity import Scope, check_inputs
+from pymlir.dialects.affine.validity import MapUser, Scope, check_inputs
 from pymlir.dialects.memref.access import Locality, PrefetchHints  # noqa: F401  (a format names it)
 from pymlir.dialects.memref.base import look_through_casts, ranked
 from pymlir.ir import (
@@ -29,7 +29,6 @@ from pymlir.ods import (
     BoolAttr,
     Directive,
     Effect,
-    Interface,
     Op,
     OpValue,
     Reads,
@@ -66,7 +65,7 @@ def _check_rank(op: Operation, map: AffineMap, buffer: Value) -> None:
         raise op.error("affine map num results must equal memref rank")
 
 
-class Access(Interface):
+class Access(MapUser):
     """An op on the element of `memref` at the indices that `map` makes of `inputs`."""
 
     if TYPE_CHECKING:
@@ -77,6 +76,9 @@ class Access(Interface):
     @property
     def applied(self) -> Applied:
         return Applied(self.map, tuple(self.inputs))
+
+    def map_inputs(self) -> Sequence[Applied]:
+        return [self.applied]
 
     def verify_types(self) -> None:
         assert isinstance(self, Operation)
@@ -175,7 +177,7 @@ class VectorStore(Access, Op, name="affine.vector_store"):
 
 
 def _check_subscripts(op: Operation, inputs: Sequence[Value]) -> None:
-    if not all(map(Scope(op).is_dim, inputs)):
+    if not all(map(Scope(op, trusting=True).is_dim, inputs)):
         raise op.error("index must be a valid dimension or symbol identifier")
 
 
@@ -201,7 +203,7 @@ class Prefetch(Access, Op, name="affine.prefetch"):
         return look_through_casts(self)
 
 
-class Dma(Op):
+class Dma(Op, MapUser):
     """The base of the DMA ops, whose maps say how their flat list of operands divides.
 
     As upstream, they keep the maps among their discardable attributes.
@@ -223,6 +225,9 @@ class Dma(Op):
             elements.append((rest[0], Applied(map, tuple(rest[1 : 1 + map.num_inputs]))))
             rest = rest[1 + map.num_inputs :]
         return elements, rest
+
+    def map_inputs(self) -> Sequence[Applied]:
+        return [applied for _, applied in self.parts()[0]]
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -9,7 +9,7 @@ from typing import Self
 from pymlir.dialects import arith
 from pymlir.dialects.affine.base import Yield
 from pymlir.dialects.affine.composition import Applied, compose
-from pymlir.dialects.affine.validity import check_inputs
+from pymlir.dialects.affine.validity import MapUser, check_inputs
 from pymlir.ir import (
     AffineDim,
     AffineExpr,
@@ -33,6 +33,7 @@ from pymlir.ods import (
     LoopOp,
     Op,
     RecursiveEffects,
+    Speculatable,
     array_of,
     attr,
     ensure_terminator,
@@ -91,14 +92,19 @@ def _can_reduce(kind: str, type: Type) -> bool:
     return isinstance(type, IntegerType) and sign in (None, type.sign)
 
 
-class Parallel(Op, LoopOp, name="affine.parallel"):
+class Parallel(Op, LoopOp, MapUser, name="affine.parallel"):
     """A nest of loops with independent iterations. Each result reduces one yielded value.
 
     The results of each map fall into groups, one for each loop, whose maximum is the lower bound
     or whose minimum is the upper. `inputs` has the operands of the lower map, then of the upper.
     """
 
-    traits = [AutomaticAllocationScope, ImplicitTerminator("affine.yield"), RecursiveEffects]
+    traits = [
+        AutomaticAllocationScope,
+        ImplicitTerminator("affine.yield"),
+        RecursiveEffects,
+        Speculatable,
+    ]
 
     reductions: Sequence[str] = attr(array_of(arith.AtomicRMWKind))
     lower_map: AffineMap = attr(AffineMap, name="lowerBoundsMap")
@@ -110,17 +116,17 @@ class Parallel(Op, LoopOp, name="affine.parallel"):
     outputs = variadic_result()
     body = region(blocks=1)
 
-    def _all_bounds(self) -> tuple[Applied, Applied]:
+    def map_inputs(self) -> Sequence[Applied]:
         inputs, count = tuple(self.inputs), self.lower_map.num_inputs
         return Applied(self.lower_map, inputs[:count]), Applied(self.upper_map, inputs[count:])
 
     @property
     def lower_bounds(self) -> list[Applied]:
-        return _grouped(self._all_bounds()[0], self.lower_groups)
+        return _grouped(self.map_inputs()[0], self.lower_groups)
 
     @property
     def upper_bounds(self) -> list[Applied]:
-        return _grouped(self._all_bounds()[1], self.upper_groups)
+        return _grouped(self.map_inputs()[1], self.upper_groups)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -163,7 +169,7 @@ class Parallel(Op, LoopOp, name="affine.parallel"):
         ):
             raise self.error("needs index arguments, and an operand for each input of its maps")
         groups = self.lower_groups, self.upper_groups
-        for (map, inputs), sizes in zip(self._all_bounds(), groups, strict=True):
+        for (map, inputs), sizes in zip(self.map_inputs(), groups, strict=True):
             if min(sizes, default=1) < 1 or sum(sizes) != len(map.results):
                 raise self.error("expected the groups to share out the results of a bounds map")
             check_inputs(self, inputs, map.num_dims)
@@ -175,7 +181,7 @@ class Parallel(Op, LoopOp, name="affine.parallel"):
             raise self.error("result type cannot match reduction attribute")
 
     def fold(self) -> Folded:
-        old = self._all_bounds()
+        old = self.map_inputs()
         lower, upper = map(compose, old)
         if (lower, upper) == old:
             return None

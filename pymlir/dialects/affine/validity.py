@@ -7,11 +7,16 @@ affine loops inside that scope.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from pymlir.dialects import memref
 from pymlir.dialects.memref.metadata import dynamic_size
 from pymlir.ir import MemRefType, Operation, Region, Value, constant_int, index
-from pymlir.ods import AffineScope, IsolatedFromAbove, is_effect_free
+from pymlir.ods import AffineScope, CallOp, FunctionOp, IsolatedFromAbove, is_effect_free
+from pymlir.ods.interfaces import InliningLimit
+
+if TYPE_CHECKING:
+    from pymlir.dialects.affine.composition import Applied
 
 _KEEP_DIMS = ("affine.apply", "affine.delinearize_index", "affine.linearize_index")
 _SIZE_QUERIES = ("memref.dim", "tensor.dim")
@@ -50,13 +55,13 @@ def _size_depends_on(query: Operation) -> Sequence[Value] | None:
 
 
 class Scope:
-    """The affine scope around an op."""
+    """The affine scope around an op. A `trusting` one takes unregistered ops for scopes."""
 
-    def __init__(self, op: Operation) -> None:
+    def __init__(self, op: Operation, trusting: bool = False) -> None:
         self.fixed: set[Region | None] = set()
         """The regions whose own values do not change within the scope."""
         for outer in op.ancestors():
-            if self.fixed or outer.has(AffineScope):
+            if self.fixed or outer.has(AffineScope) or (trusting and not outer.is_registered):
                 self.fixed.add(op.parent_region)
                 if outer.has(IsolatedFromAbove):
                     break
@@ -121,8 +126,41 @@ def check_inputs(op: Operation, inputs: Sequence[Value], num_dims: int) -> None:
     """Refuse the operands of a map unless they are so many dimensions, and then symbols."""
     if not inputs:
         return
-    scope = Scope(op)
+    scope = Scope(op, trusting=True)
     if not all(map(scope.is_dim, inputs[:num_dims])):
         raise op.error("operand cannot be used as a dimension id")
     if not all(map(scope.is_symbol, inputs[num_dims:])):
         raise op.error("operand cannot be used as a symbol")
+
+
+def stay_valid_at(call: Operation, dims: Sequence[Value], symbols: Sequence[Value]) -> bool:
+    """Whether these values of a callee are still dimensions and symbols once it is inlined."""
+    assert isinstance(call, CallOp)
+    if call.parent_op is not None and call.parent_op.has(AffineScope):
+        return True
+    scope, seen = Scope(call), set()
+    pending = [*[(each, False) for each in dims], *[(each, True) for each in symbols]]
+    while pending:
+        value, as_symbol = entry = pending.pop()
+        if entry in seen or _is_induction_variable(value):
+            continue
+        seen.add(entry)
+        if value.op is not None and (value.op.is_constant or value.op.name in _KEEP_DIMS):
+            pending += [(each, as_symbol) for each in value.op.operands]
+            continue
+        is_parameter = value.op is None and value.block is not None and value.block.is_entry
+        if not is_parameter or not isinstance(_owner(value), FunctionOp):
+            return False
+        if not (scope.is_symbol if as_symbol else scope.is_dim)(call.call_arguments[value.number]):
+            return False
+    return True
+
+
+class MapUser(InliningLimit):
+    """An op whose maps take only valid dimensions and symbols."""
+
+    def map_inputs(self) -> Sequence[Applied]:
+        raise NotImplementedError
+
+    def can_inline_at(self, call: Operation) -> bool:
+        return all(stay_valid_at(call, each.dims, each.symbols) for each in self.map_inputs())

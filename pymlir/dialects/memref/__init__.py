@@ -1,5 +1,6 @@
 """The memref dialect: buffers, and views of them."""
 
+from pymlir.dialects.memref import canonical  # noqa: F401
 from pymlir.dialects.memref.access import (
     AtomicRMW,
     AtomicYield,

@@ -15,7 +15,7 @@ from pymlir.dialects.memref.base import (
     ranked,
 )
 from pymlir.dialects.memref.casts import uncast
-from pymlir.ir import FloatType, Folded, MemRefType, Value, element_type, index
+from pymlir.ir import FloatType, Folded, MemRefType, Type, Value, element_type, index
 from pymlir.ods import (
     AllTypesMatch,
     BoolAttr,
@@ -41,10 +41,11 @@ from pymlir.ods import (
     result,
     variadic,
 )
+from pymlir.ods.interfaces import SlotAccess
 from pymlir.syntax import Parser, Printer
 
 
-class Load(OpValue, name="memref.load"):
+class Load(OpValue, SlotAccess, name="memref.load"):
     """Reads one element. The indices must be within bounds."""
 
     traits = [Reads("memref"), TypeFrom("output", "memref", element_type)]
@@ -62,8 +63,11 @@ class Load(OpValue, name="memref.load"):
     def fold(self) -> Folded:
         return look_through_casts(self)
 
+    def can_promote(self, slot: Value, type: Type) -> bool:
+        return self.memref is slot
 
-class Store(Op, name="memref.store"):
+
+class Store(Op, SlotAccess, name="memref.store"):
     """Writes one element. The indices must be within bounds."""
 
     traits = [Writes("memref"), TypeFrom("value", "memref", element_type)]
@@ -80,6 +84,12 @@ class Store(Op, name="memref.store"):
 
     def fold(self) -> Folded:
         return look_through_casts(self, but=self.value)
+
+    def can_promote(self, slot: Value, type: Type) -> bool:
+        return self.memref is slot and self.value is not slot
+
+    def stored_value(self) -> Value | None:
+        return self.value
 
 
 class Copy(Op, name="memref.copy"):

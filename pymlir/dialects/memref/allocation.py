@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
-from pymlir.dialects._structured import check_types
+from pymlir.dialects import arith
+from pymlir.dialects._structured import Branching, check_types
 from pymlir.dialects.memref.base import (
     Alignment,
     AnyMemRef,
@@ -25,12 +26,14 @@ from pymlir.ir import (
     StridedLayout,
     Symbols,
     TensorType,
+    Type,
     Value,
     index,
 )
 from pymlir.ods import (
     Allocates,
     AnyAttr,
+    AnyScalar,
     AutomaticAllocationScope,
     Directive,
     FlatSymbolRefAttr,
@@ -57,6 +60,7 @@ from pymlir.ods import (
     variadic,
     variadic_result,
 )
+from pymlir.ods.interfaces import SlotAllocation
 from pymlir.syntax import Parser, Printer
 
 
@@ -94,14 +98,29 @@ class Alloc(Allocation, name="memref.alloc"):
     output = result(memref_of(), name="alloc")
 
 
-class Alloca(Allocation, name="memref.alloca"):
+class Alloca(Allocation, SlotAllocation, name="memref.alloca"):
     """A buffer on the stack. It lasts until the closest automatic allocation scope ends."""
 
     output = result(memref_of(), name="alloca")
 
     def verify(self) -> None:
-        if not any(op.has(AutomaticAllocationScope) for op in self.ancestors()):
+        if all(
+            op.is_registered and not op.has(AutomaticAllocationScope) for op in self.ancestors()
+        ):
             raise self.error("requires an ancestor op with AutomaticAllocationScope trait")
+
+    def slot_type(self) -> Type | None:
+        type = ranked(self)
+        return type.element if type.is_static and type.num_elements == 1 else None
+
+    def initial_value(self, type: Type) -> Value:
+        if isinstance(type, MemRefType) and type.is_static and type.layout is None:
+            return Alloca(type=type)
+        if AnyScalar.accepts(type):
+            return arith.Constant(0, type)
+        from pymlir.dialects import ub
+
+        return ub.Poison(type=type)
 
 
 class Realloc(OpValue, name="memref.realloc"):
@@ -135,7 +154,7 @@ class Dealloc(Op, name="memref.dealloc"):
         return look_through_casts(self)
 
 
-class AllocaScope(Op, name="memref.alloca_scope"):
+class AllocaScope(Op, Branching, name="memref.alloca_scope"):
     """Runs its region, and then frees what `memref.alloca` gave inside it."""
 
     traits = [

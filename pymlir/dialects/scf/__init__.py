@@ -1,5 +1,6 @@
 """The scf dialect: structured loops and branches."""
 
+from pymlir.dialects.scf import canonical  # noqa: F401
 from pymlir.dialects.scf.base import Yield, dialect
 from pymlir.dialects.scf.branches import ExecuteRegion, If, IndexSwitch
 from pymlir.dialects.scf.builders import for_, if_, loop, when, while_

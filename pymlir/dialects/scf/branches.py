@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
-from pymlir.dialects._structured import check_types, parse_branches, print_branches
+from pymlir.dialects._structured import Branching, check_types, parse_branches, print_branches
 from pymlir.dialects.scf.base import Yield
-from pymlir.ir import Folded, Region, Value, constant_int, i1, index
+from pymlir.ir import Attribute, Folded, IntegerAttr, Region, Value, constant_int, i1, index
 from pymlir.ods import (
     DenseI64ArrayAttr,
     ImplicitTerminator,
     NoRegionArguments,
     Op,
     RecursiveEffects,
+    Speculatable,
     attr,
     ensure_terminator,
     flag,
@@ -33,15 +34,19 @@ def _check_yields(op: Op) -> None:
                 check_types(op, "yielded values", block.last_op.values, "results", op.results)
 
 
-class If(Op, name="scf.if"):
+class If(Op, Branching, name="scf.if"):
     """Runs one region or the other, and gives what it yields. Without results, `else` may lack."""
 
-    traits = [ImplicitTerminator("scf.yield"), RecursiveEffects, NoRegionArguments]
+    traits = [ImplicitTerminator("scf.yield"), RecursiveEffects, Speculatable, NoRegionArguments]
 
     condition: Value = operand(i1)
     outputs = variadic_result()
     then_region = region(blocks=1)
     else_region = region()
+
+    def regions_for(self, operands: Sequence[Attribute | None]) -> Sequence[Region]:
+        known = operands[0]
+        return [self.regions[not known.value]] if isinstance(known, IntegerAttr) else self.regions
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -70,7 +75,7 @@ class If(Op, name="scf.if"):
         return True
 
 
-class IndexSwitch(Op, name="scf.index_switch"):
+class IndexSwitch(Op, Branching, name="scf.index_switch"):
     """Runs the region of the case that equals the selector, or else the default region."""
 
     traits = [ImplicitTerminator("scf.yield"), RecursiveEffects, NoRegionArguments]
@@ -81,10 +86,11 @@ class IndexSwitch(Op, name="scf.index_switch"):
     default_region = region(blocks=1)
     case_regions = variadic_region(blocks=1)
 
-    def region_for(self, selector: int) -> Region:
-        if selector in self.cases:
-            return self.case_regions[self.cases.index(selector)]
-        return self.default_region
+    def regions_for(self, operands: Sequence[Attribute | None]) -> Sequence[Region]:
+        if not isinstance(known := operands[0], IntegerAttr):
+            return self.regions
+        cases = dict(zip(self.cases, self.case_regions, strict=True))
+        return [cases.get(known.value, self.default_region)]
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -120,7 +126,7 @@ class IndexSwitch(Op, name="scf.index_switch"):
         _check_yields(self)
 
 
-class ExecuteRegion(Op, name="scf.execute_region"):
+class ExecuteRegion(Op, Branching, name="scf.execute_region"):
     """Runs its region once. The region may have several blocks, where the op's place may not."""
 
     traits = [RecursiveEffects, NoRegionArguments]

@@ -5,9 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
-from pymlir.dialects._structured import bind_assignments, check_types, parse_carried, print_carried
+from pymlir.dialects._structured import (
+    Carrying,
+    bind_assignments,
+    check_types,
+    parse_carried,
+    print_carried,
+)
 from pymlir.dialects.scf.base import Yield
-from pymlir.ir import IntegerType, Value, constant_int, i1, index
+from pymlir.ir import FALSE, TRUE, Attribute, Operation, Value, constant_int, i1, index
 from pymlir.ods import (
     AllTypesMatch,
     AutomaticAllocationScope,
@@ -27,10 +33,11 @@ from pymlir.ods import (
     variadic,
     variadic_result,
 )
+from pymlir.ods.interfaces import RegionBranchOp, RegionEdge
 from pymlir.syntax import Argument, Parser, Printer
 
 
-class For(Op, LoopOp, name="scf.for"):
+class For(Op, LoopOp, Carrying, name="scf.for"):
     """A loop from a lower bound up to, and without, an upper bound, by a positive step.
 
     The body takes the induction variable and the carried values, which start as `inits`. It
@@ -53,27 +60,9 @@ class For(Op, LoopOp, name="scf.for"):
     outputs = variadic_result()
     body = region(blocks=1)
 
-    @property
-    def induction_variable(self) -> Value:
-        return self.body.arguments[0]
-
-    @property
-    def carried(self) -> Sequence[Value]:
-        """The body's arguments for the values that pass from one iteration to the next."""
-        return self.body.arguments[1:]
-
-    @property
-    def yielded(self) -> Sequence[Value]:
-        return self.body.entry.terminator.operands
-
-    def constant_bound(self, value: Value) -> int | None:
-        """A bound or the step, if it is a constant, as the loop's comparison reads it."""
-        known = constant_int(value)
-        if known is None:
-            return None
-        width = value.type.width if isinstance(value.type, IntegerType) else 64
-        known %= 1 << width
-        return known if self.unsigned or known < 1 << width - 1 else known - (1 << width)
+    def is_speculatable(self) -> bool:
+        # With any other step the counter may wrap around, and the loop never end.
+        return constant_int(self.step) == 1
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -116,7 +105,7 @@ class Condition(Op, name="scf.condition"):
     values: Sequence[Value] = variadic(default=())
 
 
-class While(Op, LoopOp, name="scf.while"):
+class While(Op, LoopOp, RegionBranchOp, name="scf.while"):
     """A loop with a condition.
 
     `before` takes `inits` and ends in `scf.condition`. While that holds, `after` takes its values
@@ -139,6 +128,15 @@ class While(Op, LoopOp, name="scf.while"):
     @property
     def yielded(self) -> Sequence[Value]:
         return self.after.entry.terminator.operands
+
+    def region_edges(
+        self, source: Operation, operands: Sequence[Attribute | None]
+    ) -> Sequence[RegionEdge]:
+        if not isinstance(source, Condition):
+            return [RegionEdge(self.before, source.operands, self.before.arguments)]
+        again = RegionEdge(self.after, source.values, self.after.arguments)
+        done = RegionEdge(None, source.values, self.results)
+        return [again] if operands[0] is TRUE else [done] if operands[0] is FALSE else [again, done]
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
