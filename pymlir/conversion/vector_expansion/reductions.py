@@ -16,27 +16,13 @@ from pymlir.conversion.vector_expansion.building import (
 )
 from pymlir.dialects import arith, vector
 from pymlir.dialects.vector.base import type_of, vector_with
+from pymlir.dialects.vector.combining import combine
 from pymlir.ir import FloatType, Type, Value, VectorType, bit_width, element_type, with_element_type
 from pymlir.rewrite import pattern
-
-_COMBINERS: dict[str, Any] = {
-    "add": arith.AddI, "mul": arith.MulI, "and": arith.AndI, "or": arith.OrI, "xor": arith.XOrI,
-    "minui": arith.MinUI, "minsi": arith.MinSI, "maxui": arith.MaxUI, "maxsi": arith.MaxSI,
-    "minnumf": arith.MinNumF, "maxnumf": arith.MaxNumF,
-    "minimumf": arith.MinimumF, "maximumf": arith.MaximumF,
-}  # fmt: skip
-_FLOAT_COMBINERS = _COMBINERS | {"add": arith.AddF, "mul": arith.MulF}
 
 
 def _is_float(type: Type) -> bool:
     return isinstance(element_type(type), FloatType)
-
-
-def combine(kind: str, first: Value, second: Value) -> Value:
-    combined: Value = (_FLOAT_COMBINERS if _is_float(first.type) else _COMBINERS)[kind](
-        first, second
-    )
-    return combined
 
 
 def _neutral(kind: str, element: Type) -> float:

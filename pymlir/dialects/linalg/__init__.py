@@ -3,6 +3,7 @@
 Named ops with no class here are found by name: `dialect.ops["linalg.add"]([a, b], [c])`.
 """
 
+from pymlir.dialects.linalg import canonical, canonical_relayout  # noqa: F401
 from pymlir.dialects.linalg.base import Index, StructuredOp, Yield, dialect
 from pymlir.dialects.linalg.composite import (
     Softmax,

@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.dialects._views import Mixed, known_int, same_entry, static_or_none
-from pymlir.dialects.linalg.base import element_of, shape_of
+from pymlir.dialects.linalg.base import element_of, is_tensor, shape_of
 from pymlir.dialects.tensor.base import resized_splat, sizes_agree
-from pymlir.ir import Folded, TensorType, Value, constant_of, index
+from pymlir.ir import Folded, TensorType, Type, Value, constant_of, index
 from pymlir.ods import (
-    AllTypesMatch,
     DenseI64ArrayAttr,
     DynamicIndexList,  # noqa: F401  (formats name it)
-    NoMemoryEffect,
-    OpValue,
+    Effect,
+    Op,
     attr,
+    memref_of,
     merge_mixed,
     operand,
     optional,
-    result,
+    optional_result,
+    tensor_of,
     variadic,
     verify_mixed,
 )
@@ -30,17 +31,23 @@ _TILES = """
 """
 
 
-class RelayoutOp(OpValue):
-    """What `pack` and `unpack` share."""
+class RelayoutOp(Op):
+    """What `pack` and `unpack` share. As in later MLIR, they also take memrefs, and give nothing."""
 
-    traits = [NoMemoryEffect, AllTypesMatch("dest", "output")]
-
-    source: Value = operand(TensorType)
-    dest: Value = operand(TensorType)
+    source: Value = operand(tensor_of() | memref_of())
+    dest: Value = operand(tensor_of() | memref_of())
     outer_dims_perm: Sequence[int] = attr(DenseI64ArrayAttr, default=(), implied=True, kw_only=True)
     inner_dims_pos: Sequence[int] = attr(DenseI64ArrayAttr, kw_only=True)
     static_inner_tiles: Sequence[int] = attr(DenseI64ArrayAttr, kw_only=True)
-    output = result(TensorType)
+    output = optional_result(TensorType)
+
+    def infer_result_types(self) -> Sequence[Type]:
+        if is_tensor(self.source) != is_tensor(self.dest):
+            raise self.error("expected to have pure tensor or buffer semantics")
+        return [self.dest.type] * is_tensor(self.dest)
+
+    def effects(self) -> list[Effect]:
+        return [] if self.results else [Effect("read", self.source), Effect("write", self.dest)]
 
     @property
     def tiles(self) -> list[Mixed]:
@@ -68,10 +75,10 @@ class RelayoutOp(OpValue):
         return mine == theirs and all(map(same_entry, self.tiles, other.tiles))
 
     def result_names(self) -> Sequence[str]:
-        return [self.name.partition(".")[2]]
+        return [self.name.partition(".")[2]] * len(self.results)
 
     def is_speculatable(self) -> bool:
-        return self.is_static
+        return bool(self.results) and self.is_static
 
     def verify_types(self) -> None:
         plain, packed = map(shape_of, self.sides)
@@ -110,7 +117,7 @@ class Pack(RelayoutOp, name="linalg.pack"):
     inner_tiles: Sequence[Value] = variadic(index, default=())
 
     def is_speculatable(self) -> bool:
-        return self.padding_value is not None or self.is_static
+        return bool(self.results) and (self.padding_value is not None or self.is_static)
 
     def verify_types(self) -> None:
         super().verify_types()
@@ -132,7 +139,7 @@ class Pack(RelayoutOp, name="linalg.pack"):
         return False
 
     def fold(self) -> Folded:
-        splat = resized_splat(self.source, self.type)
+        splat = resized_splat(self.source, self.dest.type)
         if splat and (
             self.padding_value is None or constant_of(self.padding_value) is splat.element()
         ):
@@ -148,4 +155,4 @@ class Unpack(RelayoutOp, name="linalg.unpack"):
     inner_tiles: Sequence[Value] = variadic(index, default=())
 
     def fold(self) -> Folded:
-        return resized_splat(self.source, self.type)
+        return resized_splat(self.source, self.dest.type)

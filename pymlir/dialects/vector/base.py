@@ -118,10 +118,15 @@ def poison_of(value: Value) -> Attribute | None:
     return POISON if constant_of(value) is POISON else None
 
 
-def verify_kind(op: Operation, kind: str, element: Type) -> None:
+def suits(kind: str, element: Type) -> bool:
+    """Whether such elements can be combined in this way."""
     is_float = isinstance(element, FloatType)
-    suits = kind in ("add", "mul") or kind.endswith("f") == is_float
-    if not suits or not (is_float or isinstance(element, IntegerType | IndexType)):
+    is_number = is_float or isinstance(element, IntegerType | IndexType)
+    return is_number and (kind in ("add", "mul") or kind.endswith("f") == is_float)
+
+
+def verify_kind(op: Operation, kind: str, element: Type) -> None:
+    if not suits(kind, element):
         raise op.error(f"unsupported reduction type '{element}' for kind '{kind}'")
 
 

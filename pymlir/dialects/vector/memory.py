@@ -85,15 +85,18 @@ def absorb_cast(op: Operation, base: Value) -> bool:
     return True
 
 
+def is_contiguous(memref: Type, vector: VectorType) -> bool:
+    """Whether `vector.load` can read such a vector from such a memref."""
+    if not isinstance(memref, MemRefType) or memref.rank < vector.rank:
+        return False
+    is_dense = memref.strided is not None and tuple(memref.strided.strides[-1:]) in ((), (1,))
+    return is_dense or (vector.num_elements == 1 and not vector.is_scalable)
+
+
 def _verify_contiguous(op: Operation, base: Value, indices: Sequence[Value], data: Value) -> None:
-    memref, type = base.type, type_of(data)
-    assert isinstance(memref, MemRefType)
-    if type.is_scalable or type.num_elements > 1:
-        if memref.strided is None or tuple(memref.strided.strides[-1:]) not in ((), (1,)):
-            raise op.error("most minor memref dim must have unit stride")
-    if memref.rank < type.rank:
-        raise op.error("memref has lower rank than the vector")
-    if memref.element not in (type, type.element):
+    if not is_contiguous(base.type, type_of(data)):
+        raise op.error("needs a memref of at least the vector's rank, whose last stride is 1")
+    if shaped(base).element not in (data.type, type_of(data).element):
         raise op.error("base and vector element types should match")
     verify_index_count(op, base, indices)
 

@@ -1,0 +1,27 @@
+"""What each combining kind computes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pymlir.dialects import arith
+from pymlir.ir import FloatType, Value, element_type
+
+_COMBINERS: dict[str, Any] = {
+    "add": arith.AddI, "mul": arith.MulI, "and": arith.AndI, "or": arith.OrI, "xor": arith.XOrI,
+    "minui": arith.MinUI, "minsi": arith.MinSI, "maxui": arith.MaxUI, "maxsi": arith.MaxSI,
+    "minnumf": arith.MinNumF, "maxnumf": arith.MaxNumF,
+    "minimumf": arith.MinimumF, "maximumf": arith.MaximumF,
+}  # fmt: skip
+_FLOAT_COMBINERS = _COMBINERS | {"add": arith.AddF, "mul": arith.MulF}
+
+
+def combine(
+    kind: str, first: Value, second: Value, fastmath: frozenset[str] = frozenset()
+) -> Value:
+    is_float = isinstance(element_type(first.type), FloatType)
+    settings = {"fastmath": fastmath} if is_float else {}
+    combined: Value = (_FLOAT_COMBINERS if is_float else _COMBINERS)[kind](
+        first, second, **settings
+    )
+    return combined
