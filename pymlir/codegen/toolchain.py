@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -16,6 +17,8 @@ from pymlir.ir import MLIRError
 
 T = TypeVar("T")
 Output = Literal["llvm", "isa", "object"]
+Library = bytes | str
+"""LLVM bitcode, or LLVM IR as text."""
 
 
 def require(module: str, extra: str) -> ModuleType:
@@ -25,6 +28,12 @@ def require(module: str, extra: str) -> ModuleType:
     except ImportError as error:
         advice = f"install pymlir with its '{extra}' extra"
         raise MLIRError(f"this needs the module {module} ({error}): {advice}") from None
+
+
+def install_prefixes(variables: Sequence[str], *usual: str) -> list[str]:
+    """Where a vendor's files may be: as these variables say, in this environment, or as `usual`."""
+    named = [os.environ.get(variable) for variable in (*variables, "CONDA_PREFIX")]
+    return [prefix for prefix in (*named, sys.prefix, *usual) if prefix]
 
 
 def llvm() -> Any:
@@ -90,10 +99,12 @@ class Machine(NamedTuple):
     features: str = ""
     level: int = 3
     options: tuple[str, ...] = ()
+    slp: bool = False
+    """Whether to vectorise straight-line code."""
 
 
-def emit(source: str, machine: Machine, output: Output, libraries: Sequence[bytes] = ()) -> bytes:
-    """Optimise LLVM IR, with what it uses of the bitcode `libraries`, and give the `output`."""
+def emit(source: str, machine: Machine, output: Output, libraries: Sequence[Library] = ()) -> bytes:
+    """Optimise LLVM IR, with what it uses of the `libraries`, and give the `output`."""
     binding = llvm()
     return isolated(lambda: _emit(binding, source, machine, output, libraries))
 
@@ -101,23 +112,26 @@ def emit(source: str, machine: Machine, output: Output, libraries: Sequence[byte
 def remembered(key: Sequence[object], make: Callable[[], bytes]) -> bytes:
     """What `make` gives, kept on disk under `key` and the versions of pymlir and llvmlite."""
     versions = pymlir.__version__, require("llvmlite", "codegen").__version__
-    return cached("kernels", pickle.dumps([repr(versions), *map(repr, key)]), make)
+    parts = [each if isinstance(each, bytes) else ascii(each).encode() for each in (versions, *key)]
+    return cached("kernels", b"".join([b"%d:%b" % (len(part), part) for part in parts]), make)
 
 
 def _emit(
-    binding: Any, source: str, machine: Machine, output: Output, libraries: Sequence[bytes]
+    binding: Any, source: str, machine: Machine, output: Output, libraries: Sequence[Library]
 ) -> bytes:
     for option in machine.options:
         binding.set_option("", option)
     target = binding.Target.from_triple(machine.triple).create_target_machine(
         machine.chip, machine.features, opt=machine.level, reloc="pic", codemodel="small"
     )
+    target.set_asm_verbosity(True)
     module = binding.parse_assembly(source)
     module.triple, module.data_layout = machine.triple, str(target.target_data)
     if libraries:
         _link(binding, module, libraries)
     module.verify()
     tuning = binding.create_pipeline_tuning_options(speed_level=machine.level)
+    tuning.slp_vectorization = machine.slp
     builder = binding.create_pass_builder(target, tuning)
     builder.getModulePassManager().run(module, builder)
     if output == "object":
@@ -125,15 +139,17 @@ def _emit(
     return str(module if output == "llvm" else target.emit_assembly(module)).encode()
 
 
-def _link(binding: Any, module: Any, libraries: Sequence[bytes]) -> None:
+def _link(binding: Any, module: Any, libraries: Sequence[Library]) -> None:
     """Link in the libraries, privately, so that what is not used goes away."""
 
     def definitions() -> list[Any]:
         return [v for v in (*module.functions, *module.global_variables) if not v.is_declaration]
 
     own = {value.name for value in definitions()}
-    for bitcode in libraries:
-        library = binding.parse_bitcode(bitcode)
+    for given in libraries:
+        library = (binding.parse_assembly if isinstance(given, str) else binding.parse_bitcode)(
+            given
+        )
         library.triple, library.data_layout = module.triple, module.data_layout
         module.link_in(library)
     for value in definitions():

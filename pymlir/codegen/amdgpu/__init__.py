@@ -1,0 +1,76 @@
+"""The back end for AMD's GPUs: LLVM's AMDGPU target, ROCm's device libraries, and lld."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from pymlir.codegen import limits, targets, toolchain
+from pymlir.codegen.amdgpu.rocm import device_libraries, link
+from pymlir.codegen.llvm_ir import translate
+from pymlir.codegen.targets import Format, Resources
+from pymlir.conversion.convert_gpu_to_rocdl import WAVE64, ConvertGpuToROCDL
+from pymlir.dialects import gpu, rocdl
+from pymlir.ir import Attribute
+from pymlir.rewrite import run_passes
+
+if TYPE_CHECKING:
+    from pymlir.codegen.gpu_pipeline import Options
+
+OBJECT_KIND = "bin"
+_WORKGROUP_BYTES = {"gfx950": 160 * 1024}
+_PRIVATE_BYTES = 131_056
+
+
+def lower(module: gpu.Module, options: Options) -> None:
+    # Version 6 of the code object would need ROCm 6.3.
+    module.targets = [rocdl.TargetAttr(O=3, chip=options.chip, abi="500")]
+    conversion = ConvertGpuToROCDL(chipset=options.chip, runtime=options.runtime)
+    run_passes(module, conversion, verify_each=False)
+
+
+def _is_provided(name: str) -> bool:
+    return name.startswith(("__ocml_", "__ockl_")) or name == "printf"
+
+
+def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
+    assert isinstance(target, rocdl.TargetAttr)
+    chip = target.chip
+    targets.check_chip(chip, "amdgpu")
+    limits.check_memory(module, chip, _WORKGROUP_BYTES.get(chip, 64 * 1024), _PRIVATE_BYTES)
+    calls = limits.external_calls(module, lambda name: bool(target.link) or _is_provided(name))
+    features = ",".join(
+        filter(None, [target.features, "+wavefrontsize64" * (WAVE64 in module.attributes)])
+    )
+    is_wave64 = chip.startswith("gfx9") or "+wavefrontsize64" in features
+    libraries = device_libraries(calls, target, is_wave64)
+    version = f"--amdhsa-code-object-version={int(target.abi) // 100}"
+    machine = toolchain.Machine(target.triple, chip, features, target.O, (version,))
+    source = translate(module)
+
+    def make() -> bytes:
+        if format == "binary":
+            return link(toolchain.emit(source, machine, "object", libraries))
+        return toolchain.emit(source, machine, format, libraries)
+
+    return toolchain.remembered([source, machine, format, *libraries], make)
+
+
+def resources(module: gpu.Module, target: Attribute) -> list[Resources]:
+    """From the remarks that LLVM writes after each kernel's assembly."""
+    assembly, found = serialize(module, target, "isa").decode(errors="replace"), []
+    for kernel, text in zip(
+        limits.kernels_of(module), assembly.split("; Kernel info:")[1:], strict=True
+    ):
+        figures = dict(reversed(re.findall(r"^; (\w+): (\d+)", text, re.MULTILINE)))
+        vector = figures.get("TotalNumVgprs") or figures.get("NumVgprs", "?")
+        found.append(
+            Resources(
+                kernel.sym_name,
+                int(figures["LDSByteSize"]),
+                int(figures.get("ScratchSize", 0)),
+                f"{vector} vector and {figures.get('TotalNumSgprs', '?')} scalar",
+                f"{figures.get('Occupancy', '?')} waves per SIMD",
+            )
+        )
+    return found

@@ -1,0 +1,95 @@
+"""What the back end takes from outside: the device libraries, and the linker."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+from glob import escape, glob
+
+from pymlir.codegen.toolchain import Library, install_prefixes
+from pymlir.dialects import llvm, rocdl
+from pymlir.ir import MLIRError, StringAttr
+
+
+def _prefixes() -> list[str]:
+    return install_prefixes(["ROCM_PATH"], "/opt/rocm")
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def _bitcode(name: str, user: llvm.Call) -> bytes:
+    for prefix in _prefixes():
+        for folder in ("amdgcn/bitcode", "lib/amdgcn/bitcode"):
+            if os.path.isfile(path := os.path.join(prefix, folder, f"{name}.bc")):
+                return _read(path)
+    advice = "install ROCm or conda-forge's rocm-device-libs, and set ROCM_PATH to its prefix"
+    raise MLIRError(f"'{user.callee}' needs {name}.bc: {advice}", user.site)
+
+
+def _settings(target: rocdl.TargetAttr, is_wave64: bool) -> str:
+    """The constants by which the libraries choose their code."""
+    flags = target.flags.mapping if target.flags else {}
+    is_fast = "fast" in flags
+    switches = {
+        "finite_only_opt": is_fast or "finite_only" in flags,
+        "unsafe_math_opt": is_fast or "unsafe_math" in flags,
+        "daz_opt": is_fast or "daz" in flags,
+        "correctly_rounded_sqrt32": "unsafe_sqrt" not in flags,
+        "wavefrontsize64": is_wave64,
+    }
+    major, minor, step = int(target.chip[3:-2]), *[int(digit, 16) for digit in target.chip[-2:]]
+    values = {name: f"i8 {int(is_on)}" for name, is_on in switches.items()}
+    values["wavefrontsize_log2"] = f"i32 {5 + is_wave64}"
+    values["ISA_version"] = f"i32 {major * 1000 + minor * 100 + step}"
+    values["ABI_version"] = f"i32 {target.abi}"
+    return "\n".join([f"@__oclc_{k} = addrspace(4) constant {v}" for k, v in values.items()])
+
+
+def device_libraries(
+    calls: Sequence[llvm.Call], target: rocdl.TargetAttr, is_wave64: bool
+) -> list[Library]:
+    """What to link for these calls, after the target's own files."""
+    files = target.link.elements if target.link else ()
+    libraries: list[Library] = [_read(each.value) for each in files if isinstance(each, StringAttr)]
+    for name in ("ocml", "ockl"):
+        user = next((call for call in calls if f"{call.callee}".startswith(f"__{name}_")), None)
+        libraries += [_bitcode(name, user)] if user else []
+    return [*libraries, _settings(target, is_wave64)] if libraries else []
+
+
+def find_lld() -> str:
+    """ROCm's, else the newest on the path or in this environment."""
+    for prefix in _prefixes():
+        if os.access(path := os.path.join(prefix, "llvm/bin/ld.lld"), os.X_OK):
+            return path
+    folders = [*os.get_exec_path(), *[os.path.join(prefix, "bin") for prefix in _prefixes()]]
+    found = [path for folder in folders for path in glob(os.path.join(escape(folder), "ld.lld*"))]
+
+    def version(path: str) -> int:
+        numbers = re.findall(r"(?:lld|llvm)-(\d+)", path + os.path.realpath(path))
+        return int(numbers[0]) if numbers else 0
+
+    if not found:
+        raise MLIRError(
+            "linking for AMD GPUs needs ld.lld: install ROCm, Debian's lld-22 or conda-forge's lld"
+        )
+    return max(found, key=version)
+
+
+def link(relocatable: bytes) -> bytes:
+    """The code object that HIP loads."""
+    from tempfile import NamedTemporaryFile
+
+    with NamedTemporaryFile(suffix=".o") as file:
+        file.write(relocatable)
+        file.flush()
+        command = [find_lld(), "-shared", "--no-undefined", file.name, "-o", "-"]
+        done = subprocess.run(command, capture_output=True)
+    if done.returncode:
+        raise MLIRError(f"ld.lld failed: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout

@@ -1,0 +1,70 @@
+"""Checks a lowered module against a chip before LLVM sees it, so that errors have a place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from pymlir.dialects import gpu, llvm
+from pymlir.ir import MLIRError, Operation, Symbols, Type, VectorType, constant_int
+
+
+def _size(type: Type) -> int:
+    count = 1
+    while isinstance(type, llvm.ArrayType):
+        count, type = count * type.count, type.element
+    if isinstance(type, llvm.StructType):
+        return count * sum(map(_size, type.body))
+    if isinstance(type, VectorType):
+        return count << (type.num_elements * _size(type.element) - 1).bit_length()
+    return count * -(-getattr(type, "width", 64) // 8)
+
+
+def kernels_of(module: gpu.Module) -> list[llvm.Func]:
+    return [op for op in module.body.entry if isinstance(op, llvm.Func) and gpu.is_kernel(op)]
+
+
+def _reached(kernel: llvm.Func) -> Iterator[Operation]:
+    """The ops of a kernel, and the globals and the ops of the functions that it uses."""
+    symbols, seen = Symbols(), {kernel.sym_name}
+    pending: list[Operation] = [kernel]
+    for definition in pending:
+        for op in definition.walk():
+            yield op
+            name = op.callee if isinstance(op, llvm.Call) else None
+            name = op.global_name if isinstance(op, llvm.AddressOf) else name
+            if name is not None and name not in seen and (found := symbols.lookup(kernel, name)):
+                seen.add(name)
+                pending.append(found)
+
+
+def workgroup_bytes(kernel: llvm.Func) -> int:
+    """Without what the launch adds."""
+    used = [op for op in _reached(kernel) if isinstance(op, llvm.Global) and op.addr_space == 3]
+    return sum([-(-_size(each.global_type) // 4) * 4 for each in used])
+
+
+def _private_bytes(kernel: llvm.Func) -> int:
+    slots = [op for op in _reached(kernel) if isinstance(op, llvm.Alloca)]
+    return sum([(constant_int(slot.size) or 0) * _size(slot.elem_type) for slot in slots])
+
+
+def check_memory(module: gpu.Module, chip: str, workgroup_limit: int, private_limit: int) -> None:
+    for kernel in kernels_of(module):
+        needs = (
+            ("work-group memory", workgroup_bytes(kernel), workgroup_limit),
+            ("private memory for each work-item", _private_bytes(kernel), private_limit),
+        )
+        for what, needed, limit in needs:
+            if needed > limit:
+                message = f"needs {needed} bytes of {what}, but {chip} allows {limit}"
+                raise MLIRError(f"kernel '{kernel.sym_name}' {message}", kernel.site)
+
+
+def external_calls(module: gpu.Module, is_provided: Callable[[str], bool]) -> list[llvm.Call]:
+    """The calls of functions that the module does not define. The target must provide them."""
+    external = {op.sym_name for op in module.walk(llvm.Func) if op.is_external}
+    calls = [op for op in module.walk(llvm.Call) if op.callee in external] if external else []
+    for call in calls:
+        if not (call.callee or "").startswith("llvm.") and not is_provided(call.callee or ""):
+            raise MLIRError(f"'{call.callee}' is not defined on the device", call.site)
+    return calls

@@ -1,0 +1,81 @@
+"""The back end for NVIDIA's GPUs. It gives PTX, which the driver compiles when it loads it."""
+
+from __future__ import annotations
+
+import os
+import re
+import sysconfig
+from typing import TYPE_CHECKING
+
+from pymlir.codegen import limits, targets, toolchain
+from pymlir.codegen.llvm_ir import translate
+from pymlir.codegen.targets import Format, Resources
+from pymlir.conversion.convert_gpu_to_nvvm import ConvertGpuToNVVM
+from pymlir.dialects import gpu, llvm
+from pymlir.ir import Attribute, MLIRError, OpaqueAttr
+from pymlir.ir.strings import quote
+from pymlir.rewrite import run_passes
+
+if TYPE_CHECKING:
+    from pymlir.codegen.gpu_pipeline import Options
+
+OBJECT_KIND = "assembly"
+TRIPLE = "nvptx64-nvidia-cuda"
+_WORKGROUP_BYTES, _PRIVATE_BYTES = 48 * 1024, 512 * 1024
+_DRIVER_FUNCTIONS = ("vprintf", "malloc", "free", "__assertfail")
+
+
+def target_attribute(chip: str, level: int = 3, features: str = "") -> Attribute:
+    """`#nvvm.target`, which is kept as text since pymlir has no nvvm dialect."""
+    settings = [f"O = {level}"] * (level != 2) + [f"chip = {quote(chip)}"]
+    settings += [f"features = {quote(features)}"] * bool(features)
+    return OpaqueAttr("nvvm", f"target<{', '.join(settings)}>")
+
+
+def _machine(target: Attribute) -> toolchain.Machine:
+    settings = {
+        k: a or b for k, a, b in re.findall(r'(\w+)\s*=\s*(?:"([^"]*)"|(\d+))', str(target))
+    }
+    chip, level = settings.get("chip", "sm_50"), int(settings.get("O", 2))
+    targets.check_chip(chip, "nvptx")
+    return toolchain.Machine(TRIPLE, chip, settings.get("features", ""), min(level, 3))
+
+
+def lower(module: gpu.Module, options: Options) -> None:
+    module.targets = [target_attribute(options.chip)]
+    run_passes(module, ConvertGpuToNVVM(), verify_each=False)
+
+
+def _libdevice(user: llvm.Call) -> bytes:
+    wheel = os.path.join(sysconfig.get_path("purelib"), "nvidia/cu13")
+    for prefix in toolchain.install_prefixes(["CUDA_HOME", "CUDA_PATH"], wheel, "/usr/local/cuda"):
+        if os.path.isfile(path := os.path.join(prefix, "nvvm/libdevice/libdevice.10.bc")):
+            with open(path, "rb") as file:
+                return file.read()
+    advice = "install pymlir with its 'cuda' extra, or set CUDA_HOME to a CUDA toolkit"
+    raise MLIRError(f"'{user.callee}' needs NVIDIA's libdevice: {advice}", user.site)
+
+
+def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
+    machine = _machine(target)
+    limits.check_memory(module, machine.chip, _WORKGROUP_BYTES, _PRIVATE_BYTES)
+    calls = limits.external_calls(module, lambda n: n.startswith("__nv_") or n in _DRIVER_FUNCTIONS)
+    user = next((call for call in calls if f"{call.callee}".startswith("__nv_")), None)
+    libraries, source = [_libdevice(user)] if user else [], translate(module)
+    output: toolchain.Output = "llvm" if format == "llvm" else "isa"
+    return toolchain.remembered(
+        [source, machine, output, *libraries],
+        lambda: toolchain.emit(source, machine, output, libraries),
+    )
+
+
+def resources(module: gpu.Module, target: Attribute) -> list[Resources]:
+    """Registers, and so occupancy, are the driver's choice."""
+    ptx, found = serialize(module, target, "isa").decode(errors="replace"), []
+    for kernel, text in zip(
+        limits.kernels_of(module), ptx.split(".visible .entry ")[1:], strict=True
+    ):
+        depot = re.search(r"__local_depot\d+\[(\d+)\]", text.partition("\n}")[0])
+        scratch = int(depot[1]) if depot else 0
+        found.append(Resources(kernel.sym_name, limits.workgroup_bytes(kernel), scratch))
+    return found

@@ -1,0 +1,166 @@
+"""Lowers kernels to the llvm dialect with NVVM's intrinsics, for NVIDIA's GPUs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from pymlir.conversion.gpu_common import DeviceLowering
+from pymlir.conversion.gpu_common.device import intrinsic
+from pymlir.conversion.gpu_common.subgroups import MAX_THREADS, Wave
+from pymlir.conversion.gpu_common.subgroups import word as number
+from pymlir.dialects import arith, gpu, llvm, scf
+from pymlir.ir import (
+    UNIT,
+    Attribute,
+    DenseArrayAttr,
+    Operation,
+    Type,
+    Value,
+    at_start,
+    constant_int,
+    f32,
+    i1,
+    i32,
+    i64,
+)
+from pymlir.ir.builder import current_point
+from pymlir.rewrite import Pass, option
+
+__all__ = ["ConvertGpuToNVVM"]
+
+WARP = 32
+_BARRIERS = 16
+_REGISTERS = {
+    gpu.ThreadId: "tid", gpu.BlockDim: "ntid", gpu.BlockId: "ctaid", gpu.GridDim: "nctaid",
+    gpu.ClusterId: "clusterid", gpu.ClusterDim: "nclusterid",
+    gpu.ClusterBlockId: "cluster.ctaid", gpu.ClusterDimBlocks: "cluster.nctaid",
+}  # fmt: skip
+
+
+class _NVVMLowering(DeviceLowering):
+    native_wave = WARP
+    most_threads = MAX_THREADS
+    """What the module's kernels of unknown size may be launched with."""
+
+    def axis_value(self, op: gpu.AxisQuery, limit: int) -> Value:
+        register = f"nvvm.read.ptx.sreg.{_REGISTERS[type(op)]}.{op.dimension}"
+        value: Value = intrinsic(register, output=i32)
+        intrinsic("assume", llvm.ICmp("ule", value, llvm.Constant(limit, i32)))
+        return value
+
+    def barrier(self) -> None:
+        intrinsic("nvvm.barrier.cta.sync.aligned.all", llvm.Constant(0, i32))
+
+    def read_lane(self, wave: Wave, word: Value, source: Value, width: Value) -> Value:
+        known = constant_int(width)
+        if min(wave.size, wave.most_threads, known or wave.size) <= WARP:
+            return self._within_warp(wave, word, source, width)
+        if known is not None:
+            return self._across_warps(wave, word, source, width)
+        return scf.if_(
+            arith.CmpI("ule", width, number(WARP)),
+            lambda: [self._within_warp(wave, word, source, width)],
+            lambda: [self._across_warps(wave, word, source, width)],
+        )[0]
+
+    @staticmethod
+    def _first_lane(wave: Wave) -> Value:
+        """The warp's lane at which the program's wave starts."""
+        return arith.AndI(wave.thread(), number(max(WARP - wave.size, 0)))
+
+    def _within_warp(self, wave: Wave, word: Value, source: Value, width: Value) -> Value:
+        start = self._first_lane(wave)
+        spare = arith.SubI(number(WARP), arith.MaxUI(width, number(1)))
+        members = arith.ShLI(arith.ShRUI(number(-1), spare), start)
+        # A lane beyond the width names itself alone, and so waits for no other.
+        alone = arith.ShLI(number(1), arith.RemUI(wave.thread(), number(WARP)))
+        mask = arith.Select(arith.CmpI("ult", wave.lane(), width), members, alone)
+        arguments = mask, word, arith.AddI(start, source), number(WARP - 1)
+        moved: Value = intrinsic("nvvm.shfl.sync.idx.i32", *arguments, output=i32)
+        return moved
+
+    @cached_property
+    def _has_barriers(self) -> bool:
+        return any(isinstance(op, gpu.Barrier | gpu.AllReduce) for op in self.module.walk())
+
+    def _across_warps(self, wave: Wave, word: Value, source: Value, width: Value) -> Value:
+        """Through work-group memory. Each wave has a barrier of its own; 0 is the work-group's."""
+        if self._has_barriers:
+            self.most_threads = (_BARRIERS - 1) * wave.size
+            if wave.block_size and wave.most_threads > self.most_threads:
+                raise wave.op.error(
+                    f"crosses warps, which beside barriers allows {self.most_threads} work-items "
+                    "in a work-group; use fewer, or a wave size of 32"
+                )
+
+        def meet() -> None:
+            barrier = arith.RemUI(arith.AddI(wave.number(), number(1)), number(_BARRIERS))
+            intrinsic("nvvm.barrier.cta.sync.count", barrier, number(wave.size))
+
+        def slot(lane: Value) -> Value:
+            position = arith.AddI(arith.MulI(wave.number(), number(wave.size)), lane)
+            count = -(-wave.most_threads // wave.size) * wave.size
+            return self.workgroup_slot(i32, count, position)
+
+        llvm.Store(word, slot(wave.lane()))
+        meet()
+        moved = llvm.Load(slot(arith.AndI(source, number(wave.size - 1))), type=i32)
+        meet()
+        return moved
+
+    def read_first_active(self, wave: Wave, word: Value) -> Value:
+        if min(wave.size, wave.most_threads) > WARP:
+            if (
+                not isinstance(wave.op.parent_op, gpu.Func)
+                or len(wave.op.parent_op.body.blocks) > 1
+            ):
+                raise wave.op.error("needs a wave size of 32 or less where lanes may be inactive")
+            return self.read_lane(wave, word, number(0), wave.lanes_present())
+        members = arith.ShLI(number(2 ** min(wave.size, WARP) - 1), self._first_lane(wave))
+        active = arith.AndI(intrinsic("nvvm.activemask", output=i32), members)
+        first = intrinsic("cttz", active, llvm.Constant(1, i1), output=i32)
+        arguments = active, word, first, number(WARP - 1)
+        moved: Value = intrinsic("nvvm.shfl.sync.idx.i32", *arguments, output=i32)
+        return moved
+
+    def math_function(self, name: str, type: Type) -> str | None:
+        return f"__nv_{name}{'f' * (type is f32)}"
+
+    def kernel_attributes(self, kernel: gpu.Func) -> dict[str, Attribute]:
+        # Without a limit, the assembler may use more registers than a large work-group can have.
+        sizes = tuple(kernel.known_block_size or (self.most_threads,))
+        return {"nvvm.kernel": UNIT, "nvvm.maxntid": DenseArrayAttr(i32, sizes)}
+
+    def _text(self, text: str) -> Value:
+        return llvm.AddrSpaceCast(self.declarations.string(text, "text", 1), type=llvm.ptr)
+
+    def printf(self, template: str, arguments: Sequence[Value]) -> None:
+        record, point = llvm.StructType([each.type for each in arguments]), current_point.get()
+        assert point is not None and point.anchor is not None
+        function = point.anchor.enclosing(llvm.Func)
+        assert function is not None
+        with at_start(function.body.entry):
+            memory = llvm.Alloca(llvm.Constant(1, i32), record, 8)
+        for position, value in enumerate(arguments):
+            llvm.Store(value, llvm.GetElementPtr(memory, [0, position], record))
+        self.declarations.call("vprintf", [self._text(template), memory], i32)
+
+    def fail(self, message: str) -> None:
+        unknown, line = self._text("kernel"), llvm.Constant(0, i32)
+        arguments = self._text(message), unknown, line, unknown, llvm.Constant(1, i64)
+        self.declarations.call("__assertfail", arguments)
+
+
+class ConvertGpuToNVVM(Pass, name="convert-gpu-to-nvvm"):
+    """Lower all that a `gpu.module` holds to the llvm dialect, with NVVM's intrinsics."""
+
+    anchor = "gpu.module"
+    index_bitwidth: int = option(default=0, help="the width of index; 0 for 64")
+    use_bare_ptr_memref_call_conv: bool = option(
+        default=False, help="pass each memref to a kernel as one pointer"
+    )
+
+    def run(self, root: Operation) -> None:
+        assert isinstance(root, gpu.Module)
+        _NVVMLowering(root, self.index_bitwidth or 64, self.use_bare_ptr_memref_call_conv).run()

@@ -1,0 +1,187 @@
+"""Lowers kernels to the llvm and rocdl dialects, for AMD's GPUs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from pymlir.conversion.gpu_common import DeviceLowering
+from pymlir.conversion.gpu_common.device import intrinsic
+from pymlir.conversion.gpu_common.subgroups import EXCHANGES, Wave
+from pymlir.conversion.gpu_common.subgroups import word as number
+from pymlir.dialects import arith, gpu, llvm, rocdl
+from pymlir.ir import (
+    UNIT,
+    Attribute,
+    DenseArrayAttr,
+    IntegerType,
+    MLIRError,
+    Operation,
+    StringAttr,
+    Type,
+    Value,
+    before,
+    f32,
+    f64,
+    i1,
+    i8,
+    i16,
+    i32,
+    i64,
+)
+from pymlir.ir.strings import to_bytes
+from pymlir.rewrite import Pass, option
+
+__all__ = ["ConvertGpuToROCDL"]
+
+WAVE64 = "rocdl.wave64"
+"""Marks a module that a chip with a choice must run in waves of 64."""
+
+_CONSTANT_SPACE = 4
+_NATIVE_F32 = ("exp", "exp2", "log", "log2", "log10")
+_ARGUMENTS_PER_CALL = 7
+
+
+class _ROCDLLowering(DeviceLowering):
+    private_space = 5
+    runtime = "HIP"
+    permutes_by_halves = False
+    """On RDNA 3, `ds_bpermute` stays within each half of a wave of 64."""
+
+    def choose_wave(self, chip: str) -> None:
+        self.native_wave = 32 if len(chip) == len("gfx1100") else 64
+        exchanges = [op for op in self.module.walk() if isinstance(op, EXCHANGES)]
+        if any(self.wave_size(op) > self.native_wave for op in exchanges):
+            self.native_wave = 64
+            self.module.set_attribute(WAVE64, UNIT)
+
+    def run(self) -> None:
+        super().run()
+        stack = llvm.PointerType(self.private_space)
+        for op in self.module.walk(llvm.Alloca):
+            if op.type is llvm.ptr:
+                with before(op):
+                    slot = llvm.Alloca(op.size, op.elem_type, op.alignment, type=stack)
+                    op.replace_with(llvm.AddrSpaceCast(slot, type=llvm.ptr))
+
+    def axis_value(self, op: gpu.AxisQuery, limit: int) -> Value:
+        if isinstance(op, gpu.ThreadId | gpu.BlockId):
+            name = (
+                f"{'workitem' if isinstance(op, gpu.ThreadId) else 'workgroup'}.id.{op.dimension}"
+            )
+            bounds = {"range": llvm.ConstantRangeAttr(32, 0, limit + 1)}
+            found: Value = rocdl.op(name)(type=i32, attributes=bounds)
+            return found
+        if not isinstance(op, gpu.BlockDim | gpu.GridDim):
+            raise op.error("cannot be lowered: these chips have no clusters")
+        # The hidden arguments start with three 32-bit counts, and then three 16-bit sizes.
+        offset, type = (
+            (4 * op.axis, i32) if isinstance(op, gpu.GridDim) else (12 + 2 * op.axis, i16)
+        )
+        hidden = intrinsic("amdgcn.implicitarg.ptr", output=llvm.PointerType(_CONSTANT_SPACE))
+        size = llvm.Load(llvm.GetElementPtr(hidden, [offset], i8), type=type, invariant=True)
+        return size if type is i32 else llvm.ZExt(size, type=i32)
+
+    def barrier(self) -> None:
+        rocdl.op("barrier")()
+
+    def _first_lane(self, wave: Wave) -> Value:
+        """The hardware's lane at which the program's wave starts."""
+        return arith.AndI(wave.thread(), number(self.native_wave - wave.size))
+
+    def read_lane(self, wave: Wave, word: Value, source: Value, width: Value) -> Value:
+        lane = arith.AddI(self._first_lane(wave), arith.AndI(source, number(wave.size - 1)))
+
+        def permute(value: Value) -> Value:
+            address = arith.MulI(lane, number(4))
+            moved: Value = intrinsic("amdgcn.ds.bpermute", address, value, output=i32)
+            return moved
+
+        if not self.permutes_by_halves or wave.size < 64:
+            return permute(word)
+        swapped = intrinsic("amdgcn.permlane64", word, output=i32)
+        crosses = arith.CmpI("uge", arith.XOrI(lane, wave.lane()), number(32))
+        return arith.Select(crosses, permute(swapped), permute(word))
+
+    def read_first_active(self, wave: Wave, word: Value) -> Value:
+        bits = IntegerType(self.native_wave)
+        active = intrinsic("amdgcn.ballot", llvm.Constant(1, i1), output=bits)
+        start = self._first_lane(wave)
+        own = llvm.LShr(active, start if bits is i32 else llvm.ZExt(start, type=bits))
+        first: Value = intrinsic("cttz", own, llvm.Constant(1, i1), output=bits)
+        source = first if bits is i32 else llvm.Trunc(first, type=i32)
+        return self.read_lane(wave, word, source, wave.lanes_present())
+
+    def math_function(self, name: str, type: Type) -> str | None:
+        if type is f32 and name in _NATIVE_F32:
+            return None
+        return f"__ocml_{'pown' if name == 'powi' else name}_{type}"
+
+    def kernel_attributes(self, kernel: gpu.Func) -> dict[str, Attribute]:
+        sizes = kernel.known_block_size
+        low, high = (prod(sizes),) * 2 if sizes else (1, 1024)
+        attributes = {
+            "rocdl.kernel": UNIT,
+            "rocdl.flat_work_group_size": StringAttr(f"{low},{high}"),
+        }
+        exact = {"rocdl.reqd_work_group_size": DenseArrayAttr(i32, tuple(sizes))} if sizes else {}
+        return attributes | exact
+
+    def printf(self, template: str, arguments: Sequence[Value]) -> None:
+        if self.runtime == "OpenCL":
+            text = self.declarations.string(template, "printf_format", _CONSTANT_SPACE)
+            type = llvm.FuncType(i32, [text.type], True)
+            self.declarations.function("printf", type)
+            llvm.Call("printf", [text, *arguments], var_callee_type=type, result_types=[i32])
+            return
+
+        def call(name: str, *given: Value) -> Value:
+            return self.declarations.call(f"__ockl_printf_{name}", given, i64).results[0]
+
+        def as_bits(value: Value) -> Value:
+            cast = llvm.Bitcast if value.type is f64 else llvm.SExt
+            return value if value.type is i64 else cast(value, type=i64)
+
+        zero = llvm.Constant(0, i64)
+        text = llvm.AddrSpaceCast(
+            self.declarations.string(template, "printf_format", _CONSTANT_SPACE), type=llvm.ptr
+        )
+        length = llvm.Constant(len(to_bytes(template)) + 1, i64)
+        state = call(
+            "append_string_n",
+            call("begin", zero),
+            text,
+            length,
+            llvm.Constant(int(not arguments), i32),
+        )
+        for start in range(0, len(arguments), _ARGUMENTS_PER_CALL):
+            group = [as_bits(each) for each in arguments[start : start + _ARGUMENTS_PER_CALL]]
+            is_last = llvm.Constant(int(start + len(group) == len(arguments)), i32)
+            padding = [zero] * (_ARGUMENTS_PER_CALL - len(group))
+            count = llvm.Constant(len(group), i32)
+            state = call("append_args", state, count, *group, *padding, is_last)
+
+
+class ConvertGpuToROCDL(Pass, name="convert-gpu-to-rocdl"):
+    """Lower all that a `gpu.module` holds to the llvm and rocdl dialects."""
+
+    anchor = "gpu.module"
+    chipset: str = option(default="gfx942", help="the chip, which decides the hardware's wave size")
+    runtime: str = option(default="HIP", help="whose printf to call: HIP or OpenCL")
+    index_bitwidth: int = option(default=0, help="the width of index; 0 for 64")
+    use_bare_ptr_memref_call_conv: bool = option(
+        default=False, help="pass each memref to a kernel as one pointer"
+    )
+
+    def run(self, root: Operation) -> None:
+        assert isinstance(root, gpu.Module)
+        if self.runtime not in ("HIP", "OpenCL", "unknown"):
+            raise MLIRError(f"unknown runtime '{self.runtime}'; the runtimes are HIP and OpenCL")
+        if not self.chipset.startswith("gfx"):
+            raise MLIRError(f"invalid chipset name '{self.chipset}'")
+        width, bare_pointers = self.index_bitwidth or 64, self.use_bare_ptr_memref_call_conv
+        lowering = _ROCDLLowering(root, width, bare_pointers)
+        lowering.runtime = self.runtime
+        lowering.permutes_by_halves = self.chipset.startswith("gfx11")
+        lowering.choose_wave(self.chipset)
+        lowering.run()

@@ -1,0 +1,133 @@
+"""pymlir-cc: compile an MLIR or OpenCL C program for a GPU."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+import pymlir
+from pymlir.codegen import gpu_pipeline, targets
+from pymlir.dialects import gpu
+from pymlir.ir import MLIRError, Operation
+from pymlir.tools.command import ArgumentParser, exit_code, load_plugin, read_source, write_output
+
+
+def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = ArgumentParser(prog="pymlir-cc", description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("input", help="an .mlir or .cl file; - is MLIR on standard input")
+    add("-o", dest="output", default="-", metavar="FILE", help="standard output by default")
+    add("--target", default="gpu", help="only gpu")
+    chips = ", ".join([chip for family in targets.CHIPS.values() for chip in family])
+    add("--gpu-arch", default="gfx942", metavar="CHIP", help=f"gfx942 by default; any of {chips}")
+    add(
+        "--gpu-runtime",
+        default="HIP",
+        choices=("HIP", "OpenCL"),
+        help="whose printf AMD kernels call",
+    )
+    add("--wave-size", type=int, default=64, metavar="N", help="the lanes of a wave (64)")
+    add("--fp-contract", action="store_true", help="fuse multiplies and adds")
+    add("--no-tuning", action="store_true", help="skip the passes that only make kernels faster")
+    add(
+        "--emit",
+        default="mlir",
+        choices=("input", "mlir", "llvm", "isa", "binary"),
+        help="the MLIR as read, the final MLIR (default), or the device's LLVM IR, assembly or code",
+    )
+    add("--tmpdir", metavar="FOLDER", help="keep the MLIR of each stage there")
+    add("-v", "--verbose", action="store_true", help="report what each kernel takes of the chip")
+    add("-D", dest="defines", action="append", default=[], metavar="NAME[=VALUE]", help="for .cl")
+    add("-I", dest="includes", action="append", default=[], metavar="FOLDER", help="for .cl")
+    add(
+        "--load-plugin",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="import a module or .py file that defines dialects",
+    )
+    add("--version", action="version", version=pymlir.__version__)
+    return parser.parse_args(argv)
+
+
+def _read(arguments: argparse.Namespace) -> Operation:
+    source = read_source(arguments.input)
+    if not arguments.input.endswith(".cl"):
+        return pymlir.parse(source)
+    from pymlir.frontend.opencl import translate
+
+    flags = [f"-D{each}" for each in arguments.defines] + [
+        f"-I{each}" for each in arguments.includes
+    ]
+    return translate(source, flags)
+
+
+def _report(kernels: gpu.Module, chip: str) -> None:
+    assert kernels.targets
+    for each in targets.for_chip(chip).resources(kernels, kernels.targets[0]):
+        unknown = "set by the driver"
+        scratch = unknown if each.scratch_bytes is None else f"{each.scratch_bytes} bytes"
+        lines = (
+            f"{each.kernel} on {chip}:",
+            f"  registers: {each.registers or unknown}",
+            f"  work-group memory: {each.workgroup_bytes} bytes",
+            f"  scratch: {scratch}",
+            f"  occupancy: {each.occupancy or unknown}",
+        )
+        print(*lines, sep="\n", file=sys.stderr)
+
+
+def _compile(module: Operation, arguments: argparse.Namespace) -> str | bytes:
+    def keep(stage: str) -> None:
+        if arguments.tmpdir is not None:
+            os.makedirs(arguments.tmpdir, exist_ok=True)
+            stem = os.path.splitext(os.path.basename(arguments.input))[0]
+            write_output(os.path.join(arguments.tmpdir, f"{stem}.{stage}.mlir"), f"{module}\n")
+
+    tuning = () if arguments.no_tuning else gpu_pipeline.TUNING
+    options = gpu_pipeline.Options(
+        arguments.gpu_arch,
+        arguments.wave_size,
+        arguments.fp_contract,
+        arguments.gpu_runtime,
+        tuning,
+    )
+    gpu_pipeline.prepare(module, options)
+    keep("outlined")
+    modules = list(module.walk(gpu.Module))
+    if arguments.emit != "mlir":
+        modules = [gpu_pipeline.merge_kernels(module)]
+    for kernels in modules:
+        gpu_pipeline.lower_kernels(kernels, options)
+    keep("lowered")
+    for kernels in modules if arguments.verbose else ():
+        _report(kernels, options.chip)
+    if arguments.emit != "mlir":
+        return gpu_pipeline.serialize(modules[0], arguments.emit)
+    gpu_pipeline.lower_host(module)
+    keep("final")
+    return f"{module}\n"
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    if arguments.target != "gpu":
+        raise MLIRError(f"the target '{arguments.target}' is not supported; only gpu is")
+    targets.check_chip(arguments.gpu_arch)
+    if arguments.emit == "binary" and arguments.output == "-" and sys.stdout.isatty():
+        raise MLIRError("a binary is not written to a terminal; name a file with -o")
+    for plugin in arguments.load_plugin:
+        load_plugin(plugin)
+    module = _read(arguments)
+    output = f"{module}\n" if arguments.emit == "input" else _compile(module, arguments)
+    write_output(arguments.output, output)
+    return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return exit_code(lambda: _run(_arguments(argv)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
