@@ -35,7 +35,7 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         "--emit",
         default="mlir",
         choices=("input", "mlir", "llvm", "isa", "binary"),
-        help="the MLIR as read, the final MLIR (default), or the device's LLVM IR, assembly or code",
+        help="the MLIR as read or as lowered (default), or the device's LLVM IR, assembly or code",
     )
     add("--tmpdir", metavar="FOLDER", help="keep the MLIR of each stage there")
     add("-v", "--verbose", action="store_true", help="report what each kernel takes of the chip")

@@ -11,7 +11,7 @@ from contextlib import nullcontext
 from math import prod
 from typing import Any
 
-from pymlir.dialects import arith, gpu, memref, scf, vector
+from pymlir.dialects import arith, gpu, llvm, memref, scf, vector
 from pymlir.ir import (
     Block,
     IntegerAttr,
@@ -167,6 +167,9 @@ class _Prefetch:
         for op in block.ops:
             if op in self.slots:
                 loaded = insert(op.clone(mapping)).results[0]
+                if mapping[self.loop.induction_variable] is self.loop.lower_bound:
+                    # Else LLVM merges this load with the loop's, back at the loop's start.
+                    loaded = llvm.Freeze(loaded) if llvm.is_compatible(loaded.type) else loaded
                 store = vector.Store if isinstance(loaded.type, VectorType) else memref.Store
                 store(loaded, self.slots[op], [self._position(op, mapping)])
             elif op in self.structure:

@@ -256,7 +256,8 @@ class AllReduce(OpValue, name="gpu.all_reduce"):
         )
 
     def print(self, printer: Printer) -> str:
-        text = f" {' ' + self.kind if self.kind else ''} {printer.value(self.value)}{' uniform' * self.uniform}"
+        kind = f" {self.kind}" if self.kind else ""
+        text = f" {kind} {printer.value(self.value)}{' uniform' * self.uniform}"
         text += (
             f" {printer.region(self.body)}{printer.attr_dict(self.attributes, ('op', 'uniform'))}"
         )
