@@ -1,0 +1,77 @@
+"""air-tile-linalg: each structured op on memrefs becomes an AIR launch."""
+
+from __future__ import annotations
+
+from pymlir.conversion.air_tile_linalg import maps, placement, reductions
+from pymlir.conversion.air_tile_linalg.contractions import Contraction, LaneProducts
+from pymlir.conversion.air_tile_linalg.kernel import Kernel
+from pymlir.conversion.air_tile_linalg.matrix_cores import INSTRUCTIONS, CoreProducts
+from pymlir.conversion.air_tile_linalg.nest import Nest
+from pymlir.dialects import linalg
+from pymlir.ir import MLIRError, Operation
+from pymlir.rewrite import Pass, Pattern, convert, option
+
+__all__ = ["AirTileLinalg"]
+
+
+class AirTileLinalg(Pass, name="air-tile-linalg"):
+    """Tile linalg ops on memrefs into AIR launches, for any sizes.
+
+    Each element is computed in the op's own order, so results keep their bits, unless matrix
+    cores are asked for.
+    """
+
+    wave_size: int = option(default=64, help="The lanes of a PE, as for air-to-rocdl.")
+    matmul_tile: tuple[int, ...] = option(
+        default=(128, 128, 8), help="A work-group's rows, columns and depth in a contraction."
+    )
+    matrix_cores: str = option(default="none", help="For f16 and bf16: none, mfma or mma-sync.")
+    matrix_core_tile: tuple[int, ...] = option(
+        default=(128, 128), help="A work-group's rows and columns on matrix cores."
+    )
+    transpose_tile: int = option(default=32, help="The side of a tile that changes direction.")
+    reduction_tile: tuple[int, ...] = option(
+        default=(16, 256), help="A work-group's rows and depth when reducing along rows."
+    )
+
+    def run(self, root: Operation) -> None:
+        self._check_options()
+        chosen = placement.move_to_device(root)
+
+        def tile_structured_op(op: linalg.StructuredOp) -> list[object] | None:
+            if op not in chosen:
+                return None
+            if 0 not in op.loop_sizes:
+                self._tile(Nest(op), Kernel(self.wave_size))
+            return []
+
+        convert(root, [Pattern(tile_structured_op)])
+
+    def _check_options(self) -> None:
+        def check(name: str, given: tuple[int, ...], *bounds: tuple[int, int]) -> None:
+            pairs = zip(given, bounds, strict=False)
+            if len(given) != len(bounds) or not all(
+                low <= size <= high and size.bit_count() == 1 for size, (low, high) in pairs
+            ):
+                ranges = ", ".join(f"{low} to {high}" for low, high in bounds)
+                raise MLIRError(f"{name} needs powers of two, in these ranges: {ranges}")
+
+        check("wave-size", (self.wave_size,), (1, 1024))
+        check("matmul-tile", self.matmul_tile, (16, 256), (16, 256), (4, 64))
+        check("matrix-core-tile", self.matrix_core_tile, (64, 256), (64, 256))
+        check("transpose-tile", (self.transpose_tile,), (16, 64))
+        check("reduction-tile", self.reduction_tile, (1, 256), (16, 1024))
+        if self.matrix_cores not in ("none", *INSTRUCTIONS):
+            raise MLIRError(f"matrix-cores must be one of none, {', '.join(INSTRUCTIONS)}")
+
+    def _tile(self, nest: Nest, kernel: Kernel) -> None:
+        contraction = Contraction.of(nest)
+        instruction = INSTRUCTIONS.get(self.matrix_cores)
+        if contraction and instruction and CoreProducts.fits(contraction):
+            CoreProducts(contraction, kernel, instruction, *self.matrix_core_tile).build()
+        elif contraction:
+            LaneProducts(contraction, kernel, *self.matmul_tile).build()
+        elif nest.reduced:
+            reductions.tile(nest, kernel, *self.reduction_tile)
+        else:
+            maps.tile(nest, kernel, self.transpose_tile)

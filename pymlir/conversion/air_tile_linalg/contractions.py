@@ -1,0 +1,187 @@
+"""Matrix products and their kin: a work-group makes a tile, and a work-item holds part of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from math import gcd
+from typing import NamedTuple
+
+from pymlir.conversion.air_common import indices as ix
+from pymlir.conversion.air_common.copies import WIDE_BYTES
+from pymlir.conversion.air_common.indices import Index
+from pymlir.conversion.air_tile_linalg.kernel import Kernel, coordinates, divides, when_all
+from pymlir.conversion.air_tile_linalg.nest import Nest, Operand, Point, load, split, store
+from pymlir.conversion.air_tile_linalg.staging import stage, tiled
+from pymlir.dialects import scf
+from pymlir.ir import Type, Value
+
+
+class Contraction(NamedTuple):
+    """`out[m, n] = body(left[m, k], right[k, n], out[m, n])` over k, in any order of dimensions."""
+
+    nest: Nest
+    left: Operand
+    right: Operand
+    m: int
+    n: int
+    k: int
+
+    @staticmethod
+    def of(nest: Nest) -> Contraction | None:
+        if (len(nest.ins), len(nest.outs), len(nest.reduced)) != (2, 1, 1) or nest.uses_indices:
+            return None
+        if len(nest.parallel) < 2 or not all(
+            e.is_buffer and e.element_bytes for e in nest.operands
+        ):
+            return None
+        n, k = nest.parallel[-1], nest.reduced[0]
+        left, right = sorted(nest.ins, key=lambda each: n in each.loops)
+        own = [loop for loop in nest.parallel if loop in left.loops - right.loops]
+        if not own or n not in right.loops - left.loops or k not in left.loops & right.loops:
+            return None
+        return Contraction(nest, left, right, own[-1], n, k)
+
+
+class Run(NamedTuple):
+    """Adjacent rows or columns of a tile."""
+
+    start: Index
+    length: int
+
+
+class Products:
+    """The frame that both ways of multiplying share: totals are loaded, added to, and stored."""
+
+    total_type: Type
+    shape: tuple[int, int]
+    """The rows and columns of a work-item's totals."""
+
+    def __init__(self, contraction: Contraction, kernel: Kernel, rows: int, columns: int) -> None:
+        self.nest, self.left, self.right, self.m, self.n, self.k = contraction
+        self.kernel = kernel
+        self.tile = {self.m: rows, self.n: columns}
+
+    def owned(self, item: Value) -> tuple[Sequence[Run], Sequence[Run]]:
+        """The rows and the columns of the tile whose crossings are the work-item's totals."""
+        raise NotImplementedError
+
+    def accumulate(self, origin: dict[int, Index], totals: Value) -> None:
+        raise NotImplementedError
+
+    def as_type(self, value: Value, type: Type) -> Value:
+        return value
+
+    def _pieces(self, item: Value, origin: Point) -> Iterator[tuple[int, range, dict[int, Index]]]:
+        """The work-item's pieces of the output: their place among its totals, and their point."""
+        row_runs, column_runs = self.owned(item)
+        width = gcd(column_runs[0].length, self.nest.outs[0].width_along(self.n))
+        rows = [ix.add(run.start, n) for run in row_runs for n in range(run.length)]
+        columns = [ix.add(r.start, n) for r in column_runs for n in range(0, r.length, width)]
+        rows = [ix.add(origin[self.m], row) for row in rows]
+        columns = [ix.add(origin[self.n], column) for column in columns]
+        for i, row in enumerate(rows):
+            for j, column in enumerate(columns):
+                yield i, range(j * width, (j + 1) * width), {**origin, self.m: row, self.n: column}
+
+    def build(self) -> None:
+        nest, kernel, (output,) = self.nest, self.kernel, self.nest.outs
+        items = self.tile[self.m] * self.tile[self.n] // (self.shape[0] * self.shape[1])
+        with tiled(nest, kernel, self.tile, items) as origin:
+            totals = kernel.private(self.shape, self.total_type)
+            with kernel.herd() as item:
+                for i, js, point in self._pieces(item, origin):
+                    for loop, width in ((self.m, 1), (self.n, len(js))):
+                        point[loop] = nest.clamped(loop, point[loop], self.tile[loop], width)
+                    for j, part in zip(js, output.read(point, self.n, len(js)), strict=True):
+                        store(self.as_type(part, self.total_type), totals, [i, j])
+            self.accumulate(origin, totals)
+            with kernel.herd() as item:
+                for i, js, point in self._pieces(item, origin):
+                    with when_all(
+                        [c for n, t in self.tile.items() for c in nest.within(n, point[n], t)]
+                    ):
+                        parts = [self.as_type(load(totals, [i, j]), output.element) for j in js]
+                        output.write(parts, point, self.n)
+
+
+class LaneProducts(Products):
+    """Each work-item applies the op's own body to 8 by 8 elements, in the order of k."""
+
+    SIDE, RUN = 8, 4
+
+    def __init__(
+        self, contraction: Contraction, kernel: Kernel, rows: int, columns: int, depth: int
+    ) -> None:
+        nest = contraction.nest
+        rows, columns = (
+            max(16, min(tile, 1 << (size - 1).bit_length())) if isinstance(size, int) else tile
+            for tile, size in (
+                (rows, nest.sizes[contraction.m]),
+                (columns, nest.sizes[contraction.n]),
+            )
+        )
+        super().__init__(contraction, kernel, rows, columns)
+        self.depth = depth
+        self.total_type = nest.outs[0].element
+        self.shape = self.SIDE, self.SIDE
+
+    def owned(self, item: Value) -> tuple[Sequence[Run], Sequence[Run]]:
+        # Runs are half a tile apart, so that neighbouring work-items read neighbouring words.
+        sizes = list(self.tile.values())
+        position = coordinates(item, [size // self.SIDE for size in sizes])
+        rows, columns = (
+            [Run(ix.dot([at], [self.RUN], half), self.RUN) for half in (0, size // 2)]
+            for at, size in zip(position, sizes, strict=True)
+        )
+        return rows, columns
+
+    def accumulate(self, origin: dict[int, Index], totals: Value) -> None:
+        nest, kernel, k = self.nest, self.kernel, self.k
+        sides = {self.m: self.left, self.n: self.right}
+        whole = ix.multiply(ix.divide(nest.sizes[k], self.depth), self.depth)
+        buffers = {
+            # A tile that is turned on its way in is padded, to spread its stores over the banks.
+            loop: kernel.shared(
+                [self.depth, self.tile[loop] + self.RUN * (e.fastest == k)], e.element
+            )
+            for loop, e in sides.items()
+        }
+        with scf.loop(0, whole, self.depth) as start:
+            with kernel.herd() as item:
+                for loop, each in sides.items():
+                    tile = {k: self.depth, loop: self.tile[loop]}
+                    stage(
+                        nest, kernel, item, each, origin | {k: start}, tile, buffers[loop], whole=k
+                    )
+            with kernel.herd() as item:
+                owned = dict(zip(sides, self.owned(item), strict=True))
+                with scf.loop(0, self.depth) as at:
+                    factors = [self._staged(buffers[n], at, owned[n], sides[n]) for n in sides]
+                    self._update(totals, factors)
+        if not divides(self.depth, nest.sizes[k]):
+            with kernel.herd() as item:
+                owned = dict(zip(sides, self.owned(item), strict=True))
+                with scf.loop(whole, nest.sizes[k]) as at:
+                    factors = [self._direct(origin | {k: at}, n, owned[n], sides[n]) for n in sides]
+                    self._update(totals, factors)
+
+    def _staged(self, buffer: Value, at: Value, runs: Sequence[Run], each: Operand) -> list[Value]:
+        width = gcd(self.RUN, WIDE_BYTES // each.element_bytes)
+        starts = [ix.add(run.start, n) for run in runs for n in range(0, run.length, width)]
+        return [part for start in starts for part in split(load(buffer, [at, start], width), width)]
+
+    def _direct(self, origin: Point, loop: int, runs: Sequence[Run], each: Operand) -> list[Value]:
+        places = [ix.add(ix.add(origin[loop], r.start), n) for r in runs for n in range(r.length)]
+        clamped = [self.nest.clamped(loop, place, self.tile[loop]) for place in places]
+        return [each.piece({**origin, loop: place}) for place in clamped]
+
+    def _update(self, totals: Value, factors: Sequence[Sequence[Value]]) -> None:
+        """Apply the body at each crossing of the left and right factors."""
+        held = [self.kernel.private([self.SIDE], values[0].type) for values in factors]
+        for buffer, values in zip(held, factors, strict=True):
+            for n, value in enumerate(values):
+                store(value, buffer, [n])
+        with scf.loop(0, self.SIDE) as i, scf.loop(0, self.SIDE) as j:
+            found = {self.left: load(held[0], [i]), self.right: load(held[1], [j])}
+            elements = [*[found[each] for each in self.nest.ins], load(totals, [i, j])]
+            store(self.nest.apply(elements, {})[0], totals, [i, j])

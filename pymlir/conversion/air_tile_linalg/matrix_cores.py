@@ -1,0 +1,193 @@
+"""Products of f16 or bf16 matrices on matrix cores, summed in f32.
+
+An instruction does not care which rows, or which values of k, a lane stands for, so long as its
+operands and result agree. So each lane takes those that it can read 16 bytes at a time, whichever
+way an operand lies, and nothing is transposed in memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+from pymlir.conversion.air_common import indices as ix
+from pymlir.conversion.air_common.indices import Index
+from pymlir.conversion.air_tile_linalg.contractions import Contraction, Products, Run
+from pymlir.conversion.air_tile_linalg.kernel import Kernel, coordinates
+from pymlir.conversion.air_tile_linalg.nest import Operand, Point, join, load, split, store
+from pymlir.conversion.air_tile_linalg.staging import for_each_piece
+from pymlir.dialects import arith, matrix_core, scf
+from pymlir.ir import Type, Value, bf16, f16, f32
+
+SIDE = 64
+"""The rows and columns that one hardware wave makes."""
+RUN = 8
+"""The elements in 16 bytes, and the values of k that a lane holds."""
+QUARTERS = 4
+DEPTH = QUARTERS * RUN
+
+
+class Instruction(NamedTuple):
+    """A wave's lanes form `groups`, one for each row of a factor, of four `quarters` of k."""
+
+    op: type[matrix_core.Mfma | matrix_core.MmaSync]
+    groups: int
+    quarter_is_fastest: bool
+    left: Sequence[tuple[int, int]]
+    """For each element of the first operand: which of the lane's rows, and of its four k."""
+    totals: Sequence[tuple[int, int]]
+    """For each element of the result: its row and column, in the lane's block of them."""
+    row_spread: int
+    column_spread: int
+    """A lane's totals have the rows, or columns, of this many groups; its own if 1."""
+
+
+INSTRUCTIONS = {
+    "mfma": Instruction(
+        matrix_core.Mfma, 16, False, [(0, k) for k in range(4)], [(e, 0) for e in range(4)], 4, 1
+    ),
+    "mma-sync": Instruction(
+        matrix_core.MmaSync,
+        8,
+        True,
+        [(row, pair + k) for pair in (0, 2) for row in (0, 1) for k in (0, 1)],
+        [(row, e) for row in (0, 1) for e in (0, 1)],
+        1,
+        2,
+    ),
+}
+
+
+def _unwidened(value: Value) -> Value:
+    return value.operands[0] if isinstance(value, arith.ExtF) else value
+
+
+class CoreProducts(Products):
+    total_type = f32
+
+    def __init__(
+        self, contraction: Contraction, kernel: Kernel, how: Instruction, rows: int, columns: int
+    ) -> None:
+        super().__init__(contraction, kernel, rows, columns)
+        self.how = how
+        self.slots = SIDE // how.groups
+        """How many rows of each factor a lane holds."""
+        self.shape = self.slots * how.row_spread, self.slots * how.column_spread
+        self.sides = {self.m: self.left, self.n: self.right}
+
+    @staticmethod
+    def fits(contraction: Contraction) -> bool:
+        """Whether the body is `total + a * b`, on types that the instructions take."""
+        nest, element = contraction.nest, contraction.left.element
+        if element not in (f16, bf16) or contraction.right.element is not element:
+            return False
+        a, b, total = nest.body.arguments
+        match nest.body.terminator.operands[0]:
+            case arith.AddF(x, arith.MulF(p, q)) | arith.AddF(arith.MulF(p, q), x):
+                is_product = {_unwidened(p), _unwidened(q)} == {a, b}
+                return is_product and x is total and total.type in (f32, element)
+        return False
+
+    def as_type(self, value: Value, type: Type) -> Value:
+        if value.type is type:
+            return value
+        return arith.ExtF(value, type=type) if type is f32 else arith.TruncF(value, type=type)
+
+    def _lane(self, item: Value) -> tuple[dict[int, Index], Index, Index]:
+        """The first row and column of the lane's wave, the lane's group, and its quarter."""
+        inner = [self.how.groups, QUARTERS][:: 1 if self.how.quarter_is_fastest else -1]
+        *wave, slow, fast = coordinates(item, [*[n // SIDE for n in self.tile.values()], *inner])
+        corner = {loop: ix.multiply(at, SIDE) for loop, at in zip(self.tile, wave, strict=True)}
+        return (corner, slow, fast) if self.how.quarter_is_fastest else (corner, fast, slow)
+
+    def _lies_along_k(self, loop: int) -> bool:
+        return self.sides[loop].fastest != loop
+
+    def _order(self, loop: int, spread: int) -> list[tuple[int, int]]:
+        """A lane's rows or columns of totals, as (slot, group within the spread), by address."""
+        pairs = list(product(range(self.slots), range(spread)))
+        return pairs if self._lies_along_k(loop) else sorted(pairs, key=lambda pair: pair[1])
+
+    def owned(self, item: Value) -> tuple[Sequence[Run], Sequence[Run]]:
+        corner, group, quarter = self._lane(item)
+
+        def runs(loop: int, spread: int) -> list[Run]:
+            first = group if spread == 1 else ix.multiply(quarter, spread)
+            if not self._lies_along_k(loop):
+                return [Run(ix.dot([first], [self.slots], corner[loop]), self.slots * spread)]
+            start = ix.add(corner[loop], first)
+            return [Run(ix.add(start, n * self.how.groups), spread) for n in range(self.slots)]
+
+        return runs(self.m, self.how.row_spread), runs(self.n, self.how.column_spread)
+
+    def _subscripts(self, loop: int, row: Index, k: Index) -> list[Index]:
+        """Where an element lies in its factor's buffer."""
+        if self._lies_along_k(loop):
+            return [row, k]
+        # Quarters read rows whose banks are the same, so each has its runs in another order.
+        twist = ix.multiply(ix.divide(k, RUN), 2)
+        run = arith.XOrI(ix.value(ix.divide(row, RUN)), ix.value(twist))
+        return [k, ix.dot([run], [RUN], ix.remainder(row, RUN))]
+
+    def _stage(self, item: Value, origin: Point, loop: int, each: Operand, buffer: Value) -> None:
+        def put(piece: Value, width: int, place: Point) -> None:
+            for inside in self.nest.within(self.k, ix.add(origin[self.k], place[self.k]), DEPTH):
+                # -0 * 0 is -0, which changes no sum.
+                zero = arith.Constant(-0.0 if each is self.left else 0.0, piece.type)
+                piece = arith.Select(inside, piece, zero)
+            store(piece, buffer, self._subscripts(loop, place[loop], place[self.k]))
+
+        tile = {loop: self.tile[loop], self.k: DEPTH}
+        for_each_piece(self.nest, self.kernel, item, each, origin, tile, put)
+
+    def _factors(self, item: Value, loop: int, buffer: Value) -> Sequence[Sequence[Value]]:
+        """The lane's elements of one factor, by slot and k."""
+        corner, group, quarter = self._lane(item)
+        k = ix.multiply(quarter, RUN)
+        if self._lies_along_k(loop):
+            first = ix.add(corner[loop], group)
+            rows = [ix.add(first, n * self.how.groups) for n in range(self.slots)]
+            return [split(load(buffer, [row, k], RUN), RUN) for row in rows]
+        column = self._subscripts(loop, ix.dot([group], [self.slots], corner[loop]), k)[1]
+        pieces = [load(buffer, [ix.add(k, n), column], self.slots) for n in range(RUN)]
+        return list(zip(*[split(piece, self.slots) for piece in pieces], strict=True))
+
+    def accumulate(self, origin: dict[int, Index], totals: Value) -> None:
+        kernel = self.kernel
+        buffers = {
+            loop: kernel.shared(
+                [self.tile[loop], DEPTH][:: 1 if self._lies_along_k(loop) else -1], e.element
+            )
+            for loop, e in self.sides.items()
+        }
+        with scf.loop(0, self.nest.sizes[self.k], DEPTH) as start:
+            with kernel.herd() as item:
+                for loop, each in self.sides.items():
+                    self._stage(item, origin | {self.k: start}, loop, each, buffers[loop])
+            with kernel.herd() as item:
+                self._multiply(totals, *[self._factors(item, n, buffers[n]) for n in self.sides])
+
+    def _multiply(
+        self, totals: Value, left: Sequence[Sequence[Value]], right: Sequence[Sequence[Value]]
+    ) -> None:
+        how = self.how
+        rows, columns = self._order(self.m, how.row_spread), self._order(self.n, how.column_spread)
+        together = len(how.left) // 4
+        steps = range(0, RUN, 4)
+        firsts = range(0, self.slots, together)
+        a = {(i, k): join([left[i + n][k + e] for n, e in how.left]) for i in firsts for k in steps}
+        b = {(j, k): join(right[j][k : k + 4]) for j in range(self.slots) for k in steps}
+        places = {
+            (i, j): [
+                [rows.index((i + row, 0) if together > 1 else (i, row)), columns.index((j, column))]
+                for row, column in how.totals
+            ]
+            for i, j in product(firsts, range(self.slots))
+        }
+        sums = {key: join([load(totals, each) for each in place]) for key, place in places.items()}
+        for k, (i, j) in product(steps, places):
+            sums[i, j] = how.op(a[i, k], b[j, k], sums[i, j])
+        for key, place in places.items():
+            for part, each in zip(split(sums[key], 4), place, strict=True):
+                store(part, totals, each)
