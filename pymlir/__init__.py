@@ -32,12 +32,17 @@ def compile(
     target: str = "cpu",
     wave_size: int = 64,
     fp_contract: bool = False,
+    *,
+    check: bool = False,
 ) -> Any:
     """Compile a module for "cpu", "hip" or "cuda". Its functions are the result's attributes.
 
     They take NumPy arrays and scalars, and write in place. A module that is given stays as it is.
+    With `check`, the CPU reports accesses out of bounds and barriers that only some reach.
     """
     from pymlir import runtime
 
     module = parse(program) if isinstance(program, str | Source) else program.clone()
-    return runtime.compile(module, target=target, wave_size=wave_size, fp_contract=fp_contract)
+    return runtime.compile(
+        module, target=target, wave_size=wave_size, fp_contract=fp_contract, check=check
+    )

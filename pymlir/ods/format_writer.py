@@ -107,18 +107,19 @@ class _Writer:
 
     def dictionary(self, name: str) -> str:
         apart = "prop-dict" in self.format.calls
+        nothing = " " if name == "prop-dict" else ""  # Upstream prints the space regardless.
 
         def text(op: Operation, printer: Printer) -> str:
             if op._attributes.keys() <= self.elided:
-                return ""
+                return nothing
             left = self.unprinted(op)
             if name == "prop-dict":
                 inherent = printer.attr_dict({k: left[k] for k in left.keys() & op.inherent_names})
-                return inherent and f" <{inherent[1:]}>"
+                return f" <{inherent[1:]}>" if inherent else nothing
             write = printer.attr_dict if name == "attr-dict" else printer.attr_dict_with_keyword
             return write(left, op.inherent_names if apart else ()) if left else ""
 
-        return f"('' if op._attributes is op.default_attributes else {self.constant(text)}(op, p))"
+        return f"({nothing!r} if op._attributes is op.default_attributes else {self.constant(text)}(op, p))"
 
     def field(self, element: Element) -> tuple[Field, str]:
         """The field that `element` names, and the source for its value."""

@@ -59,6 +59,7 @@ class AttributeParser(Cursor):
         self._reductions = Reductions(self)
         self._memo: dict[str, Any] = {}
         self._depth = 0
+        self._is_ahead = False
         self._aliases_ahead: dict[str, Attribute | None] = {}
 
     def _read(self, rule: str) -> Any:
@@ -215,7 +216,9 @@ class AttributeParser(Cursor):
 
     def finish_dialect_attribute(self, name: Token, type: Type | None) -> Attribute:
         found = self._finish(name)
-        if isinstance(found, OpaqueAttr) and name[0] not in self.aliases:
+        if isinstance(found, OpaqueAttr) and (
+            "." in name[0] or self.text.startswith("<", name[1] + len(name[0]))
+        ):
             type = type or (self.type() if self.accept(":") else none)
             return OpaqueAttr(found.dialect, found.body, type)
         return found
@@ -225,15 +228,20 @@ class AttributeParser(Cursor):
         text, at = name
         if text in self.aliases or text not in self._alias_offsets:
             return self._checked(at, self._finish(name), Location)
+        return self._checked(at, self._read_ahead(text, at), Location)
+
+    def _read_ahead(self, text: str, at: int) -> Attribute:
         if text not in self._aliases_ahead:
             self._aliases_ahead[text] = None
             resume = self.position
             self.move_to(self._alias_offsets[text])
+            was_ahead, self._is_ahead = self._is_ahead, True
             self._aliases_ahead[text] = self.nested(self.attribute)
+            self._is_ahead = was_ahead
             self.position = resume
         if (found := self._aliases_ahead[text]) is None:
-            raise self.error(f"location alias '{text}' refers to itself", at)
-        return self._checked(at, found, Location)
+            raise self.error(f"alias '{text}' refers to itself", at)
+        return found
 
     @cached_property
     def _alias_offsets(self) -> dict[str, int]:
@@ -246,6 +254,8 @@ class AttributeParser(Cursor):
         end = start + len(text)
         has_body = self.text.startswith("<", end)
         if not dot and not has_body:
+            if text not in self.aliases and self._is_ahead and text in self._alias_offsets:
+                return self._read_ahead(text, start)
             if text not in self.aliases:
                 hint = did_you_mean(text, self.aliases)
                 raise self.error(f"undefined symbol alias id '{text[1:]}'{hint}", start)

@@ -12,7 +12,9 @@ from tests.ods import toy
 from tests.support import upstream_opt
 
 SEPARATOR = "\n// -----\n"
-UPSTREAM_DIALECTS = [name for name in bundled_dialect_names() if name not in ("air", "builtin")]
+UPSTREAM_DIALECTS = [
+    name for name in bundled_dialect_names() if name not in ("air", "builtin", "matrix_core")
+]
 
 
 def assert_upstream_prints(texts, *flags):
@@ -51,7 +53,7 @@ def test_declared_ops_round_trip_and_print_as_upstream_does(dialect):
     assert_upstream_prints(texts)
 
 
-@given(testing.dialect_modules(toy.dialect, "air"))
+@given(testing.dialect_modules(toy.dialect, "air", "matrix_core"))
 def test_a_new_dialect_is_fuzzed_with_no_further_work(module):
     testing.check_round_trip(module)
 
