@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import time
-from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -16,12 +13,10 @@ from pymlir.ir import MLIRError
 from pymlir.runtime import native
 from pymlir.runtime.device import Device, Size3
 from pymlir.runtime.loading import Export, Loaded
+from pymlir.runtime.threads import core_count, pool
 
 MAX_BLOCK_ITEMS = 1 << 16
 MAX_DYNAMIC_BYTES = 1 << 21
-_CHUNKS_PER_THREAD = 16
-_Launch = ctypes.c_int64 * 11
-"""%Launch in support.ll."""
 
 _allocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
     ("aligned_alloc", native.libc)
@@ -59,18 +54,6 @@ class Kernel:
             loaded = Loaded(module, exports, self._device, fp_contract=fp_contract, check=check)
             self._compiled.setdefault(block, loaded)
         return self._compiled[block].addresses[self._name]
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _workers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), "pymlir")
-
-
-os.register_at_fork(after_in_child=_workers.cache_clear)
 
 
 class CPU(Device):
@@ -119,22 +102,7 @@ class CPU(Device):
     ) -> None:
         if shared_bytes > MAX_DYNAMIC_BYTES:
             raise MLIRError(f"dynamic work-group memory is limited to {MAX_DYNAMIC_BYTES} bytes")
-        groups = prod(grid)
-        threads = min(core_count(), groups)
-        chunk = max(groups // (threads * _CHUNKS_PER_THREAD), 1)
-        launch = _Launch(0, groups, chunk, kernel.entry(block), *grid, *block, shared_bytes)
-        work = native.call, native.support()["pymlir.run_groups"], parameters, launch
-        helpers = [_workers().submit(*work) for _ in range(threads - 1)]
-        try:
-            native.call(*work[1:])
-        finally:
-            launch[0] = groups
-            # A thread that has not woken yet is not waited for, so a small launch costs little.
-            started = [each for each in helpers if not each.cancel()]
-            if started:
-                wait(started)
-        for each in started:
-            each.result()
+        pool().run(kernel.entry(block), grid, block, shared_bytes, parameters)
 
     def synchronize(self) -> None:
         """Nothing is ever pending."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
+from contextlib import nullcontext
 from operator import index
 from typing import Any
 
@@ -16,6 +17,7 @@ from pymlir.runtime.arguments import Arguments, Signature
 from pymlir.runtime.device import Device, Size3, open_device
 
 _MAX_SIZE = 2**31 - 1
+_SILENT = nullcontext()
 
 
 def launch(
@@ -64,6 +66,7 @@ class Kernels:
         options = gpu_pipeline.Options(device.chip, wave_size, fp_contract)
         gpu_pipeline.prepare(module, options)
         self._kernels: dict[str, tuple[Signature, Any]] = {}
+        self._prints = any(True for _ in module.walk(gpu.Printf))
         symbols = Symbols()
         for source in module.walk(gpu.Module):
             signatures = [
@@ -93,6 +96,18 @@ class Kernels:
         try:
             with Arguments(signature, arguments, self._device) as passed, native.ordered_output():
                 launch(self._device, kernel, grid, block, shared_bytes, passed.pointers.address)
+                self._device.synchronize()
+        except MLIRError as error:
+            raise error.at(signature.site) from None
+
+    def launch_packed(
+        self, name: str, grid: Size3, block: Size3, parameters: int, shared_bytes: int = 0
+    ) -> None:
+        """As `Device.launch`, for a caller that has checked and laid out everything itself."""
+        signature, kernel = self._kernels[name]
+        try:
+            with native.ordered_output() if self._prints else _SILENT:
+                self._device.launch(kernel, grid, block, shared_bytes, parameters)
                 self._device.synchronize()
         except MLIRError as error:
             raise error.at(signature.site) from None

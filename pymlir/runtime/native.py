@@ -23,6 +23,7 @@ libc = ctypes.CDLL(None)
 _Dispatch = CFUNCTYPE(c_void_p, c_int64, c_void_p, c_void_p)
 _JumpBuffer = c_int64 * 64
 _SUPPORT = "pymlir.support"
+_EXPORTS = ("guard", "run_groups", "serve", "leave", "launch", "close")
 _names = count()
 _linking = threading.RLock()
 
@@ -39,7 +40,9 @@ _running = _Running()
 def host_machine() -> toolchain.Machine:
     binding = toolchain.llvm()
     features = binding.get_host_cpu_features().flatten()
-    return toolchain.Machine(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+    return toolchain.Machine(
+        binding.get_process_triple(), binding.get_host_cpu_name(), features, slp=True
+    )
 
 
 def machine_code(source: str) -> bytes:
@@ -77,7 +80,7 @@ def _link(name: str, source: str, exports: Sequence[str], imports: Mapping[str, 
 def support() -> Any:
     """The symbols of support.ll."""
     source = files(__package__).joinpath("support.ll").read_text()
-    return _link(_SUPPORT, source, ["pymlir.guard", "pymlir.run_groups"], {})
+    return _link(_SUPPORT, source, [f"pymlir.{each}" for each in _EXPORTS], {})
 
 
 @cache

@@ -131,6 +131,10 @@ def compile_program(
 ) -> Program:
     device = open_device(target)
     options = gpu_pipeline.Options(device.chip, wave_size, fp_contract)
+    if device.has_host_memory and any(op.dialect_name in ("air", "async") for op in module.walk()):
+        from pymlir.conversion.air_to_async import prepare_for_cpu
+
+        prepare_for_cpu(module)
     gpu_pipeline.prepare(module, options)
     symbols = Symbols()
     interface = [

@@ -16,7 +16,7 @@ from pymlir.codegen.cpu.building import (
 from pymlir.codegen.cpu.group import Group
 from pymlir.codegen.cpu.serial_runs import NotVectorizable
 from pymlir.dialects import arith, memref
-from pymlir.ir import MemRefType, Operation, Value, at_start, before
+from pymlir.ir import MemRefType, Operation, Value, at_start, before, bit_width
 
 _SAME_BASE = (
     memref.SubView, memref.Cast, memref.ReinterpretCast, memref.CollapseShape, memref.ExpandShape,
@@ -76,9 +76,12 @@ def _flat(buffer: Value) -> Value:
     return memref.ReinterpretCast(buffer, (), (), (), [0], [_UNBOUNDED], [1], type=type)
 
 
-def is_flat(buffer: Value) -> bool:
+def is_lane_addressable(buffer: Value) -> bool:
+    """Vectors pack odd widths, such as i1, more tightly than memrefs do."""
     type = buffer.type
-    return isinstance(type, MemRefType) and type.rank == 1 and type.layout is None
+    if not isinstance(type, MemRefType) or type.rank != 1 or type.layout is not None:
+        return False
+    return is_scalar(type.element) and bit_width(type.element) in (8, 16, 32, 64)
 
 
 def linearize(group: Group, private: Sequence[Operation]) -> list[Operation]:

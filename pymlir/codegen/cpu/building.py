@@ -3,11 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cache
 from typing import TypeAlias
 
 from pymlir.dialects import arith, llvm
-from pymlir.ir import FloatType, IndexType, IntegerType, Operation, Type, Value, constant_int, index
+from pymlir.ir import (
+    Attribute,
+    Context,
+    FloatType,
+    IndexType,
+    IntegerType,
+    Operation,
+    Source,
+    Type,
+    Value,
+    constant_int,
+    index,
+)
 from pymlir.ods.effects import is_trivially_dead
+from pymlir.syntax import AttributeParser
 
 Index: TypeAlias = int | Value
 
@@ -64,6 +78,18 @@ def element_pointer(array: Value, position: Index, element: Type) -> Value:
 
 def is_scalar(type: Type) -> bool:
     return isinstance(type, IntegerType | IndexType | FloatType)
+
+
+@cache
+def _as_written() -> Attribute:
+    text = "#llvm.loop_annotation<vectorize = <disable = true>, unroll = <disable = true>>"
+    return AttributeParser(Source(text), Context()).attribute()
+
+
+def keep_rolled(loops: Iterable[Operation]) -> None:
+    """Stop LLVM from widening loops that are SIMD code already, which only takes time."""
+    for loop in loops:
+        loop.attributes = {"loop_annotation": _as_written(), **loop.attributes}
 
 
 def remove_dead_ops(root: Operation) -> None:

@@ -12,7 +12,10 @@ from pymlir.ir import Block, Operation, Value, at_end, before
 
 
 class NotVectorizable(Exception):
-    """The kernel has to run one work-item at a time."""
+    """The kernel has to run with at most so many lanes."""
+
+    def __init__(self, lanes: int = 1) -> None:
+        self.lanes = lanes
 
 
 def has_barrier(op: Operation) -> bool:

@@ -6,10 +6,18 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from pymlir.codegen.cpu.addresses import is_flat, linearize
-from pymlir.codegen.cpu.building import is_scalar, remove_dead_ops, value_of
+from pymlir.codegen.cpu.addresses import is_lane_addressable, linearize
+from pymlir.codegen.cpu.building import (
+    as_index,
+    is_scalar,
+    keep_rolled,
+    multiply,
+    remove_dead_ops,
+    value_of,
+)
 from pymlir.codegen.cpu.group import Group
 from pymlir.codegen.cpu.lanes import LaneAnalysis
+from pymlir.codegen.cpu.rows import STEPS_AHEAD, RowWalks, find_row_walks, read_ahead
 from pymlir.codegen.cpu.serial_runs import NotVectorizable, fence_serial_runs, has_barrier
 from pymlir.dialects import arith, memref, scf, vector
 from pymlir.ir import (
@@ -24,9 +32,9 @@ from pymlir.ir import (
     after,
     at_end,
     at_start,
-    bit_width,
     constant_int,
     i1,
+    index,
     insert,
 )
 from pymlir.ir.builder import current_point
@@ -38,6 +46,8 @@ Mask = Value | None
 
 _MAX_NESTING = 24
 _MAX_VERSIONS = 2
+_ROW_LANES = 4
+"""For loops that gather along rows: with more, the rows evict one another from the cache."""
 _DIVISIONS = (
     arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI, arith.CeilDivSI, arith.CeilDivUI,
     arith.FloorDivSI,
@@ -55,13 +65,20 @@ def vectorize(group: Group, private: Sequence[Operation]) -> Sequence[Operation]
     buffers = linearize(group, private)
     group.hoist_invariants()
     scalar = group.body.entry
-    vectorizer = _Vectorizer(fence_serial_runs(group), group.lanes)
+    vectorizer = _Vectorizer(fence_serial_runs(group), group)
     with at_end(group.body.add_block()):
         vectorizer.seed(group.thread_id[0])
         scf.Yield(vectorizer.block(scalar, None))
     scalar.erase()
     remove_dead_ops(group.item)
+    # Unrolling a loop of known length can put private buffers in registers.
+    loops = [op for op in group.item.walk(scf.For) if constant_int(op.upper_bound) is None]
+    keep_rolled([*loops, *[op for op in group.item.ancestors() if isinstance(op, scf.For)]])
     return buffers
+
+
+def _from_index(number: Value, type: Type) -> Value:
+    return number if type is index else arith.IndexCast(number, type=type)
 
 
 def _is_harmless(op: Operation) -> bool:
@@ -74,8 +91,9 @@ class _Vectorizer:
     The scalar is the first lane's. Of a strided value it serves only to address memory.
     """
 
-    def __init__(self, lanes: LaneAnalysis, width: int) -> None:
-        self.lanes, self.width = lanes, width
+    def __init__(self, lanes: LaneAnalysis, group: Group) -> None:
+        self.lanes, self.group, self.width = lanes, group, group.lanes
+        self._ahead: dict[Operation, tuple[Value, Values]] = {}
         self._scalars: dict[Value, Value] = {}
         self._vectors: dict[Value, Value] = {}
         self._splats: dict[Value, Value] = {}
@@ -187,10 +205,46 @@ class _Vectorizer:
         if self.lanes.diverges(op):
             return self._divergent_for(op, mask, inits)
         lower, upper, step = map(self.scalar, op.operands[:3])
+        walks = find_row_walks(op, self.lanes, self.group)
+        if not walks.is_complete and self.width > _ROW_LANES:
+            raise NotVectorizable(_ROW_LANES)
+        if walks.loads:
+            return self._for_reading_ahead(op, walks, mask, inits)
         loop = scf.For(lower, upper, step, inits, attributes=op.attributes)
         with at_end(loop.body.add_block([lower.type, *loop.result_types])):
             scf.Yield(self._region(op.body, op.carried, mask, *loop.body.arguments))
         return loop.results
+
+    def _for_reading_ahead(self, op: scf.For, walks: RowWalks, mask: Mask, inits: Values) -> Values:
+        lower, upper = map(self.scalar, op.operands[:2])
+        type = lower.type
+
+        def stretch(done: Value, *carried: Value) -> Values:
+            first = arith.AddI(lower, _from_index(done, type))
+            count = arith.MinSI(arith.SubI(total, done), value_of(STEPS_AHEAD))
+            self._scalars[op.induction_variable] = first
+            for each in walks.subscript_ops:
+                self._op(each, mask)
+            tiles = {
+                load: read_ahead(
+                    self.group,
+                    self.scalar(load.memref),
+                    self._subscripts(load.indices[0], mask),
+                    count,
+                )
+                for load in walks.loads
+            }
+
+            def step(number: Value, *carried: Value) -> Values:
+                position = [value_of(multiply(number, self.width))]
+                self._ahead |= {load: (tile, position) for load, tile in tiles.items()}
+                counter = arith.AddI(first, _from_index(number, type))
+                return self._region(op.body, op.carried, mask, counter, *carried)
+
+            return scf.for_(0, count, 1, carried, step)
+
+        total = arith.SubI(as_index(upper), as_index(lower))
+        return scf.for_(0, total, STEPS_AHEAD, inits, stretch)
 
     def _divergent_for(self, op: scf.For, mask: Mask, inits: Values) -> Values:
         lower, upper, step = op.operands[:3]
@@ -255,9 +309,9 @@ class _Vectorizer:
             self._bind(op.results, self._while(op, mask))
         elif self.lanes.runs_once(op):
             insert(op.clone(self._scalars))
-        elif isinstance(op, memref.Load) and self._is_lane_addressable(op.operands[0]):
+        elif isinstance(op, memref.Load) and is_lane_addressable(op.operands[0]):
             self._vectors[op] = self._load(op, mask)
-        elif isinstance(op, memref.Store) and self._is_lane_addressable(op.operands[1]):
+        elif isinstance(op, memref.Store) and is_lane_addressable(op.operands[1]):
             self._store(op, mask)
         elif (
             op.dialect_name in ("arith", "math")
@@ -291,38 +345,31 @@ class _Vectorizer:
         first = insert(op.create(operands, [result.type], site=op.site)).results[0]
         return arith.SubI(first, value_of(bias, result.type)) if bias else first
 
-    def _is_lane_addressable(self, buffer: Value) -> bool:
-        """Vectors pack odd widths, such as i1, more tightly than memrefs do."""
-        type: Any = buffer.type
-        return (
-            is_flat(buffer)
-            and is_scalar(type.element)
-            and bit_width(type.element) in (8, 16, 32, 64)
-        )
+    def _subscripts(self, subscript: Value, mask: Mask) -> Value:
+        """Lanes that are off get the subscript of one that is on, so a gather needs no mask."""
+        subscripts = self.vector(subscript)
+        if mask is None:
+            return subscripts
+        some = vector.Reduction("maxui", arith.Select(mask, subscripts, self._filled(0, index)))
+        return arith.Select(mask, subscripts, self._splat(some))
 
     def _load(self, op: memref.Load, mask: Mask) -> Value:
-        buffer, subscript = self.scalar(op.operands[0]), op.operands[1]
+        buffer, (subscript,) = self.scalar(op.memref), op.indices
         type, zeros = self._wide(op.type), self._filled(0, op.type)
+        if op in self._ahead:
+            return vector.Load(*self._ahead[op], type=type)
         if self.lanes[subscript].stride != 1:
-            on = mask or self._filled(1, i1)
-            return vector.Gather(
-                buffer, [value_of(0)], self.vector(subscript), on, zeros, type=type
-            )
+            subscripts, every = self._subscripts(subscript, mask), self._filled(1, i1)
+            return vector.Gather(buffer, [value_of(0)], subscripts, every, zeros, type=type)
         if mask is None:
             return vector.Load(buffer, [self.scalar(subscript)], type=type)
         return vector.MaskedLoad(buffer, [self.scalar(subscript)], mask, zeros, type=type)
 
     def _store(self, op: memref.Store, mask: Mask) -> None:
-        stored, buffer, subscript = (
-            self.vector(op.operands[0]),
-            self.scalar(op.operands[1]),
-            op.operands[2],
-        )
+        stored, buffer, (subscript,) = self.vector(op.value), self.scalar(op.memref), op.indices
         if self.lanes[subscript].stride != 1:
-            on = mask or self._filled(1, i1)
-            vector.Scatter(
-                buffer, [value_of(0)], self.vector(subscript), on, stored, result_types=()
-            )
+            where = [value_of(0)], self.vector(subscript), mask or self._filled(1, i1)
+            vector.Scatter(buffer, *where, stored, result_types=())
         elif mask is None:
             vector.Store(stored, buffer, [self.scalar(subscript)])
         else:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 from math import gcd
 from typing import NamedTuple
@@ -74,9 +73,12 @@ def _copy_used_symbols(source: gpu.Module, module: Module) -> None:
 
 
 def _lower_kernel(kernel: gpu.Func, settings: Settings) -> None:
-    with suppress(NotVectorizable):
-        return _build(kernel, settings, 1 if settings.check else settings.lanes)
-    return _build(kernel, settings, 1)
+    lanes = 1 if settings.check else settings.lanes
+    while True:
+        try:
+            return _build(kernel, settings, lanes)
+        except NotVectorizable as limit:
+            lanes = limit.lanes
 
 
 def _build(kernel: gpu.Func, settings: Settings, most_lanes: int) -> None:

@@ -1,0 +1,162 @@
+"""Loops in which each lane walks along a row of its own.
+
+A gather for each step would use one element of each cache line, and rows that lie a power of two
+apart would evict one another. So the rows are read ahead, in vectors, and transposed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pymlir.codegen.cpu.addresses import base_buffer, is_lane_addressable
+from pymlir.codegen.cpu.building import add, dot, keep_rolled, value_of
+from pymlir.codegen.cpu.group import Group
+from pymlir.codegen.cpu.lanes import Cast, LaneAnalysis
+from pymlir.dialects import arith, func, memref, scf, vector
+from pymlir.ir import (
+    FunctionType,
+    MemRefType,
+    Operation,
+    Symbols,
+    Type,
+    Value,
+    VectorType,
+    at_end,
+    before,
+    bit_width,
+    constant_int,
+    i1,
+)
+from pymlir.ods.effects import effects_of
+
+STEPS_AHEAD = 64
+_SIDE = 8
+
+
+class RowWalks(NamedTuple):
+    loads: Sequence[memref.Load]
+    """Those that can be read ahead."""
+    subscript_ops: Sequence[Operation]
+    """The ops of the body that compute their subscripts."""
+    is_complete: bool
+    """Whether no other access walks along rows."""
+
+
+def find_row_walks(loop: scf.For, lanes: LaneAnalysis, group: Group) -> RowWalks:
+    lower, upper, step = map(constant_int, loop.operands[:3])
+    is_short = lower is not None and upper is not None and upper - lower < STEPS_AHEAD // 2
+    if (
+        step != 1
+        or is_short
+        or loop.unsigned
+        or lanes.diverges(loop)
+        or bit_width(loop.step.type) < 32
+    ):
+        return RowWalks((), (), True)
+    body = loop.body.entry
+    slopes: dict[Value, int] = {loop.induction_variable: 1}
+    walks: list[Operation] = []
+    for op in body:
+        known = [slopes.get(each) if each.block is body else 0 for each in op.operands]
+        if isinstance(op, memref.Load | memref.Store):
+            if known[-1] in (1, -1) and lanes[op.operands[-1]].stride not in (0, 1, -1):
+                walks.append(op)
+        elif op.dialect_name == "arith" and len(op.results) == 1:
+            if (slope := _slope(op, known)) is not None:
+                slopes[op.results[0]] = slope
+    effects = effects_of(loop) if walks and group.lanes % _SIDE == 0 else None
+    loads = [
+        op
+        for op in walks
+        if isinstance(op, memref.Load)
+        and slopes[op.indices[0]] == 1
+        and op.memref.block is not body
+        and is_lane_addressable(op.memref)
+        and effects is not None
+        and all(kind == "read" or _are_apart(op.memref, other, group) for kind, other in effects)
+    ]
+    needed = {op.indices[0] for op in loads}
+    for op in reversed(body.ops):
+        needed.update(op.operands if needed.intersection(op.results) else ())
+    return RowWalks(loads, [op for op in body if needed.intersection(op.results)], loads == walks)
+
+
+def _slope(op: Operation, known: Sequence[int | None]) -> int | None:
+    """How much the result grows with each step of the loop."""
+    slopes = [each for each in known if each is not None]
+    if len(slopes) < len(known):
+        return None
+    if isinstance(op, arith.AddI | arith.SubI):
+        return slopes[0] + (slopes[1] if isinstance(op, arith.AddI) else -slopes[1])
+    if isinstance(op, Cast) and min(map(bit_width, [op.operands[0].type, op.type])) >= 32:
+        return slopes[0]
+    return None if any(slopes) else 0
+
+
+def _are_apart(first: Value, second: Value | None, group: Group) -> bool:
+    if second is None:
+        return False
+    bases = {base_buffer(first), base_buffer(second)}
+    arguments = [each for each in bases if each in group.arguments]
+    allocations = [each for each in bases if isinstance(each, memref.Alloc | memref.Alloca)]
+    promises = group.function.argument_attributes
+    return len(arguments) + len(allocations) == 2 and (
+        bool(allocations) or any("llvm.noalias" in promises[each.number] for each in arguments)
+    )
+
+
+def read_ahead(group: Group, buffer: Value, starts: Value, count: Value) -> Value:
+    """A tile whose vector `n` has the elements `starts + n`, for `n` below `count`."""
+    assert isinstance(buffer.type, MemRefType)
+    tile = group.array(STEPS_AHEAD * group.lanes, buffer.type.element)
+    flat = MemRefType([None], buffer.type.element)
+    arguments = [
+        buffer if buffer.type is flat else memref.Cast(buffer, type=flat),
+        starts,
+        count,
+        tile,
+    ]
+    name = f"pymlir.transpose.{group.lanes}x{buffer.type.element}"
+    if Symbols().lookup(group.function, name) is None:
+        with before(group.function):
+            _define_transpose(name, [each.type for each in arguments], group.lanes)
+    func.Call(name, arguments, result_types=())
+    return tile
+
+
+def _define_transpose(name: str, inputs: Sequence[Type], lanes: int) -> None:
+    function = func.Func(name, FunctionType(tuple(inputs), ()), "private", no_inline=True)
+    with at_end(function.body.add_block(inputs)):
+        buffer, starts, count, tile = function.body.arguments
+        assert isinstance(buffer.type, MemRefType)
+        zeros = arith.Constant(0, VectorType([_SIDE], buffer.type.element))
+        with scf.loop(0, lanes, _SIDE) as lane:
+            firsts = [vector.Extract.at(starts, add(lane, each)) for each in range(_SIDE)]
+            with scf.loop(0, count, _SIDE) as step:
+                inside = vector.CreateMask([arith.SubI(count, step)], type=VectorType([_SIDE], i1))
+                rows: list[Value] = [
+                    vector.MaskedLoad(buffer, [arith.AddI(first, step)], inside, zeros)
+                    for first in firsts
+                ]
+                corner = dot([step], [lanes], lane)
+                for number, column in enumerate(_transposed(rows)):
+                    vector.Store(column, tile, [value_of(add(corner, number * lanes))])
+        func.Return()
+    keep_rolled(function.walk(scf.For))
+
+
+def _transposed(rows: Sequence[Value]) -> Sequence[Value]:
+    """Eight by eight, in shuffles that are one instruction each with 256-bit vectors."""
+
+    def mix(first: Value, second: Value, low: Sequence[int], shift: int) -> list[Value]:
+        return [vector.Shuffle(first, second, [n + by for n in low]) for by in (0, shift)]
+
+    pairs = [
+        v for n in (0, 2, 4, 6) for v in mix(rows[n], rows[n + 1], (0, 8, 1, 9, 4, 12, 5, 13), 2)
+    ]
+    fours = [
+        v for n in (0, 1, 4, 5) for v in mix(pairs[n], pairs[n + 2], (0, 1, 8, 9, 4, 5, 12, 13), 2)
+    ]
+    columns = [mix(fours[n], fours[n + 4], (0, 1, 2, 3, 8, 9, 10, 11), 4) for n in range(4)]
+    return [each[half] for half in (0, 1) for each in columns]
