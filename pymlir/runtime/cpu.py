@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import time
+from collections.abc import Callable
 from math import prod
 from typing import Any, NamedTuple
 
@@ -39,7 +40,7 @@ class Kernel:
         self._source, self._name, self._device = source, name, device
         self._compiled: dict[Size3, Loaded] = {}
 
-    def entry(self, block: Size3) -> int:
+    def compiled(self, block: Size3) -> Loaded:
         if block not in self._compiled:
             from pymlir.codegen.cpu.group import LAUNCH_ARGUMENTS
             from pymlir.codegen.cpu.work_group import Settings, work_group_module
@@ -53,7 +54,16 @@ class Kernel:
             exports = [Export(self._name, direct_arguments=LAUNCH_ARGUMENTS)]
             loaded = Loaded(module, exports, self._device, fp_contract=fp_contract, check=check)
             self._compiled.setdefault(block, loaded)
-        return self._compiled[block].addresses[self._name]
+        return self._compiled[block]
+
+    def bind(self, grid: Size3, block: Size3, shared_bytes: int) -> Callable[[int], None]:
+        """A function that launches this kernel, valid for as long as the kernel is kept."""
+        if shared_bytes > MAX_DYNAMIC_BYTES:
+            raise MLIRError(f"dynamic work-group memory is limited to {MAX_DYNAMIC_BYTES} bytes")
+        if prod(grid) >= 2**63:
+            raise MLIRError(f"a grid of {grid} has too many work-groups")
+        code = self.compiled(block)
+        return pool().bind(code.addresses[self._name], code.calls_python, grid, block, shared_bytes)
 
 
 class CPU(Device):
@@ -100,9 +110,7 @@ class CPU(Device):
     def launch(
         self, kernel: Any, grid: Size3, block: Size3, shared_bytes: int, parameters: int
     ) -> None:
-        if shared_bytes > MAX_DYNAMIC_BYTES:
-            raise MLIRError(f"dynamic work-group memory is limited to {MAX_DYNAMIC_BYTES} bytes")
-        pool().run(kernel.entry(block), grid, block, shared_bytes, parameters)
+        kernel.bind(grid, block, shared_bytes)(parameters)
 
     def synchronize(self) -> None:
         """Nothing is ever pending."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from operator import index
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from pymlir.codegen import gpu_pipeline
 from pymlir.dialects import gpu
 from pymlir.ir import MLIRError, Operation, Symbols
-from pymlir.runtime import native
+from pymlir.runtime import cpu, native
 from pymlir.runtime.access import accesses_of
 from pymlir.runtime.arguments import Arguments, Signature
 from pymlir.runtime.device import Device, Size3, open_device
@@ -97,6 +97,20 @@ class Kernels:
             with Arguments(signature, arguments, self._device) as passed, native.ordered_output():
                 launch(self._device, kernel, grid, block, shared_bytes, passed.pointers.address)
                 self._device.synchronize()
+        except MLIRError as error:
+            raise error.at(signature.site) from None
+
+    def bind(
+        self, name: str, grid: Size3, block: Size3, shared_bytes: int = 0
+    ) -> Callable[[int], None]:
+        """The quickest way to `launch_packed` with these sizes, while this object is kept."""
+        signature, kernel = self._kernels[name]
+        if self._prints or not isinstance(kernel, cpu.Kernel):
+            return lambda parameters: self.launch_packed(
+                name, grid, block, parameters, shared_bytes
+            )
+        try:
+            return kernel.bind(grid, block, shared_bytes)
         except MLIRError as error:
             raise error.at(signature.site) from None
 

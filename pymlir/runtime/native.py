@@ -23,7 +23,7 @@ libc = ctypes.CDLL(None)
 _Dispatch = CFUNCTYPE(c_void_p, c_int64, c_void_p, c_void_p)
 _JumpBuffer = c_int64 * 64
 _SUPPORT = "pymlir.support"
-_EXPORTS = ("guard", "run_groups", "serve", "leave", "launch", "close")
+_EXPORTS = ("guard", "serve", "leave", "launch", "open", "close")
 _names = count()
 _linking = threading.RLock()
 

@@ -171,7 +171,7 @@ class _Launcher:
             self._kernel = device.kernel(kernels.load(device, binary, self), op.kernel.nested[-1])
             block = tuple([constant_int(size) or 0 for size in op.threads])
             if isinstance(self._kernel, cpu.Kernel) and min(block) > 0:
-                self._kernel.entry((block[0], block[1], block[2]))
+                self._kernel.compiled((block[0], block[1], block[2]))
         except MLIRError as error:
             raise error.at(self._site) from None
 

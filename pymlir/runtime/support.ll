@@ -70,9 +70,11 @@ done:
 }
 
 ; The open launch or null, the launches so far, the workers that are in a launch, those that
-; sleep, and the two ends of the pipe that they sleep on.
-%Pool = type { ptr, i64, i64, i64, i32, i32 }
+; sleep, the two ends of the pipe that they sleep on, the current launch, and a mutex.
+%Pool = type { ptr, i64, i64, i64, i32, i32, %Launch, [16 x i64] }
 
+declare i32 @pthread_mutex_lock(ptr)
+declare i32 @pthread_mutex_unlock(ptr)
 declare i32 @sched_yield()
 declare i32 @usleep(i32)
 declare i64 @read(i32, ptr, i64)
@@ -126,21 +128,41 @@ define void @pymlir.leave(ptr %pool) {
   ret void
 }
 
-; The caller works too, and never waits for a worker that has not started.
-define void @pymlir.launch(ptr %pool, ptr %launch) {
+define void @pymlir.launch(ptr %plan, ptr %arguments) {
+  %pool = load ptr, ptr %plan
+  call void @pymlir.open(ptr %plan, ptr %arguments)
+  call void @pymlir.close(ptr %pool)
+  ret void
+}
+
+; A plan is a pool and a launch without arguments. The caller works too, so it never has to wait
+; for a worker that has not started.
+define void @pymlir.open(ptr %plan, ptr %arguments) noinline {
 start:
+  %whole = load { ptr, %Launch }, ptr %plan
+  %pool = extractvalue { ptr, %Launch } %whole, 0
+  %bare = extractvalue { ptr, %Launch } %whole, 1
+  %record = insertvalue %Launch %bare, ptr %arguments, 5
+  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 7
+  %locked = call i32 @pthread_mutex_lock(ptr %mutex)
+  %launch = getelementptr %Pool, ptr %pool, i64 0, i32 6
+  store %Launch %record, ptr %launch
+  %total = extractvalue %Launch %record, 1
+  %single = icmp eq i64 %total, 1
   %byte = alloca i8
   store i8 0, ptr %byte
   %count = getelementptr %Pool, ptr %pool, i64 0, i32 1
   %asleep = getelementptr %Pool, ptr %pool, i64 0, i32 3
   %pipe.place = getelementptr %Pool, ptr %pool, i64 0, i32 5
   %pipe = load i32, ptr %pipe.place
+  br i1 %single, label %work, label %share
+share:
   store atomic ptr %launch, ptr %pool seq_cst, align 8
   %before = atomicrmw add ptr %count, i64 1 seq_cst
   %sleepers = atomicrmw xchg ptr %asleep, i64 0 seq_cst
   br label %next
 next:
-  %woken = phi i64 [ 0, %start ], [ %one.more, %wake ]
+  %woken = phi i64 [ 0, %share ], [ %one.more, %wake ]
   %all = icmp eq i64 %woken, %sleepers
   br i1 %all, label %work, label %wake
 wake:
@@ -149,7 +171,6 @@ wake:
   br label %next
 work:
   call void @pymlir.run_groups(ptr %launch)
-  call void @pymlir.close(ptr %pool)
   ret void
 }
 
@@ -175,6 +196,8 @@ nap:
   %slept = call i32 @usleep(i32 50)
   br label %look
 done:
+  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 7
+  %unlocked = call i32 @pthread_mutex_unlock(ptr %mutex)
   ret void
 }
 

@@ -6,16 +6,18 @@ import ctypes
 import os
 import struct
 import threading
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 from pymlir.runtime import native
 from pymlir.runtime.device import Size3
 
 _CHUNKS_PER_THREAD = 16
-# %Launch and %Pool in support.ll.
-_Launch = ctypes.c_uint64 * 12
-_LAUNCH = struct.Struct("12Q")
-_POOL = struct.Struct("4q2i")
+# A plan, and the fields of a %Pool ahead of its mutex, in support.ll.
+_Plan = ctypes.c_uint64 * 13
+_POOL = struct.Struct("4q2i96x")
+_MUTEX_BYTES = 128
+_Launch = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 
 
 def core_count() -> int:
@@ -23,15 +25,23 @@ def core_count() -> int:
 
 
 class Pool:
-    """It serves one launch at a time; any other runs on its caller's thread alone."""
+    """It runs one launch at a time."""
 
     def __init__(self) -> None:
         self._support, self._threads = native.support(), core_count()
-        self._state = ctypes.create_string_buffer(_POOL.pack(0, 0, 0, 0, *os.pipe()))
-        self._in_use = threading.Lock()
-        self._failures: list[BaseException] = []
+        self._state = ctypes.create_string_buffer(_POOL.size + _MUTEX_BYTES)
+        self._pipe = os.pipe()
+        self._reset()
+        # A forked child has none of the threads, and maybe the traces of one at work.
+        os.register_at_fork(after_in_child=self._reset)
         for _ in range(self._threads - 1):
             threading.Thread(target=self._serve, name="pymlir", daemon=True).start()
+
+    def _reset(self) -> None:
+        _POOL.pack_into(self._state, 0, 0, 0, 0, 0, *self._pipe)
+        native.libc.pthread_mutex_init(ctypes.byref(self._state, _POOL.size), None)
+        self._may_fail = threading.Lock()
+        self._failures: list[BaseException] = []
 
     def _serve(self) -> None:
         while True:
@@ -41,28 +51,26 @@ class Pool:
                 self._failures.append(failure)
                 native.call(self._support["pymlir.leave"], self._state)
 
-    def run(
-        self, entry: int, grid: Size3, block: Size3, shared_bytes: int, parameters: int
-    ) -> None:
+    def bind(
+        self, entry: int, may_fail: bool, grid: Size3, block: Size3, shared_bytes: int
+    ) -> Callable[[int], None]:
+        """A function that runs the grid, given the address of the arguments."""
         groups = grid[0] * grid[1] * grid[2]
         chunk = groups // (self._threads * _CHUNKS_PER_THREAD) or 1
-        launch = _Launch()
-        _LAUNCH.pack_into(
-            launch, 0, 0, groups, chunk, entry, *grid, *block, shared_bytes, parameters
+        plan = _Plan(
+            ctypes.addressof(self._state), 0, groups, chunk, entry, *grid, *block, shared_bytes
         )
-        if groups == 1 or not self._in_use.acquire(blocking=False):
-            return native.call(self._support["pymlir.run_groups"], launch)
-        try:
-            native.call(self._support["pymlir.launch"], self._state, launch)
+        return partial(self._guarded if may_fail else _Launch(self._support["pymlir.launch"]), plan)
+
+    def _guarded(self, plan: object, parameters: int) -> None:
+        with self._may_fail:
+            self._failures.clear()
+            try:
+                native.call(self._support["pymlir.open"], plan, parameters)
+            finally:
+                native.call(self._support["pymlir.close"], self._state)
             if self._failures:
                 raise self._failures[0]
-        except BaseException:
-            launch[0] = groups
-            native.call(self._support["pymlir.close"], self._state)
-            self._failures.clear()
-            raise
-        finally:
-            self._in_use.release()
 
 
 pool = cache(Pool)

@@ -1,5 +1,7 @@
 """The work-group pass, by running kernels."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -262,3 +264,56 @@ def test_check_finds_a_barrier_that_some_skip():
     body = "gpu.barrier\n %low = arith.cmpi ult, %x, %c1 : index\n scf.if %low {\n gpu.barrier // second\n }"
     message, line = failure(module(body), 8)
     assert "only some work-items" in message and "second" in line
+
+
+ROWS = """gpu.module @kernels {
+  gpu.func @k(%a: memref<?xf64> {llvm.noalias}, %out: memref<?xf64>, %rows: i32, %from: i32, %n: i32) kernel {
+    %gid = gpu.global_id x
+    %i = arith.index_cast %gid : index to i32
+    %inside = arith.cmpi slt, %i, %rows : i32
+    scf.if %inside {
+      %one = arith.constant 1 : i32
+      scf.for %k = %from to %n step %one : i32 {
+        %row = arith.muli %i, %n : i32
+        %flat = arith.addi %row, %k : i32
+        %at = arith.index_cast %flat : i32 to index
+        %v = memref.load %a[%at] : memref<?xf64>
+        %weight = arith.sitofp %k : i32 to f64
+        %term = arith.mulf %v, %weight : f64
+        %sum = memref.load %out[%gid] : memref<?xf64>
+        %next = arith.addf %sum, %term : f64
+        memref.store %next, %out[%gid] : memref<?xf64>
+      }
+    }
+    gpu.return
+  }
+}"""
+
+
+def test_rows_that_are_read_ahead():
+    assert "transpose" in opt(ROWS, "gpu-work-groups{block-size=16,1,1}")
+    assert "transpose" not in opt(
+        ROWS.replace("{llvm.noalias}", ""), "gpu-work-groups{block-size=16,1,1}"
+    )
+    kernels = Kernels(pymlir.parse(ROWS))
+    for rows, first, n, block in [(37, 3, 139, 16), (48, 0, 64, 16), (21, 0, 5, 24), (9, 7, 2, 16)]:
+        a, out = np.random.default_rng(n).integers(0, 99, (rows, n)).astype(float), np.zeros(48)
+        kernels.launch("k", [48 // block], [block], [a.ravel(), out, rows, first, n])
+        assert out.tolist() == [*(a * np.arange(n))[:, first:].sum(1), *[0] * (48 - rows)]
+
+
+def test_launches_from_several_threads_and_after_a_failure():
+    count = "%one = arith.constant 1 : i32\n %old = memref.atomic_rmw addi %one, %out[%c0] : (i32, memref<?xi32>) -> i32"
+    sound = Kernels(pymlir.parse(module(count)))
+    checked = Kernels(pymlir.parse(module(STORE.replace("%r", "%id"))), check=True)
+
+    def work(number):
+        out = np.zeros(1, np.int32)
+        for _ in range(50):
+            sound.launch("k", [40], [4], [out])
+            with pytest.raises(pymlir.MLIRError, match="out of bounds"):
+                checked.launch("k", [40], [4], [np.zeros(100, np.int32)])
+        return out[0]
+
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(work, range(3))) == [8000] * 3
