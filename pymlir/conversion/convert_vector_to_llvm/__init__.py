@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from pymlir.conversion import convert_ub_to_llvm, finalize_memref_to_llvm
 from pymlir.conversion.convert_vector_to_llvm import computing, memory, moving
 from pymlir.conversion.convert_vector_to_llvm.printing import Printing
 from pymlir.conversion.llvm_common import LLVMTypeConverter
 from pymlir.conversion.vector_expansion import masking, reductions, transfers, unrolling
-from pymlir.dialects import llvm
+from pymlir.dialects import llvm, memref, ub
 from pymlir.ir import Operation
 from pymlir.rewrite import Pass, Pattern, convert, lowering, option
 
@@ -14,14 +15,17 @@ __all__ = ["ConvertVectorToLLVM", "patterns"]
 
 
 def patterns() -> list[Pattern]:
-    """For one conversion with an `LLVMTypeConverter`. They also build arith, ub and memref ops."""
+    """For one conversion with an `LLVMTypeConverter`. They also build arith ops."""
     modules = masking, reductions, transfers, unrolling, computing, memory, moving
     found = [each for m in modules for each in vars(m).values() if isinstance(each, Pattern)]
+    # The expansions ask for poison and for the sizes of memrefs.
+    others = [*convert_ub_to_llvm.patterns(), *finalize_memref_to_llvm.patterns()]
+    found += [each for each in others if {ub.Poison, memref.Dim} & set(each.roots)]
     return [*found, lowering(Printing().lower_print)]
 
 
 class ConvertVectorToLLVM(Pass, name="convert-vector-to-llvm"):
-    """Lower vector ops to the llvm dialect. Some leave arith, ub and memref ops behind."""
+    """Lower vector ops to the llvm dialect. Some leave arith ops behind."""
 
     reassociate_fp_reductions: bool = option(
         default=False, help="let sums and products of floats be reordered"

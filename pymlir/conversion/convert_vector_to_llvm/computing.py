@@ -37,7 +37,7 @@ def lower_reduction(op: vector.Reduction, new: Converted) -> Any:
     if name in ("add", "mul"):
         start = new(op.acc) if op.acc else llvm.Constant(float(name == "mul"), type)
         name, operands = f"f{name}", [start, *operands]
-    return llvm.intrinsic(f"vector.reduce.{name}")(*operands, op.fastmath, type=type)
+    return llvm.intrinsic(f"vector.reduce.{name}")(*operands, fastmath=op.fastmath, type=type)
 
 
 def reassociating() -> Pattern:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.conversion.vector_expansion import reductions
-from pymlir.conversion.vector_expansion.building import both
+from pymlir.conversion.vector_expansion.building import arranged, both
+from pymlir.conversion.vector_expansion.transfers import memory_order
 from pymlir.dialects import arith, vector
 from pymlir.ir import Value, insert
 from pymlir.rewrite import pattern
@@ -27,6 +28,10 @@ def dissolve_mask(op: vector.Mask) -> Sequence[Value] | Value:
             combined, twin = both(inner.mask, mask), inner.clone()
             twin.mask = combined  # type: ignore[assignment]
             values: Sequence[Value] = insert(twin).results
+            if op.passthru and isinstance(inner, vector.TransferRead):
+                dims = memory_order(inner)
+                mask = mask if dims else vector.Extract.at(mask, 0)
+                mask = arranged(mask, dims, inner.vector_type)
         case _:
             values = op.body.entry.terminator.operands
     return arith.Select(mask, values[0], op.passthru) if op.passthru else values

@@ -22,11 +22,16 @@ def is_in_order(op: Transfer) -> bool:
     return op.axes == sorted([axis for axis in op.axes if axis is not None])
 
 
+def memory_order(op: Transfer) -> list[int]:
+    """The vector's dimensions that walk memory, in its order, which is also the mask's."""
+    return [dim for _, dim in sorted([(a, dim) for dim, a in enumerate(op.axes) if a is not None])]
+
+
 def reordered(op: Transfer) -> Sequence[Value]:
     """Build `op` as a transfer that is in order, with a transpose and a broadcast beside it."""
-    walked = sorted([(axis, dim) for dim, axis in enumerate(op.axes) if axis is not None])
-    map = AffineMap.projection(len(op.indices), [axis for axis, _ in walked])
-    dims, flags = [dim for _, dim in walked], [op.in_bounds[dim] for _, dim in walked]
+    dims = memory_order(op)
+    map = AffineMap(len(op.indices), 0, tuple([op.permutation_map.results[dim] for dim in dims]))
+    flags = [op.in_bounds[dim] for dim in dims]
     if isinstance(op, vector.TransferWrite):
         value = transposed(op.value, dims)
         return vector.TransferWrite(value, op.base, op.indices, map, op.mask, flags).results

@@ -19,6 +19,7 @@ from pymlir.ods import (
     Op,
     OpValue,
     attr,
+    memref_of,
     operand,
     result,
     tensor_of,
@@ -35,7 +36,7 @@ class Softmax(Op, name="linalg.softmax"):
     format = f"attr-dict `dimension` `(` $dimension `)` {_OPERANDS} (`->` type($outputs)^)?"
 
     input: Value = operand(AnyShaped)
-    init: Value = operand(AnyShaped)
+    init: Value = operand(tensor_of() | memref_of())
     dimension: int = attr(I64Attr)
     outputs = variadic_result(TensorType)
 

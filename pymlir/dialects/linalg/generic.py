@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -51,6 +52,8 @@ IteratorType = EnumKind("linalg.iterator_type", Enum("parallel reduction"), "The
 Maps = array_of(AffineMap)
 _Iterators = array_of(IteratorType)
 _Ranked = tensor_of() | memref_of()
+# With no operands, the body follows the traits at once, and starts with a brace too.
+_MORE_ATTRIBUTES = re.compile(r"\{\s*[\w.$]+\s*(?:[=,]|\}\s*(?:ins|outs)\b)")
 _TRAITS = ("doc", "indexing_maps", "iterator_types", "library_call")
 
 
@@ -102,7 +105,8 @@ class Generic(InsOutsOp, name="linalg.generic"):
     def parse(cls, parser: Parser) -> Self:
         start = parser.position
         attributes: dict[str, Any] = dict(parser.attribute_of(DictionaryAttr).mapping)
-        attributes |= parser.attr_dict()
+        if _MORE_ATTRIBUTES.match(parser.text, parser.position):
+            attributes |= parser.attr_dict()
         ins, outs = parse_ins_outs(parser)
         if parser.accept("attrs"):
             parser.expect("=")

@@ -32,7 +32,7 @@ _TILES = """
 
 
 class RelayoutOp(Op):
-    """What `pack` and `unpack` share. As in later MLIR, they also take memrefs, and give nothing."""
+    """What `pack` and `unpack` share. As in later MLIR, they take memrefs too."""
 
     source: Value = operand(tensor_of() | memref_of())
     dest: Value = operand(tensor_of() | memref_of())

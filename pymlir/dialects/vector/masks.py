@@ -119,6 +119,8 @@ class Mask(Op, name="vector.mask"):
         masked, last = self.masked, self.body.entry.terminator
         if last.operand_types != self.result_types:
             raise self.error("expects its results to match the values that its region yields")
+        if self.passthru is not None and (self.passthru.type,) != self.result_types:
+            raise self.error("expects passthru type to match result type")
         if masked is None:
             return
         if masked.next_op is not last:
@@ -129,11 +131,8 @@ class Mask(Op, name="vector.mask"):
             raise self.error("expects the region to yield all results of the maskable operation")
         if self.mask.type is not masked.expected_mask_type:
             raise self.error(f"expects a '{masked.expected_mask_type}' mask for the operation")
-        if self.passthru is not None:
-            if masked.name != "vector.gather":
-                raise self.error("doesn't expect a passthru argument for this maskable operation")
-            if (self.passthru.type,) != self.result_types:
-                raise self.error("expects passthru type to match result type")
+        if self.passthru is not None and masked.name != "vector.transfer_read":
+            raise self.error("doesn't expect a passthru argument for this maskable operation")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -34,6 +34,7 @@ from pymlir.ods import (
     AllElementTypesMatch,
     AllShapesMatch,
     AllTypesMatch,
+    AnyScalar,
     BoolAttr,
     I64Attr,
     Op,
@@ -304,7 +305,7 @@ class Print(Op, name="vector.print"):
         ($source^ `:` type($source))? oilist(`str` $string | `punctuation` $punctuation) attr-dict
     """
 
-    source: Value | None = optional(default=None)
+    source: Value | None = optional(AnyVector | AnyScalar, default=None)
     punctuation: str = attr(Punctuation, default="newline")
     string: str | None = attr(StrAttr, default=None, name="stringLiteral")
 
