@@ -5,21 +5,25 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from pymlir.frontend.opencl import read_program
 from pymlir.ir import MLIRError, Source
 from pymlir.ir.diagnostics import did_you_mean
-from pymlir.opencl.arguments import LocalMemory, Marshaller
+from pymlir.opencl.arguments import Checker, LocalMemory
+from pymlir.opencl.passing import Packet, as_memrefs
 from pymlir.opencl.work_sizes import Sizes, plan
+from pymlir.runtime.device import open_device
 from pymlir.runtime.kernels import Kernels
 
 if TYPE_CHECKING:
     from pymlir.frontend.opencl.kernels import Signature
 
 __all__ = ["Kernel", "LocalMemory", "Program"]
+
+_REMEMBERED_RANGES = 256
 
 
 class Program:
@@ -85,7 +89,11 @@ class Kernel:
         self.function_name = signature.name
         self.num_args = len(signature.parameters)
         self._signature, self._code = signature, code
-        self._marshaller = Marshaller(signature, code.target)
+        self._checker = Checker(signature, code.target)
+        self._plan = lru_cache(_REMEMBERED_RANGES)(partial(plan, signature, code.target))
+        self._packet = (
+            Packet(signature.inputs) if open_device(code.target).has_host_memory else None
+        )
 
     def __call__(
         self,
@@ -98,14 +106,21 @@ class Kernel:
 
         A size is a number or up to three. Without a local size, one is chosen.
         """
-        code, signature = self._code, self._signature
+        code, signature, name = self._code, self._signature, self.function_name
         try:
-            launches = plan(signature, code.target, global_size, local_size, global_offset)
-            values, local_bytes, overlap = self._marshaller.marshal(arguments)
+            try:
+                launches = self._plan(global_size, local_size, global_offset)
+            except TypeError:  # Lists cannot be remembered.
+                launches = self._plan.__wrapped__(global_size, local_size, global_offset)
+            checked = self._checker.check(arguments)
         except MLIRError as error:
-            raise MLIRError(
-                f"kernel '{signature.name}': {error.diagnostic.message}", signature.site
-            ) from None
-        kernels = code.for_overlapping if overlap else code.for_distinct
+            cause = f"kernel '{name}': {error.diagnostic.message}"
+            raise MLIRError(cause, signature.site) from None
+        kernels = code.for_overlapping if checked.overlap else code.for_distinct
         for grid, block, trailing in launches:
-            kernels.launch(signature.name, grid, block, [*values, *trailing], local_bytes)
+            if self._packet is None:
+                values = [*as_memrefs(signature.inputs, checked.values), *trailing]
+                kernels.launch(name, grid, block, values, checked.local_bytes)
+            else:
+                packed = self._packet.pack(checked, trailing)
+                kernels.launch_packed(name, grid, block, packed, checked.local_bytes)

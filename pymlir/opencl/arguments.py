@@ -1,16 +1,21 @@
-"""Checking a call's arguments against the kernel's parameters, and putting them in its form."""
+"""Checking a call's arguments against the kernel's parameters.
+
+Some programs launch a small kernel thousands of times, so the usual argument takes a short path.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from ctypes import addressof, c_char
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from pymlir.frontend.opencl.c_types import Array, CType, Numeric, PointerTo, Record, round_up
-from pymlir.ir import FloatType, MemRefType, MLIRError, bit_width
+from pymlir.ir import MemRefType, MLIRError
 
 if TYPE_CHECKING:
     from pymlir.frontend.opencl.kernels import Signature
@@ -18,6 +23,7 @@ if TYPE_CHECKING:
 _LOCAL_ALIGNMENT = 128
 _LOCAL_BYTES = {"cuda": 48 << 10, "hip": 64 << 10}
 _HOST_LOCAL_BYTES = 2 << 20
+_Check = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,7 @@ class LocalMemory:
     size: int
 
 
-def dtype_of(type: Numeric) -> np.dtype[Any]:
+def _dtype_of(type: Numeric) -> np.dtype[Any]:
     """That of a scalar, or of a vector's lanes."""
     return np.dtype({"s": "i"}.get(type.kind, type.kind) + str(type.bits // 8))
 
@@ -35,133 +41,148 @@ def dtype_of(type: Numeric) -> np.dtype[Any]:
 def _describe(value: object) -> str:
     if isinstance(value, np.ndarray):
         return f"an array of {value.dtype}"
-    return (
-        f"a {value.dtype} scalar" if isinstance(value, np.generic) else f"'{type(value).__name__}'"
-    )
+    is_scalar = isinstance(value, np.generic)
+    return f"a NumPy {type(value).__name__}" if is_scalar else f"'{type(value).__name__}'"
 
 
 def _check_dtype(dtype: np.dtype[Any], type: CType) -> None:
     while isinstance(type, Array):
         type = type.element
+    fields = (dtype.fields or {}).values()
     if dtype.hasobject:
         raise MLIRError("cannot take Python objects")
     if isinstance(type, Record):
-        offsets = [field[1] for field in (dtype.fields or {}).values()]
         wanted = [member.offset for member in type.members]
-        if (
-            dtype.itemsize != type.size
-            or type.keyword == "struct"
-            and not set(wanted) <= set(offsets)
-        ):
+        lacks_field = type.keyword == "struct" and not {field[1] for field in fields} >= set(wanted)
+        if dtype.itemsize != type.size or lacks_field:
             layout = f"{type.size} bytes with fields at {wanted}"
             raise MLIRError(f"needs a structured dtype of {layout}, not {dtype}")
-    elif isinstance(type, Numeric):
-        lanes = {field[0] for field in (dtype.fields or {}).values()}
-        is_whole_vector = lanes == {dtype_of(type)} and dtype.itemsize == type.size
-        if dtype != dtype_of(type) and not is_whole_vector:
-            raise MLIRError(f"needs {dtype_of(type)}, not {dtype}")
+    elif isinstance(type, Numeric) and dtype != (lane := _dtype_of(type)):
+        if {field[0] for field in fields} != {lane} or dtype.itemsize != type.size:
+            raise MLIRError(f"needs {lane}, not {dtype}")
 
 
-def _scalar(value: Any, type: Numeric) -> Any:
-    if isinstance(value, np.generic):
-        _check_dtype(value.dtype, type)
-    elif not isinstance(value, Real if type.is_float else Integral):
-        raise MLIRError(
-            f"needs {'a number' if type.is_float else 'an integer'}, not {_describe(value)}"
-        )
-    if type.is_float:
-        return float(value)
-    low, high = type.limits
-    if not low <= int(value) <= high:
-        raise MLIRError(f"cannot hold {value}")
-    return int(value) - (int(value) >> type.bits - 1 == 1) * (1 << type.bits)
+def _scalar(c_type: Numeric) -> _Check:
+    """Gives a Python number; an integer as the signed one with its bits."""
+    own, is_float, (low, high) = _dtype_of(c_type).type, c_type.is_float, c_type.limits
+    usual, sign_bit = (own, float if is_float else int), 1 << c_type.bits - 1
+
+    def check(value: Any) -> float:
+        if type(value) not in usual:
+            if isinstance(value, np.generic):
+                _check_dtype(value.dtype, c_type)
+            elif not isinstance(value, Real if is_float else Integral):
+                wanted = "a number" if is_float else "an integer"
+                raise MLIRError(f"needs {wanted}, not {_describe(value)}")
+        if is_float:
+            return float(own(value))
+        if not low <= (number := int(value)) <= high:
+            raise MLIRError(f"cannot hold {value}")
+        return number - 2 * sign_bit if number >= sign_bit else number
+
+    return check
 
 
-def _by_value(value: Any, type: CType) -> Any:
-    """A vector or struct, as an array of just that."""
+def _by_value(type: CType, value: Any) -> Any:
+    """A vector or struct, as an array of its bytes."""
     if isinstance(type, Numeric) and isinstance(value, tuple | list):
-        lanes = [_scalar(each, type.scalar) for each in value]
-        value = np.array(lanes, dtype_of(type if type.is_float else type.with_kind("s")))
-        value = value.view(dtype_of(type))
+        passed = type if type.is_float else type.with_kind("s")
+        value = np.array(list(map(_scalar(type.scalar), value)), _dtype_of(passed))
+        value = value.view(_dtype_of(type))
     if not isinstance(value, np.ndarray | np.generic):
         raise MLIRError(f"needs a NumPy value, not {_describe(value)}")
     _check_dtype(value.dtype, type)
     used = type.scalar.size * type.lanes if isinstance(type, Numeric) else type.size
     if value.nbytes not in (used, type.size):
         raise MLIRError(f"needs {used} bytes, not {value.nbytes}")
-    return np.frombuffer(value.tobytes().ljust(type.size, b"\0"), np.uint8)
+    return np.frombuffer(value.tobytes().ljust(type.size, b"\0"), np.uint8).copy()
 
 
-def _buffer(value: Any, target: CType, is_written: bool) -> Any:
-    if not isinstance(value, np.ndarray):
-        raise MLIRError(f"needs a NumPy array, not {_describe(value)}")
-    _check_dtype(value.dtype, target)
-    flags = value.flags
-    if not flags.c_contiguous or not flags.aligned:
-        raise MLIRError("needs an array that is C-contiguous and aligned")
-    if is_written and not flags.writeable:
-        raise MLIRError("is written, but the array is read-only")
-    return np.asarray(value).reshape(-1)
+def _buffer(target: CType, is_written: bool) -> _Check:
+    usual = _dtype_of(target) if isinstance(target, Numeric) else None
+
+    def check(value: Any) -> Any:
+        if type(value) is np.ndarray and value.dtype is usual and value.flags.carray:
+            return value
+        if not isinstance(value, np.ndarray):
+            raise MLIRError(f"needs a NumPy array, not {_describe(value)}")
+        _check_dtype(value.dtype, target)
+        if not value.flags.c_contiguous or not value.flags.aligned:
+            raise MLIRError("needs an array that is C-contiguous and aligned")
+        if is_written and not value.flags.writeable:
+            raise MLIRError("is written, but the array is read-only")
+        return np.asarray(value)
+
+    return check
 
 
-class Marshaller:
+def _local(value: Any) -> int:
+    if not isinstance(value, LocalMemory):
+        raise MLIRError(f"needs a LocalMemory, not {_describe(value)}")
+    if not isinstance(value.size, Integral) or value.size <= 0:
+        raise MLIRError(f"needs a positive count of bytes, not {value.size!r}")
+    return round_up(int(value.size), _LOCAL_ALIGNMENT)
+
+
+def _address(array: Any) -> int:
+    try:
+        return addressof(c_char.from_buffer(array))
+    except (TypeError, ValueError):  # That quick way takes no array that is read-only or empty.
+        return int(array.ctypes.data)
+
+
+class Arguments(NamedTuple):
+    values: list[Any]
+    """Arrays and numbers. A `LocalMemory` has become its offset."""
+    spans: dict[int, tuple[int, int]]
+    """Where each array starts and ends, by its position."""
+    local_bytes: int
+    overlap: bool
+    """Whether an array that is written shares memory with another."""
+
+
+class Checker:
     def __init__(self, signature: Signature, target: str) -> None:
         self._signature = signature
         self._local_limit = _LOCAL_BYTES.get(target, _HOST_LOCAL_BYTES)
-        # What each buffer is accessed as, which a cast in the kernel can change.
-        self._stored = {
-            position: np.dtype(
-                f"{'f' if isinstance(type.element, FloatType) else 'i'}{bit_width(type.element) // 8}"
-            )
-            for position, type in enumerate(signature.inputs)
-            if isinstance(type, MemRefType)
-        }
-
-    def marshal(self, arguments: Sequence[Any]) -> tuple[list[Any], int, bool]:
-        """The values to pass, the bytes of `LocalMemory`, and whether a written array overlaps."""
-        parameters, written = self._signature.parameters, self._signature.written
-        if len(arguments) != len(parameters):
-            raise MLIRError(f"takes {len(parameters)} arguments, not {len(arguments)}")
-        values, local_bytes = [], 0
-        for position, (parameter, value) in enumerate(zip(parameters, arguments, strict=True)):
+        self._checks: list[_Check] = []
+        for parameter, is_written in zip(signature.parameters, signature.written, strict=True):
             type = parameter.declared.type
-            try:
-                if position in self._stored:
-                    value = self._flat(position, value, type)
-                elif isinstance(type, Numeric):
-                    value = _scalar(value, type)
-                elif (
-                    isinstance(value, LocalMemory)
-                    and isinstance(value.size, Integral)
-                    and value.size > 0
-                ):
-                    value, local_bytes = (
-                        local_bytes,
-                        round_up(local_bytes + int(value.size), _LOCAL_ALIGNMENT),
-                    )
-                else:
-                    raise MLIRError(f"needs a LocalMemory of a positive size, not {value!r:.40}")
-            except MLIRError as error:
-                which = f"argument {position + 1} ({type} {parameter.name})".replace("* ", "*")
-                raise MLIRError(f"{which} {error.diagnostic.message}") from None
-            values.append(value)
-        if (needed := local_bytes + self._signature.local_bytes) > self._local_limit:
-            raise MLIRError(
-                f"needs {needed} bytes of local memory, and {self._local_limit} are there"
-            )
-        overlap = any(
-            one != other and np.may_share_memory(values[one], values[other])
-            for one in self._stored
-            if written[one]
-            for other in self._stored
-        )
-        return values, local_bytes, overlap
+            if isinstance(type, PointerTo):
+                is_local = type.target.space == "local"
+                self._checks.append(_local if is_local else _buffer(type.target.type, is_written))
+            elif isinstance(type, Numeric) and not type.is_vector:
+                self._checks.append(_scalar(type))
+            else:
+                self._checks.append(partial(_by_value, type))
+        self._locals = [at for at, check in enumerate(self._checks) if check is _local]
+        self._arrays = [at for at, t in enumerate(signature.inputs) if isinstance(t, MemRefType)]
+        written = [at for at in self._arrays if signature.written[at]]
+        self._rivals = {(min(a, b), max(a, b)) for a in written for b in self._arrays if a != b}
 
-    def _flat(self, position: int, value: Any, type: CType) -> Any:
-        if isinstance(type, PointerTo):
-            array = _buffer(value, type.target.type, self._signature.written[position])
-        else:
-            array = _by_value(value, type)
-        if array.dtype == (stored := self._stored[position]):
-            return array
-        return array.view(np.uint8)[: array.nbytes - array.nbytes % stored.itemsize].view(stored)
+    def check(self, arguments: Sequence[Any]) -> Arguments:
+        if len(arguments) != len(self._checks):
+            count = len(self._checks)
+            raise MLIRError(f"takes {count} argument{'s' * (count != 1)}, not {len(arguments)}")
+        values: list[Any] = []
+        try:
+            for check, value in zip(self._checks, arguments, strict=True):
+                values.append(check(value))
+        except (MLIRError, OverflowError) as error:
+            parameter = self._signature.parameters[len(values)]
+            spelt = f"{parameter.declared.type} {parameter.name}".replace("* ", "*")
+            cause = error.diagnostic.message if isinstance(error, MLIRError) else "is too large"
+            raise MLIRError(f"argument {len(values) + 1} ({spelt}) {cause}") from None
+        local_bytes = 0
+        for at in self._locals:
+            values[at], local_bytes = local_bytes, local_bytes + values[at]
+        if (needed := local_bytes + self._signature.local_bytes) > self._local_limit:
+            raise MLIRError(f"needs {needed} bytes of local memory, of {self._local_limit}")
+        spans, overlap = {}, False
+        for at in self._arrays:
+            start = _address(values[at])
+            spans[at] = start, start + values[at].nbytes
+        for one, other in self._rivals:
+            if spans[one][0] < spans[other][1] and spans[other][0] < spans[one][1]:
+                overlap = True
+        return Arguments(values, spans, local_bytes, overlap)

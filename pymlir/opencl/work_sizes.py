@@ -13,50 +13,69 @@ if TYPE_CHECKING:
     from pymlir.frontend.opencl.kernels import Signature
 
 Sizes = int | Sequence[int]
+Size3 = tuple[int, int, int]
 
 _MAX_GROUPS = 2**31 - 1
 _CHOSEN_ITEMS = 256
+_GOOD_WIDTH = 64
+"""A multiple of every SIMD width and wave size."""
 
 
 class _Limits(NamedTuple):
     items: int
     depth: int
-    groups: Sequence[int]
+    groups: Size3
 
 
 _LIMITS = {
     "cuda": _Limits(1024, 64, (_MAX_GROUPS, 65535, 65535)),
-    "hip": _Limits(1024, 1024, (_MAX_GROUPS,) * 3),
+    "hip": _Limits(1024, 1024, (_MAX_GROUPS, _MAX_GROUPS, _MAX_GROUPS)),
 }
-_HOST_LIMITS = _Limits(4096, 4096, (_MAX_GROUPS,) * 3)
+_HOST_LIMITS = _Limits(4096, 4096, (_MAX_GROUPS, _MAX_GROUPS, _MAX_GROUPS))
 
 
 class Launch(NamedTuple):
-    grid: Sequence[int]
-    block: Sequence[int]
+    grid: Size3
+    block: Size3
     trailing: Sequence[int]
     """The kernel's last arguments: the global offsets, and the number of dimensions."""
 
 
+def _three(sizes: Sequence[int], filler: int = 1) -> Size3:
+    x, y, z = [*sizes, filler, filler, filler][:3]
+    return x, y, z
+
+
 def _read(sizes: Any, what: str, least: int, count: int | None = None) -> list[int]:
     found = list(sizes) if isinstance(sizes, tuple | list) else [sizes]
-    valid = all(isinstance(each, int | Integral) and least <= each < 2**62 for each in found)
+    valid = all(isinstance(each, Integral) and least <= int(each) < 2**62 for each in found)
     if not valid or not 1 <= len(found) <= 3:
-        raise MLIRError(
-            f"the {what} must be 1 to 3 integers of at least {least}, not {sizes!r:.60}"
-        )
+        raise MLIRError(f"the {what} must be 1 to 3 integers from {least} up, not {sizes!r:.60}")
     if count not in (None, len(found)):
         raise MLIRError(f"the {what} has {len(found)} dimensions, and the global size {count}")
     return list(map(int, found))
 
 
-def _choose(items: Sequence[int], limits: _Limits) -> list[int]:
-    """The largest group that divides the range, filling x first."""
+def _choose(items: Size3, limits: _Limits) -> Size3:
+    """A large group that divides the range, filling x first and in whole waves if it can."""
     block: list[int] = []
     for size, most in zip(items, (_CHOSEN_ITEMS, _CHOSEN_ITEMS, limits.depth), strict=True):
         room = min(most, _CHOSEN_ITEMS // prod(block), max(size, 1))
-        block.append(next(each for each in range(room, 0, -1) if size % each == 0))
-    return block
+        divisors = [each for each in range(1, room + 1) if size % each == 0]
+        block.append(max(divisors, key=lambda each: (min(each & -each, 16), each)))
+    return _three(block)
+
+
+def _launch(items: Size3, block: Size3, trailing: Sequence[int], limits: _Limits) -> list[Launch]:
+    if any(size % part for size, part in zip(items, block, strict=True)):
+        raise MLIRError(f"the local size {block} does not divide the global size {items}")
+    if prod(block) > limits.items or block[2] > limits.depth:
+        most = f"{limits.items} work-items, and {limits.depth} in z"
+        raise MLIRError(f"the local size {block} is over the target's limit of {most}")
+    grid = _three([size // part for size, part in zip(items, block, strict=True)])
+    if any(size > most for size, most in zip(grid, limits.groups, strict=True)):
+        raise MLIRError(f"{grid} work-groups are over the target's limit of {limits.groups}")
+    return [Launch(grid, block, trailing)] if all(grid) else []
 
 
 def plan(
@@ -67,27 +86,22 @@ def plan(
     global_offset: Sizes | None,
 ) -> list[Launch]:
     """The launches that cover a range."""
-    limits, items = _LIMITS.get(target, _HOST_LIMITS), _read(global_size, "global size", 0)
-    count = len(items)
+    limits, sizes = _LIMITS.get(target, _HOST_LIMITS), _read(global_size, "global size", 0)
+    count, items = len(sizes), _three(sizes)
     offsets = [] if global_offset is None else _read(global_offset, "global offset", 0, count)
-    items, offsets = [*items, 1, 1][:3], [*offsets, 0, 0, 0][:3]
-    required = kernel.required_local_size and list(kernel.required_local_size)
-    if local_size is None:
-        block = required or _choose(items, limits)
-    else:
-        block = [*_read(local_size, "local size", 1, count), 1, 1][:3]
-    if required and block != required:
-        raise MLIRError(f"requires the local size {tuple(required)}, not {tuple(block)}")
-    if any(size % part for size, part in zip(items, block, strict=True)):
-        raise MLIRError(
-            f"the local size {tuple(block)} does not divide the global size {tuple(items)}"
-        )
-    if prod(block) > limits.items or block[2] > limits.depth:
-        most = f"{limits.items} work-items, and {limits.depth} in z"
-        raise MLIRError(f"the local size {tuple(block)} is over the target's limit of {most}")
-    grid = [size // part for size, part in zip(items, block, strict=True)]
-    if any(size > most for size, most in zip(grid, limits.groups, strict=True)):
-        raise MLIRError(
-            f"{tuple(grid)} work-groups are over the target's limit of {tuple(limits.groups)}"
-        )
-    return [Launch(grid, block, [*offsets, count])]
+    trailing = *_three(offsets, 0), count
+    block = required = _three(kernel.required_local_size) if kernel.required_local_size else None
+    if local_size is not None:
+        block = _three(_read(local_size, "local size", 1, count))
+        if required not in (None, block):
+            raise MLIRError(f"requires the local size {required}, not {block}")
+    if block is not None:
+        return _launch(items, block, trailing, limits)
+    block, rest = _choose(items, limits), items[0] % _GOOD_WIDTH
+    if kernel.sees_groups or block[0] % 16 == 0 or items[0] < 4 * _GOOD_WIDTH:
+        return _launch(items, block, trailing, limits)
+    # An awkward width, such as a prime, would leave the vector unit idle: its end runs apart.
+    main, end = (items[0] - rest, *items[1:]), (rest, *items[1:])
+    shifted = trailing[0] + main[0], *trailing[1:]
+    parts = (main, trailing), (end, shifted)
+    return [each for part, at in parts for each in _launch(part, _choose(part, limits), at, limits)]

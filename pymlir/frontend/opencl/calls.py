@@ -155,7 +155,7 @@ def _choose(overloads: Sequence[Function], arguments: Sequence[Operand]) -> Func
     name = overloads[0].name
     if len(overloads) == 1:
         if len(arguments) != (count := len(overloads[0].parameters)):
-            raise MLIRError(f"'{name}' takes {count} arguments, not {len(arguments)}")
+            raise builtins.wrong_count(name, count, len(arguments))
         return overloads[0]
     ranks = _ranked(overloads, arguments)
     best = [function for function, rank in ranks.items() if rank == min(ranks.values())]

@@ -133,7 +133,8 @@ class _Kernel:
 
     def finish(self, shared: dict[Buffer, memref.Global]) -> Signature:
         """Give each buffer its memref."""
-        memory, local_bytes = self.memory, 0
+        memory, local_bytes, parameters = self.memory, 0, self.function.parameters
+        self.op.function_type = FunctionType(self.entry.argument_types, ())
         with at_start(self.entry, self.site):
             for buffer in (*memory.buffers, *shared):
                 accessed = memory.element_types(buffer)
@@ -149,7 +150,6 @@ class _Kernel:
                 else:
                     memory.bind(buffer, self._allocate(buffer, type, shared.get(buffer)))
                     local_bytes += (buffer.size or 0) * (buffer.declared.space == "local")
-        parameters = self.function.parameters
         inputs = self.entry.argument_types[: len(parameters) + _LAUNCH_ARGUMENTS]
         self.op.function_type = FunctionType(inputs, ())
         _promise_distinct(self.op, [at for at, each in enumerate(parameters) if _is_restrict(each)])
@@ -201,7 +201,9 @@ def _define_global(buffer: Buffer, kernels: Sequence[_Kernel]) -> memref.Global 
     data = (buffer.contents or b"").ljust(size, b"\0")[:size]
     contents = DenseElementsAttr(TensorType(type.shape, type.element), data)
     name, is_constant = f"{buffer.name}.{buffer.number}", not buffer.is_written
-    return memref.Global(name, "private", type, contents, is_constant, ALIGNMENT)
+    return memref.Global(
+        name, type, contents, sym_visibility="private", constant=is_constant, alignment=ALIGNMENT
+    )
 
 
 def build_module(tree: Tree, unit: Unit, site: Site) -> tuple[Module, list[Signature]]:

@@ -11,10 +11,10 @@ from pymlir.frontend.opencl.builtins import (
     vectors,
     work_items,
 )
-from pymlir.frontend.opencl.builtins.call import Builtin, Call, Launch
+from pymlir.frontend.opencl.builtins.call import Builtin, Call, Launch, wrong_count
 from pymlir.ir import MLIRError
 
-__all__ = ["Call", "Launch", "find", "names"]
+__all__ = ["Call", "Launch", "find", "names", "wrong_count"]
 
 _NAMED = work_items.BUILTINS | vectors.BUILTINS | atomics.BUILTINS | transfers.BUILTINS
 _NAMED["printf"] = printing.printf

@@ -13,6 +13,10 @@ from pymlir.frontend.opencl.pointers import Operand, Pointer
 from pymlir.ir import MLIRError, Value
 
 
+def wrong_count(name: str, wanted: int, given: int) -> MLIRError:
+    return MLIRError(f"'{name}' takes {wanted} argument{'s' * (wanted != 1)}, not {given}")
+
+
 @dataclass
 class Launch:
     """A kernel's last arguments, and whether it can tell how its work-items are grouped."""
@@ -35,8 +39,7 @@ class Call:
 
     def expect(self, count: int) -> None:
         if len(self.arguments) != count:
-            noun = "argument" if count == 1 else "arguments"
-            raise MLIRError(f"'{self.name}' takes {count} {noun}, not {len(self.arguments)}")
+            raise wrong_count(self.name, count, len(self.arguments))
 
     def number(self, position: int, type: Numeric | None = None) -> Number:
         """An argument, converted to `type` as by assignment if that is given."""

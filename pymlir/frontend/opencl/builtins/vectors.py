@@ -24,8 +24,6 @@ from pymlir.frontend.opencl.operators import binary, blend, mask_of, select_by_s
 def _points(call: Call, count: int) -> list[Number]:
     call.expect(count)
     type = call.shared_type(range(count), "f")
-    if type.lanes > 4:
-        raise call.mismatch()
     return [call.number(position, type) for position in range(count)]
 
 
@@ -35,7 +33,7 @@ def _dot(left: Number, right: Number) -> Number:
 
 def _cross(call: Call) -> Number:
     left, right = _points(call, 2)
-    if left.type.lanes < 3:
+    if left.type.lanes not in (3, 4):
         raise call.mismatch()
     ahead, behind = (1, 2, 0), (2, 0, 1)
     first = binary("*", swizzle(left, ahead), swizzle(right, behind))

@@ -1,0 +1,64 @@
+"""Checked arguments in the form that a launch takes."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from ctypes import addressof, c_int64
+from struct import Struct
+from typing import Any
+
+import numpy as np
+
+from pymlir.ir import FloatType, MemRefType, Type, bit_width
+from pymlir.opencl.arguments import Arguments
+
+_WORD = 8
+_FLOAT_SLOTS = {16: "e6x", 32: "f4x", 64: "d"}
+_DESCRIPTOR = "qqqqq"
+"""Two pointers, the offset, the length and the stride."""
+
+
+def as_memrefs(inputs: Sequence[Type], values: Sequence[Any]) -> list[Any]:
+    """Each array as a flat one of the type that the kernel accesses, which a cast can change."""
+    passed = list(values)
+    for at, type in enumerate(inputs):
+        if isinstance(type, MemRefType):
+            size, raw = bit_width(type.element) // 8, values[at].reshape(-1).view(np.uint8)
+            kind = "f" if isinstance(type.element, FloatType) else "i"
+            passed[at] = raw[: raw.size - raw.size % size].view(f"{kind}{size}")
+    return passed
+
+
+class Packet(threading.local):
+    """The arguments of a kernel that uses the host's memory: a word each, and pointers to them."""
+
+    def __init__(self, inputs: Sequence[Type]) -> None:
+        self._element_sizes = [
+            bit_width(type.element) // 8 if isinstance(type, MemRefType) else 0 for type in inputs
+        ]
+        slots = [
+            _DESCRIPTOR
+            if size
+            else _FLOAT_SLOTS[type.width]
+            if isinstance(type, FloatType)
+            else "q"
+            for type, size in zip(inputs, self._element_sizes, strict=True)
+        ]
+        self._layout = Struct("<" + "".join(slots))
+        self._words = (c_int64 * (self._layout.size // _WORD))()
+        places = range(addressof(self._words), addressof(self._words) + self._layout.size, _WORD)
+        self._pointers = (c_int64 * len(places))(*places)
+
+    def pack(self, arguments: Arguments, trailing: Sequence[int]) -> int:
+        """The address of the pointers, valid until this thread packs again."""
+        fields: list[Any] = []
+        sizes, spans = self._element_sizes, arguments.spans
+        for at, value in enumerate(arguments.values):
+            if sizes[at]:
+                start, end = spans[at]
+                fields += start, start, 0, (end - start) // sizes[at], 1
+            else:
+                fields.append(value)
+        self._layout.pack_into(self._words, 0, *fields, *trailing)
+        return addressof(self._pointers)

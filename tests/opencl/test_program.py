@@ -1,0 +1,272 @@
+"""`Program` and its kernels: launches, arguments, work-groups and targets."""
+
+import numpy as np
+import pytest
+
+from pymlir import MLIRError
+from pymlir.frontend.opencl import translate
+from pymlir.ir import Source
+from pymlir.opencl import LocalMemory, Program
+from tests.codegen.processors import compiled, device, emulator, fields
+from tests.support import upstream_opt
+
+ALGEBRA = """
+typedef float real;
+kernel void multiply(global const real *a, global const real *b, global real *c, real beta, int n) {
+    int j = get_global_id(0), i = get_global_id(1), k;
+    if (i < n && j < n) {
+        c[i * n + j] *= beta;
+        for (k = 0; k < n; k++) c[i * n + j] += a[i * n + k] * b[k * n + j];
+    }
+}
+kernel void row_norms(global const real *a, global real *norms, int n) {
+    int i = get_global_id(0);
+    if (i >= n) return;
+    norms[i] = 0.0;
+    for (int k = 0; k < n; k++) norms[i] += a[i * n + k] * a[i * n + k];
+    norms[i] = sqrt(norms[i]);
+}
+kernel void upper_products(global const real *a, global real *c, int n) {
+    int i = get_global_id(0);
+    for (int j = i; j < n; j++) {
+        real sum = 0;
+        for (int k = 0; k < n; k++) sum += a[k * n + i] * a[k * n + j];
+        c[j * n + i] = c[i * n + j] = sum;
+    }
+}
+kernel void smooth(global const real *a, global real *b, int n) {
+    int j = get_global_id(0), i = get_global_id(1);
+    if (i > 0 && j > 0 && i < n - 1 && j < n - 1)
+        b[i * n + j] = 0.25 * (a[i * n + j - 1] + a[i * n + j + 1] + a[(i - 1) * n + j] + a[(i + 1) * n + j]);
+}
+kernel void sum_groups(global const real *a, global real *sums, local real *partial) {
+    local float4 factors[2];
+    size_t me = get_local_id(0);
+    partial[me] = a[get_global_id(0)];
+    if (me < 2) factors[me] = (float4)(me, 1, 2, 3);
+    for (size_t width = get_local_size(0) / 2; width; width /= 2) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (me < width) partial[me] += partial[me + width];
+    }
+    if (me == 0) sums[get_group_id(0)] = partial[0] * factors[1].x;
+}
+"""
+N = 37
+
+
+class Emulated:
+    """As a built program, for gfx942 in the emulator. Local memory is one argument at most."""
+
+    def __init__(self, source):
+        self.run = emulator().run
+        self.binary = compiled(str(translate(Source(source))), "gfx942")[1]
+
+    def __getattr__(self, name):
+        def launch(items, block, *arguments):
+            local = sum(each.size for each in arguments if isinstance(each, LocalMemory))
+            flat = [
+                each.ravel()
+                if isinstance(each, np.ndarray)
+                else 0
+                if isinstance(each, LocalMemory)
+                else each
+                for each in arguments
+            ]
+            given = [field for each in (*flat, 0, 0, 0, len(items)) for field in fields(each)]
+            self.run(self.binary, name, np.floor_divide(items, block).tolist(), block, given, local)
+
+        return launch
+
+
+@pytest.fixture(scope="module", params=["cpu", "cuda", "hip", "gfx942"])
+def algebra(request):
+    if request.param == "gfx942":
+        return Emulated(ALGEBRA)
+    device(request.param)
+    return Program(ALGEBRA, request.param).build()
+
+
+def matrices(count):
+    return np.random.default_rng(0).random((count, N, N), np.float32)
+
+
+def test_multiply(algebra):
+    a, b, c = matrices(3)
+    expected = 0.5 * c + a @ b
+    algebra.multiply((64, 40), (32, 8), a, b, c, 0.5, N)
+    np.testing.assert_allclose(c, expected, 1e-5)
+
+
+def test_rows_triangles_and_stencils(algebra):
+    (a, c, b), norms = matrices(3), np.ones(N, np.float32)
+    algebra.row_norms((64,), (64,), a, norms, N)
+    np.testing.assert_allclose(norms, np.linalg.norm(a, axis=1), 1e-5)
+    algebra.upper_products((64,), (32,), a, c, N)
+    np.testing.assert_allclose(c, a.T @ a, 1e-5)
+    expected = b.copy()
+    expected[1:-1, 1:-1] = (a[1:-1, :-2] + a[1:-1, 2:] + a[:-2, 1:-1] + a[2:, 1:-1]) / 4
+    algebra.smooth((64, 40), (32, 8), a, b, N)
+    np.testing.assert_allclose(b, expected, 1e-6)
+
+
+def test_barriers_and_local_memory(algebra):
+    a, sums = np.arange(512, dtype=np.float32), np.zeros(4, np.float32)
+    algebra.sum_groups((512,), (128,), a, sums, LocalMemory(128 * 4))
+    assert sums.tolist() == a.reshape(4, 128).sum(1).tolist()
+
+
+def test_upstream_accepts_the_raised_module():
+    text = str(translate(Source(ALGEBRA)))
+    assert upstream_opt(text) == text.strip()
+    multiply = text.split("gpu.func")[1]
+    assert "affine.for" in multiply and "affine.load" in multiply and "memref.load" not in multiply
+
+
+def test_subscripts_that_may_wrap_or_are_loaded_are_not_raised():
+    text = str(
+        translate(
+            Source("""kernel void k(global int *a, uint n) {
+        for (uint i = 0; i < n; i++) a[i * n] = a[a[0]]; }""")
+        )
+    )
+    assert (text.count("affine.load"), text.count("memref.load"), text.count("memref.store")) == (
+        1,
+        1,
+        1,
+    )
+
+
+def test_ops_have_the_places_of_the_source():
+    module = translate(
+        Source("kernel void k(global float *a) {\n  a[0] = 1 +\n    sqrt(a[1]);\n}", "k.cl")
+    )
+    (root,) = [op for op in module.walk() if op.name == "math.sqrt"]
+    at = root.location.file_position()
+    assert (at.file, at.line, at.column) == ("k.cl", 3, 5)
+
+
+def test_compiles_to_ptx_without_a_gpu():
+    assert b".entry sum_groups" in compiled(str(translate(Source(ALGEBRA))), "sm_90", "isa")[1]
+
+
+@pytest.fixture(scope="module")
+def program():
+    return Program("""
+        typedef struct { char tag; double weight; } Item;
+        kernel void ids(global long *out) {
+            size_t at = 0;
+            for (int d = get_work_dim() - 1; d >= 0; d--)
+                at = at * get_global_size(d) + get_global_id(d) - get_global_offset(d);
+            for (uint d = 0; d < 4; d++) {
+                vstore4((long4)(get_global_id(d), get_local_id(d), get_group_id(d), get_num_groups(d)), at * 4 + d, out);
+            }
+        }
+        kernel void count(global int *out) { out[get_global_id(0)] += get_global_id(0); }
+        kernel void twice(global const int *in, global int *out) { out[0] += in[0]; out[0] += in[0]; }
+        kernel void values(global double *out, uchar a, ulong b, half c, float3 d, Item e, constant Item *f) {
+            vstore8((double8)(a, b, c, d.x, d.z, e.tag, e.weight, f[1].weight), 0, out);
+        }
+        kernel void bytes(global uint *words) { ((global uchar *)words)[get_global_id(0)]++; }
+        __attribute__((reqd_work_group_size(4, 1, 1)))
+        kernel void fixed(global int *out, local int *a, local char *b) {
+            int me = get_local_id(0);
+            a[me] = me; b[me] = 10 * me;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            out[get_global_id(0)] = a[3 - me] + b[3 - me];
+        }""").build()
+
+
+def test_three_dimensions_with_offsets(program):
+    out = np.zeros((2, 6, 4, 4, 4), np.int64)
+    program.ids([4, 6, 2], (2, 3, 1), out, global_offset=(10, 20, 30))
+    for z, y, x in np.ndindex(2, 6, 4):
+        expected = [
+            [x + 10, x % 2, x // 2, 2],
+            [y + 20, y % 3, y // 3, 2],
+            [z + 30, 0, z, 2],
+            [0, 0, 0, 1],
+        ]
+        assert out[z, y, x].tolist() == expected
+
+
+@pytest.mark.parametrize("size", [0, 7, 1009, 1024])
+def test_a_chosen_local_size_covers_the_range_once(program, size):
+    out = np.zeros(size + 5, np.int32)
+    program.count(size, None, out, global_offset=3)
+    assert out.tolist() == [0, 0, 0, *range(3, size + 3), 0, 0]
+
+
+def test_one_array_may_be_passed_twice(program):
+    a, b = np.ones(1, np.int32), np.ones(1, np.int32)
+    a.flags.writeable = False
+    program.twice(1, 1, a, b)
+    assert b[0] == 3
+    program.twice(1, 1, b, b)
+    assert b[0] == 12
+
+
+ITEM = np.dtype([("tag", "i1"), ("weight", "f8")], align=True)
+
+
+def test_arguments_by_value(program):
+    out, items = np.zeros(8), np.array([(3, 0.5), (4, 0.25)], ITEM)
+    program.values(1, 1, out, 200, np.uint64(2**63), 1.5, (7, 8, 9), items[0], items)
+    assert out.tolist() == [200, 2**63, 1.5, 7, 9, 3, 0.5, 0.25]
+
+
+def test_a_buffer_keeps_its_declared_dtype_under_a_cast(program):
+    words = np.full(2, 0xFF, np.uint32)
+    program.bytes(6, None, words)
+    assert words.tolist() == [0x01010100, 0x0100]
+
+
+def test_required_local_size_and_two_local_arguments(program):
+    out = np.zeros(8, np.int32)
+    program.fixed(8, None, out, LocalMemory(16), LocalMemory(4))
+    assert out.tolist() == [33, 22, 11, 0] * 2
+
+
+def test_bad_calls_raise_before_anything_runs(program):
+    out, real, items = np.zeros(8, np.int32), np.zeros(8), np.zeros(2, ITEM)
+    frozen, memory = np.broadcast_to(out, 8), LocalMemory(16)
+    rest = (0, 0, 0), items[0], items
+    calls = {
+        "takes 1 argument, not 2": lambda: program.count(8, None, out, out),
+        r"argument 1 \(__global int \*out\) needs int32, not float64": lambda: program.count(
+            8, None, real
+        ),
+        "needs int32, not >i4": lambda: program.count(8, None, out.astype(">i4")),
+        "needs a NumPy array, not 'list'": lambda: program.count(8, None, [0] * 8),
+        "C-contiguous": lambda: program.count(4, None, out[::2]),
+        "read-only": lambda: program.count(8, None, frozen),
+        "does not divide": lambda: program.count(8, 3, out),
+        "local size has 2 dimensions": lambda: program.count(8, (2, 2), out),
+        "global size must be": lambda: program.count(-1, None, out),
+        "1 to 3 integers": lambda: program.count((1, 1, 1, 1), None, out),
+        "local size must be": lambda: program.count(8, 0, out),
+        "over the target's limit": lambda: program.count(8192, 8192, out),
+        "requires the local size": lambda: program.fixed(8, 2, out, memory, memory),
+        "needs a LocalMemory": lambda: program.fixed(8, 4, out, out, memory),
+        "bytes of local memory": lambda: program.fixed(8, 4, out, LocalMemory(1 << 30), memory),
+        "cannot hold 256": lambda: program.values(1, 1, real, 256, 0, 0, *rest),
+        "needs an integer": lambda: program.values(1, 1, real, 1.0, 0, 0, *rest),
+        "needs uint64, not int32": lambda: program.values(1, 1, real, 1, np.int32(0), 0, *rest),
+        "needs 12 bytes, not 8": lambda: program.values(1, 1, real, 1, 0, 0, (1, 2), *rest[1:]),
+        "structured dtype of 16 bytes": lambda: program.values(
+            1, 1, real, 1, 0, 0, *rest[:2], real
+        ),
+    }
+    for cause, call in calls.items():
+        with pytest.raises(MLIRError, match=cause):
+            call()
+    assert not out.any() and not real.any()
+
+
+def test_names(program):
+    assert [each.function_name for each in program.all_kernels()][:2] == ["ids", "count"]
+    with pytest.raises(AttributeError, match="did you mean 'count'"):
+        program.cuont  # noqa: B018
+    with pytest.raises(AttributeError, match="not built"):
+        Program("").count  # noqa: B018
+    with pytest.raises(MLIRError, match="unknown target 'gpu'"):
+        Program("", "gpu").build()
