@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pymlir.conversion.block_splitting import split_off_head
 from pymlir.dialects import arith, cf, scf
+from pymlir.dialects._structured import inline_body
 from pymlir.dialects._views import as_value
 from pymlir.ir import (
     Attribute,
@@ -147,14 +148,8 @@ def lower_parallel(op: scf.Parallel) -> Sequence[Value]:
     body = loops[-1].body.entry
     loops[-1].attributes = _loop_hints(op)
     op.body.entry.inline_into(body, [each.induction_variable for each in loops])
-    combined = []
-    for region, so_far, value in zip(
-        reduce.regions, loops[-1].carried, reduce.operands, strict=True
-    ):
-        last = region.entry.terminator
-        region.entry.inline_before(reduce, [so_far, value])
-        combined.append(last.operands[0])
-        last.erase()
+    parts = zip(reduce.regions, loops[-1].carried, reduce.operands, strict=True)
+    combined = [inline_body(region, reduce, pair)[0] for region, *pair in parts]
     reduce.erase()
     with at_end(body):
         scf.Yield(combined)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import TypeAlias
 
-from pymlir.dialects._views import Mixed, Shape, as_value, known_int, product
+from pymlir.dialects._views import Mixed, Shape, as_value, has_identity_layout, known_int, product
 from pymlir.ir import DYNAMIC, Folded, MemRefType, ShapedType, Type, Value, index
 from pymlir.ods import (
     DenseI64ArrayAttr,
@@ -181,7 +181,7 @@ class Expand(Reshape):
 
 
 def _have_no_layout(*values: Value) -> bool:
-    return not any(isinstance(each.type, MemRefType) and each.type.layout for each in values)
+    return all(has_identity_layout(each.type) for each in values)
 
 
 @canonical

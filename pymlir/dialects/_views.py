@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-from pymlir.ir import Operation, ShapedType, Value, constant_int, index
+from pymlir.ir import (
+    MemRefType,
+    Operation,
+    ShapedType,
+    StridedLayout,
+    Type,
+    Value,
+    constant_int,
+    index,
+)
 from pymlir.ods import Interface, merge_mixed, split_mixed, verify_mixed
 
 Mixed: TypeAlias = int | Value
@@ -44,6 +53,11 @@ def fold_constants(entries: Sequence[Mixed], minimum: int | None = None) -> list
         for entry in entries
     ]
     return None if folded == list(entries) else folded
+
+
+def has_identity_layout(type: Type) -> bool:
+    """Whether a type has no layout, or `strided<[1]>`, which is the identity map too."""
+    return not isinstance(type, MemRefType) or type.layout in (None, StridedLayout((1,)))
 
 
 def product(first: int | None, second: int | None) -> int | None:

@@ -9,6 +9,7 @@ from pymlir.conversion.block_splitting import split_off_head
 from pymlir.conversion.finalize_memref_to_llvm.common import descriptor, open_block
 from pymlir.conversion.llvm_common import element_address, llvm_types
 from pymlir.dialects import llvm, memref
+from pymlir.dialects._structured import inline_body
 from pymlir.ir import IntegerType, Operation, Type, Value, at_end, bit_width, i1, i32
 from pymlir.rewrite import Converted, lowering
 
@@ -86,11 +87,7 @@ def lower_atomic(op: memref.AtomicRMW, new: Converted) -> Value:
 @lowering
 def lower_generic_atomic(op: memref.GenericAtomicRMW, new: Converted) -> Value:
     def update(old: Value) -> Value:
-        last = op.body.entry.terminator
-        op.body.entry.inline_before(op, [new.cast(old, op.type)])
-        updated = last.operands[0]
-        last.erase()
-        return new(updated)
+        return new(inline_body(op.body, op, [new.cast(old, op.type)])[0])
 
     return _exchange_until_done(op, new, update)
 

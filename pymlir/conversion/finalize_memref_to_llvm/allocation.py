@@ -22,6 +22,7 @@ from pymlir.conversion.llvm_common import (
     size_in_bytes,
 )
 from pymlir.dialects import llvm, memref
+from pymlir.dialects._structured import inline_body
 from pymlir.dialects._views import Mixed
 from pymlir.dialects.memref.base import any_memref, ranked
 from pymlir.ir import (
@@ -202,10 +203,7 @@ def lower_alloca(op: memref.Alloca, new: Converted) -> Value | None:
 
 @lowering
 def lower_alloca_scope(op: memref.AllocaScope, new: Converted) -> Sequence[Value]:
-    stack, last = llvm.intrinsic("stacksave")(type=llvm.ptr), op.body.entry.terminator
-    results = last.operands
-    last.erase()
-    op.body.entry.inline_before(op)
+    stack, results = llvm.intrinsic("stacksave")(type=llvm.ptr), inline_body(op.body, op)
     llvm.intrinsic("stackrestore")(stack)
     return results
 

@@ -117,19 +117,26 @@ class _Flattener:
         return _total(terms, sorted(keys, key=keys.__getitem__))
 
 
-def _exact_quotient(dividend: AffineExpr, symbol: AffineExpr) -> AffineExpr | None:
-    """`dividend / symbol`, if its form shows that nothing remains."""
-    done: dict[AffineExpr, AffineExpr | None] = {}
+def _quotient(kind: str, dividend: AffineExpr, symbol: AffineExpr) -> AffineExpr | None:
+    """`dividend kind symbol`, if the symbol cancels."""
+    quotients: dict[AffineExpr, AffineExpr] = {symbol: ONE, ZERO: ZERO}
+    rounded: set[AffineExpr] = set()
     for expr in dividend.walk():
-        found: AffineExpr | None = ONE if expr is symbol else ZERO if expr is ZERO else None
-        if isinstance(expr, AffineBinary):
-            lhs, rhs = done[expr.lhs], done[expr.rhs]
-            if expr.kind == "*":
-                found = lhs * expr.rhs if lhs else rhs and expr.lhs * rhs
-            elif expr.kind in ("+", "mod") and lhs and rhs:
-                found = apply_operator(expr.kind, lhs, rhs)
-        done[expr] = found
-    return done[dividend]
+        if not isinstance(expr, AffineBinary):
+            continue
+        lhs, rhs = quotients.get(expr.lhs), quotients.get(expr.rhs)
+        inexact = (expr.lhs in rounded) + (expr.rhs in rounded)
+        if expr.kind == "*" and not inexact and (lhs or rhs):
+            quotients[expr] = lhs * expr.rhs if lhs else expr.lhs * quotients[expr.rhs]
+        # Only one term of a sum may be rounded: the remainders of two could add up.
+        elif expr.kind in ("+", "mod") and lhs and rhs and inexact <= (expr.kind == "+"):
+            quotients[expr] = apply_operator(expr.kind, lhs, rhs)
+            rounded.update([expr] * inexact)
+        elif expr.kind == kind != "mod" and lhs:
+            quotients[expr] = apply_operator(kind, lhs, expr.rhs)
+            rounded.add(expr)
+    found = quotients.get(dividend)
+    return ZERO if found and kind == "mod" else found
 
 
 def _cancel_symbols(kind: str, lhs: AffineExpr, rhs: AffineExpr) -> AffineExpr:
@@ -139,14 +146,7 @@ def _cancel_symbols(kind: str, lhs: AffineExpr, rhs: AffineExpr) -> AffineExpr:
                 if remainder is whole % rhs:
                     return ZERO
     if kind not in ("+", "*") and isinstance(rhs, AffineSymbol):
-        dividend, divisors = lhs, []
-        while kind != "mod" and isinstance(dividend, AffineBinary) and dividend.kind == kind:
-            divisors.append(dividend.rhs)
-            dividend = dividend.lhs
-        if quotient := _exact_quotient(dividend, rhs):
-            for divisor in reversed(divisors):
-                quotient = apply_operator(kind, quotient, divisor)
-            return ZERO if kind == "mod" else quotient
+        return _quotient(kind, lhs, rhs) or apply_operator(kind, lhs, rhs)
     return apply_operator(kind, lhs, rhs)
 
 

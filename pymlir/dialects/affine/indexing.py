@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from pymlir.dialects._views import Mixed, fold_constants
 from pymlir.dialects.affine import base  # noqa: F401  (it declares the dialect)
-from pymlir.ir import Folded, IntegerAttr, Operation, Value, constant_int, index
+from pymlir.ir import FALSE, TRUE, UNIT, Folded, IntegerAttr, Operation, Value, constant_int, index
 from pymlir.ods import (
+    AttrKind,
     DenseI64ArrayAttr,
     Directive,
     Interface,
@@ -16,7 +17,6 @@ from pymlir.ods import (
     OpValue,
     Pure,
     attr,
-    flag,
     merge_mixed,
     operand,
     result,
@@ -30,6 +30,17 @@ from pymlir.ods.mixed_lists import parse_mixed, print_mixed
 Basis = Directive(
     lambda parser: parse_mixed(parser, "("),
     lambda printer, values, static: f"({print_mixed(printer, values, static)[1:-1]})",
+)
+
+
+Disjoint = Directive(
+    lambda parser: parser.accept("disjoint"), lambda printer, is_set: " disjoint" * is_set
+)
+_UnitOrFalse = AttrKind(
+    "unit or bool attribute",
+    lambda each: each in (UNIT, TRUE, FALSE),
+    lambda each: each is not FALSE,
+    lambda is_set: UNIT if is_set else FALSE,
 )
 
 
@@ -111,14 +122,14 @@ class LinearizeIndex(OpValue, HasBasis, name="affine.linearize_index"):
 
     traits = [Pure]
     format = """
-        (`disjoint` $disjoint^)? ` ` `[` $multi_index `]` `by`
+        `` custom<Disjoint>($disjoint) ` ` `[` $multi_index `]` `by`
         custom<Basis>($dynamic_basis, $static_basis) attr-dict `:` type($output)
     """
 
     multi_index: Sequence[Value] = variadic(index)
     dynamic_basis: Sequence[Value] = variadic(index)
     static_basis: Sequence[int] = attr(DenseI64ArrayAttr)
-    disjoint: bool = flag(default=False)
+    disjoint: bool = attr(_UnitOrFalse, default=False)
     output = result(index)
 
     def verify_types(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.dialects import arith
+from pymlir.dialects._views import has_identity_layout
 from pymlir.ir import (
     MemRefType,
     Operation,
@@ -58,7 +59,7 @@ def check_same_storage(op: Operation, source: Type, target: Type) -> None:
 
 def check_identity_layout(op: Operation, *types: Type) -> None:
     for type in types:
-        if isinstance(type, MemRefType) and type.layout is not None:
+        if not has_identity_layout(type):
             raise op.error(f"needs the identity layout, but got '{type}'")
 
 

@@ -10,6 +10,7 @@ from pymlir.dialects._views import (
     Mixed,
     as_value,
     fold_constants,
+    has_identity_layout,
     in_bounds,
     known_int,
     slice_fields,
@@ -17,8 +18,14 @@ from pymlir.dialects._views import (
 from pymlir.dialects.memref.access import Copy, Load, Store
 from pymlir.dialects.memref.allocation import Alloc, Alloca, AllocaScope, Dealloc, Realloc
 from pymlir.dialects.memref.base import layout_of, ranked
-from pymlir.dialects.memref.casts import Cast, uncast
-from pymlir.dialects.memref.layouts import collapsed_type, expanded_type, subview_type, without_dims
+from pymlir.dialects.memref.casts import Cast, can_cast, uncast
+from pymlir.dialects.memref.layouts import (
+    collapsed_type,
+    expanded_type,
+    is_rank_reduced,
+    subview_type,
+    without_dims,
+)
 from pymlir.dialects.memref.metadata import Dim, ExtractStridedMetadata
 from pymlir.dialects.memref.views import (
     CollapseShape,
@@ -28,7 +35,6 @@ from pymlir.dialects.memref.views import (
     SubView,
     View,
     reinterpret,
-    subview,
 )
 from pymlir.ir import MemRefType, Operation, Type, Value, after, constant_int, index
 from pymlir.ods import AutomaticAllocationScope, Op, RecursiveEffects, split_mixed
@@ -225,7 +231,9 @@ def _constant_entries(
 ) -> tuple[list[Mixed], list[Mixed], list[Mixed]] | None:
     """The offsets, sizes and strides with constants written in place; None if there are none."""
     old = op.mixed_offsets, op.mixed_sizes, op.mixed_strides
-    new = fold_constants(old[0], 0), fold_constants(old[1], 0), fold_constants(old[2])
+    # A subview keeps a stride of zero dynamic.
+    strides = None if isinstance(op, SubView) and 0 in map(known_int, op.strides) else old[2]
+    new = fold_constants(old[0], 0), fold_constants(old[1], 0), fold_constants(strides or ())
     return (new[0] or old[0], new[1] or old[1], new[2] or old[2]) if any(new) else None
 
 
@@ -237,12 +245,22 @@ def reinterpret_with_constants(op: ReinterpretCast) -> Value | None:
     return Cast(reinterpret(op.source, offset, sizes, strides), type=op.type)
 
 
+def _resliced(
+    op: SubView, source: Value, entries: tuple[list[Mixed], list[Mixed], list[Mixed]]
+) -> Value | None:
+    """The same view from another source or other entries, if a subview can say that."""
+    full = subview_type(ranked(source), *entries)
+    type = without_dims(full, op.dropped_dims)
+    is_valid = in_bounds(ranked(source).shape, *entries) and is_rank_reduced(full, type)
+    if not is_valid or not can_cast(type, op.type):
+        return None
+    return Cast(SubView(source, *slice_fields(*entries), type=type), type=op.type)
+
+
 @canonical
 def subview_with_constants(op: SubView) -> Value | None:
     entries = _constant_entries(op)
-    if entries is None or not in_bounds(ranked(op.source).shape, *entries):
-        return None
-    return Cast(subview(op.source, *entries, drop=op.dropped_dims), type=op.type)
+    return entries and _resliced(op, op.source, entries)
 
 
 @canonical
@@ -250,11 +268,7 @@ def subview_of_cast(op: SubView) -> Value | None:
     source = uncast(op.source)
     if source is op.source or any(constant_int(each) is not None for each in op.operands[1:]):
         return None
-    entries = op.mixed_offsets, op.mixed_sizes, op.mixed_strides
-    if not in_bounds(ranked(source).shape, *entries):
-        return None
-    type = without_dims(subview_type(ranked(source), *entries), op.dropped_dims)
-    return Cast(SubView(source, *slice_fields(*entries), type=type), type=op.type)
+    return _resliced(op, source, (op.mixed_offsets, op.mixed_sizes, op.mixed_strides))
 
 
 @canonical
@@ -299,10 +313,11 @@ def view_with_constant_sizes(op: View) -> Value | None:
 
 
 @canonical
-def view_of_cast_allocation(op: View) -> bool:
-    if not (isinstance(op.source, Cast) and isinstance(op.source.source, Alloc)):
+def view_of_cast(op: View) -> bool:
+    cast = op.source
+    if not isinstance(cast, Cast) or not isinstance(cast.source.type, MemRefType):
         return False
-    if ranked(op.source.source).layout is not None:
+    if not has_identity_layout(cast.source.type):
         return False
-    op.source = op.source.source
+    op.source = cast.source
     return True

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from pymlir.dialects._reshapes import Groups, collapsed_shape
-from pymlir.dialects._views import Mixed, Shape, product, static_or_none, total
+from pymlir.dialects._views import Mixed, Shape, has_identity_layout, product, static_or_none, total
 from pymlir.dialects.memref.base import layout_of
 from pymlir.ir import MemRefType, StridedLayout
 
@@ -41,7 +41,7 @@ def without_dims(source: MemRefType, dropped: Collection[int]) -> MemRefType:
     return select_dims(source, [dim for dim in range(source.rank) if dim not in dropped])
 
 
-def dropped_by_strides(full: MemRefType, reduced: MemRefType) -> set[int] | None:
+def _dropped_by_strides(full: MemRefType, reduced: MemRefType) -> set[int] | None:
     """The unit dimensions of `full` that `reduced` lacks; None if the types do not tell.
 
     Where there are more unit dimensions than are dropped, the strides say which ones are left.
@@ -62,8 +62,27 @@ def dropped_by_strides(full: MemRefType, reduced: MemRefType) -> set[int] | None
     return dropped if len(dropped) + reduced.rank == full.rank else None
 
 
+def dropped_dims(full: MemRefType, reduced: MemRefType) -> set[int] | None:
+    """The unit dimensions without which the sizes and the strides of `full` are those of `reduced`."""
+    left, dropped = list(zip(reduced.shape, layout_of(reduced).strides, strict=True)), set()
+    for dim in reversed(range(full.rank)):
+        if left and left[-1] == (full.shape[dim], layout_of(full).strides[dim]):
+            left.pop()
+        elif full.shape[dim] == 1:
+            dropped.add(dim)
+        else:
+            return None
+    return None if left else dropped
+
+
+def is_rank_reduced(full: MemRefType, reduced: MemRefType) -> bool:
+    """Upstream's test of the layout, which does not pair strides with sizes."""
+    dropped = _dropped_by_strides(full, reduced)
+    return dropped is not None and without_dims(full, dropped).strided is reduced.strided
+
+
 def expanded_type(source: MemRefType, shape: Shape, groups: Groups) -> MemRefType:
-    if source.layout is None:
+    if has_identity_layout(source):
         return MemRefType(shape, source.element, None, source.memory_space)
     layout = layout_of(source)
     strides: list[int | None] = [1] * len(shape)
@@ -76,7 +95,7 @@ def expanded_type(source: MemRefType, shape: Shape, groups: Groups) -> MemRefTyp
 def collapsed_type(source: MemRefType, groups: Groups) -> MemRefType | None:
     """None if the static strides show that a group is not contiguous."""
     shape = collapsed_shape(source.shape, groups)
-    if source.layout is None:
+    if has_identity_layout(source):
         return MemRefType(shape, source.element, None, source.memory_space)
     layout, strides = layout_of(source), []
     for group in groups:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Self
 
-from pymlir.dialects import _reshapes
+from pymlir.dialects import _reshapes, _views
 from pymlir.dialects._views import (
     Mixed,
     SliceOp,
     check_rank_reduction,
+    has_identity_layout,
     known_int,
     slice_fields,
     static_or_none,
@@ -26,8 +27,9 @@ from pymlir.dialects.memref.base import (
 from pymlir.dialects.memref.casts import Cast
 from pymlir.dialects.memref.layouts import (
     collapsed_type,
-    dropped_by_strides,
+    dropped_dims,
     expanded_type,
+    is_rank_reduced,
     select_dims,
     subview_type,
     without_dims,
@@ -95,7 +97,11 @@ class SubView(Window, name="memref.subview"):
     @property
     def dropped_dims(self) -> set[int]:
         """The dimensions of the source that the result lacks."""
-        found = dropped_by_strides(self.full_type, ranked(self))
+        full, type = self.full_type, ranked(self)
+        found = dropped_dims(full, type)
+        if found is None:
+            # Only the strides of unit dimensions can be at odds, and those address nothing.
+            found = _views.dropped_dims(full.shape, type.shape)
         assert found is not None
         return found
 
@@ -105,8 +111,7 @@ class SubView(Window, name="memref.subview"):
         check_same_storage(self, source, found)
         full = self.full_type
         check_rank_reduction(self, full, found)
-        dropped = dropped_by_strides(full, found)
-        if dropped is None or without_dims(full, dropped).strided is not found.strided:
+        if not is_rank_reduced(full, found):
             raise self.error(
                 f"expected result type to be '{full}' or a rank-reduced version "
                 f"(mismatch of result layout), but got '{found}'"
@@ -261,7 +266,9 @@ class Transpose(Named, name="memref.transpose"):
         if not self.permutation.is_permutation or order is None or len(order) != source.rank:
             raise self.error("expected a permutation map of same rank as the input")
         wanted = select_dims(source, order)
-        if found.with_(layout=found.strided) is not wanted:
+        if (
+            found if has_identity_layout(wanted) else found.with_(layout=found.strided)
+        ) is not wanted:
             raise self.error(f"result type '{found}' is not equivalent to '{wanted}'")
 
     def fold(self) -> Folded:
