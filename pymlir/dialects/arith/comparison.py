@@ -13,6 +13,7 @@ from pymlir.dialects.arith.integer import bool_like, width_of
 from pymlir.dialects.ub import POISON
 from pymlir.ir import (
     ComplexType,
+    DenseElementsAttr,
     FloatAttr,
     Folded,
     TensorType,
@@ -84,7 +85,7 @@ class CmpI(_Comparison, name="arith.cmpi"):
                 return lhs.input
         if lhs.type is self.type and (predicate, uniform(right)) in (("ne", 0), ("eq", 1)):
             return lhs
-        if left is None:
+        if left is None or POISON in (left, right):
             return None
         width = width_of(lhs.type)
         return evaluate(
@@ -154,8 +155,9 @@ class Select(OpValue, name="arith.select"):
             return condition
         if isinstance(condition, CmpI) and {if_true, if_false} == {*condition._operands}:
             return {"eq": if_false, "ne": if_true}.get(condition.predicate)
-        if condition.type is i1 or isinstance(element_type(self.type), ComplexType):
+        mask = constant_of(condition)
+        if not isinstance(mask, DenseElementsAttr) or isinstance(
+            element_type(self.type), ComplexType
+        ):
             return None
-        return evaluate(
-            lambda mask, a, b: a if mask else b, self.type, constant_of(condition), first, second
-        )
+        return evaluate(lambda bit, a, b: a if bit else b, self.type, mask, first, second)

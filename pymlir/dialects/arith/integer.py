@@ -150,13 +150,22 @@ class MulI(_Wrapping, name="arith.muli"):
         return ()
 
 
-class ShLI(_Wrapping, name="arith.shli"):
-    """Shifts left. A shift by the width or more gives poison."""
+class _Shift(IntegerBinary):
+    traits = [Pure]
 
-    compute = staticmethod(integer_math.shift_left)
+    def fold(self) -> Folded:
+        # Upstream leaves a shift of poison as it is.
+        outcome = super().fold()
+        return None if outcome is POISON else outcome
 
     def simplify(self, lhs: Value, rhs: Value, right: int | None) -> Folded:
         return lhs if right == 0 else None
+
+
+class ShLI(_Wrapping, _Shift, name="arith.shli"):
+    """Shifts left. A shift by the width or more gives poison."""
+
+    compute = staticmethod(integer_math.shift_left)
 
 
 class _Exactly(IntegerBinary):
@@ -165,20 +174,13 @@ class _Exactly(IntegerBinary):
     exact: bool = flag(default=False, name="isExact")
 
 
-class _ShiftRight(_Exactly):
-    traits = [Pure]
-
-    def simplify(self, lhs: Value, rhs: Value, right: int | None) -> Folded:
-        return lhs if right == 0 else None
-
-
-class ShRSI(_ShiftRight, name="arith.shrsi"):
+class ShRSI(_Exactly, _Shift, name="arith.shrsi"):
     """Shifts right, copying the sign. If `exact`, losing a set bit gives poison."""
 
     compute = staticmethod(integer_math.shift_right_signed)
 
 
-class ShRUI(_ShiftRight, name="arith.shrui"):
+class ShRUI(_Exactly, _Shift, name="arith.shrui"):
     """Shifts right, with zeros. If `exact`, losing a set bit gives poison."""
 
     compute = staticmethod(integer_math.shift_right_unsigned)
