@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ctypes
+import threading
 import time
 from collections.abc import Callable
 from math import prod
 from typing import Any, NamedTuple
 
+from pymlir.codegen.cpu.group import LAUNCH_ARGUMENTS
 from pymlir.codegen.gpu_pipeline import Options
 from pymlir.dialects import gpu
 from pymlir.ir import MLIRError
@@ -25,36 +27,40 @@ _allocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
 free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", native.libc))
 
 
-class Source(NamedTuple):
-    """What the CPU loads in place of a code object."""
+class Source:
+    """What the CPU loads in place of a code object. A kernel is compiled for each block size."""
 
-    module: gpu.Module
-    fp_contract: bool = False
-    check: bool = False
+    def __init__(self, module: gpu.Module, device: Device, fp_contract: bool, check: bool) -> None:
+        self._module, self._device = module, device
+        self._fp_contract, self._check = fp_contract, check
+        self._compiled: dict[tuple[str, Size3], Loaded] = {}
+        self._variables: dict[str, int] = {}
+        self._compiling = threading.Lock()
+
+    def compiled(self, name: str, block: Size3) -> Loaded:
+        with self._compiling:
+            if (name, block) not in self._compiled:
+                self._compiled[name, block] = self._compile(name, block)
+            return self._compiled[name, block]
+
+    def _compile(self, name: str, block: Size3) -> Loaded:
+        from pymlir.codegen.cpu.work_group import Settings, work_group_module
+
+        if prod(block) > MAX_BLOCK_ITEMS:
+            raise MLIRError(f"a work-group may have {MAX_BLOCK_ITEMS} items, not {prod(block)}")
+        return Loaded(
+            work_group_module(self._module, Settings(block, check=self._check), name),
+            [Export(name, direct_arguments=LAUNCH_ARGUMENTS)],
+            self._device,
+            fp_contract=self._fp_contract,
+            check=self._check,
+            variables=self._variables,
+        )
 
 
-class Kernel:
-    """Compiled on demand for each block size."""
-
-    def __init__(self, source: Source, name: str, device: Device) -> None:
-        self._source, self._name, self._device = source, name, device
-        self._compiled: dict[Size3, Loaded] = {}
-
-    def compiled(self, block: Size3) -> Loaded:
-        if block not in self._compiled:
-            from pymlir.codegen.cpu.group import LAUNCH_ARGUMENTS
-            from pymlir.codegen.cpu.work_group import Settings, work_group_module
-
-            if prod(block) > MAX_BLOCK_ITEMS:
-                raise MLIRError(
-                    f"a work-group may have {MAX_BLOCK_ITEMS} work-items, not {prod(block)}"
-                )
-            source, fp_contract, check = self._source
-            module = work_group_module(source, Settings(block, check=check), self._name)
-            exports = [Export(self._name, direct_arguments=LAUNCH_ARGUMENTS)]
-            loaded = Loaded(module, exports, self._device, fp_contract=fp_contract, check=check)
-            self._compiled.setdefault(block, loaded)
-        return self._compiled[block]
+class Kernel(NamedTuple):
+    source: Source
+    name: str
 
     def bind(self, grid: Size3, block: Size3, shared_bytes: int) -> Callable[[int], None]:
         """A function that launches this kernel, valid for as long as the kernel is kept."""
@@ -62,8 +68,8 @@ class Kernel:
             raise MLIRError(f"dynamic work-group memory is limited to {MAX_DYNAMIC_BYTES} bytes")
         if prod(grid) >= 2**63:
             raise MLIRError(f"a grid of {grid} has too many work-groups")
-        code = self.compiled(block)
-        return pool().bind(code.addresses[self._name], code.calls_python, grid, block, shared_bytes)
+        code = self.source.compiled(self.name, block)
+        return pool().bind(code.addresses[self.name], code.calls_python, grid, block, shared_bytes)
 
 
 class CPU(Device):
@@ -76,7 +82,7 @@ class CPU(Device):
         self.name = f"the CPU ({native.host_machine().chip}, {core_count()} threads)"
 
     def compile(self, kernels: gpu.Module, options: Options, check: bool) -> Source:
-        return Source(kernels, options.fp_contract, check)
+        return Source(kernels, self, options.fp_contract, check)
 
     def allocate(self, size: int, host_shared: bool = False) -> int:
         address: int | None = _allocate(64, (size // 64 + 1) * 64) if size >= 0 else None
@@ -102,10 +108,10 @@ class CPU(Device):
         return binary
 
     def unload(self, module: Any) -> None:
-        """The code goes with its `Kernel`."""
+        """The code goes with its `Source`."""
 
     def kernel(self, module: Any, name: str) -> Kernel:
-        return Kernel(module, name, self)
+        return Kernel(module, name)
 
     def launch(
         self, kernel: Any, grid: Size3, block: Size3, shared_bytes: int, parameters: int

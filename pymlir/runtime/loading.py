@@ -11,6 +11,7 @@ from pymlir.codegen.cpu.lowering import lower_to_llvm
 from pymlir.codegen.llvm_ir import translate
 from pymlir.dialects import llvm
 from pymlir.ir import MLIRError, Operation, Symbols
+from pymlir.ir.block import erase_blocks
 from pymlir.ir.symbols import referenced_symbols
 from pymlir.runtime import native
 from pymlir.runtime.device import Device
@@ -26,7 +27,11 @@ class Export(NamedTuple):
 
 
 class Loaded:
-    """A module as machine code. The module itself is used up."""
+    """A module as machine code. The module itself is used up.
+
+    Modules that are given the same `variables` share the globals of one name. The first to have a
+    global holds it, and must outlive the others.
+    """
 
     def __init__(
         self,
@@ -37,6 +42,7 @@ class Loaded:
         fp_contract: bool,
         check: bool,
         handlers: Mapping[str, native.Handler] = {},
+        variables: dict[str, int] | None = None,
     ) -> None:
         failures = lower_failures(module, check)
 
@@ -68,15 +74,32 @@ class Loaded:
             exported = table[name]
             assert isinstance(exported, llvm.Func)
             entries.add_entry(exported, number, *counts)
-        names = [*map(entries.entry_name, range(len(exports)))]
+        symbols = {each.name: entries.entry_name(number) for number, each in enumerate(exports)}
+        imports, defined = ({}, []) if variables is None else _share_variables(module, variables)
         self._library = native.Library(
-            translate(module), names, list(bound.values()), entries.DISPATCH
+            translate(module), [*symbols.values(), *defined], imports, list(bound.values())
         )
-        self.addresses = dict(
-            zip([each.name for each in exports], self._library.addresses, strict=True)
-        )
+        self.addresses = {name: self._library[symbol] for name, symbol in symbols.items()}
+        if variables is not None:
+            variables |= {name: self._library[name] for name in defined}
         for name in constructors:
             native.call(self.addresses[name])
+
+
+def _share_variables(
+    module: Operation, known: Mapping[str, int]
+) -> tuple[dict[str, int], list[str]]:
+    """The variables to import, with their addresses, and those that this module defines."""
+    imports, defined = {}, []
+    for op in module.regions[0].entry:
+        if isinstance(op, llvm.Global) and not op.constant and (op.value or op.initializer.blocks):
+            op.linkage, op.dso_local = "external", False
+            if op.sym_name in known:
+                op.value, imports[op.sym_name] = None, known[op.sym_name]
+                erase_blocks(op.initializer.blocks)
+            else:
+                defined.append(op.sym_name)
+    return imports, defined
 
 
 def _first_uses(module: Operation) -> dict[str, Operation]:

@@ -17,7 +17,7 @@ from pymlir.runtime.values import array_at, words_at
 
 def _matrix(address: int, rows: int, columns: int) -> Any:
     memory = (ctypes.c_float * (rows * columns)).from_address(address)
-    return np.frombuffer(memory, np.float32).reshape(rows, columns)
+    return np.ctypeslib.as_array(memory).reshape(rows, columns)
 
 
 class Calls:

@@ -14,6 +14,7 @@ from itertools import count
 from typing import Any
 
 from pymlir.codegen import toolchain
+from pymlir.codegen.cpu.entries import DISPATCH
 from pymlir.ir import MLIRError
 
 Handler = Callable[[int, int], None]
@@ -48,9 +49,11 @@ def host_machine() -> toolchain.Machine:
 def machine_code(source: str) -> bytes:
     """An object file for this CPU, from LLVM IR or from the cache."""
     machine = host_machine()
-    return toolchain.remembered(
-        [source, machine], lambda: toolchain.emit(source, machine, "object")
-    )
+    # No other thread may be inside llvmlite when `emit` forks, or the child would wait for it.
+    with toolchain.llvm().ffi.lib._lock:
+        return toolchain.remembered(
+            [source, machine], lambda: toolchain.emit(source, machine, "object")
+        )
 
 
 @cache
@@ -110,7 +113,11 @@ class Library:
     """Loaded code, which stays until this object goes."""
 
     def __init__(
-        self, source: str, exports: Sequence[str], handlers: Sequence[Handler], dispatch: str
+        self,
+        source: str,
+        exports: Sequence[str],
+        imports: Mapping[str, int],
+        handlers: Sequence[Handler],
     ) -> None:
         def run(number: int, arguments: int, results: int) -> int | None:
             try:
@@ -121,11 +128,13 @@ class Library:
             return None
 
         self._dispatch = _Dispatch(run)
-        imports = {dispatch: ctypes.cast(self._dispatch, c_void_p).value or 0}
+        imports = {**imports, DISPATCH: ctypes.cast(self._dispatch, c_void_p).value or 0}
         with _linking:
             _guard()
             self._symbols = _link(f"pymlir.{next(_names)}", source, exports, imports)
-        self.addresses: list[int] = [self._symbols[name] for name in exports]
+
+    def __getitem__(self, export: str) -> int:
+        return int(self._symbols[export])
 
 
 @contextmanager

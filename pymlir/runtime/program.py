@@ -12,6 +12,7 @@ from pymlir.codegen.cpu.device_memory import lower_memory_ops
 from pymlir.codegen.cpu.launches import drop_tokens, launch_sizes, replace_async_op
 from pymlir.codegen.cpu.spaces import remove_memory_spaces
 from pymlir.dialects import func, gpu, llvm
+from pymlir.dialects.builtin import Module
 from pymlir.ir import (
     FunctionType,
     MemRefType,
@@ -147,6 +148,7 @@ def compile_program(
         for op in module.regions[0].entry
         if isinstance(op, func.Func | llvm.Func)
         and not op.is_external
+        and not getattr(op.function_type, "is_variadic", False)
         and symbol_visibility(op) == "public"
     ]
     drop_tokens(module)
@@ -171,7 +173,7 @@ class _Launcher:
             self._kernel = device.kernel(kernels.load(device, binary, self), op.kernel.nested[-1])
             block = tuple([constant_int(size) or 0 for size in op.threads])
             if isinstance(self._kernel, cpu.Kernel) and min(block) > 0:
-                self._kernel.compiled((block[0], block[1], block[2]))
+                self._kernel.source.compiled(self._kernel.name, (block[0], block[1], block[2]))
         except MLIRError as error:
             raise error.at(self._site) from None
 
@@ -196,6 +198,8 @@ def _take_launches(
     binaries: dict[Operation, Any] = {}
     for op in module.walk(gpu.LaunchFunc):
         home = symbols.lookup(op, op.kernel.root)
+        if op.enclosing(Module) is not module:
+            raise op.error("is in a nested module, which is not run")
         assert isinstance(home, gpu.Module | gpu.Binary)
         if home not in binaries:
             binaries[home] = (

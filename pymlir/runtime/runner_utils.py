@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from pymlir.ir import bf16, f16
+from pymlir.ir import MLIRError, bf16, f16
 from pymlir.runtime.native import libc
 from pymlir.runtime.values import array_at, words_at
 
@@ -23,6 +23,22 @@ _DTYPES = {
 _C_INTERFACE = "_mlir_ciface_"
 _SHOWN_MISMATCHES = 10
 _TOLERANCE = 1e-6
+
+
+class ProgramExit(MLIRError):
+    """The program called `exit`, which must not end the interpreter."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__(f"the program called exit({status})")
+        self.status = status
+
+
+def _exit(status: int) -> None:
+    raise ProgramExit(status)
+
+
+def _abort() -> None:
+    raise MLIRError("the program called abort()")
 
 
 def write(text: str) -> None:
@@ -83,9 +99,8 @@ def _verify(kind: str, rank: int, actual: int, expected_rank: int, expected: int
 
 
 def _copy(size: int, source: int, target: int) -> None:
-    origin, destination = (
-        array_at(*words_at(each, 2)[::-1], np.dtype(f"V{size}")) for each in (source, target)
-    )
+    memrefs = [words_at(each, 2) for each in (source, target)]
+    origin, destination = (array_at(place, rank, np.dtype(f"V{size}")) for rank, place in memrefs)
     destination[tuple(map(slice, origin.shape)) or ...] = origin
 
 
@@ -113,6 +128,8 @@ def _table() -> dict[str, Callable[..., Any]]:
         "printFlops": lambda flops: print(f"{flops / 1e9:f} GFLOPS", file=sys.stderr),
         "rtclock": lambda: time.time(),
         "memrefCopy": _copy,
+        "exit": _exit,
+        "abort": _abort,
     }
     table |= dict.fromkeys(["printF32", "printF64"], lambda number: write(_float(number)))
     table |= dict.fromkeys(["nanoTime", f"{_C_INTERFACE}nanoTime"], lambda: time.monotonic_ns())

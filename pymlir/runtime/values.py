@@ -109,7 +109,7 @@ def encode(value: Any, type: Type) -> bytes:
             isinstance(value, np.generic) and value.dtype.kind == "V"
         ):
             raise MLIRError(f"expected a number for '{type}', not {_kind(value)}")
-        return FloatAttr.of(float(value), type).bits.to_bytes(size_of(type), "little")  # type: ignore[arg-type]
+        return FloatAttr.of(float(value), type).bits.to_bytes(size_of(type), "little")
     if isinstance(type, ComplexType):
         if not isinstance(value, complex | Real | np.complexfloating):
             raise MLIRError(f"expected a number for '{type}', not {_kind(value)}")
@@ -161,9 +161,9 @@ def layout_of(array: Any, type: AnyMemRef) -> tuple[int, Sequence[int], Sequence
     """Check an array against a type, and give its offset, sizes and strides, in elements."""
     element, inner = type.element, tuple[int, ...]()
     if isinstance(element, VectorType):
-        element, inner = element.element, tuple(element.shape)
-        if _padded(type.element) != inner:  # type: ignore[arg-type]
+        if _padded(element) != (inner := tuple(element.shape)):
             raise MLIRError(f"'{type}' has padding, which an array has not")
+        element = element.element
     shape = [*type.shape, *inner] if isinstance(type, MemRefType) else None
     _check_array(array, type, element, shape)
     rank, size = array.ndim - len(inner), size_of(type.element)
@@ -204,4 +204,4 @@ def array_at(descriptor: int, rank: int, dtype: np.dtype[Any]) -> Any:
     back = -sum(reach for reach in reaches if reach < 0)
     length = sum(map(abs, reaches)) + dtype.itemsize
     memory = (ctypes.c_char * length).from_address(aligned + offset * dtype.itemsize - back)
-    return np.ndarray(sizes, dtype, memory, back, strides)
+    return np.ndarray(sizes, dtype, memoryview(memory), back, strides)

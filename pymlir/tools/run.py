@@ -60,7 +60,12 @@ def _run(options: argparse.Namespace) -> int:
     target = options.target or ("cpu" if options.check else default_target())
     print(f"pymlir-run: running on {open_device(target).name}", file=sys.stderr)
     program = runtime.compile(module, target, options.wave_size, options.fp_contract, options.check)
-    results = program[options.entry]()
+    from pymlir.runtime.runner_utils import ProgramExit
+
+    try:
+        results = program[options.entry]()
+    except ProgramExit as end:
+        return end.status % 256
     for result in results if isinstance(results, tuple) else () if results is None else (results,):
         print(result)
     return 0

@@ -199,3 +199,43 @@ def test_the_air_matmul_matches_numpy():
         .replace("constant 32 ", "constant 2 ")
     ).forward(a, b, c)
     np.testing.assert_allclose(c, a @ b, rtol=1e-5)
+
+
+RISKY = """
+func.func private @exit(i32)
+func.func @leave(%status: i32) {
+  call @exit(%status) : (i32) -> ()
+  return
+}
+func.func @divide(%a: i32, %b: i32) -> i32 {
+  %r = arith.divsi %a, %b : i32
+  return %r : i32
+}
+func.func @window(%m: memref<?x4xf32>, %row: index, %column: index) -> vector<2xf32> {
+  %c0 = arith.constant 0 : index
+  %line = memref.subview %m[%row, 0] [1, 4] [1, 1] : memref<?x4xf32> to memref<4xf32, strided<[1], offset: ?>>
+  %v = vector.load %line[%column] : memref<4xf32, strided<[1], offset: ?>>, vector<2xf32>
+  return %v : vector<2xf32>
+}
+func.func @flat(%m: memref<?xf32>, %at: index) -> f32 {
+  %wide = memref.reinterpret_cast %m to offset: [0], sizes: [100], strides: [1] : memref<?xf32> to memref<100xf32>
+  %v = memref.load %wide[%at] : memref<100xf32>
+  return %v : f32
+}"""
+
+
+def test_checked_code_stops_where_it_would_go_wrong():
+    program = runtime.compile(pymlir.parse(RISKY), check=True)
+    m = np.arange(8, dtype=np.float32).reshape(2, 4)
+    assert program.window(m, 1, 2).tolist() == [6, 7]
+    assert program.flat(m.ravel(), 7) == 7 and program.divide(7, 2) == 3
+    for function, arguments, message in [
+        (program.leave, [3], r"called exit\(3\)"),
+        (program.divide, [1, 0], "division by zero"),
+        (program.window, [m, 1, 3], "index 0 is 4, and the size is 4"),
+        (program.window, [m, 2, 0], "index 0 is 2, and the size is 2"),
+        (program.window, [m, 0, -1], "index 0 is -1"),
+        (program.flat, [m.ravel(), 8], "whole buffer is 8"),
+    ]:
+        with pytest.raises(pymlir.MLIRError, match=message):
+            function(*arguments)

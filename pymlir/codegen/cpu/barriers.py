@@ -84,7 +84,8 @@ def split_at_barriers(group: Group, private: Sequence[Operation], check: bool) -
     dispatch, idle = Block(), group.body.add_block()
     group.body.insert(dispatch, before=group.body.entry)
     with at_end(dispatch):
-        state = case = memref.Load(states, [gang])
+        case: Value = memref.Load(states, [gang])
+        state = case
         if wave_barriers:
             case = arith.Select(arith.CmpI("ule", state, last_open), state, value_of(finished, i32))
         cf.Switch.of(case, (idle, ()), [(n, (each, ())) for n, each in enumerate(resumes)])

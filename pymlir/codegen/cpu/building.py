@@ -24,6 +24,10 @@ from pymlir.ods.effects import is_trivially_dead
 from pymlir.syntax import AttributeParser
 
 Index: TypeAlias = int | Value
+DIVISIONS = (
+    arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI, arith.CeilDivSI, arith.CeilDivUI,
+    arith.FloorDivSI,
+)  # fmt: skip
 
 
 def value_of(number: Index, type: Type = index) -> Value:

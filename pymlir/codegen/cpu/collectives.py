@@ -75,7 +75,7 @@ class _Exchange:
             )
         if isinstance(op, gpu.Rotate):
             width = value_of(op.width)
-            source = arith.RemUI(arith.AddI(self.lane, value_of(op.offset)), width)
+            source: Value = arith.RemUI(arith.AddI(self.lane, value_of(op.offset)), width)
             return [self._from_lane(source, width)[0], arith.CmpI("ult", self.lane, width)]
         if isinstance(op, gpu.SubgroupBroadcast):
             if len(op.operands) > 1:

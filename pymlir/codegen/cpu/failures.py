@@ -1,4 +1,4 @@
-"""Failures at run time: assertions, and the bounds that `--check` watches."""
+"""Failures at run time: assertions, and what `--check` watches."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pymlir.codegen.cpu.addresses import base_buffer, source_indices, strides_and_offset
-from pymlir.codegen.cpu.building import Index, add, dot, multiply, value_of
+from pymlir.codegen.cpu.building import DIVISIONS, Index, add, dot, is_scalar, multiply, value_of
 from pymlir.codegen.cpu.group import byte_size
 from pymlir.dialects import arith, cf, func, memref, scf, vector
 from pymlir.ir import (
@@ -56,6 +56,9 @@ def lower_failures(module: Operation, check_bounds: bool) -> list[Failure]:
             with before(op):
                 require(op.condition, op.msg.replace("{", "{{").replace("}", "}}"))
             op.erase()
+        elif check_bounds and isinstance(op, DIVISIONS) and is_scalar(op.type):
+            with before(op):
+                require(arith.CmpI("ne", op.rhs, value_of(0, op.type)), "division by zero")
         elif check_bounds and op.operands:
             with before(op):
                 for what, position, size, applies in _bounds(op):
@@ -120,7 +123,7 @@ def _within(buffer: Value, indices: Sequence[Index]) -> Iterator[_Bound]:
             yield f"index {dim}", position, size, None
         if not isinstance(buffer.op, memref.SubView):
             break
-        buffer, indices = buffer.op.source, source_indices(buffer.op, indices)
+        indices, buffer = source_indices(buffer.op, indices), buffer.op.source
     base = base_buffer(buffer)
     if not isinstance(base.type, MemRefType) or (layout := strides_and_offset(buffer)) is None:
         return

@@ -18,6 +18,9 @@ def lower_to_llvm(module: Operation, fp_contract: bool) -> None:
         run_passes(module, *steps, verify_each=False)
 
     ops = list(module.walk())
+    for op in ops:
+        if "llvm.bareptr" in op.attributes and op.regions and op.regions[0].blocks:
+            op.set_attribute("llvm.bareptr", None)  # The entries pass whole descriptors.
     lower_printfs([op for op in ops if isinstance(op, gpu.Printf)])
     if any(op.name in _NEEDS_LOOPS for op in ops):
         run("convert-vector-to-scf")

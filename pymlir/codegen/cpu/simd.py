@@ -8,6 +8,7 @@ from typing import Any
 
 from pymlir.codegen.cpu.addresses import is_lane_addressable, linearize
 from pymlir.codegen.cpu.building import (
+    DIVISIONS,
     as_index,
     is_scalar,
     keep_rolled,
@@ -48,10 +49,6 @@ _MAX_NESTING = 24
 _MAX_VERSIONS = 2
 _ROW_LANES = 4
 """For loops that gather along rows: with more, the rows evict one another from the cache."""
-_DIVISIONS = (
-    arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI, arith.CeilDivSI, arith.CeilDivUI,
-    arith.FloorDivSI,
-)  # fmt: skip
 _SCALAR_ONLY = ("math.fpowi", "math.ipowi")
 
 
@@ -328,7 +325,7 @@ class _Vectorizer:
             self._scalars[op.results[0]] = self._first_lane(op, stride)
         if stride != 0:
             operands = [self.vector(each) for each in op.operands]
-            if mask is not None and isinstance(op, _DIVISIONS):
+            if mask is not None and isinstance(op, DIVISIONS):
                 if (constant_int(op.operands[1]) or 0) <= 0:
                     operands[1] = arith.Select(mask, operands[1], self._filled(1, op.type))
             types = [self._wide(each) for each in op.result_types]

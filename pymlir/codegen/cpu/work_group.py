@@ -50,6 +50,9 @@ def work_group_module(source: gpu.Module, settings: Settings, only: str | None =
     """A new module with a function for each kernel, or for `only` that one."""
     with detached(source.site):
         module = Module(source.sym_name)
+    for op in source.body.entry:
+        if gpu.is_kernel(op) and not isinstance(op, gpu.Func):
+            raise op.error("is a kernel, which has to be a 'gpu.func' to run on the CPU")
     with at_end(module.body.entry, source.site):
         for kernel in source.kernels:
             if only in (None, kernel.sym_name):

@@ -317,3 +317,14 @@ def test_launches_from_several_threads_and_after_a_failure():
 
     with ThreadPoolExecutor(3) as threads:
         assert list(threads.map(work, range(3))) == [8000] * 3
+
+
+def test_a_global_is_one_variable_for_all_block_sizes():
+    body = """%counter = memref.get_global @counter : memref<i32>
+      %one = arith.constant 1 : i32
+      %r = memref.atomic_rmw addi %one, %counter[] : (i32, memref<i32>) -> i32\n"""
+    others = 'memref.global "private" @counter : memref<i32> = dense<10>'
+    kernels, out = Kernels(pymlir.parse(module(body + STORE, others=others))), np.zeros(4, np.int32)
+    kernels.launch("k", [1], [4], [out])
+    kernels.launch("k", [2], [2], [out])
+    assert sorted(out) == [14, 15, 16, 17]
