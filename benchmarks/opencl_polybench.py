@@ -24,6 +24,7 @@ from polybench_programs import PROGRAMS, inputs, launches
 
 TOLERANCE = 1e-4
 """Of the largest difference in an array, relative to its largest element."""
+HEADING = "program         size  difference | run ms: ours     PoCL  speed | build s: ours  PoCL"
 FIRST_KERNEL = "kernel void first(global float *a) { a[get_global_id(0)] += 1; }"
 
 
@@ -145,9 +146,7 @@ def main() -> int:
             Worker(python, kind, options.target, cache)
             for python, kind in ((sys.executable, "pymlir"), (options.peer_python, "pocl"))
         ]
-        print(
-            "program         size  difference | run ms: pymlir     PoCL  speed | build s: pymlir  PoCL"
-        )
+        print(HEADING)
         for name in options.only:
             file, size = PROGRAMS[name][:2]
             text = (options.checkout / "OpenCL" / file).read_text()
@@ -155,18 +154,17 @@ def main() -> int:
             error, speeds[name] = difference(ours[2], theirs[2]), theirs[1] / ours[1]
             builds.append(ours[0] / theirs[0])
             wrong += [] if error <= TOLERANCE else [name]
-            times = f"{ours[1] * 1e3:14.1f} {theirs[1] * 1e3:8.1f} {speeds[name]:5.1f}x"
+            times = f"{ours[1] * 1e3:12.1f} {theirs[1] * 1e3:8.1f} {speeds[name]:5.1f}x"
             print(
-                f"{name:12} {size:7} {error:11.1e} | {times} | {ours[0]:15.2f} {theirs[0]:5.2f}",
+                f"{name:12} {size:7} {error:11.1e} | {times} | {ours[0]:13.2f} {theirs[0]:5.2f}",
                 flush=True,
             )
         for side in sides:
             side.ask()
     slowest = min(speeds, key=speeds.__getitem__)
     print(f"results: {len(speeds) - len(wrong)} of {len(speeds)} match", *wrong)
-    print(
-        f"speed: {geometric_mean(speeds.values()):.2f}x PoCL's; least {speeds[slowest]:.2f}x ({slowest})"
-    )
+    mean = geometric_mean(speeds.values())
+    print(f"speed: {mean:.2f}x PoCL's; least {speeds[slowest]:.2f}x ({slowest})")
     print(f"cold build: {geometric_mean(builds):.2f}x PoCL's time; most {max(builds):.2f}x")
     print(f"import to first result: {sides[0].start_up:.2f} s; PoCL {sides[1].start_up:.2f} s")
     return bool(wrong)

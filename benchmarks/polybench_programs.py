@@ -130,7 +130,7 @@ def inputs(name: str, size: int) -> dict[str, Any]:
 
 
 def launches(name: str, size: int) -> list[tuple[str, tuple[int, ...], tuple[int, ...], list[Any]]]:
-    """Each launch's kernel, global size, local size and arguments, with scalars given their types."""
+    """Each launch's kernel, global size, local size and arguments."""
     found = []
     for kernel, items, arguments in PROGRAMS[name].launches(size):
         local = (256,) if len(items) == 1 else (32, 8)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -90,10 +90,9 @@ class Kernel:
         self.num_args = len(signature.parameters)
         self._signature, self._code = signature, code
         self._checker = Checker(signature, code.target)
-        self._plan = lru_cache(_REMEMBERED_RANGES)(partial(plan, signature, code.target))
-        self._packet = (
-            Packet(signature.inputs) if open_device(code.target).has_host_memory else None
-        )
+        self._starts = lru_cache(_REMEMBERED_RANGES)(self._prepare)
+        is_on_host = open_device(code.target).has_host_memory
+        self._packet = Packet(signature.inputs) if is_on_host else None
 
     def __call__(
         self,
@@ -106,21 +105,41 @@ class Kernel:
 
         A size is a number or up to three. Without a local size, one is chosen.
         """
-        code, signature, name = self._code, self._signature, self.function_name
         try:
+            values, spans, local_bytes, overlap = self._checker.check(arguments)
             try:
-                launches = self._plan(global_size, local_size, global_offset)
+                starts = self._starts(global_size, local_size, global_offset, local_bytes, overlap)
             except TypeError:  # Lists cannot be remembered.
-                launches = self._plan.__wrapped__(global_size, local_size, global_offset)
-            checked = self._checker.check(arguments)
+                starts = self._prepare(global_size, local_size, global_offset, local_bytes, overlap)
         except MLIRError as error:
-            cause = f"kernel '{name}': {error.diagnostic.message}"
-            raise MLIRError(cause, signature.site) from None
-        kernels = code.for_overlapping if checked.overlap else code.for_distinct
-        for grid, block, trailing in launches:
+            if error.diagnostic.site is not None:
+                raise
+            cause = f"kernel '{self.function_name}': {error.diagnostic.message}"
+            raise MLIRError(cause, self._signature.site) from None
+        for start, trailing in starts:
             if self._packet is None:
-                values = [*as_memrefs(signature.inputs, checked.values), *trailing]
-                kernels.launch(name, grid, block, values, checked.local_bytes)
+                start([*as_memrefs(self._signature.inputs, values), *trailing])
             else:
-                packed = self._packet.pack(checked, trailing)
-                kernels.launch_packed(name, grid, block, packed, checked.local_bytes)
+                start(self._packet.pack(values, spans, trailing))
+
+    def _prepare(
+        self,
+        global_size: Sizes,
+        local_size: Sizes | None,
+        global_offset: Sizes | None,
+        local_bytes: int,
+        overlap: bool,
+    ) -> list[tuple[Callable[[Any], None], Sequence[int]]]:
+        """For each launch of a range, what starts it, and the kernel's last arguments."""
+        code, name = self._code, self.function_name
+        launches = plan(self._signature, code.target, global_size, local_size, global_offset)
+        kernels = code.for_overlapping if overlap else code.for_distinct
+        return [
+            (
+                partial(kernels.launch, name, grid, block, shared_bytes=local_bytes)
+                if self._packet is None
+                else kernels.bind(name, grid, block, local_bytes),
+                trailing,
+            )
+            for grid, block, trailing in launches
+        ]

@@ -10,7 +10,7 @@ from ctypes import addressof, c_char
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 _LOCAL_ALIGNMENT = 128
 _LOCAL_BYTES = {"cuda": 48 << 10, "hip": 64 << 10}
 _HOST_LOCAL_BYTES = 2 << 20
+_from_buffer = c_char.from_buffer
 _Check = Callable[[Any], Any]
+Spans = dict[int, tuple[int, int]]
+"""Where each array starts and ends, by its position among the arguments."""
 
 
 @dataclass(frozen=True)
@@ -124,23 +127,6 @@ def _local(value: Any) -> int:
     return round_up(int(value.size), _LOCAL_ALIGNMENT)
 
 
-def _address(array: Any) -> int:
-    try:
-        return addressof(c_char.from_buffer(array))
-    except (TypeError, ValueError):  # That quick way takes no array that is read-only or empty.
-        return int(array.ctypes.data)
-
-
-class Arguments(NamedTuple):
-    values: list[Any]
-    """Arrays and numbers. A `LocalMemory` has become its offset."""
-    spans: dict[int, tuple[int, int]]
-    """Where each array starts and ends, by its position."""
-    local_bytes: int
-    overlap: bool
-    """Whether an array that is written shares memory with another."""
-
-
 class Checker:
     def __init__(self, signature: Signature, target: str) -> None:
         self._signature = signature
@@ -160,7 +146,10 @@ class Checker:
         written = [at for at in self._arrays if signature.written[at]]
         self._rivals = {(min(a, b), max(a, b)) for a in written for b in self._arrays if a != b}
 
-    def check(self, arguments: Sequence[Any]) -> Arguments:
+    def check(self, arguments: Sequence[Any]) -> tuple[list[Any], Spans, int, bool]:
+        """Gives the arrays and numbers, in which a `LocalMemory` has become its offset; the spans;
+        the bytes of all `LocalMemory`; and whether a written array shares memory with another.
+        """
         if len(arguments) != len(self._checks):
             count = len(self._checks)
             raise MLIRError(f"takes {count} argument{'s' * (count != 1)}, not {len(arguments)}")
@@ -180,9 +169,13 @@ class Checker:
             raise MLIRError(f"needs {needed} bytes of local memory, of {self._local_limit}")
         spans, overlap = {}, False
         for at in self._arrays:
-            start = _address(values[at])
-            spans[at] = start, start + values[at].nbytes
+            array = values[at]
+            try:
+                start = addressof(_from_buffer(array))
+            except (TypeError, ValueError):  # That quick way takes no read-only or empty array.
+                start = array.ctypes.data
+            spans[at] = start, start + array.nbytes
         for one, other in self._rivals:
             if spans[one][0] < spans[other][1] and spans[other][0] < spans[one][1]:
                 overlap = True
-        return Arguments(values, spans, local_bytes, overlap)
+        return values, spans, local_bytes, overlap

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pymlir.ir import FloatType, MemRefType, Type, bit_width
-from pymlir.opencl.arguments import Arguments
+from pymlir.opencl.arguments import Spans
 
 _WORD = 8
 _FLOAT_SLOTS = {16: "e6x", 32: "f4x", 64: "d"}
@@ -50,11 +50,11 @@ class Packet(threading.local):
         places = range(addressof(self._words), addressof(self._words) + self._layout.size, _WORD)
         self._pointers = (c_int64 * len(places))(*places)
 
-    def pack(self, arguments: Arguments, trailing: Sequence[int]) -> int:
+    def pack(self, values: Sequence[Any], spans: Spans, trailing: Sequence[int]) -> int:
         """The address of the pointers, valid until this thread packs again."""
         fields: list[Any] = []
-        sizes, spans = self._element_sizes, arguments.spans
-        for at, value in enumerate(arguments.values):
+        sizes = self._element_sizes
+        for at, value in enumerate(values):
             if sizes[at]:
                 start, end = spans[at]
                 fields += start, start, 0, (end - start) // sizes[at], 1

@@ -41,10 +41,10 @@ kernel void smooth(global const real *a, global real *b, int n) {
 }
 kernel void sum_groups(global const real *a, global real *sums, local real *partial) {
     local float4 factors[2];
-    size_t me = get_local_id(0);
+    uint me = get_local_id(0);
     partial[me] = a[get_global_id(0)];
     if (me < 2) factors[me] = (float4)(me, 1, 2, 3);
-    for (size_t width = get_local_size(0) / 2; width; width /= 2) {
+    for (uint width = get_local_size(0) / 2; width; width /= 2) {
         barrier(CLK_LOCAL_MEM_FENCE);
         if (me < width) partial[me] += partial[me + width];
     }
