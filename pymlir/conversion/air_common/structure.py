@@ -6,10 +6,30 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pymlir.conversion.air_common import indices as ix
-from pymlir.dialects import air, func, scf
-from pymlir.ir import Block, InsertionPoint, Operation, Symbols, Value, at_end, before
+from pymlir.dialects import air, arith, func, scf
+from pymlir.ir import (
+    Block,
+    FunctionType,
+    InsertionPoint,
+    MemRefType,
+    Operation,
+    Symbols,
+    Type,
+    UnrankedMemRefType,
+    Value,
+    at_end,
+    before,
+    detached,
+    i64,
+    index,
+)
 from pymlir.ir.builder import current_point, insert
+from pymlir.ods import Op
+from pymlir.rewrite.passes import find_pass
 
+_WITHOUT_MEMORY = frozenset(
+    f"gpu.{name}" for name in "barrier shuffle rotate all_reduce subgroup_reduce".split()
+)
 _SEVERAL_GPUS = "needs several GPUs, and a program runs on one"
 
 
@@ -88,6 +108,47 @@ def run_in_order(op: air.Hierarchy | scf.Parallel | scf.Forall) -> None:
         op.replace_with(results)
     else:
         op.erase()
+
+
+def own_accesses(op: Operation) -> list[tuple[Value | None, bool]]:
+    """(buffer, whether written) for an op without what it holds. None is any memory."""
+    if isinstance(op, air.Hierarchy) or op.is_terminator or op.name in _WITHOUT_MEMORY:
+        return []
+    effects = op.effects() if isinstance(op, Op) else None
+    if effects is None:
+        buffers = [v for v in op.operands if isinstance(v.type, MemRefType | UnrankedMemRefType)]
+        return [(each, True) for each in buffers] or [(None, True)]
+    return [(each, kind == "write") for kind, each in effects if kind in ("read", "write")]
+
+
+def values_defined_by(op: Operation) -> list[Value]:
+    """Its results, and the arguments of its blocks."""
+    return [*op.results, *[a for each in op.regions for b in each.blocks for a in b.arguments]]
+
+
+def call_runtime(
+    module: Operation,
+    symbols: Symbols,
+    name: str,
+    arguments: Sequence[ix.Index],
+    results: Sequence[Type] = (),
+) -> func.Call:
+    """Call a function of `pymlir.runtime.air_tasks`, declaring it if need be."""
+    values = [each if isinstance(each, Value) else arith.Constant(each, i64) for each in arguments]
+    values = [arith.IndexCast(each, type=i64) if each.type is index else each for each in values]
+    call = func.Call(f"pymlir_async_{name}", values, result_types=results)
+    if call.callee not in symbols.table(module):
+        with detached():
+            type = FunctionType(call.operand_types, tuple(results))
+            symbols.insert(module, func.Func(call.callee, type, "private"))
+    return call
+
+
+def run_passes_for(root: Operation, **passes: str) -> None:
+    """Run each pass on `root` if the dialect that its keyword names occurs there."""
+    for dialect, name in passes.items():
+        if any(op.dialect_name == dialect for op in root.walk()):
+            find_pass(name)().run(root)
 
 
 def is_local(value: Value) -> bool:

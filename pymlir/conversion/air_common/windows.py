@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pymlir.conversion.air_common import indices as ix
 from pymlir.conversion.air_common.indices import Index
 from pymlir.dialects import air, memref
-from pymlir.ir import MemRefType, MLIRError, StridedLayout, Value, element_type
+from pymlir.ir import MemRefType, MLIRError, StridedLayout, Type, Value, bit_width, element_type
 from pymlir.ods import split_mixed
 
 _VIEWS = frozenset(
@@ -19,6 +19,14 @@ _VIEWS = frozenset(
         "assume_alignment extract_strided_metadata"
     ).split()
 )
+
+
+def byte_size(type: Type) -> int:
+    """What a scalar, a vector or a static memref takes in memory."""
+    if isinstance(type, MemRefType):
+        return type.num_elements * byte_size(type.element)
+    bits = bit_width(element_type(type)) * getattr(type, "num_elements", 1)
+    return 1 << ((bits - 1) // 8).bit_length()
 
 
 def viewed(buffer: Value) -> Value | None:
@@ -136,6 +144,17 @@ def element_count(op: air.Transfer, side: str, at_most: bool = False) -> int | N
     if sizes is None:
         return None
     return prod([size + sum(pad) for size, pad in zip(sizes, pads, strict=False)] or sizes)
+
+
+def moved_count(end: air.ChannelEnd) -> Index:
+    """Build the number of elements that a put or a get moves, with its padding."""
+    window = end.window(end.sides[0]).with_literals()
+    sizes = [
+        memref.Dim(window.memref, ix.value(axis)) if size is None else size
+        for axis, size in enumerate(_sizes(window))
+    ]
+    pads = zip(sizes, padding(end), strict=False)
+    return ix.product([ix.add(size, sum(pad)) for size, pad in pads] or sizes)
 
 
 def check_transfer(op: air.Transfer) -> None:

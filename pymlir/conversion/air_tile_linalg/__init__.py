@@ -23,20 +23,24 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
 
     wave_size: int = option(default=64, help="The lanes of a PE, as for air-to-rocdl.")
     matmul_tile: tuple[int, ...] = option(
-        default=(128, 128, 8), help="A work-group's rows, columns and depth in a contraction."
+        default=(128, 64, 8), help="A work-group's rows, columns and depth in a contraction."
     )
     matrix_cores: str = option(default="none", help="For f16 and bf16: none, mfma or mma-sync.")
     matrix_core_tile: tuple[int, ...] = option(
-        default=(128, 128), help="A work-group's rows and columns on matrix cores."
+        default=(128, 128, 64, 64), help="A work-group's rows and columns, then a wave's."
     )
-    transpose_tile: int = option(default=32, help="The side of a tile that changes direction.")
+    transpose_tile: int = option(default=64, help="The side of a tile that changes direction.")
     reduction_tile: tuple[int, ...] = option(
-        default=(16, 256), help="A work-group's rows and depth when reducing along rows."
+        default=(8, 256), help="A work-group's rows and depth when reducing along rows."
+    )
+    on_host: bool = option(
+        default=False, help="For the CPU: tile only large contractions, wherever their data lies."
     )
 
     def run(self, root: Operation) -> None:
-        self._check_options()
-        chosen = placement.move_to_device(root)
+        chosen = placement.large_products(root) if self.on_host else placement.move_to_device(root)
+        if chosen:
+            self._check_options()
 
         def tile_structured_op(op: linalg.StructuredOp) -> list[object] | None:
             if op not in chosen:
@@ -58,7 +62,7 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
 
         check("wave-size", (self.wave_size,), (1, 1024))
         check("matmul-tile", self.matmul_tile, (16, 256), (16, 256), (4, 64))
-        check("matrix-core-tile", self.matrix_core_tile, (64, 256), (64, 256))
+        check("matrix-core-tile", self.matrix_core_tile, (64, 256), (64, 256), (32, 64), (32, 64))
         check("transpose-tile", (self.transpose_tile,), (16, 64))
         check("reduction-tile", self.reduction_tile, (1, 256), (16, 1024))
         if self.matrix_cores not in ("none", *INSTRUCTIONS):
@@ -68,7 +72,7 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
         contraction = Contraction.of(nest)
         instruction = INSTRUCTIONS.get(self.matrix_cores)
         if contraction and instruction and CoreProducts.fits(contraction):
-            CoreProducts(contraction, kernel, instruction, *self.matrix_core_tile).build()
+            CoreProducts(contraction, kernel, instruction, self.matrix_core_tile).build()
         elif contraction:
             LaneProducts(contraction, kernel, *self.matmul_tile).build()
         elif nest.reduced:

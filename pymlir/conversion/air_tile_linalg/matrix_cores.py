@@ -20,8 +20,6 @@ from pymlir.conversion.air_tile_linalg.staging import for_each_piece
 from pymlir.dialects import arith, matrix_core, scf
 from pymlir.ir import Type, Value, bf16, f16, f32
 
-SIDE = 64
-"""The rows and columns that one hardware wave makes."""
 RUN = 8
 """The elements in 16 bytes, and the values of k that a lane holds."""
 QUARTERS = 4
@@ -67,13 +65,14 @@ class CoreProducts(Products):
     total_type = f32
 
     def __init__(
-        self, contraction: Contraction, kernel: Kernel, how: Instruction, rows: int, columns: int
+        self, contraction: Contraction, kernel: Kernel, how: Instruction, tile: Sequence[int]
     ) -> None:
-        super().__init__(contraction, kernel, rows, columns)
+        super().__init__(contraction, kernel, tile[0], tile[1])
         self.how = how
-        self.slots = SIDE // how.groups
+        self.wave_tile = {self.m: tile[2], self.n: tile[3]}
+        self.slots = {loop: size // how.groups for loop, size in self.wave_tile.items()}
         """How many rows of each factor a lane holds."""
-        self.shape = self.slots * how.row_spread, self.slots * how.column_spread
+        self.shape = self.slots[self.m] * how.row_spread, self.slots[self.n] * how.column_spread
         self.sides = {self.m: self.left, self.n: self.right}
 
     @staticmethod
@@ -97,8 +96,11 @@ class CoreProducts(Products):
     def _lane(self, item: Value) -> tuple[dict[int, Index], Index, Index]:
         """The first row and column of the lane's wave, the lane's group, and its quarter."""
         inner = [self.how.groups, QUARTERS][:: 1 if self.how.quarter_is_fastest else -1]
-        *wave, slow, fast = coordinates(item, [*[n // SIDE for n in self.tile.values()], *inner])
-        corner = {loop: ix.multiply(at, SIDE) for loop, at in zip(self.tile, wave, strict=True)}
+        waves = [self.tile[loop] // size for loop, size in self.wave_tile.items()]
+        *wave, slow, fast = coordinates(item, [*waves, *inner])
+        corner = {
+            n: ix.multiply(at, self.wave_tile[n]) for n, at in zip(self.tile, wave, strict=True)
+        }
         return (corner, slow, fast) if self.how.quarter_is_fastest else (corner, fast, slow)
 
     def _lies_along_k(self, loop: int) -> bool:
@@ -106,7 +108,7 @@ class CoreProducts(Products):
 
     def _order(self, loop: int, spread: int) -> list[tuple[int, int]]:
         """A lane's rows or columns of totals, as (slot, group within the spread), by address."""
-        pairs = list(product(range(self.slots), range(spread)))
+        pairs = list(product(range(self.slots[loop]), range(spread)))
         return pairs if self._lies_along_k(loop) else sorted(pairs, key=lambda pair: pair[1])
 
     def owned(self, item: Value) -> tuple[Sequence[Run], Sequence[Run]]:
@@ -114,10 +116,11 @@ class CoreProducts(Products):
 
         def runs(loop: int, spread: int) -> list[Run]:
             first = group if spread == 1 else ix.multiply(quarter, spread)
+            slots = self.slots[loop]
             if not self._lies_along_k(loop):
-                return [Run(ix.dot([first], [self.slots], corner[loop]), self.slots * spread)]
+                return [Run(ix.dot([first], [slots], corner[loop]), slots * spread)]
             start = ix.add(corner[loop], first)
-            return [Run(ix.add(start, n * self.how.groups), spread) for n in range(self.slots)]
+            return [Run(ix.add(start, n * self.how.groups), spread) for n in range(slots)]
 
         return runs(self.m, self.how.row_spread), runs(self.n, self.how.column_spread)
 
@@ -144,14 +147,14 @@ class CoreProducts(Products):
     def _factors(self, item: Value, loop: int, buffer: Value) -> Sequence[Sequence[Value]]:
         """The lane's elements of one factor, by slot and k."""
         corner, group, quarter = self._lane(item)
-        k = ix.multiply(quarter, RUN)
+        k, slots = ix.multiply(quarter, RUN), self.slots[loop]
         if self._lies_along_k(loop):
             first = ix.add(corner[loop], group)
-            rows = [ix.add(first, n * self.how.groups) for n in range(self.slots)]
+            rows = [ix.add(first, n * self.how.groups) for n in range(slots)]
             return [split(load(buffer, [row, k], RUN), RUN) for row in rows]
-        column = self._subscripts(loop, ix.dot([group], [self.slots], corner[loop]), k)[1]
-        pieces = [load(buffer, [ix.add(k, n), column], self.slots) for n in range(RUN)]
-        return list(zip(*[split(piece, self.slots) for piece in pieces], strict=True))
+        column = self._subscripts(loop, ix.dot([group], [slots], corner[loop]), k)[1]
+        pieces = [load(buffer, [ix.add(k, n), column], slots) for n in range(RUN)]
+        return list(zip(*[split(piece, slots) for piece in pieces], strict=True))
 
     def accumulate(self, origin: dict[int, Index], totals: Value) -> None:
         kernel = self.kernel
@@ -175,15 +178,15 @@ class CoreProducts(Products):
         rows, columns = self._order(self.m, how.row_spread), self._order(self.n, how.column_spread)
         together = len(how.left) // 4
         steps = range(0, RUN, 4)
-        firsts = range(0, self.slots, together)
+        firsts = range(0, len(left), together)
         a = {(i, k): join([left[i + n][k + e] for n, e in how.left]) for i in firsts for k in steps}
-        b = {(j, k): join(right[j][k : k + 4]) for j in range(self.slots) for k in steps}
+        b = {(j, k): join(right[j][k : k + 4]) for j in range(len(right)) for k in steps}
         places = {
             (i, j): [
                 [rows.index((i + row, 0) if together > 1 else (i, row)), columns.index((j, column))]
                 for row, column in how.totals
             ]
-            for i, j in product(firsts, range(self.slots))
+            for i, j in product(firsts, range(len(right)))
         }
         sums = {key: join([load(totals, each) for each in place]) for key, place in places.items()}
         for k, (i, j) in product(steps, places):

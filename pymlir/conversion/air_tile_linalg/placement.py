@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from pymlir.conversion.air_common.windows import root_of, viewed, views_of
 from pymlir.dialects import air, func, gpu, linalg, memref
 from pymlir.ir import BlockArgument, MemRefType, Operation, Value, before
 from pymlir.ir.symbols import referenced_symbols
 from pymlir.ods import is_effect_free
+
+_LARGE = 2**24
 
 
 def _buffers(op: Operation) -> list[Value]:
@@ -60,6 +64,17 @@ def _host_touches(buffer: Value, chosen: set[Operation]) -> bool:
             if not (user in chosen or is_view or in_kernel or is_harmless):
                 return True
     return False
+
+
+def large_products(root: Operation) -> set[Operation]:
+    """The contractions that may take longer as plain loops than a kernel takes to compile."""
+    return {
+        op
+        for op in root.walk(linalg.StructuredOp)
+        if (len(op.ins), op.iterators.count("reduction")) == (2, 1) and len(op.iterators) > 2
+        if prod([_LARGE if size is None else size for size in op.loop_sizes]) >= _LARGE
+        if _can_be_tiled(op) and op.enclosing(func.Func) is op.parent_op
+    }
 
 
 def move_to_device(root: Operation) -> set[Operation]:

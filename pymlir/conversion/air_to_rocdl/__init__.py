@@ -5,9 +5,11 @@ from __future__ import annotations
 from pymlir.conversion.air_common import indices as ix
 from pymlir.conversion.air_common import structure
 from pymlir.conversion.air_common.copies import lower_dma
+from pymlir.conversion.air_common.traffic import check_balance
 from pymlir.conversion.air_common.windows import check_transfer
 from pymlir.conversion.air_to_rocdl import buffers, kernels, tokens
 from pymlir.conversion.air_to_rocdl.barriers import place_barriers
+from pymlir.conversion.air_to_rocdl.channels import pair_channels
 from pymlir.conversion.air_to_rocdl.dependence import Dependence, Varies
 from pymlir.conversion.air_to_rocdl.guards import make_uniform
 from pymlir.conversion.air_to_rocdl.roles import Role, Roles
@@ -15,7 +17,6 @@ from pymlir.conversion.air_to_rocdl.workgroup import MAX_ITEMS, WorkGroup
 from pymlir.dialects import air, func, gpu, memref, scf
 from pymlir.ir import MLIRError, Operation, Value, before
 from pymlir.rewrite import Pass, option, rewrite
-from pymlir.rewrite.passes import find_pass
 from pymlir.transforms.gpu_launch_sink_index_computations import sink_into
 
 __all__ = ["AirToRocdl"]
@@ -32,6 +33,7 @@ class AirToRocdl(Pass, name="air-to-rocdl"):
         structure.refuse_unrunnable(root)
         structure.inline_device_calls(root)
         structure.open_hierarchy(root)
+        check_balance(root)
         tokens.start_producers_first(root)
         tokens.remove_tokens(root)
         for function in root.walk(func.Func):
@@ -50,9 +52,7 @@ def _to_loops(launch: air.Launch) -> None:
         with before(op):
             air.DmaMemcpyNd.between(air.Window(op.operands[1]), air.Window(op.operands[0]))
         op.erase()
-    for dialect, name in (("linalg", "convert-linalg-to-loops"), ("affine", "lower-affine")):
-        if any(op.dialect_name == dialect for op in launch.walk()):
-            find_pass(name)().run(launch)
+    structure.run_passes_for(launch, linalg="convert-linalg-to-loops", affine="lower-affine")
     rewrite(launch)
     for transfer in launch.walk(air.Transfer):
         check_transfer(transfer)
@@ -67,6 +67,7 @@ def _lower_kernel(kernel: gpu.Launch, wave_size: int) -> None:
             structure.run_in_order(loop)
     sink_into(kernel)
     rewrite(kernel)
+    handovers = pair_channels(kernel)
     buffers.drop_unused_buffers(kernel)
     buffers.place_temporaries(kernel, wave_size)
     group = WorkGroup(kernel, wave_size)
@@ -88,7 +89,7 @@ def _lower_kernel(kernel: gpu.Launch, wave_size: int) -> None:
             raise own[0].error(f"needs its herd to have {limit}")
         if group.lower_herd(herd):
             barriers += own
-    make_uniform(kernel, barriers)
+    make_uniform(kernel, barriers + handovers)
     buffers.use_gpu_spaces(kernel)
     rewrite(kernel)
 

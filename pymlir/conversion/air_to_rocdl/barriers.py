@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pymlir.conversion.air_common.structure import is_local
+from pymlir.conversion.air_common.structure import is_local, own_accesses
 from pymlir.conversion.air_common.windows import root_of
 from pymlir.conversion.air_to_rocdl.dependence import (
     Dependence,
     is_private,
     is_whole_buffer,
-    own_accesses,
 )
 from pymlir.conversion.air_to_rocdl.roles import Role, Roles
 from pymlir.conversion.air_to_rocdl.workgroup import WorkGroup

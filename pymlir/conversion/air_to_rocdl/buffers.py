@@ -5,8 +5,8 @@ from __future__ import annotations
 from math import prod
 
 from pymlir.conversion.air_common import indices as ix
-from pymlir.conversion.air_common.structure import is_local
-from pymlir.conversion.air_common.windows import reinterpret, viewed, views_of
+from pymlir.conversion.air_common.structure import is_local, values_defined_by
+from pymlir.conversion.air_common.windows import byte_size, reinterpret, viewed, views_of
 from pymlir.conversion.air_to_rocdl.dependence import asks_for_lane
 from pymlir.conversion.air_to_rocdl.workgroup import WorkGroup
 from pymlir.dialects import air, gpu, memref, scf
@@ -14,12 +14,10 @@ from pymlir.ir import (
     IntegerAttr,
     MemRefType,
     Operation,
-    ShapedType,
     Type,
     Value,
     after,
     before,
-    bit_width,
     i8,
 )
 
@@ -37,12 +35,6 @@ _Allocation = memref.Alloc | memref.Alloca
 def _in_space(type: Type, space: int) -> Type:
     moved: Type = type.with_(memory_space=IntegerAttr(space))
     return moved
-
-
-def _bytes(type: Type) -> int:
-    if isinstance(type, ShapedType):
-        return type.num_elements * _bytes(type.element)
-    return -(-bit_width(type) // 8)
 
 
 def drop_unused_buffers(kernel: gpu.Launch) -> None:
@@ -124,7 +116,7 @@ def hoist_buffers(group: WorkGroup) -> None:
             if air.memory_space(type) == air.PRIVATE:
                 buffer = kernel.add_private_buffer(type)
             else:
-                stride = -(-_bytes(type) // _ALIGNMENT) * _ALIGNMENT
+                stride = -(-byte_size(type) // _ALIGNMENT) * _ALIGNMENT
                 copies = group.waves if alloc.enclosing(air.Herd) else 1
                 if STAGING in alloc.attributes and stride > room:
                     buffer, stride = _spill(alloc, kernel, stride), 0
@@ -150,6 +142,5 @@ def _outlives_iteration(user: Operation) -> bool:
 def use_gpu_spaces(kernel: gpu.Launch) -> None:
     """Renumber AIR's memory spaces as the GPU's."""
     for op in kernel.walk():
-        arguments = [a for region in op.regions for block in region.blocks for a in block.arguments]
-        for value in filter(is_local, [*op.results, *arguments]):
+        for value in filter(is_local, values_defined_by(op)):
             value.type = _in_space(value.type, _GPU_SPACES[air.memory_space(value.type)])

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
 
+from pymlir.conversion.air_common.structure import own_accesses
 from pymlir.conversion.air_common.windows import root_of
 from pymlir.dialects import air, gpu, scf
-from pymlir.ir import MemRefType, Operation, UnrankedMemRefType, Value
-from pymlir.ods import Op
+from pymlir.ir import Operation, Value
 
 
 class Varies(IntEnum):
@@ -37,17 +37,6 @@ def _varies_by_itself(op: Operation) -> Varies:
     if op.name in _LANE_OPS or op.name.startswith(("gpu.subgroup_mma", "rocdl.", "nvvm.")):
         return Varies.BY_LANE
     return Varies.BY_PE if isinstance(op, gpu.SubgroupId) else Varies.NEVER
-
-
-def own_accesses(op: Operation) -> list[tuple[Value | None, bool]]:
-    """(buffer, whether written) for an op without what it holds. None is any memory."""
-    if isinstance(op, air.Hierarchy | gpu.Barrier) or op.is_terminator or op.name in _LANE_OPS:
-        return []
-    effects = op.effects() if isinstance(op, Op) else None
-    if effects is None:
-        buffers = [v for v in op.operands if isinstance(v.type, MemRefType | UnrankedMemRefType)]
-        return [(each, True) for each in buffers] or [(None, True)]
-    return [(each, kind == "write") for kind, each in effects if kind in ("read", "write")]
 
 
 def is_private(buffer: Value | None) -> bool:

@@ -43,10 +43,16 @@ def _gather_users(alloc: memref.Alloc) -> None:
     launches = {outermost_launch(user) for user in users}
     if not users:
         alloc.erase()
-    elif len(launches) == 1 and (launch := launches.pop()) is not None:
+    elif len(launches) == 1 and (launch := launches.pop()) and _is_own(alloc, launch):
         launch.body.entry.insert(alloc, launch.body.entry.first_op)
     elif any(isinstance(user, air.Transfer) or user.enclosing(air.Hierarchy) for user in users):
         _wrap([alloc, *users])
+
+
+def _is_own(alloc: memref.Alloc, launch: air.Launch) -> bool:
+    """Whether the buffer need not last from one run of the launch to the next."""
+    is_grid = any(ix.literal(size) != 1 for size in launch.sizes)
+    return not alloc.operands and (is_grid or launch.block is alloc.block)
 
 
 def _wrap(ops: Sequence[Operation]) -> None:
@@ -60,7 +66,7 @@ def _wrap(ops: Sequence[Operation]) -> None:
     if block is None or any(isinstance(holder, func.Func) for holder in holders):
         raise ops[0].error("shares a buffer or a channel across a branch, so no kernel can hold it")
     places = [number for number, op in enumerate(block) if op in holders]
-    span = block.ops[places[0] : places[-1] + 1]
+    span = _with_users(block.ops[places[0] : places[-1] + 1])
     with before(span[0]):
         launch = air.Launch.with_body([])
     for op in span:
@@ -72,6 +78,24 @@ def _wrap(ops: Sequence[Operation]) -> None:
                 raise op.error("gives a value to the host, but must run in a kernel")
             op.move_before(first_kept)
             first_kept = op
+
+
+def _with_users(span: list[Operation]) -> list[Operation]:
+    """Lengthen a run of ops to the last that uses what it has read from memory."""
+    inside, derived = set(span), set()
+    for op in span:
+        is_read = not isinstance(op, memref.Alloc) and not is_effect_free(op)
+        if is_read or any(each.op in derived for each in op.operands):
+            derived.add(op)
+            users = [user for result in op.results for user in result.users]
+            chains = [each for user in users for each in (user, *user.ancestors())]
+            wanted = {each for each in chains if each.block is op.block} - inside
+            while (
+                wanted - inside and (following := span[-1].next_op) and not following.is_terminator
+            ):
+                span.append(following)
+                inside.add(following)
+    return span
 
 
 def _lone_level(level: air.Hierarchy, launch: air.Launch) -> air.Hierarchy | None:

@@ -9,7 +9,8 @@ from enum import Enum, auto
 from itertools import groupby
 
 from pymlir.conversion.air_common import indices as ix
-from pymlir.conversion.air_to_rocdl.dependence import Dependence, Varies, is_private, own_accesses
+from pymlir.conversion.air_common.structure import own_accesses
+from pymlir.conversion.air_to_rocdl.dependence import Dependence, Varies, is_private
 from pymlir.conversion.air_to_rocdl.guards import guard
 from pymlir.conversion.air_to_rocdl.workgroup import WorkGroup
 from pymlir.dialects import air, gpu, memref, scf

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pymlir.conversion.air_common.structure import move_here
+from pymlir.conversion.air_common.structure import move_here, values_defined_by
 from pymlir.dialects import air, arith, func
 from pymlir.ir import Block, Operation, Value, at_start, before, i1
 
@@ -60,8 +60,7 @@ def remove_tokens(root: Operation) -> None:
 def _remove_from(function: func.Func) -> None:
     tokens: list[Value] = []
     for op in function.walk():
-        arguments = [a for region in op.regions for block in region.blocks for a in block.arguments]
-        tokens += [each for each in [*op.results, *arguments] if each.type is air.token]
+        tokens += [each for each in values_defined_by(op) if each.type is air.token]
     if tokens:
         with at_start(function.body.entry, function.site):
             signalled = arith.Constant(1, i1)

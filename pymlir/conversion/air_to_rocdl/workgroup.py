@@ -8,9 +8,9 @@ from math import prod
 
 from pymlir.conversion.air_common import indices as ix
 from pymlir.conversion.air_common.indices import Index
-from pymlir.conversion.air_common.structure import move_here
+from pymlir.conversion.air_common.structure import move_here, own_accesses
 from pymlir.conversion.air_common.windows import element_count, root_of
-from pymlir.conversion.air_to_rocdl.dependence import asks_for_lane, own_accesses
+from pymlir.conversion.air_to_rocdl.dependence import asks_for_lane
 from pymlir.dialects import air, gpu, scf
 from pymlir.ir import IntegerAttr, Operation, at_start, before, i32
 

@@ -1,0 +1,185 @@
+"""Copies between memory spaces as DMAs, with the views on either side folded in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pymlir.conversion.air_common import indices as ix
+from pymlir.conversion.air_common.indices import Index
+from pymlir.conversion.air_common.windows import viewed
+from pymlir.dialects import air, memref
+from pymlir.ir import IntegerAttr, MemRefType, Operation, Value, before, element_type, i32
+from pymlir.rewrite import Pass
+
+
+class _Axis(NamedTuple):
+    """Adds `(offset + i) * stride` to the address, for each i below `size`."""
+
+    offset: Index
+    size: Index
+    stride: Index
+
+
+class _View(NamedTuple):
+    """A memref in terms of its `root`. `shown` gives the axes that are its dimensions."""
+
+    root: Value
+    axes: list[_Axis]
+    shown: list[int]
+
+    def dims(self) -> list[_Axis]:
+        return [self.axes[position] for position in self.shown]
+
+    def with_dims(self, dims: Sequence[_Axis], fixed: Sequence[_Axis] = ()) -> _View:
+        """Other dimensions, after the axes that stand still."""
+        still = [axis for n, axis in enumerate(self.axes) if n not in self.shown] + [*fixed]
+        return _View(self.root, [*still, *dims], [*range(len(still), len(still) + len(dims))])
+
+    def split(self, groups: Sequence[Sequence[Index]]) -> _View:
+        """Each dimension cut into dimensions of these sizes."""
+        dims = [
+            _Axis(axis.offset if n == len(sizes) - 1 else 0, size, ix.multiply(unit, axis.stride))
+            for axis, sizes in zip(self.dims(), groups, strict=True)
+            for n, (size, unit) in enumerate(zip(sizes, ix.row_major(sizes), strict=True))
+        ]
+        return self.with_dims(dims)
+
+    def permuted(self, order: Sequence[int]) -> _View:
+        return self.with_dims([self.dims()[position] for position in order])
+
+    def window(self) -> air.Window:
+        axes, own = self.axes, _static_strides(self.root)
+        # As many offsets as the root has dimensions count in its strides, not in these.
+        if isinstance(self.root.type, MemRefType) and len(axes) == self.root.type.rank:
+            if any(a.offset != 0 and a.stride != s for a, s in zip(axes, own or (), strict=True)):
+                axes = [_Axis(0, 1, 1), *axes]
+        return air.Window(self.root, *map(list, zip(*axes, strict=True)))
+
+
+def _static_strides(buffer: Value) -> list[int] | None:
+    type = buffer.type
+    return (
+        ix.integers(type.strided.strides) if isinstance(type, MemRefType) and type.strided else None
+    )
+
+
+def _whole(buffer: Value) -> _View | None:
+    """A view of all of `buffer`; None unless its strides are known."""
+    if isinstance(buffer, memref.ReinterpretCast) and not isinstance(
+        buffer.source.type, MemRefType
+    ):
+        strides = [ix.literal(each) for each in buffer.mixed_strides]
+        axes = [_Axis(0, *pair) for pair in zip(buffer.mixed_sizes, strides, strict=True)]
+        start, shown = ix.literal(buffer.mixed_offsets[0]), [*range(len(axes))]
+        if 1 not in strides:
+            return _View(buffer.source, [_Axis(start, 1, 1), *axes], [n + 1 for n in shown])
+        unit = len(strides) - 1 - strides[::-1].index(1)
+        axes[unit] = axes[unit]._replace(offset=start)
+        return _View(buffer.source, axes, shown)
+    if not (own := _static_strides(buffer)):
+        return None
+    assert isinstance(buffer.type, MemRefType)
+    sizes: list[Index] = [
+        memref.Dim(buffer, ix.value(axis)) if size is None else size
+        for axis, size in enumerate(buffer.type.shape)
+    ]
+    return _View(buffer, [_Axis(0, *p) for p in zip(sizes, own, strict=True)], [*range(len(own))])
+
+
+def _sliced(view: _View, op: memref.SubView) -> _View:
+    axes, fixed = list(view.axes), []
+    entries = zip(view.shown, op.mixed_offsets, op.mixed_sizes, op.mixed_strides, strict=True)
+    for position, *given in entries:
+        (offset, size, step), old = map(ix.literal, given), axes[position]
+        start = ix.add(old.offset, offset)
+        if step != 1 and start != 0:
+            fixed.append(_Axis(start, 1, old.stride))
+        axes[position] = _Axis(start if step == 1 else 0, size, ix.multiply(old.stride, step))
+    shown = [n + len(fixed) for dim, n in enumerate(view.shown) if dim not in op.dropped_dims]
+    return _View(view.root, [*fixed, *axes], shown)
+
+
+def _is_foldable(buffer: Value) -> bool:
+    source = viewed(buffer)
+    if source is None or not isinstance(buffer.type, MemRefType):
+        return False
+    if isinstance(buffer, memref.ExpandShape) and not buffer.type.is_static:
+        return False
+    is_open = isinstance(source, memref.ReinterpretCast) and not isinstance(
+        source.source.type, MemRefType
+    )
+    is_known = is_open or bool(_static_strides(source))
+    return is_known and isinstance(buffer, memref.SubView | memref.Transpose | memref.ExpandShape)
+
+
+def _view_of(buffer: Value) -> _View | None:
+    steps: list[Any] = []
+    while _is_foldable(buffer):
+        steps.append(buffer)
+        buffer = steps[-1].source
+    view = _whole(buffer)
+    for op in reversed(steps):
+        assert view is not None
+        if isinstance(op, memref.SubView):
+            view = _sliced(view, op)
+        elif isinstance(op, memref.Transpose):
+            view = view.permuted(op.permutation.positions or ())
+        else:
+            view = view.split([[op.type.shape[n] for n in group] for group in op.reassociation])
+    return view
+
+
+def _window_of(buffer: Value) -> air.Window:
+    is_cast = isinstance(buffer, memref.ReinterpretCast) and not isinstance(
+        buffer.source.type, MemRefType
+    )
+    view = _view_of(buffer) if is_cast or _is_foldable(buffer) else None
+    return view.window() if view is not None and view.axes else air.Window(buffer)
+
+
+def _tiled_window(op: Any, plain: Value) -> air.Window | None:
+    """The side of a `linalg.pack` or `unpack` that is not tiled, walked in the other's order."""
+    type, tiles = plain.type, dict(zip(op.inner_dims_pos, op.static_inner_tiles, strict=True))
+    if not (isinstance(type, MemRefType) and type.is_static) or op.inner_tiles:
+        return None
+    shape = type.static_shape
+    if any(shape[dim] % tile for dim, tile in tiles.items()) or not (view := _view_of(plain)):
+        return None
+    groups = [[n // tiles[d], tiles[d]] if d in tiles else [n] for d, n in enumerate(shape)]
+    firsts = [sum(map(len, groups[:dim])) for dim in range(type.rank)]
+    outer = [firsts[dim] for dim in op.outer_dims_perm or range(type.rank)]
+    return view.split(groups).permuted([*outer, *[firsts[dim] + 1 for dim in tiles]]).window()
+
+
+def _to_dma(op: Operation) -> air.DmaMemcpyNd | None:
+    source, target = op.operands[:2]
+    if op.results or air.memory_space(source.type) == air.memory_space(target.type):
+        return None
+    if element_type(source.type) is not element_type(target.type) or not hasattr(
+        source.type, "memory_space"
+    ):
+        return None
+    src = _tiled_window(op, source) if op.name == "linalg.pack" else _window_of(source)
+    dst = _tiled_window(op, target) if op.name == "linalg.unpack" else _window_of(target)
+    return air.DmaMemcpyNd.between(dst, src) if dst and src else None
+
+
+class AirCopyToDma(Pass, name="air-copy-to-dma"):
+    """Turn `memref.copy` and linalg's copy, pack and unpack between memory spaces into DMAs."""
+
+    def run(self, root: Operation) -> None:
+        for op in root.walk():
+            if op.name not in ("memref.copy", "linalg.copy", "linalg.pack", "linalg.unpack"):
+                continue
+            sides = op.operands[:2]
+            with before(op):
+                if _to_dma(op) is None:
+                    continue
+            op.erase()
+            for side in sides:
+                while side.op and not side.op.is_erased and viewed(side) and side.op.is_unused:
+                    view, side = side.op, side.op.operands[0]
+                    view.erase()
+        for number, dma in enumerate(root.walk(air.DmaMemcpyNd), 1):
+            dma.set_attribute("id", IntegerAttr(number, i32))

@@ -1,0 +1,13 @@
+"""Parallel loops as segments."""
+
+from __future__ import annotations
+
+from pymlir.conversion.air_common.from_loops import AnyLoop, ParallelToAir, as_scf, to_level
+from pymlir.dialects import air
+
+
+class AirParToSegment(ParallelToAir, name="air-par-to-segment"):
+    """Turn parallel loops into segments with iteration spaces."""
+
+    def convert(self, loop: AnyLoop) -> None:
+        to_level(as_scf(loop), air.Segment)

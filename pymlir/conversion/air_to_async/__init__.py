@@ -1,0 +1,217 @@
+"""AIR as tasks of the async dialect, which is how channels run on the CPU."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+
+from pymlir.conversion.air_common import indices as ix
+from pymlir.conversion.air_common import structure
+from pymlir.conversion.air_common.traffic import check_balance
+from pymlir.conversion.air_common.windows import check_transfer
+from pymlir.conversion.air_to_async.privates import replicate_private_buffers
+from pymlir.conversion.air_to_async.transfers import Outliner, lower_channel
+from pymlir.dialects import affine, air, async_, func, scf
+from pymlir.ir import (
+    UNIT,
+    AffineMap,
+    Block,
+    Operation,
+    StringAttr,
+    Type,
+    Value,
+    after,
+    at_end,
+    at_start,
+    before,
+    index,
+)
+from pymlir.ods import is_effect_free
+from pymlir.rewrite import Pass
+
+__all__ = ["AirToAsync", "prepare_for_cpu"]
+
+_Bounds = Sequence[tuple[ix.Index, ix.Index, ix.Index]]
+
+
+class AirToAsync(Pass, name="air-to-async"):
+    """Run each PE, and each asynchronous op, as a task. A PE is one thread, with no lanes."""
+
+    def run(self, root: Operation) -> None:
+        structure.refuse_unrunnable(root)
+        if (op := _first_gpu_op(root)) is not None:
+            raise op.error("needs a work-group, which only air-to-rocdl gives")
+        for level in root.walk(air.Hierarchy):
+            if level.enclosing(air.Hierarchy) is None:
+                structure.run_passes_for(level, affine="lower-affine")
+        structure.open_hierarchy(root)
+        replicate_private_buffers(root)
+        for level in root.walk(air.Hierarchy):
+            for constant in [op for op in level.body.entry if op.is_constant]:
+                constant.move_before(level)
+            _await_loose_tokens(level.body.entry)
+        for op in root.walk():
+            for value in structure.values_defined_by(op):
+                value.type = _converted(value.type)
+            if isinstance(op, func.Func):
+                inputs, outputs = (map(_converted, t) for t in (op.input_types, op.output_types))
+                op.set_signature(list(inputs), list(outputs))
+                op.set_attribute("llvm.emit_c_interface", None if op.is_external else UNIT)
+        outliner = Outliner(root)
+        for op in root.walk(post_order=True):
+            with before(op):
+                _lower(op, outliner)
+        for channel in root.walk(air.Channel):
+            lower_channel(channel)
+
+
+def prepare_for_cpu(module: Operation) -> None:
+    """Lower tasks and channels to calls of the runtime. Other AIR is left for the kernel path."""
+    if any(module.walk(air.ChannelEnd)) and _first_gpu_op(module) is None:
+        structure.refuse_unrunnable(module)
+        structure.inline_device_calls(module)
+        structure.open_hierarchy(module)
+        if _first_gpu_op(module) is None:
+            for transfer in module.walk(air.Transfer):
+                check_transfer(transfer)
+            check_balance(module)
+            AirToAsync().run(module)
+    if any(op.dialect_name == "async" or _is_channel_call(op) for op in module.walk()):
+        structure.run_passes_for(module, linalg="convert-linalg-to-loops", affine="lower-affine")
+        structure.run_passes_for(module, func="convert-async-to-runtime-calls")
+
+
+def _is_channel_call(op: Operation) -> bool:
+    return isinstance(op, func.Call) and op.callee.startswith("pymlir_async_")
+
+
+def _first_gpu_op(root: Operation) -> Operation | None:
+    ops = (op for op in root.walk() if op.dialect_name == "gpu")
+    return next((op for op in ops if op.enclosing(air.Hierarchy)), None)
+
+
+def _converted(type: Type) -> Type:
+    if air.memory_space(type) in (air.SHARED, air.PRIVATE):
+        plain: Type = type.with_(memory_space=None)
+        return plain
+    return async_.token if type is air.token else type
+
+
+def _await_loose_tokens(body: Block) -> None:
+    """A level is complete only when all that it started is, awaited or not."""
+    level = body.parent_op
+    ops = [op for top in body for op in top.walk() if op.enclosing(air.Hierarchy) is level]
+    tokens = [each for op in ops for each in op.results if each.type is air.token]
+    # A token that is only passed on may yet be dropped, by the next trip of a loop for one.
+    loose = [each for each in tokens if all(user.is_terminator for user in each.users)]
+    if loose and level is not None:
+        with at_start(body, level.site):
+            group = async_.CreateGroup(ix.value(len(loose)))
+        for token in loose:
+            assert token.op is not None
+            with after(token.op):
+                async_.AddToGroup(token, group)
+        with before(body.terminator):
+            async_.AwaitAll(group)
+
+
+def _task(
+    dependencies: Sequence[Value], body: Callable[[], Sequence[Value]], types: Sequence[Type] = ()
+) -> async_.Execute:
+    task = async_.Execute(dependencies, result_types=[async_.token, *map(async_.ValueType, types)])
+    with at_end(task.body.add_block()):
+        async_.Yield(body())
+    return task
+
+
+def _finish(op: air.AsyncOp, dependencies: Sequence[Value], work: Callable[[], object]) -> None:
+    """Replace `op` by `work`, as a task if the op has a token."""
+
+    def body() -> list[Value]:
+        work()
+        return []
+
+    if op.results:
+        op.replace_with(_task(dependencies, body).done)
+        return
+    for token in dependencies:
+        async_.Await(token)
+    work()
+    op.erase()
+
+
+def _lower(op: Operation, outliner: Outliner) -> None:
+    if isinstance(op, air.WaitAll):
+        _finish(op, op.dependencies, lambda: None)
+    elif isinstance(op, air.Transfer):
+        _finish(op, op.dependencies, outliner.prepare(op))
+    elif isinstance(op, air.Execute):
+        _lower_execute(op)
+    elif isinstance(op, air.Hierarchy):
+        _lower_level(op)
+    elif isinstance(op, scf.Parallel) and op.results:
+        structure.run_in_order(op)
+    elif isinstance(op, scf.Parallel) and op.enclosing(air.Hierarchy):
+        _spawn_each(op, list(zip(op.lower_bounds, op.upper_bounds, op.steps, strict=True)))
+        op.erase()
+
+
+def _lower_execute(op: air.Execute) -> None:
+    # Its values are awaited at once, so they should not wait for what they do not need.
+    is_eager = all(each.name == "memref.alloc" or is_effect_free(each) for each in op.body.entry)
+    is_eager = is_eager and bool(op.outputs) and bool(op.dependencies)
+    types = op.result_types[1:]
+    task = _task(
+        () if is_eager else op.dependencies, lambda: structure.move_here(op.body.entry), types
+    )
+    values = [async_.Await(each).results[0] for each in task.outputs]
+    op.replace_with([_task(op.dependencies, list).done if is_eager else task.done, *values])
+
+
+def _lower_level(level: air.Hierarchy) -> None:
+    bounds = structure.loop_bounds(level)
+
+    def run() -> list[Value]:
+        if isinstance(level, air.Launch):
+            # One at a time, so that instances which use the same channels do not mix their data.
+            structure.loop_nest(bounds, (), lambda at, _: structure.move_here(level.body.entry, at))
+        else:
+            _spawn_each(level, bounds)
+        return []
+
+    done = _task(level.dependencies, run).done
+    if not level.results:
+        async_.Await(done)
+    level.replace_with([done] * len(level.results))
+
+
+def _spawn_each(op: Operation, bounds: _Bounds) -> None:
+    """Run the body as a task at each point, and wait for all."""
+    counts = [ix.trip_count(*each) for each in bounds]
+    group = async_.CreateGroup(ix.value(ix.product(counts)))
+
+    def spawn(point: list[Value], _: Sequence[Value] = ()) -> list[Value]:
+        task = _task((), lambda: structure.move_here(op.regions[0].entry, point))
+        async_.AddToGroup(task.done, group)
+        return []
+
+    if isinstance(op, air.Herd) and (sizes := ix.integers(counts)):
+        _affine_nest(sizes, spawn)
+    else:
+        structure.loop_nest(bounds, (), spawn)
+    async_.AwaitAll(group)
+
+
+def _affine_nest(sizes: Sequence[int], body: Callable[[list[Value]], object]) -> None:
+    point: list[Value] = []
+    with ExitStack() as nest:
+        for size in sizes:
+            marks = {"air.herd": StringAttr("inner" if point else "outer")}
+            loop = affine.For(
+                AffineMap.constant(0), [], AffineMap.constant(size), [], 1, attributes=marks
+            )
+            with at_end(loop.body.add_block([index])):
+                end = affine.Yield()
+            nest.enter_context(before(end))
+            point.append(loop.induction_variable)
+        body(point)
