@@ -1,0 +1,29 @@
+"""The whole way from XeGPU or XeVM to SPIR-V and host code."""
+
+from __future__ import annotations
+
+from pymlir.codegen import gpu_pipeline, targets
+from pymlir.dialects import gpu
+from pymlir.ir import MLIRError, Operation
+from pymlir.rewrite import Pass, option
+
+_LEVELS = "lane", "subgroup", "workgroup"
+
+
+class GpuLowerToXeVMPipeline(Pass, name="gpu-lower-to-xevm-pipeline"):
+    """Leave a `gpu.binary` of SPIR-V for each `gpu.module`, and host code in the llvm dialect."""
+
+    xegpu_op_level: str = option(
+        default="lane", help="accepted for upstream's sake; XeGPU ops must be at lane level"
+    )
+    zebin_chip: str = option(default="bmg", help="pvc or bmg")
+
+    def run(self, root: Operation) -> None:
+        if self.xegpu_op_level not in _LEVELS:
+            raise MLIRError(f"xegpu-op-level must be one of {', '.join(_LEVELS)}")
+        targets.check_chip(self.zebin_chip, "xevm")
+        options = gpu_pipeline.Options(self.zebin_chip, wave_size=16)
+        gpu_pipeline.prepare(root, options)
+        for module in root.walk(gpu.Module):
+            gpu_pipeline.lower_kernels(module, options)
+        gpu_pipeline.lower_host(root)

@@ -1,0 +1,52 @@
+"""The back end for Intel's GPUs. It gives SPIR-V, which the driver compiles when it loads it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pymlir.codegen import limits, targets, toolchain
+from pymlir.codegen.llvm_ir import translate
+from pymlir.codegen.targets import Format, Resources
+from pymlir.codegen.xevm.kernels import XeLowering
+from pymlir.codegen.xevm.vectors import legalize_vectors
+from pymlir.dialects import gpu, xevm
+from pymlir.ir import Attribute
+
+if TYPE_CHECKING:
+    from pymlir.codegen.gpu_pipeline import Options
+
+OBJECT_KIND = "assembly"
+_WORKGROUP_BYTES, _PRIVATE_BYTES = 128 * 1024, 256 * 1024
+_EXTENSIONS = (
+    "SPV_EXT_relaxed_printf_string_address_space",
+    "SPV_EXT_shader_atomic_float_add",
+    "SPV_EXT_shader_atomic_float_min_max",
+    "SPV_INTEL_cache_controls",
+    "SPV_INTEL_subgroups",
+    "SPV_KHR_bfloat16",
+)
+_OUTPUTS: dict[Format, toolchain.Output] = {"llvm": "llvm", "isa": "isa", "binary": "object"}
+
+
+def lower(module: gpu.Module, options: Options) -> None:
+    module.targets = [xevm.TargetAttr(chip=options.chip)]
+    XeLowering(module).run()
+
+
+def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
+    assert isinstance(target, xevm.TargetAttr)
+    targets.check_chip(target.chip, "xevm")
+    limits.check_memory(module, target.chip, _WORKGROUP_BYTES, _PRIVATE_BYTES)
+    limits.external_calls(module, lambda name: name.startswith(("_Z", "__spirv", "__builtin_IB")))
+    legalize_vectors(module := module.clone())
+    extensions = f"--spirv-ext={','.join('+' + each for each in _EXTENSIONS)}"
+    machine = toolchain.Machine(target.triple, "", level=target.O, options=(extensions,))
+    source, output = translate(module), _OUTPUTS[format]
+    return toolchain.remembered(
+        [source, machine, output], lambda: toolchain.emit(source, machine, output)
+    )
+
+
+def resources(module: gpu.Module, target: Attribute) -> list[Resources]:
+    """Registers and scratch are the driver's choice."""
+    return [Resources(k.sym_name, limits.workgroup_bytes(k)) for k in limits.kernels_of(module)]

@@ -1,0 +1,104 @@
+"""Lowers a `gpu.module` to the llvm dialect, with OpenCL's built-ins and address spaces."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pymlir.conversion import convert_xevm_to_llvm
+from pymlir.conversion.gpu_common import DeviceLowering
+from pymlir.conversion.gpu_common.subgroups import Wave, word
+from pymlir.conversion.llvm_common.opencl import call_builtin, mangled, type_code
+from pymlir.dialects import arith, gpu, llvm, memref, xevm
+from pymlir.ir import UNIT, Attribute, IntegerAttr, MemRefType, Type, Value, after, at_start, i32
+from pymlir.rewrite import Pattern, convert
+
+GLOBAL, CONSTANT, GENERIC = 1, 2, 4
+_WIDEST_SUBGROUP = 32
+_BOTH_MEMORIES = 3
+_QUERIES = {
+    gpu.ThreadId: "local_id", gpu.BlockDim: "local_size",
+    gpu.BlockId: "group_id", gpu.GridDim: "group_count",
+}  # fmt: skip
+
+
+class XeLowering(DeviceLowering):
+    native_wave = xevm.SUBGROUP_SIZE
+
+    def run(self) -> None:
+        # A memref with no memory space is global, unless one such is on the stack.
+        stacked = [op.type for op in self.module.walk(memref.Alloca)]
+        on_stack = any(isinstance(t, MemRefType) and t.memory_space is None for t in stacked)
+        self.types.default_space = self.kernel_types.default_space = GENERIC if on_stack else GLOBAL
+        convert(self.module, convert_xevm_to_llvm.patterns(), illegal=[xevm.dialect])
+        super().run()
+        for function in self.module.walk(llvm.Func):
+            function.cconv = "spir_kernelcc" if gpu.is_kernel(function) else "spir_funccc"
+            if gpu.is_kernel(function):
+                _take_global_pointers(function)
+        for op in self.module.walk():
+            if isinstance(op, llvm.Call):
+                op.cconv = "spir_funccc"
+            elif isinstance(op, llvm.Alloca) and op.type is not llvm.ptr:
+                with after(op):
+                    slot = llvm.Alloca(op.size, op.elem_type, op.alignment)
+                    op.replace_with(llvm.AddrSpaceCast(slot, type=op.type))
+
+    def patterns(self) -> list[Pattern]:
+        return super().patterns() + convert_xevm_to_llvm.patterns()
+
+    def axis_value(self, op: gpu.AxisQuery, limit: int) -> Value:
+        if type(op) not in _QUERIES:
+            raise op.error("asks about clusters, which Intel's GPUs lack")
+        query: Value = xevm.dialect.ops[f"xevm.{_QUERIES[type(op)]}.{op.dimension}"](type=i32)  # type: ignore[call-arg, assignment]
+        return query
+
+    def barrier(self) -> None:
+        call_builtin(self.declarations, "barrier", [llvm.Constant(_BOTH_MEMORIES, i32)], codes="j")
+
+    def _subgroup_size(self, wave_size: int) -> int:
+        return _WIDEST_SUBGROUP if wave_size > self.native_wave else self.native_wave
+
+    def read_lane(self, wave: Wave, value: Value, source: Value, width: Value) -> Value:
+        if min(wave.size, wave.most_threads) > _WIDEST_SUBGROUP:
+            raise wave.op.error(f"needs a wave size of at most {_WIDEST_SUBGROUP} on Intel's GPUs")
+        first = arith.AndI(wave.thread(), word(max(self._subgroup_size(wave.size) - wave.size, 0)))
+        arguments = value, arith.AddI(first, source)
+        return call_builtin(self.declarations, "sub_group_shuffle", arguments, i32, "ij").results[0]
+
+    def read_first_active(self, wave: Wave, value: Value) -> Value:
+        if wave.size != self._subgroup_size(wave.size):
+            raise wave.op.error("needs a wave size of 16 or 32 on Intel's GPUs")
+        return call_builtin(self.declarations, "sub_group_broadcast_first", [value], i32).results[0]
+
+    def math_function(self, name: str, type: Type) -> str | None:
+        if name == "powi":
+            return mangled("pown", [type_code(type), "i"])
+        return mangled(name, [type_code(type)] * (2 if name in ("atan2", "pow", "fmod") else 1))
+
+    def kernel_attributes(self, kernel: gpu.Func) -> dict[str, Attribute]:
+        size = self._subgroup_size(gpu.wave_size_of(kernel) or self.native_wave)
+        attributes = {"gpu.kernel": UNIT, "intel_reqd_sub_group_size": IntegerAttr(size, i32)}
+        known = kernel.attributes.get("known_block_size")
+        return attributes | ({"reqd_work_group_size": known} if known else {})
+
+    def printf(self, template: str, arguments: Sequence[Value]) -> None:
+        text = self.declarations.string(template, "text", CONSTANT)
+        type = llvm.FuncType(i32, [text.type], True)
+        name = self.declarations.function("_Z6printfPU3AS2Kcz", type)
+        llvm.Call(name, [text, *arguments], var_callee_type=type, result_types=[i32])
+
+    def fail(self, message: str) -> None:
+        """A kernel cannot stop itself in SPIR-V, so it only says what failed."""
+        self.printf(message.replace("%", "%%") + "\n", [])
+
+
+def _take_global_pointers(kernel: llvm.Func) -> None:
+    """A kernel's arguments cannot be generic."""
+    entry = kernel.body.entry
+    with at_start(entry):
+        for argument in entry.arguments:
+            if argument.type is llvm.PointerType(GENERIC):
+                cast = llvm.AddrSpaceCast(argument, type=argument.type)
+                argument.type = llvm.PointerType(GLOBAL)
+                argument.replace_all_uses_with(cast, but=[cast])
+    kernel.set_signature(entry.argument_types, [])

@@ -1,0 +1,195 @@
+"""Splits the vectors that SPIR-V lacks into arrays of those that it has, or of scalars."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import gcd
+from typing import Any
+
+from pymlir.dialects import llvm
+from pymlir.dialects.llvm.arithmetic import FloatBinary, IntegerBinary
+from pymlir.dialects.llvm.casts import Cast
+from pymlir.dialects.llvm.intrinsics import Intrinsic
+from pymlir.ir import (
+    DenseElementsAttr,
+    IntegerType,
+    Operation,
+    Type,
+    Value,
+    VectorType,
+    bit_width,
+    constant_int,
+    element_type,
+    i32,
+    insert,
+)
+from pymlir.ods import Pure
+from pymlir.rewrite import Converted, TypeConverter, convert, lowering
+
+_LENGTHS = 2, 3, 4, 8, 16
+_WIDEST = 16
+_ELEMENTWISE = IntegerBinary, FloatBinary, llvm.FNeg, llvm.ICmp, llvm.FCmp, llvm.Select, Cast
+_REDUCTIONS = {
+    "add": llvm.Add, "mul": llvm.Mul, "and": llvm.And, "or": llvm.Or, "xor": llvm.XOr,
+    "fadd": llvm.FAdd, "fmul": llvm.FMul,
+}  # fmt: skip
+_FLOAT_EXTREMES = {"fmax": "maxnum", "fmin": "minnum", "fmaximum": "maximum", "fminimum": "minimum"}
+
+
+class _Types(TypeConverter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.rule(self._split)
+
+    def _split(self, type: VectorType | llvm.ArrayType | llvm.StructType | llvm.FuncType) -> Type:
+        match type:
+            case llvm.ArrayType(count, element):
+                return llvm.ArrayType(count, self(element))
+            case llvm.StructType(body):
+                changed: Type = type.with_(body=self.expand_all(body))
+                return changed
+            case llvm.FuncType(output, inputs, is_variadic):
+                return llvm.FuncType(self(output), self.expand_all(inputs), is_variadic)
+        if type.num_elements in _LENGTHS:
+            return type
+        length = gcd(type.num_elements, _WIDEST)
+        return llvm.ArrayType(type.num_elements // length, _run_of(length, type.element))
+
+
+def _run_of(length: int, element: Type) -> Type:
+    return VectorType((length,), element) if length > 1 else element
+
+
+def _length(type: Type) -> int:
+    if isinstance(type, llvm.ArrayType):
+        return type.count * _length(type.element)
+    return type.num_elements if isinstance(type, VectorType) else 1
+
+
+def _elements(value: Value) -> list[Value]:
+    """The scalars of a split vector, a vector, or a scalar. LLVM joins such steps up again."""
+    type = value.type
+    if isinstance(type, llvm.ArrayType):
+        return [e for n in range(type.count) for e in _elements(llvm.ExtractValue(value, [n]))]
+    if not isinstance(type, VectorType):
+        return [value]
+    return [llvm.ExtractElement(value, llvm.Constant(n, i32)) for n in range(type.num_elements)]
+
+
+def _joined(type: Type, parts: Sequence[Value]) -> Value:
+    whole: Value = llvm.Poison(type=type)
+    for number, part in enumerate(parts):
+        if isinstance(type, VectorType):
+            whole = llvm.InsertElement(whole, part, llvm.Constant(number, i32))
+        else:
+            whole = llvm.InsertValue(whole, part, [number])
+    return whole
+
+
+def _built(type: Type, elements: Sequence[Value]) -> Value:
+    """The inverse of `_elements`."""
+    if isinstance(type, llvm.ArrayType):
+        step = _length(type.element)
+        runs = [elements[start : start + step] for start in range(0, len(elements), step)]
+        return _joined(type, [_built(type.element, run) for run in runs])
+    return _joined(type, elements) if isinstance(type, VectorType) else elements[0]
+
+
+def _constant(value: DenseElementsAttr, type: Type) -> Value:
+    scalar = type.element if isinstance(type, llvm.ArrayType) else type
+    while isinstance(scalar, llvm.ArrayType | VectorType):
+        scalar = scalar.element
+    return _built(type, [llvm.Constant(each, scalar) for each in value.elements()])
+
+
+def _bitcast(op: llvm.Bitcast, new: Converted) -> Value:
+    source, target = element_type(op.arg.type), element_type(op.type)
+    narrow, wide = sorted((bit_width(source), bit_width(target)))
+    if wide % narrow or wide // narrow not in (1, 2, 4, 8, 16) or narrow == 1:
+        raise op.error(f"from '{op.arg.type}' to '{op.type}' has no counterpart in SPIR-V")
+    elements, results = _elements(new(op.arg)), []
+    bits = narrow * gcd(len(elements) * bit_width(source) // narrow, _WIDEST)
+    step, part = bits // bit_width(source), _run_of(bits // bit_width(target), target)
+    for start in range(0, len(elements), step):
+        run = _built(_run_of(step, source), elements[start : start + step])
+        results += _elements(run if run.type is part else llvm.Bitcast(run, type=part))
+    return _built(new(op.type), results)
+
+
+def _picked(position: Value, number: int, chosen: Value, other: Value) -> Value:
+    assert isinstance(position.type, IntegerType)
+    if (known := constant_int(position)) is not None:
+        return chosen if known == number else other
+    return llvm.Select(
+        llvm.ICmp("eq", position, llvm.Constant(number, position.type)), chosen, other
+    )
+
+
+def _reduced(op: Operation, new: Converted) -> Value:
+    kind, (total, *rest) = (
+        op.name.rpartition(".")[2],
+        [e for v in new(op.operands) for e in _elements(v)],
+    )
+    combine: Any = _REDUCTIONS.get(kind) or llvm.intrinsic(_FLOAT_EXTREMES.get(kind, kind))
+    for each in rest:
+        total = combine(total, each)
+    return total
+
+
+def _piecewise(op: Operation, new: Converted, type: llvm.ArrayType) -> Value:
+    operands, pieces = new(op.operands), []
+    for number in range(type.count):
+        parts = [
+            llvm.ExtractValue(each, [number]) if isinstance(each.type, llvm.ArrayType) else each
+            for each in operands
+        ]
+        pieces += insert(op.create(parts, [type.element], op.attributes, site=op.site)).results
+    return _joined(type, pieces)
+
+
+@lowering(roots=[Operation])
+def split_vectors(op: Operation, new: Converted) -> Value | Operation | bool | None:
+    if isinstance(op, llvm.Func):
+        op.function_type = new(op.function_type)  # type: ignore[assignment]
+        new.convert_region(op.body)
+        return True
+    # SPIR-V has no reductions of vectors, and LLVM's expansion of them needs other lengths.
+    if op.name.startswith("llvm.intr.vector.reduce."):
+        return _reduced(op, new)
+    if op.regions or op.dialect_name != "llvm" or new.types.is_legal(op):
+        return None
+    type = new(op.results[0].type) if op.results else llvm.void
+    match op:
+        case llvm.Constant(value=DenseElementsAttr() as value):
+            return _constant(value, type)
+        case llvm.Bitcast():
+            return _bitcast(op, new)
+        case llvm.ShuffleVector():
+            both = _elements(new(op.v1)) + _elements(new(op.v2))
+            return _built(type, [both[each] for each in op.mask])
+        case llvm.ExtractElement():
+            found, *others = _elements(new(op.vector))
+            for number, each in enumerate(others, 1):
+                found = _picked(op.position, number, each, found)
+            return found
+        case llvm.InsertElement():
+            old = enumerate(_elements(new(op.vector)))
+            return _built(type, [_picked(op.position, n, op.value, each) for n, each in old])
+    is_map = isinstance(op, _ELEMENTWISE) or (isinstance(op, Intrinsic) and op.has(Pure))
+    if is_map and isinstance(op.results[0].type, VectorType) and isinstance(type, llvm.ArrayType):
+        return _piecewise(op, new, type)
+    if isinstance(op, Intrinsic | llvm.CallIntrinsic):
+        raise op.error(f"needs vectors of {', '.join(map(str, _LENGTHS))} elements in SPIR-V")
+    attributes = {k: new(v) if isinstance(v, Type) else v for k, v in op.attributes.items()}
+    parts = new(op.operands), new(op.result_types), attributes, (), op.successors
+    return insert(op.create(*parts, site=op.site))
+
+
+def legalize_vectors(module: Operation) -> None:
+    types = _Types()
+    convert(module, [split_vectors], types=types)
+    for op in module.walk():
+        if isinstance(op, llvm.Alloca | llvm.GetElementPtr):
+            op.elem_type = types(op.elem_type)
+        elif isinstance(op, llvm.Global):
+            op.global_type = types(op.global_type)

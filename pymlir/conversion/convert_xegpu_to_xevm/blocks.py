@@ -1,0 +1,210 @@
+"""Block descriptors and accesses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pymlir.conversion.convert_xegpu_to_xevm.hints import cache_control
+from pymlir.conversion.convert_xegpu_to_xevm.types import (
+    PAYLOAD,
+    advanced,
+    as_words,
+    lowered,
+    not_distributed,
+    pointer_type,
+    reinterpreted,
+    require_whole_bytes,
+    widened,
+)
+from pymlir.dialects import arith, llvm, memref, vector, xegpu, xevm
+from pymlir.dialects.xegpu.blocks import descriptor_of, mixed_offsets
+from pymlir.dialects.xevm import SUBGROUP_SIZE, warn_of_surface
+from pymlir.ir import MemRefType, Operation, Type, Value, VectorType, bit_width, i32, i64
+from pymlir.ods import merge_mixed
+from pymlir.rewrite import Converted, Pattern, folded, lowering
+
+# The payload's words. The first two are the address.
+WIDTH, HEIGHT, PITCH, COLUMN, ROW = 2, 3, 4, 5, 6
+_ADDRESSES = VectorType((4,), i64)
+
+Access = xegpu.LoadNd | xegpu.StoreNd | xegpu.PrefetchNd
+
+
+def sets_offsets(op: Operation) -> bool:
+    """Whether the op gives a descriptor offsets of its own."""
+    return isinstance(op, xegpu.CreateNdDesc | xegpu.UpdateNdOffset) and bool(op.const_offsets)
+
+
+def _number(entry: int | Value, type: Type = i32) -> Value:
+    if isinstance(entry, Value):
+        return arith.IndexCast(entry, type=type)
+    wide = arith.Constant(entry, i64)
+    return wide if type is i64 else arith.TruncI(wide, type=type)
+
+
+def _surface(op: xegpu.CreateNdDesc) -> tuple[list[int | Value], list[int | Value]]:
+    """The sizes and strides, as given or else as the memref has them."""
+    if op.const_shape and op.const_strides:
+        return merge_mixed(op.shape, op.const_shape), merge_mixed(op.strides, op.const_strides)
+    type = op.source.type
+    if not isinstance(type, MemRefType) or type.strided is None:
+        raise op.error("needs a shape and strides, or a memref with strides")
+    known = [*type.shape, *type.strided.strides]
+    read = memref.ExtractStridedMetadata(op.source).results[2:] if None in known else ()
+    both = [read[number] if each is None else each for number, each in enumerate(known)]
+    return both[: type.rank], both[type.rank :]
+
+
+def _moved(payload: Value, offsets: Sequence[int | Value]) -> Value:
+    for word, offset in zip((ROW, COLUMN), offsets, strict=True):
+        total = arith.AddI(vector.Extract.at(payload, word), _number(offset))
+        payload = vector.Insert.at(total, payload, word)
+    return payload
+
+
+@lowering
+def lower_descriptor(op: xegpu.CreateNdDesc, new: Converted) -> Value:
+    type, offsets = descriptor_of(op), mixed_offsets(op)
+    if type.rank > 2:
+        raise op.error(f"describes a {type.rank}-D tile; the hardware has 1-D and 2-D blocks")
+    address = lowered(new, op.source)
+    payload: Value = arith.Constant(0, PAYLOAD)
+    (sizes, strides), address = _surface(op), widened(address)
+    if isinstance(strides[-1], int) and strides[-1] != 1:
+        raise op.error(f"needs an innermost stride of 1, not {strides[-1]}")
+    in_address = len(offsets) - 2 * (type.rank == 2)
+    for offset, stride in list(zip(offsets, strides, strict=False))[: max(in_address, 0)]:
+        require_whole_bytes(op, type.element)
+        distance = arith.MulI(_number(offset, i64), _number(stride, i64))
+        address = advanced(address, distance, type.element)
+    if type.rank == 1:
+        return address
+    extents = sizes[-1], sizes[-2], strides[-2]
+    in_bytes = [n * bit_width(type.element) // 8 if isinstance(n, int) else None for n in extents]
+    warn_of_surface(op, in_bytes[0], in_bytes[2])
+    words = list(map(_number, extents))
+    payload = vector.Insert.at(address, vector.BitCast(payload, type=_ADDRESSES), 0)
+    payload = vector.BitCast(payload, type=PAYLOAD)
+    for word, value in zip((WIDTH, HEIGHT, PITCH), words, strict=True):
+        payload = vector.Insert.at(value, payload, word)
+    return _moved(payload, offsets[-2:]) if offsets else payload
+
+
+@lowering
+def lower_update(op: xegpu.UpdateNdOffset, new: Converted) -> Value:
+    type, offsets = descriptor_of(op), mixed_offsets(op)
+    if type.rank == 1:
+        return advanced(new(op.tensor_desc), _number(offsets[0], i64), type.element)
+    return _moved(new(op.tensor_desc), offsets[-2:])
+
+
+def _check_share(op: Access, type: xegpu.TensorDesc) -> None:
+    if type.layout is not None:
+        raise not_distributed(op, "has a descriptor with a layout")
+    if type.rank > 2 or len(op.const_offsets or type.shape) != type.rank:
+        raise op.error("needs a 1-D or 2-D descriptor, and an offset for each of its dimensions")
+    if isinstance(op, xegpu.PrefetchNd):
+        return
+    assert isinstance(share := op.value.type, VectorType)
+    whole = type.num_elements * type.array_length
+    if share.num_elements * SUBGROUP_SIZE != whole:
+        raise not_distributed(
+            op, f"moves {share.num_elements} of {whole} elements, not one lane's sixteenth"
+        )
+
+
+def _row_access(op: Access, new: Converted, type: xegpu.TensorDesc) -> list[Value]:
+    require_whole_bytes(op, type.element)
+    address = new(op.tensor_desc)
+    for offset in mixed_offsets(op):
+        count, size = _number(offset, i64), arith.Constant(bit_width(type.element) // 8, i64)
+        address = folded(arith.AddI(address, folded(arith.MulI(count, size))))
+    pointer = llvm.IntToPtr(address, type=pointer_type(type))
+    if isinstance(op, xegpu.PrefetchNd):
+        xevm.Prefetch(pointer, cache_control(op)).verify_declaration()
+        return []
+    return block_transfer(op, new, pointer, op.value, cache_control(op, not op.results))
+
+
+def block_transfer(
+    op: Operation, new: Converted, pointer: Value, value: Value, control: str | None
+) -> list[Value]:
+    """Load `value`, if it is the op's result, or else store it, as one 1-D block."""
+    assert isinstance(value.type, VectorType)
+    words = as_words(new(value.type), bit_width(value.type.element))
+    if not op.results:
+        xevm.BlockStore(pointer, reinterpreted(new(value), words), control).verify_declaration()
+        return []
+    load = xevm.BlockLoad(pointer, control, type=words)
+    load.verify_declaration()
+    return [reinterpreted(load, new(value.type))]
+
+
+def _grouping(op: Access, type: xegpu.TensorDesc) -> int:
+    """How many elements the hardware takes as one. It has none narrower than a byte."""
+    if bit_width(type.element) >= 8:
+        return 1
+    if bit_width(type.element) == 4:
+        is_packed = isinstance(op, xegpu.PrefetchNd) or getattr(op, "packed", False)
+        if is_packed and tuple(type.shape) == (32, 32):
+            return 2
+        if type.shape[1] == 64:
+            return 4
+    raise op.error("can only move elements under a byte as i4, in rows of 64 or packed 32x32")
+
+
+def _tile_access(op: Access, new: Converted, type: xegpu.TensorDesc, stateful: bool) -> list[Value]:
+    group, payload = _grouping(op, type), new(op.tensor_desc)
+    bits = bit_width(type.element) * group
+    if bits not in (8, 16, 32):
+        raise op.error(f"needs elements of 8, 16 or 32 bits in a 2-D block, not '{type.element}'")
+    size = arith.Constant(bits // 8, i32)
+    address = vector.Extract.at(vector.BitCast(payload, type=_ADDRESSES), 0)
+    width, height, pitch = [vector.Extract.at(payload, word) for word in (WIDTH, HEIGHT, PITCH)]
+    place = list(map(_number, reversed(mixed_offsets(op) or [0, 0])))
+    if stateful:
+        held = [vector.Extract.at(payload, word) for word in (COLUMN, ROW)]
+        place = list(map(arith.AddI, held, place))
+    pointer, (x, y) = llvm.IntToPtr(address, type=pointer_type(type)), place
+    width, pitch = arith.MulI(width, size), arith.MulI(pitch, size)
+    if group > 1:
+        shift = arith.Constant(group.bit_length() - 1, i32)
+        width, pitch, x = [arith.ShRSI(each, shift) for each in (width, pitch, x)]
+    surface = pointer, width, height, pitch, x, y
+    tile: dict[str, Any] = {
+        "elem_size_in_bits": bits,
+        "tile_width": type.shape[1] // group,
+        "tile_height": type.shape[0],
+        "cache_control": cache_control(op, isinstance(op, xegpu.StoreNd)),
+    }
+    if isinstance(op, xegpu.PrefetchNd):
+        xevm.BlockPrefetch2d(*surface, v_blocks=type.array_length, **tile).verify_declaration()
+        return []
+    assert isinstance(op.value.type, VectorType)
+    flat = VectorType((op.value.type.num_elements,), type.element)
+    if isinstance(op, xegpu.StoreNd):
+        words = reinterpreted(new.as_types(op.value, (flat,))[0], as_words(flat, bits))
+        xevm.BlockStore2d(*surface, words, **tile).verify_declaration()
+        return []
+    load = xevm.BlockLoad2d(
+        *surface,
+        v_blocks=type.array_length,
+        transpose=bool(op.transpose and op.transpose[0] == 1),
+        pack_register=op.packed,
+        type=as_words(flat, 32 if op.packed else bits),
+        **tile,
+    )
+    load.verify_declaration()
+    return [vector.BitCast(load, type=flat)]
+
+
+def patterns(stateful: bool) -> list[Pattern]:
+    @lowering(roots=[xegpu.LoadNd, xegpu.StoreNd, xegpu.PrefetchNd])
+    def lower_block_access(op: Access, new: Converted) -> list[Value]:
+        _check_share(op, type := descriptor_of(op.tensor_desc))
+        if type.rank == 1:
+            return _row_access(op, new, type)
+        return _tile_access(op, new, type, stateful)
+
+    return [lower_descriptor, lower_update, lower_block_access]
