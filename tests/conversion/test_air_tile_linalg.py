@@ -69,7 +69,7 @@ def test_a_batch_of_transposed_min_plus_products():
     ]
     op = generic(
         ["b, n, r", "b, r, m", "b, m, n"],
-        dict(b="parallel", m="parallel", n="parallel", r="reduction"),
+        dict.fromkeys("bmn", "parallel") | {"r": "reduction"},
     )
     body = "{ ^b(%x: i32, %y: i32, %z: i32): %s = arith.subi %x, %y : i32\n %t = arith.minsi %s, %z : i32\n linalg.yield %t : i32 }"
     check(function(op, arrays, body=body), arrays, "matmul-tile=16,32,4", wave_size=32)

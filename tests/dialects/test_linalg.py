@@ -101,6 +101,7 @@ INVALID = {
     f"%0 = linalg.contract {maps('m', 'm', 'm', 'm')} ins(%v, %v : $v, $v) outs(%v : $v) -> $v": "contracting",
     "%0 = linalg.reduce { arith.addf } ins(%t : $t) outs(%v : $v) dimensions = [2]": "in the range",
     "%0 = linalg.transpose ins(%t : $t) outs(%d : $d) permutation = [1, 0]": "permuted",
+    "%0 = linalg.conv_1d_nwc_wcf {dilations = dense<0> : tensor<1xi64>} ins(%b, %b : $b, $b) outs(%b : $b) -> $b": "other than 0",
     "%0 = linalg.index 0 : index": "LinalgOp",
     "%0 = linalg.pack %t inner_dims_pos = [0] inner_tiles = [3] into %odd@tensor<2x4x3xf32> : $t -> tensor<2x4x3xf32>": "full tiles",
     "%0 = linalg.softmax dimension(2) ins(%t : $t) outs(%t : $t) -> $t": "incorrect dimension",

@@ -24,7 +24,9 @@ func.func @echo(%a: i1, %b: i8, %c: index, %d: f16, %e: f64, %f: vector<2x3xi16>
 }
 func.func @iota(%n: index) -> memref<?xindex> {
   %m = memref.alloc(%n) : memref<?xindex>
-  affine.for %i = 0 to %n { affine.store %i, %m[%i] : memref<?xindex> }
+  memref.alloca_scope {
+    affine.for %i = 0 to %n { affine.store %i, %m[%i] : memref<?xindex> }
+  }
   return %m : memref<?xindex>
 }
 func.func @same(%m: memref<*xi32>) -> memref<*xi32> { return %m : memref<*xi32> }
@@ -138,7 +140,7 @@ def test_machine_code_is_cached(tmp_path, monkeypatch):
     monkeypatch.setenv("PYMLIR_CACHE_DIR", str(tmp_path))
     text = "func.func @f(%x: i32) -> i32 { return %x : i32 }"
     pymlir.compile(text)
-    monkeypatch.setattr("pymlir.codegen.toolchain.emit", None)
+    monkeypatch.setattr("pymlir.codegen.cpu.machine._compile", None)
     assert pymlir.compile(text).f(3) == 3
 
 

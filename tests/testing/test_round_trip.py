@@ -9,7 +9,7 @@ from pymlir.ir import Context
 from pymlir.ir.registry import bundled_dialect_names
 from pymlir.syntax import parse_attribute, print_op
 from tests.ods import toy
-from tests.support import upstream_opt
+from tests.support import opt, upstream_opt
 
 SEPARATOR = "\n// -----\n"
 UPSTREAM_DIALECTS = [
@@ -47,7 +47,7 @@ def test_declared_ops_round_trip_and_print_as_upstream_does(dialect):
     @given(testing.dialect_modules(dialect))
     def collect(module):
         testing.check_round_trip(module)
-        texts.append(str(module))
+        texts.append(opt(str(module)))
 
     collect()
     assert_upstream_prints(texts)

@@ -1,0 +1,186 @@
+"""MLIR-AIR's 4096 x 4096 matmul on a GPU, beside upstream's compilation of the same schedule.
+
+Upstream's tools need not be on the machine with the GPU:
+
+    python benchmarks/gpu_matmul.py baseline matmul_upstream_lowering.mlir > baseline.mlir
+    python benchmarks/gpu_matmul.py time air_sync.mlir baseline.mlir [--ablate] [--cublas]
+    python benchmarks/gpu_matmul.py compile air_sync.mlir matmul_upstream_lowering.mlir
+"""
+
+from __future__ import annotations
+
+import argparse
+import ctypes
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+import pymlir
+from pymlir.codegen import gpu_pipeline
+from pymlir.dialects import gpu
+from pymlir.ir import MemRefType, Operation, constant_int
+from pymlir.runtime.device import Device, open_device
+
+SIZE = 4096
+_OUTLINE = "func.func(lower-affine,convert-scf-to-cf),gpu-kernel-outlining"
+_NVIDIA = "nvvm-attach-target{chip=sm_90 O=3},gpu.module(convert-gpu-to-nvvm,{0}),{1}{format=isa}"
+_AMD = (
+    "rocdl-attach-target{chip=gfx942 O=3},gpu.module(convert-gpu-to-rocdl{chipset=gfx942},{0}),{1}"
+)
+
+
+def upstream_command(lowering: str) -> list[str]:
+    lowering = lowering.replace("{0}", "reconcile-unrealized-casts")
+    lowering = lowering.replace("{1}", "gpu-module-to-binary")
+    return ["mlir-opt-22", f"--pass-pipeline=builtin.module({_OUTLINE},{lowering})"]
+
+
+def baseline(arguments: argparse.Namespace) -> None:
+    """The program is written for waves of 64 lanes, so a lane id is the thread id modulo 64."""
+    lane = r"\1_t = gpu.thread_id x\n\1_w = arith.constant 64 : index\n\1 = arith.remui \1_t, \1_w : index"
+    text = re.sub(r"(%\w+) = gpu.lane_id", lane, arguments.lowering.read_text())
+    text = text.replace(", 5>", ", #gpu.address_space<private>>")  # 5 is AMD's number for it.
+    subprocess.run(upstream_command(_NVIDIA), input=text, text=True, check=True)
+
+
+def launcher(
+    device: Device, module: Operation, binary: bytes, matrices: list[int]
+) -> Callable[[], None]:
+    """Starts the module's one launch, whose operands are constants and the function's matrices."""
+    (op,) = module.walk(gpu.LaunchFunc)
+    words: list[int] = []
+    for value in op.arguments:
+        if isinstance(value.type, MemRefType):
+            words += [matrices[value.number]] * 2 + [0, SIZE, SIZE, SIZE, 1]
+        else:
+            words.append(constant_int(value) or 0)  # The only float is zero.
+    storage = np.array(words, np.uint64)
+    pointers = storage.ctypes.data + 8 * np.arange(len(words), dtype=np.uint64)
+    x, y, z, i, j, k = [constant_int(size) or 0 for size in op.grid + op.threads]
+    kernel = device.kernel(device.load(binary), op.kernel.leaf)
+    kept = storage, pointers
+    return lambda: device.launch(kernel, (x, y, z), (i, j, k), 0, kept[1].ctypes.data)
+
+
+def milliseconds(device: Device, start: Callable[[], object], repeats: int) -> float:
+    def once() -> float:
+        before = device.record()
+        start()
+        return device.elapsed(before, device.record())
+
+    return median([once() for _ in range(repeats + 3)][3:])
+
+
+def run_times(arguments: argparse.Namespace) -> None:
+    device = open_device("cuda")
+    a, b = np.random.default_rng(0).standard_normal((2, SIZE, SIZE), np.float32)
+    expected, result = a.astype(np.float64) @ b, np.empty_like(a)
+    matrices = [device.allocate(a.nbytes) for _ in range(3)]
+    print(f"{device.name}; the median of {arguments.repeats} launches")
+
+    def measure(start: Callable[[], object]) -> float:
+        for address, values in zip(matrices, (a, b, np.full_like(a, np.nan)), strict=True):
+            device.copy(address, values.ctypes.data, a.nbytes)
+        taken = milliseconds(device, start, arguments.repeats)
+        device.copy(result.ctypes.data, matrices[2], a.nbytes)
+        np.testing.assert_allclose(result, expected, atol=5e-3)
+        return taken
+
+    def ours(fp_contract: bool, tuning: tuple[str, ...]) -> float:
+        module = pymlir.parse(arguments.program.read_text())
+        options = gpu_pipeline.Options(device.chip, fp_contract=fp_contract, tuning=tuning)
+        gpu_pipeline.prepare(module, options)
+        binary = gpu_pipeline.compile_kernels(gpu_pipeline.merge_kernels(module), options)
+        return measure(launcher(device, module, binary, matrices))
+
+    theirs = pymlir.parse(arguments.baseline.read_text(), allow_unregistered=True)
+    theirs.run("canonicalize")  # For the launch's sizes; the kernel is already compiled.
+    (binary,) = theirs.walk(gpu.Binary)
+    upstream = measure(launcher(device, theirs, binary.selected.data, matrices))
+    print(f"{'upstream':36} {upstream:6.2f} ms")
+    variants = {"pymlir": gpu_pipeline.TUNING}
+    if arguments.ablate:
+        for name in gpu_pipeline.TUNING:
+            variants[f"  without {name}"] = tuple([p for p in gpu_pipeline.TUNING if p != name])
+        variants["  with no tuning"] = ()
+    for title, tuning in variants.items():
+        plain, fused = ours(False, tuning), ours(True, tuning)
+        print(
+            f"{title:36} {plain:6.2f} ms, {upstream / plain:.2f} times upstream's speed; "
+            f"with --fp-contract {fused:.2f} ms, {upstream / fused:.2f} times"
+        )
+    if arguments.cublas:
+        print(f"{'cuBLAS, no TF32':36} {measure(cublas(matrices)):6.2f} ms")
+
+
+def cublas(matrices: list[int]) -> Callable[[], object]:
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    library, handle = ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path), ctypes.c_void_p()
+    library.cublasCreate_v2(ctypes.byref(handle))
+    a, b, c = map(ctypes.c_void_p, matrices)
+    one, zero = [ctypes.pointer(ctypes.c_float(each)) for each in (1, 0)]
+    # Its matrices are column-major, so the factors change places.
+    sizes = 0, 0, SIZE, SIZE, SIZE
+    return lambda: library.cublasSgemm_v2(handle, *sizes, one, b, SIZE, a, SIZE, zero, c, SIZE)
+
+
+def compile_times(arguments: argparse.Namespace) -> None:
+    """From text to a linked gfx942 code object, with no kernel cached."""
+    from pymlir.codegen.amdgpu.rocm import find_lld
+
+    with tempfile.TemporaryDirectory() as folder:
+        # Upstream looks for the linker under a ROCm installation.
+        Path(folder, "llvm/bin").mkdir(parents=True)
+        Path(folder, "llvm/bin/ld.lld").symlink_to(find_lld())
+        environment = os.environ | {"PYMLIR_CACHE_DIR": folder, "ROCM_PATH": folder}
+        commands = {
+            "upstream": [*upstream_command(_AMD), arguments.lowering],
+            "pymlir": [sys.executable, "-m", "pymlir.tools.cc", arguments.program, "--emit=binary"],
+        }
+        times: dict[str, list[float]] = {name: [] for name in commands}
+        for _ in range(arguments.repeats):
+            for name, command in commands.items():
+                for entry in Path(folder).glob("kernels/*"):
+                    entry.unlink()
+                start = time.perf_counter()
+                subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
+                times[name].append(time.perf_counter() - start)
+    theirs, ours = [min(each) for each in times.values()]
+    print(f"upstream {theirs:.2f} s, pymlir {ours:.2f} s: {ours / theirs:.2f} times as long")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    commands = parser.add_subparsers(required=True)
+    for name, work, files in (
+        ("baseline", baseline, ["lowering"]),
+        ("time", run_times, ["program", "baseline"]),
+        ("compile", compile_times, ["program", "lowering"]),
+    ):
+        command = commands.add_parser(name)
+        command.set_defaults(work=work)
+        command.add_argument("--repeats", type=int, default=10)
+        for file in files:
+            command.add_argument(file, type=Path)
+        if work is run_times:
+            command.add_argument(
+                "--ablate", action="store_true", help="leave out each pass in turn"
+            )
+            command.add_argument("--cublas", action="store_true")
+    arguments = parser.parse_args()
+    arguments.work(arguments)
+
+
+if __name__ == "__main__":
+    main()

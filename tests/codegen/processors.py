@@ -1,0 +1,97 @@
+"""Runs a function's one launch: on a real GPU, on the CPU target, or in an AMDGPU emulator."""
+
+import os
+import sys
+
+import numpy as np
+import pytest
+
+import pymlir
+from pymlir.codegen import gpu_pipeline
+from pymlir.dialects import gpu
+from pymlir.ir import constant_int
+from pymlir.runtime.device import open_device
+from tests.support import needs, shared
+
+EMULATED = ["gfx942", "gfx1100"]
+GPUS = [*EMULATED, "cuda", "hip"]
+
+
+def device(target):
+    """The device of a target; skips the test without one."""
+    try:
+        return open_device(target)
+    except pymlir.MLIRError as error:
+        pytest.skip(str(error))
+
+
+def lld():
+    from pymlir.codegen.amdgpu.rocm import find_lld
+
+    try:
+        return find_lld()
+    except pymlir.MLIRError as error:
+        pytest.skip(str(error))
+
+
+def emulator():
+    tools = shared("tools/emulate_amdgpu.py").parent
+    if not os.environ.get("TINYGRAD_SRC"):
+        pytest.skip("TINYGRAD_SRC does not name a checkout of tinygrad, which has the emulator")
+    needs("clang")
+    lld()
+    if str(tools) not in sys.path:
+        sys.path.append(str(tools))
+    return pytest.importorskip("emulate_amdgpu")
+
+
+def compiled(text, chip, format="binary", **options):
+    """The module after `prepare`, and its kernels compiled together."""
+    module, settings = pymlir.parse(text), gpu_pipeline.Options(chip, **options)
+    gpu_pipeline.prepare(module, settings)
+    kernels = gpu_pipeline.merge_kernels(module)
+    gpu_pipeline.lower_kernels(kernels, settings)
+    pymlir.verify(kernels)
+    return module, gpu_pipeline.serialize(kernels, format)
+
+
+def fields(value):
+    """A kernel's arguments for one value, as specs/kernel-abi.md has them."""
+    if not isinstance(value, np.ndarray):
+        return [value]
+    return [value, value, 0, *value.shape, *[each // value.itemsize for each in value.strides]]
+
+
+def run(where, text, name, *arguments, **options):
+    if not where.startswith("gfx"):
+        device(where)
+        pymlir.compile(text, where, **options)[name](*arguments)
+        return
+    emulate = emulator().run
+    module, binary = compiled(text, where, **options)
+    (op,) = module.walk(gpu.LaunchFunc)
+    given = [field for value in op.arguments for field in fields(arguments[value.number])]
+    grid, block = [[constant_int(each) for each in sizes] for sizes in (op.grid, op.threads)]
+    memory = op.dynamic_shared_memory_size
+    emulate(binary, op.kernel.leaf, grid, block, given, memory and constant_int(memory) or 0)
+
+
+def launch(signature, body, threads=(64, 1, 1), groups=1, clauses=""):
+    """A function @f that runs `body`, in which %t numbers the work-items of work-group %b."""
+    x, y, z = threads
+    return f"""
+func.func @f({signature}) {{
+  %one = arith.constant 1 : index
+  %groups = arith.constant {groups} : index
+  %nx = arith.constant {x} : index
+  %ny = arith.constant {y} : index
+  %nz = arith.constant {z} : index
+  %bytes = arith.constant 1024 : i32
+  gpu.launch blocks(%b, %by, %bz) in (%gx = %groups, %gy = %one, %gz = %one)
+      threads(%tx, %ty, %tz) in (%sx = %nx, %sy = %ny, %sz = %nz) {clauses} {{
+    %t = affine.apply affine_map<(x, y, z) -> (x + {x} * y + {x * y} * z)>(%tx, %ty, %tz)
+    {body}
+    gpu.terminator
+  }}
+  return
+}}"""

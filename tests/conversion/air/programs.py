@@ -1,0 +1,87 @@
+"""AIR programs written briefly, and run on every target that is present."""
+
+import re
+from functools import cache
+
+import numpy as np
+
+import pymlir
+from pymlir.conversion.air_common.from_loops import isolate
+from pymlir.dialects import air, gpu
+from pymlir.ir import constant_int
+from pymlir.ir.source import Source
+from pymlir.runtime.device import default_target
+from pymlir.syntax import parse_source
+
+_ELEMENTS = {"int8": "i8", "int16": "i16", "int32": "i32", "float32": "f32", "float64": "f64"}
+
+
+def numbers(*shape, dtype=np.int32):
+    return np.random.default_rng(sum(shape)).integers(1, 100, shape).astype(dtype)
+
+
+def zeros(*shape, dtype=np.int32):
+    return np.zeros(shape, dtype)
+
+
+def type_of(value):
+    if isinstance(value, int):
+        return "index"
+    return f"memref<{''.join(f'{n}x' for n in value.shape)}{_ELEMENTS[value.dtype.name]}>"
+
+
+def program(body, top="", types=None, **arguments):
+    """The text of @f, whose arguments are these arrays and numbers.
+
+    The body may use outer values in any level, and %c7 and %i7 for an index and an i32. It leaves
+    out the types of memory accesses; `alloc 4xi32, 2` allocates, and `!x` is the type of %x.
+    """
+    types = {name: type_of(value) for name, value in arguments.items()} | (types or {})
+    signature = ", ".join(f"%{name}: {types[name]}" for name in arguments)
+    body = re.sub(r"= alloc (.*)", r"= memref.alloc() : memref<\1>", body)
+    types |= dict(re.findall(r"%(\w+) = memref.alloc\(.*\) : (.*)", body))
+    body = re.sub(r"(memref\.(?:load|store) .*?%(\w+)\[.*\])", r"\1 : !\2", body)
+    body = re.sub(r"(%\w+)\[\*\]", r"\1[] [] []", body)
+    body = re.sub(
+        r"\bdma (.*?\(%(\w+)\[.*\], %(\w+)\[.*)", r"air.dma_memcpy_nd \1 : (!\2, !\3)", body
+    )
+    body = re.sub(r"\b(put|get) (.*?\(%(\w+)\[.*)", r"air.channel.\1 \2 : (!\3)", body)
+    head = [f"!{name} = {type}" for name, type in types.items()]
+    constants = [
+        f"%{kind}{n} = arith.constant {n} : {'index' if kind == 'c' else 'i32'}"
+        for kind, n in sorted(set(re.findall(r"%([ci])(\d+)\b", body)))
+    ]
+    lines = [*head, top, f"func.func @f({signature}) {{", *constants, body, "return", "}"]
+    module = parse_source(Source("\n".join(lines)), pymlir.Context())
+    for level in module.walk(air.Hierarchy, post_order=True):
+        isolate(level)
+    return str(module)
+
+
+def lowered(text, wave_size=64):
+    return pymlir.parse(text).run(f"air-to-rocdl{{wave-size={wave_size}}}")
+
+
+def block_size(text, wave_size=64):
+    [launch] = lowered(text, wave_size).walk(gpu.Launch)
+    return constant_int(launch.block_x)
+
+
+@cache
+def targets():
+    return sorted({"cpu", default_target()})
+
+
+def check(body, expected, top="", wave_size=64, types=None, paths=("",), **arguments):
+    """Run the program by each of `paths` (a pass to run first), and compare the named arrays."""
+    text = program(body, top, types, **arguments)
+    for path in paths:
+        for target in ["cpu"] if path == "air-to-async" else targets():
+            module = lowered(text, wave_size) if path == "air-to-rocdl" else pymlir.parse(text)
+            if path not in ("", "air-to-rocdl"):
+                module.run(path)
+            given = {k: v if isinstance(v, int) else v.copy() for k, v in arguments.items()}
+            pymlir.compile(module, target, wave_size).f(*given.values())
+            for name, wanted in expected.items():
+                np.testing.assert_array_equal(given[name], wanted, f"{name}: {path} on {target}")
+    return text
