@@ -37,16 +37,33 @@ def _run(root: Operation, *steps: str) -> None:
     run_passes(root, *steps, verify_each=False)
 
 
+def _tile_linalg(module: Operation, options: Options) -> None:
+    chip, settings = options.chip, f"wave-size={options.wave_size}"
+    if chip in ("gfx90a", "gfx942", "gfx950"):
+        settings += " matrix-cores=mfma"
+    elif chip in targets.CHIPS["nvptx"] and chip not in ("sm_70", "sm_75"):
+        settings += " matrix-cores=mma-sync"
+    elif not any(chip in chips for chips in targets.CHIPS.values()):
+        settings += " on-host"
+    _run(module, f"air-tile-linalg{{{settings}}}")
+
+
 def prepare(module: Operation, options: Options) -> None:
     """Leave host code with `gpu.launch_func`, and `gpu.module`s whose kernels are structured."""
     if not 1 <= options.wave_size <= 1024:
         raise MLIRError(f"the wave size must be from 1 to 1024, not {options.wave_size}")
+    if "linalg" in dialects_in(module):
+        _tile_linalg(module, options)
     if "air" in dialects_in(module):
         _run(module, f"air-to-rocdl{{wave-size={options.wave_size}}}")
     if "linalg" in dialects_in(module):
         _run(module, "convert-linalg-to-loops")
     if "affine" in dialects_in(module):
         _run(module, "lower-affine")
+    if {"xegpu", "xevm"} & dialects_in(module):
+        options = options._replace(wave_size=16)  # As Intel's programs are written.
+        is_foreign = options.chip not in targets.CHIPS["xevm"]
+        _run(module, f"convert-xegpu-to-xevm{{portable={str(is_foreign).lower()}}}")
     _run(module, "gpu-launch-sink-index-computations", "gpu-kernel-outlining")
     for function in module.walk(gpu.Func):
         if gpu.wave_size_of(function) is None:
@@ -76,6 +93,8 @@ def lower_kernels(module: gpu.Module, options: Options) -> None:
     back_end = targets.for_chip(options.chip)
     _run(module, f"fuse-multiply-add{{everywhere={str(options.fp_contract).lower()}}}")
     _run(module, *options.tuning)
+    if "matrix_core" in dialects_in(module):
+        _run(module, "convert-matrix-core-to-llvm")
     back_end.lower(module, options)
 
 

@@ -131,7 +131,14 @@ def _table(targets: dict[Any, Any], settings: Any = None) -> list[Pattern]:
 
 def patterns() -> list[Pattern]:
     """For one conversion with an `LLVMTypeConverter`. They cover every op and float type."""
-    computing = [*_FLOATING, arith.CmpF, arith.SIToFP, arith.UIToFP, arith.FPToSI, arith.FPToUI]
+    computing: list[Any] = [
+        *_FLOATING,
+        arith.CmpF,
+        arith.SIToFP,
+        arith.UIToFP,
+        arith.FPToSI,
+        arith.FPToUI,
+    ]
     return [
         arith_expand.expand_unsigned_ceiling,
         arith_expand.expand_signed_rounding,

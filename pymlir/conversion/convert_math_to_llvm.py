@@ -21,7 +21,7 @@ def _ops(names: str) -> dict[type[Operation], str]:
     return {math.dialect.ops[f"math.{name}"]: name for name in names.split()}
 
 
-_INTRINSICS = {math.AbsF: "fabs", math.PowF: "pow"} | _ops(
+_INTRINSICS: dict[Any, str] = {math.AbsF: "fabs", math.PowF: "pow"} | _ops(
     "acos asin atan atan2 ceil copysign cos cosh exp exp2 floor fma log log10 log2 round "
     "roundeven sin sinh sqrt tan tanh trunc"
 )

@@ -41,7 +41,7 @@ class _Product(OpValue):
 class Mfma(_Product, name="matrix_core.mfma"):
     """`a * b + c` over 16x16x16, by the 64 lanes of an AMD CDNA wave.
 
-    With g = lane mod 16 and t = lane / 16, element e is A[g, 4t + e], B[4t + e, g] and C[4t + e, g].
+    With g = lane mod 16 and t = lane / 16, element e is A[g, 4t + e], B[4t + e, g], C[4t + e, g].
     """
 
 

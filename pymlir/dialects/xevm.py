@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from pymlir.dialects import llvm
-from pymlir.dialects.llvm.types import Pointer
+from pymlir.dialects.llvm.types import Pointer, primitive_bits
 from pymlir.ir import (
     ArrayAttr,
     DictionaryAttr,
@@ -19,6 +19,7 @@ from pymlir.ir import (
     bf16,
     bit_width,
     constant_int,
+    emit,
     f16,
     f32,
     i8,
@@ -47,6 +48,7 @@ from pymlir.ods import (
     result,
     vector_of,
 )
+from pymlir.syntax import Printer
 
 __all__ = [
     "MMA", "BlockLoad", "BlockLoad2d", "BlockPrefetch2d", "BlockStore", "BlockStore2d", "Id",
@@ -140,6 +142,20 @@ def _require(op: Op, what: str, found: int, allowed: tuple[int, ...] | range) ->
         listed = f"from {allowed[0]} to {allowed[-1]}"
         listed = listed if isinstance(allowed, range) else " or ".join(map(str, allowed))
         raise op.error(f"expects {what} to be {listed}, not {found}")
+
+
+def warn_of_surface(op: Op, width: int | None, pitch: int | None) -> None:
+    """Warn where a surface's sizes in bytes, if known, break the rules of 2-D block accesses."""
+    faults = [
+        f"a width of {width} bytes" if width is not None and (width < 64 or width % 4) else "",
+        f"a pitch of {pitch} bytes" if pitch is not None and pitch % 16 else "",
+    ]
+    if any(faults):
+        rule = (
+            "a width of at least 64 that is a multiple of 4, and a pitch that is a multiple of 16"
+        )
+        found = " and ".join(filter(None, faults))
+        emit("warning", f"the surface has {found}; the hardware is specified for {rule}", op.site)
 
 
 class Block2d(Op):
@@ -286,6 +302,11 @@ class MemFence(Op, name="xevm.memfence"):
     scope: str = attr(MemScope)
     addrspace: str = attr(AddressSpace, default="generic")
 
+    def print(self, printer: Printer) -> str:
+        """Upstream shows even the default address space."""
+        inherent = printer.attr_dict(self.attributes, self.discardable_attributes)
+        return f" <{inherent[1:]}>{printer.attr_dict(self.discardable_attributes)}"
+
 
 class MMA(OpValue, name="xevm.mma"):
     """The subgroup computes `a * b + c`, each lane holding its share of every matrix."""
@@ -305,6 +326,37 @@ class MMA(OpValue, name="xevm.mma"):
     def verify_types(self) -> None:
         if self.c is not None and self.c.type is not self.type:
             raise self.error("type of C operand must match result type")
+
+
+def check_surface(op: Block2d) -> None:
+    warn_of_surface(op, constant_int(op.base_width), constant_int(op.base_pitch))
+
+
+def check_product(op: MMA) -> None:
+    """Refuse the shapes and types that the verifier lets through, but the hardware lacks."""
+    (m, n, k), types = op.shape.arguments, op.types
+    is_integer = types.a[0] in "su"
+    sums = ("s32",) if is_integer else ("f32", types.a) if types.a != "tf32" else ("f32",)
+    is_paired = (
+        types.b[0] in "su" and types.b[1:] == types.a[1:] if is_integer else types.b == types.a
+    )
+    if (
+        types.a in ("f32", "s32")
+        or not is_paired
+        or types.d not in sums
+        or types.c not in (None, types.d)
+    ):
+        raise op.error(
+            "has types that the hardware lacks; it multiplies f16 or bf16 into f32 or their own "
+            "type, tf32 into f32, and integers of 4 or 8 bits into s32"
+        )
+    bits, total = [int(each.lstrip("bftsu")) for each in (types.a, types.d)]
+    if m not in (1, 2, 4, 8) or (n, k) != (SUBGROUP_SIZE, 256 // bits):
+        raise op.error(f"needs m = 1, 2, 4 or 8, n = 16 and, for {types.a}, k = {256 // bits}")
+    shares = {"a": (op.a, -(-m * k // n) * bits), "b": (op.b, k * bits), "d": (op, m * total)}
+    for name, (value, wanted) in shares.items():
+        if primitive_bits(value.type) != wanted:
+            raise op.error(f"needs {wanted} bits of '{name}' from each lane, not '{value.type}'")
 
 
 class Id(OpValue):

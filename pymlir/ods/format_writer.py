@@ -119,7 +119,8 @@ class _Writer:
             write = printer.attr_dict if name == "attr-dict" else printer.attr_dict_with_keyword
             return write(left, op.inherent_names if apart else ()) if left else ""
 
-        return f"({nothing!r} if op._attributes is op.default_attributes else {self.constant(text)}(op, p))"
+        call = f"{self.constant(text)}(op, p)"
+        return f"({nothing!r} if op._attributes is op.default_attributes else {call})"
 
     def field(self, element: Element) -> tuple[Field, str]:
         """The field that `element` names, and the source for its value."""

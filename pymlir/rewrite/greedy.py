@@ -10,7 +10,7 @@ from pymlir.ir import Block, Folded, InsertionPoint, MLIRError, Operation, Regio
 from pymlir.ir.listener import Listener, listening
 from pymlir.ir.registry import Dialect, find_dialect
 from pymlir.ir.traits import IsolatedFromAbove
-from pymlir.ods.effects import NoMemoryEffect, is_removable
+from pymlir.ods.effects import NoMemoryEffect, is_removable, is_trivially_dead
 from pymlir.ods.traits import Commutative
 from pymlir.rewrite.folding import ConstantPool, fold_values, is_in_place, move_constants_right
 from pymlir.rewrite.patterns import Pattern, PatternIndex, blame, current_tracer, replacement_values
@@ -94,7 +94,8 @@ class Driver(Listener):
     def sweep(self, top_down: bool = True, max_rewrites: int | None = None) -> bool:
         """Visit each op, and again those that change. Gives whether another sweep is due."""
         is_first = self.unsettled is None
-        ops, graphs = self.gather(top_down)
+        with listening(None):
+            ops, graphs = self.gather(top_down)
         self.unsettled = set()
         self.limit = self.limit or max(MIN_REWRITE_LIMIT, REWRITES_PER_OP * len(ops))
         # A sweep is cut short so that code which has become unreachable cannot keep it going.
@@ -126,12 +127,17 @@ class Driver(Listener):
         if self.unsettled is not None:
             found = [op for op in found if op in self.unsettled or not op.has(IsolatedFromAbove)]
         ops = [each for op in found for each in op._flattened(post_order=not top_down)]
+        if self.sweeps:
+            # An op that lost its last use to an edit in place must not shape the constants' order.
+            for op in reversed(ops) if top_down else ops:
+                if op.results and not op.results[0]._users and op.block and is_trivially_dead(op):
+                    op.erase()
+            ops = [op for op in ops if op.block is not None]
         holders = [self.root, *[op for op in ops if op.regions]]
         graphs = [region for op in holders for region in op.regions if len(region.blocks) > 1]
         if self.fold:
             count, adopt = len(ops), ConstantPool(self.root).adopt
-            with listening(None):
-                ops = [op for op in ops if not op.is_constant or adopt(op)]
+            ops = [op for op in ops if not op.is_constant or adopt(op)]
             self.changed |= len(ops) != count
         return ops, graphs
 

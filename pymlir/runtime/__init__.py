@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from pymlir.ir import Operation
+from pymlir.ir.collector import collector_paused
 from pymlir.runtime.device import Device, register_target
 
 if TYPE_CHECKING:
@@ -26,4 +27,5 @@ def compile(
     require("numpy", "codegen")
     from pymlir.runtime.program import compile_program
 
-    return compile_program(module, target, wave_size, fp_contract, check)
+    with collector_paused():
+        return compile_program(module, target, wave_size, fp_contract, check)

@@ -10,9 +10,11 @@ from math import prod
 from typing import Any, NamedTuple
 
 from pymlir.codegen.cpu.group import LAUNCH_ARGUMENTS
+from pymlir.codegen.cpu.machine import host_machine
 from pymlir.codegen.gpu_pipeline import Options
 from pymlir.dialects import gpu
 from pymlir.ir import MLIRError
+from pymlir.ir.collector import collector_paused
 from pymlir.runtime import native
 from pymlir.runtime.device import Device, Size3
 from pymlir.runtime.loading import Export, Loaded
@@ -40,7 +42,8 @@ class Source:
     def compiled(self, name: str, block: Size3) -> Loaded:
         with self._compiling:
             if (name, block) not in self._compiled:
-                self._compiled[name, block] = self._compile(name, block)
+                with collector_paused():
+                    self._compiled[name, block] = self._compile(name, block)
             return self._compiled[name, block]
 
     def _compile(self, name: str, block: Size3) -> Loaded:
@@ -79,7 +82,7 @@ class CPU(Device):
     has_host_memory = True
 
     def __init__(self) -> None:
-        self.name = f"the CPU ({native.host_machine().chip}, {core_count()} threads)"
+        self.name = f"the CPU ({host_machine().chip}, {core_count()} threads)"
 
     def compile(self, kernels: gpu.Module, options: Options, check: bool) -> Source:
         return Source(kernels, self, options.fp_contract, check)

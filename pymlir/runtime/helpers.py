@@ -10,7 +10,7 @@ from typing import Any
 
 from pymlir.dialects import llvm
 from pymlir.ir import MLIRError, Site
-from pymlir.runtime import native, runner_utils
+from pymlir.runtime import intel_helpers, native, runner_utils
 from pymlir.runtime.device import Device
 from pymlir.runtime.mgpu import calls_for
 from pymlir.runtime.values import decode, encode, words_at
@@ -31,7 +31,7 @@ def find_helper(name: str, device: Device) -> Helper | None:
     for prefix, module in _MODULES.items():
         if name.startswith(prefix):
             return getattr(import_module(module), name, None)
-    return runner_utils.HELPERS.get(name)
+    return runner_utils.HELPERS.get(name) or intel_helpers.HELPERS.get(name)
 
 
 def handler_for(helper: Helper, declaration: llvm.Func, site: Site) -> native.Handler:

@@ -15,6 +15,7 @@ from typing import Any
 
 from pymlir.codegen import toolchain
 from pymlir.codegen.cpu.entries import DISPATCH
+from pymlir.codegen.cpu.machine import machine_code
 from pymlir.ir import MLIRError
 
 Handler = Callable[[int, int], None]
@@ -35,25 +36,6 @@ class _Running(threading.local):
 
 
 _running = _Running()
-
-
-@cache
-def host_machine() -> toolchain.Machine:
-    binding = toolchain.llvm()
-    features = binding.get_host_cpu_features().flatten()
-    return toolchain.Machine(
-        binding.get_process_triple(), binding.get_host_cpu_name(), features, slp=True
-    )
-
-
-def machine_code(source: str) -> bytes:
-    """An object file for this CPU, from LLVM IR or from the cache."""
-    machine = host_machine()
-    # No other thread may be inside llvmlite when `emit` forks, or the child would wait for it.
-    with toolchain.llvm().ffi.lib._lock:
-        return toolchain.remembered(
-            [source, machine], lambda: toolchain.emit(source, machine, "object")
-        )
 
 
 @cache

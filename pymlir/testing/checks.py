@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pymlir.ir import Context, MLIRError, Operation, Source, equivalent, verify
+from pymlir.ir import AffineMap, Context, MLIRError, Operation, Source, equivalent, verify
 from pymlir.syntax import parse_source, print_op
 
 
@@ -15,8 +15,8 @@ def _read(text: str) -> Operation:
 def check_round_trip(module: Operation) -> None:
     """Assert that printing and then parsing gives the same IR, in the generic and custom forms.
 
-    The custom form may drop an attribute that spells out its default, so there it is enough that
-    the text is the same again.
+    The custom form may drop an attribute that spells out its default. Where it writes an affine map
+    over the op's operands, it renumbers the map's inputs; it must then settle after one reading.
     """
     generic = print_op(module, generic=True, debuginfo=True)
     reread = _read(generic)
@@ -26,6 +26,9 @@ def check_round_trip(module: Operation) -> None:
     )
     custom = print_op(module)
     reread = _read(custom)
+    if any(isinstance(each, AffineMap) for op in module.walk() for each in op.attributes.values()):
+        module, custom = reread, print_op(reread)
+        reread = _read(custom)
     assert print_op(reread) == custom, f"the custom form reads back differently:\n{custom}"
     for old, new in zip(module.walk(), reread.walk(), strict=True):
         same = (old.operand_types, old.result_types) == (new.operand_types, new.result_types)

@@ -16,7 +16,7 @@ class CallGraph:
     def __init__(self, root: Operation) -> None:
         self.root = root
         self.symbols = Symbols()
-        self.functions = dict.fromkeys(
+        self.functions: dict[Operation, None] = dict.fromkeys(
             [op for op in root.walk() if isinstance(op, FunctionOp) and not op.is_external]
         )
 

@@ -19,7 +19,8 @@ class Mem2Reg(Pass, name="mem2reg"):
 
     def run(self, root: Operation) -> None:
         graphs: dict[Region, _Graph] = {}
-        pending = [op for op in root.walk() if isinstance(op, SlotAllocation)][::-1]
+        pending: list[Operation] = [op for op in root.walk() if isinstance(op, SlotAllocation)]
+        pending.reverse()
         while pending:
             op = pending.pop()
             region = op.parent_region

@@ -52,7 +52,7 @@ class SCCP(Pass, name="sccp"):
             block = pending.pop()
             for op in block:
                 replaced = [replace(result, op) for result in op.results]
-                if all(replaced) and is_removable(op):
+                if replaced and all(replaced) and is_removable(op):
                     op.erase()
                 else:
                     pending += [each for region in op.regions for each in reversed(region.blocks)]

@@ -21,6 +21,8 @@ def lower_to_llvm(module: Operation, fp_contract: bool) -> None:
     for op in ops:
         if "llvm.bareptr" in op.attributes and op.regions and op.regions[0].blocks:
             op.set_attribute("llvm.bareptr", None)  # The entries pass whole descriptors.
+        elif isinstance(op, memref.AllocaScope):
+            _open_scope(op)
     lower_printfs([op for op in ops if isinstance(op, gpu.Printf)])
     if any(op.name in _NEEDS_LOOPS for op in ops):
         run("convert-vector-to-scf")
@@ -42,6 +44,17 @@ def lower_to_llvm(module: Operation, fp_contract: bool) -> None:
         tensors = any("tensor<" in str(each) for each in (*op.operand_types, *op.result_types))
         reason = ": it works on tensors, which need bufferizing first" if tensors else ""
         raise op.error(f"cannot be compiled for the CPU{reason}")
+
+
+def _open_scope(op: memref.AllocaScope) -> None:
+    """Ahead of the other memref ops, since loops cannot become branches inside it."""
+    end = op.body.entry.terminator
+    with before(op):
+        stack = llvm.intrinsic("stacksave")(type=llvm.ptr)
+        op.body.entry.inline_before(op)
+        llvm.intrinsic("stackrestore")(stack)
+    op.replace_with(end.operands)
+    end.erase()
 
 
 def lower_printfs(ops: list[gpu.Printf]) -> None:

@@ -94,7 +94,8 @@ def _build(kernel: gpu.Func, settings: Settings, most_lanes: int) -> None:
     width = block_size[0] if block_size else 1
     if any(isinstance(op, Collective) for op in body.walk()):
         width = gcd(width, wave_size)
-    if _keeps_a_tile(kernel.private_buffers, list(body.walk())):
+    uses_xevm = any(op.dialect_name == "xevm" for op in body.walk())
+    if uses_xevm or _keeps_a_tile(kernel.private_buffers, list(body.walk())):
         most_lanes = 1
     group = Group(
         kernel.sym_name, kernel.input_types, block_size, _lanes(width, most_lanes), wave_size
@@ -106,6 +107,10 @@ def _build(kernel: gpu.Func, settings: Settings, most_lanes: int) -> None:
         buffers = [memref.Alloca(type=each.type) for each in kernel.private_buffers]
     shared = [_shared_buffer(group, each) for each in kernel.workgroup_buffers]
     bind_arguments(group.body.entry, [*group.arguments, *shared, *buffers])
+    if uses_xevm:
+        from pymlir.codegen.cpu.xevm import lower_xevm
+
+        lower_xevm(group)
     _answer_queries(group)
     private = _gather_buffers(group)
     remove_memory_spaces(group.function)

@@ -23,14 +23,7 @@ def tiled(nest: Nest, kernel: Kernel, tile: Tile, items: int) -> Iterator[dict[i
     groups = [
         ceil_divide(nest.sizes[n], step) for n, step in zip(nest.parallel, steps, strict=True)
     ]
-    import os
-
-    band = int(os.environ.get("BAND", 0))
-    if band:
-        groups[-2:] = [groups[-2] // band, groups[-1], band]
     with kernel.launch(groups, items) as position:
-        if band:
-            position[-3:] = [ix.dot([position[-3]], [band], position[-1]), position[-2]]
         yield dict(zip(nest.parallel, map(ix.multiply, position, steps), strict=True))
 
 

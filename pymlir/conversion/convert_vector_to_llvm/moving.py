@@ -19,7 +19,14 @@ from pymlir.conversion.convert_vector_to_llvm.rows import (
 from pymlir.conversion.llvm_common import unrolled
 from pymlir.conversion.vector_expansion.building import Position, positions
 from pymlir.dialects import llvm, vector
-from pymlir.dialects.vector.base import POISON_INDEX, delinearize, linearize, shape_of, type_of
+from pymlir.dialects.vector.base import (
+    POISON_INDEX,
+    delinearize,
+    dims_of,
+    linearize,
+    shape_of,
+    type_of,
+)
 from pymlir.ir import MLIRError, Value, VectorType
 from pymlir.rewrite import Converted
 
@@ -191,7 +198,7 @@ def lower_extract(op: vector.Extract, new: Converted) -> Value:
 def lower_insert(op: vector.Insert, new: Converted) -> Value:
     if POISON_INDEX in op.static_position:
         return llvm.Poison(type=new(op.type))
-    if shape_of(op.value.type) != shape_of(op.type)[len(op.static_position) :]:
+    if dims_of(op.value.type) != dims_of(op.type)[len(op.static_position) :]:
         raise op.error(f"cannot put a '{op.value.type}' at this position of a '{op.type}'")
     (outer, number), whole, part = _split_position(op, op, new), new(op.dest), new(op.value)
     if number is not None:

@@ -43,6 +43,7 @@ class LLVMTypeConverter(TypeConverter):
         super().__init__()
         self.index_type = IntegerType(index_width)
         self.bare_pointers = bare_pointers
+        self.default_space = 0
         spaces = address_spaces or {}
         self._space_number = spaces.get if isinstance(spaces, Mapping) else spaces
         for rule in (self._scalar, self._vector, self._memref, self._unranked):
@@ -80,7 +81,7 @@ class LLVMTypeConverter(TypeConverter):
 
     def address_space(self, type: MemRefType | UnrankedMemRefType) -> int:
         space = type.memory_space
-        number = 0 if space is None else self._space_number(space)
+        number = self.default_space if space is None else self._space_number(space)
         if number is not None:
             return number
         if not isinstance(space, IntegerAttr):

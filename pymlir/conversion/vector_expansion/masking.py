@@ -8,6 +8,7 @@ from pymlir.conversion.vector_expansion import reductions
 from pymlir.conversion.vector_expansion.building import arranged, both
 from pymlir.conversion.vector_expansion.transfers import memory_order
 from pymlir.dialects import arith, vector
+from pymlir.dialects.vector.base import dims_of
 from pymlir.ir import Value, insert
 from pymlir.rewrite import pattern
 
@@ -26,7 +27,7 @@ def dissolve_mask(op: vector.Mask) -> Sequence[Value] | Value:
             return reductions.contraction(inner, mask)
         case vector.TransferRead() | vector.TransferWrite() | vector.Gather():
             combined, twin = both(inner.mask, mask), inner.clone()
-            twin.mask = combined  # type: ignore[assignment]
+            twin.mask = combined
             values: Sequence[Value] = insert(twin).results
             if op.passthru and isinstance(inner, vector.TransferRead):
                 dims = memory_order(inner)
@@ -34,4 +35,6 @@ def dissolve_mask(op: vector.Mask) -> Sequence[Value] | Value:
                 mask = arranged(mask, dims, inner.vector_type)
         case _:
             values = op.body.entry.terminator.operands
+            if op.passthru and dims_of(op.passthru.type) != dims_of(mask.type):
+                raise op.error("needs a mask of its result's shape to choose the passthru lanes")
     return arith.Select(mask, values[0], op.passthru) if op.passthru else values

@@ -108,7 +108,8 @@ def select_among_rows(op: vector.Extract | vector.Insert) -> Value | None:
     varying = [(n, e) for n, e in enumerate(position[: whole.rank - 1]) if isinstance(e, Value)]
     if not varying:
         return None
-    (axis, entry), found = varying[0], None
+    axis, entry = varying[0]
+    found: Value | None = None
     for (choice,) in positions(vector_with([dims_of(whole)[axis]], whole.element)):
         twin = op.clone()
         twin.position = [*position[:axis], choice, *position[axis + 1 :]]

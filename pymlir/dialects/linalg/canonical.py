@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pymlir.dialects import tensor
 from pymlir.dialects._views import as_value
-from pymlir.dialects.linalg.base import StructuredOp, element_of, is_buffer, shape_of
+from pymlir.dialects.linalg.base import StructuredOp, element_of, is_buffer, is_tensor, shape_of
 from pymlir.dialects.linalg.composite import Softmax
 from pymlir.dialects.linalg.generic import Broadcast, Generic, Transpose
 from pymlir.dialects.linalg.named import Copy, Fill, NamedOp
@@ -18,7 +18,7 @@ from pymlir.dialects.tensor.canonical_casts import (
     with_shape,
 )
 from pymlir.dialects.tensor.casts import before_cast, cast_to, knows_all_of
-from pymlir.ir import AffineDim, MLIRError, Operation, Region, TensorType, Value, before, insert
+from pymlir.ir import AffineDim, MLIRError, Operation, Region, Value, before, insert
 from pymlir.rewrite.patterns import canonical
 
 
@@ -127,12 +127,10 @@ def erase_identity(op: Generic | Broadcast | Copy) -> Sequence[Value] | None:
         return [] if op.ins == op.outs and sources == list(op.outs) else None
     if isinstance(op, Copy):
         return sources if op.ins == op.outs else None
-    pairs = list(zip(sources, op.result_types, strict=True))
-    if not all(
-        isinstance(v.type, TensorType) and sizes_agree(v.type.shape, t.shape) for v, t in pairs
-    ):
+    pairs = list(zip(sources, op.results, strict=True))
+    if not all(is_tensor(old) and sizes_agree(shape_of(old), shape_of(new)) for old, new in pairs):
         return None
-    return [cast_to(value, type) for value, type in pairs]
+    return [cast_to(old, new.type) for old, new in pairs]
 
 
 def _filler(value: Value) -> Value | None:

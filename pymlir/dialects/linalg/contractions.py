@@ -69,6 +69,11 @@ class TableOp(NamedOp):
     def compute(self, *elements: Value) -> Value:
         return _multiply_add(elements)
 
+    def verify_operands(self) -> None:
+        super().verify_operands()
+        if 0 in (*getattr(self, "strides", ()), *getattr(self, "dilations", ())):
+            raise self.error("expected strides and dilations other than 0")
+
 
 class PoolingOp(TableOp):
     """Combines the elements in a window, of whose operand only the shape matters."""

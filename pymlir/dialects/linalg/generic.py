@@ -17,7 +17,6 @@ from pymlir.dialects.linalg.base import (
 from pymlir.ir import (
     AffineMap,
     ArrayAttr,
-    Attribute,
     DictionaryAttr,
     Folded,
     Operation,
@@ -228,7 +227,7 @@ class Map(_Applying, name="linalg.map"):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        def build(ins: list[Value], outs: list[Value]) -> Self:
+        def build(ins: list[Value], outs: list[Value]) -> Any:
             return cls(ins, parser.require(outs[0] if len(outs) == 1 else None, "one output"))
 
         return cls._parse_around(parser, build)
@@ -290,7 +289,7 @@ class Reduce(_Applying, name="linalg.reduce"):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        def build(ins: list[Value], outs: list[Value]) -> Self:
+        def build(ins: list[Value], outs: list[Value]) -> Any:
             if len(ins) != len(outs):
                 raise parser.error("expected as many outputs as inputs")
             return cls(ins, outs, _parse_list(parser, "dimensions"))
@@ -322,7 +321,7 @@ class _Moving(StructuredOp):
         start, (ins, outs) = parser.position, parse_ins_outs(parser)
         if (len(ins), len(outs)) != (1, 1):
             raise parser.error("expected one input and one output", start)
-        dims: Attribute = _parse_list(parser, cls.declaration.attributes[0].name)
+        dims = _parse_list(parser, cls.declaration.attributes[0].name)
         return cls(ins[0], outs[0], dims, attributes=parser.attr_dict())  # type: ignore[call-arg]
 
     def print(self, printer: Printer) -> str:

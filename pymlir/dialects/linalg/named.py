@@ -73,7 +73,7 @@ class NamedOp(InsOutsOp):
         attributes |= parser.attr_dict()
         ins, outs = parse_ins_outs(parser)
         attributes |= parser.attr_dict()
-        required = {
+        required: dict[str, Any] = {
             field.name: attributes.get(field.name)
             for field in cls.declaration.attributes
             if field.arity == "one"

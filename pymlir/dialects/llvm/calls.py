@@ -201,6 +201,8 @@ class FunctionCall(_Calling, CallOp):
 class Call(FunctionCall, Access, name="llvm.call"):
     """Calls a function. Built as `Call(name, arguments, result_types=[...])`."""
 
+    branch_name = "llvm.br"
+
     op_bundle_operands: Sequence[Sequence[Value]] = operand_groups(
         AnyLLVM, sizes="op_bundle_sizes", default=(), kw_only=True
     )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from pymlir.dialects.llvm.metadata import LoopAnnotationAttr
-from pymlir.dialects.llvm.types import AnyLLVM, Pointer
+from pymlir.dialects.llvm.types import AnyLLVM, Pointer, PointerType
 from pymlir.ir import Attribute, Block, DenseElementsAttr, IntegerType, Value, VectorType, i1
 from pymlir.ir.integers import signed
 from pymlir.ods import (
@@ -180,7 +180,9 @@ class IndirectBr(Op, BranchOp, name="llvm.indirectbr"):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        address = parser.resolve(parser.operand(), parser.colon_type())
+        ref = parser.operand()
+        parser.expect(":")
+        address = parser.resolve(ref, parser.stripped(PointerType))
         parser.expect(",")
         edges = parser.delimited("[", lambda: parse_edge(parser))
         blocks, operands = [block for block, _ in edges], [values for _, values in edges]
@@ -192,7 +194,7 @@ class IndirectBr(Op, BranchOp, name="llvm.indirectbr"):
             for edge in zip(self.dests, self.dest_operands, strict=True)
         ]
         return (
-            f" {printer.typed_values([self.addr])}, [{','.join(edges)}"
+            f" {printer.value(self.addr)} : {printer.stripped(self.addr.type)}, [{','.join(edges)}"
             f"{printer.newline * bool(edges)}]"
             + printer.attr_dict(self.attributes, self.declaration.size_names)
         )

@@ -21,6 +21,8 @@ from pymlir.ir import (
     DictionaryAttr,
     IntegerAttr,
     IntegerType,
+    Operation,
+    Region,
     SymbolRefAttr,
     Symbols,
     Type,
@@ -45,7 +47,8 @@ from pymlir.ods import (
     type_attr,
 )
 from pymlir.ods.attr_kinds import Kind
-from pymlir.ods.functions import parse_body, parse_signature, print_signature
+from pymlir.ods.functions import parse_signature, print_signature
+from pymlir.ods.interfaces import InliningLimit
 from pymlir.syntax import Parser, Printer
 
 # For each attribute of an argument or result: its class, and that of the type that it suits.
@@ -70,6 +73,11 @@ _NOT_ON_RESULTS = frozenset(
     for name in "allocalign allocptr byval byref inalloca nest nocapture nofree preallocated "
     "readnone readonly returned alignstack sret writeonly".split()
 )
+
+_BY_COPY = frozenset(("llvm.byval", "llvm.inalloca"))
+_APART = {
+    f'"{name}"' for name in "noduplicate noinline presplitcoroutine returns_twice strictfp".split()
+}
 
 
 class Linked(Op):
@@ -153,7 +161,7 @@ _SHOWN = (
 ).split()
 
 
-class Func(Tuned, FunctionOp, name="llvm.func"):
+class Func(Tuned, FunctionOp, InliningLimit, name="llvm.func"):
     """A function with at most one result. Without a body it is a declaration."""
 
     traits = [AffineScope, AutomaticAllocationScope]
@@ -180,6 +188,27 @@ class Func(Tuned, FunctionOp, name="llvm.func"):
     def set_signature(self, inputs: Sequence[Type], outputs: Sequence[Type]) -> None:
         (output,) = outputs or [void]
         self.function_type = FuncType(output, inputs, self.function_type.is_variadic)
+
+    def can_inline_at(self, call: Operation) -> bool:
+        """Not where inlining would need copies, new alias scopes or a stack of its own."""
+        passed = {str(each) for each in (self.passthrough or ArrayAttr(())).elements}
+        copied = any(_BY_COPY & each.keys() for each in self.argument_attributes)
+        is_special = copied or self.function_type.is_variadic or self.personality or passed & _APART
+        if (
+            is_special
+            or call.name != "llvm.call"
+            or "no_inline" in {*self.attributes, *call.attributes}
+        ):
+            return False
+        is_once = (
+            call.block is not None and call.block.is_entry and isinstance(call.parent_op, Func)
+        )
+        return not any(
+            op.name == "llvm.blocktag"
+            or (op.name == "llvm.alloca" and not is_once)
+            or "alias_scopes" in op.attributes
+            for op in self.body.walk()
+        )
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -209,7 +238,7 @@ class Func(Tuned, FunctionOp, name="llvm.func"):
             vscale_range=vscale_range,
             unnamed_addr=unnamed_addr,
             attributes=attributes | signature.attributes,
-            regions=(parse_body(parser, signature.arguments),),
+            regions=(parser.optional_region(signature.arguments) or Region(),),
             **given,  # type: ignore[arg-type]
         )
         return function

@@ -39,6 +39,7 @@ from pymlir.ods import (
     operand,
     operand_groups,
 )
+from pymlir.ods.interfaces import SlotAccess
 from pymlir.syntax import Parser, Printer
 
 _KINDS = {
@@ -121,7 +122,11 @@ _row("memcpy.inline", "dst:ptr src:ptr len:#integer isVolatile:#bool", None, _CO
 _row("memset", "dst:ptr val:i8 len:int isVolatile:#bool", None, _FILLS, _MOVES)
 _row("memset.inline", "dst:ptr val:i8 len:#integer isVolatile:#bool", None, _FILLS, _MOVES)
 _row("prefetch", "addr:ptr rw:#i32 hint:#i32 cache:#i32")
-_row("lifetime.start lifetime.end stackrestore vastart vaend coro.resume", "ptr:ptr", _ON_POINTER)
+_row(
+    "lifetime.start lifetime.end", "ptr:ptr", _ON_POINTER, bases=[SlotAccess],
+    can_promote=lambda op, slot, type: True,
+)  # fmt: skip
+_row("stackrestore vastart vaend coro.resume", "ptr:ptr", _ON_POINTER)
 _row("stacksave coro.align coro.size", "-> any", _TYPED)
 _row("vacopy", "dst:ptr src:ptr", "$src `to` $dst attr-dict `:` type(operands)")
 _row("invariant.start", "size:#i64 ptr:ptr -> ptr0", f"$size `,` {_ON_POINTER}")

@@ -81,6 +81,9 @@ def family(
         name, _, marked = field.partition(":")
         word = marked.partition("=")[0].rstrip("?*")
         namespace[name] = _field(kinds[word], marked[len(word) :])
+    if format and "type(operands" not in format:
+        operands = [f"${k}" for k, v in namespace.items() if getattr(v, "role", "") == "operand"]
+        namespace["format"] = format.replace("operands", " `,` ".join(operands))
     if output:
         namespace["res"] = fields.result(kinds[output.strip()])
     parents = (Intrinsic, *bases, *[OpValue] * bool(output))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from pymlir.dialects.llvm.attributes import DereferenceableAttr
+from pymlir.dialects.llvm.constants import Constant, Undef
 from pymlir.dialects.llvm.enums import AtomicOperation, NoWrap, Ordering
 from pymlir.dialects.llvm.metadata import Access
 from pymlir.dialects.llvm.types import (
@@ -54,6 +55,7 @@ from pymlir.ods import (
     result,
     variadic,
 )
+from pymlir.ods.interfaces import SlotAccess, SlotAllocation
 from pymlir.syntax import OperandRef, Parser, Printer
 
 DYNAMIC_INDEX = -(2**31)
@@ -62,7 +64,7 @@ _INDEX_LIMIT = 2**28
 _SCOPE = "(`syncscope` `(` $syncscope^ `)`)?"
 
 
-class Alloca(OpValue, name="llvm.alloca"):
+class Alloca(OpValue, SlotAllocation, name="llvm.alloca"):
     """Room for `size` values on the stack. The result is a `!llvm.ptr` unless `type` is given."""
 
     traits = [Allocates("res")]
@@ -104,6 +106,12 @@ class Alloca(OpValue, name="llvm.alloca"):
     def verify_types(self) -> None:
         if isinstance(self.elem_type, TargetType) and not self.elem_type.is_storable:
             raise self.error("this target extension type cannot be used in alloca")
+
+    def slot_type(self) -> Type | None:
+        return self.elem_type if self.block is not None and self.block.is_entry else None
+
+    def initial_value(self, type: Type) -> Value:
+        return Undef(type=type)
 
 
 def _parse_indices(parser: Parser) -> tuple[list[OperandRef], list[int]]:
@@ -158,8 +166,6 @@ class GetElementPtr(OpValue, name="llvm.getelementptr"):
         no_wrap: Iterable[str] = "none",
         **keywords: Any,
     ) -> None:
-        from pymlir.dialects.llvm.constants import Constant
-
         fitting = [
             each
             if isinstance(each, Value) or abs(each) < _INDEX_LIMIT
@@ -221,7 +227,7 @@ class _Atomic(Access):
     volatile: bool = flag(default=False, name="volatile_", kw_only=True)
 
 
-class _LoadOrStore(_Atomic):
+class _LoadOrStore(_Atomic, SlotAccess):
     nontemporal: bool = flag(default=False, kw_only=True)
     invariant_group: bool = flag(default=False, name="invariantGroup", kw_only=True)
     ordering: str = attr(Ordering, default="not_atomic", kw_only=True)
@@ -265,6 +271,9 @@ class Load(_LoadOrStore, OpValue, name="llvm.load"):
     def effects(self) -> list[Effect]:
         return self._with_ordering(Effect("read", self.addr))
 
+    def can_promote(self, slot: Value, type: Type) -> bool:
+        return self.type is type and not self.volatile
+
 
 class Store(_LoadOrStore, name="llvm.store"):
     """Writes a value to memory."""
@@ -282,6 +291,12 @@ class Store(_LoadOrStore, name="llvm.store"):
 
     def effects(self) -> list[Effect]:
         return self._with_ordering(Effect("write", self.addr))
+
+    def can_promote(self, slot: Value, type: Type) -> bool:
+        return self.value is not slot and self.value.type is type and not self.volatile
+
+    def stored_value(self) -> Value:
+        return self.value
 
 
 def _check_ordered(op: Op, *orderings: str) -> None:

@@ -38,7 +38,8 @@ def parse_inner_type(parser: AttributeParser) -> Type:
 
 def inner_type_text(printer: AttributePrinter, type: Type) -> str:
     text = printer.type(type)
-    return text.removeprefix("!llvm.") if isinstance(type, LLVMType) else text
+    is_short = isinstance(type, LLVMType) and not is_float(type)
+    return text.removeprefix("!llvm.") if is_short else text
 
 
 InnerType = Directive(parse_inner_type, inner_type_text)

@@ -56,6 +56,7 @@ _KINDS = {
         f"{n}x{each}": VectorType((n,), each) for n in (2, 3, 4, 6, 8, 16, 32) for each in _ELEMENTS
     },
     "integers": scalar_or_vector(IntegerType),
+    "pointer": llvm.PointerType,
     "flat": llvm.ptr,
     "global": llvm.PointerType(1),
     "lds": llvm.PointerType(3),

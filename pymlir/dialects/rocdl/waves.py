@@ -12,7 +12,8 @@ from pymlir.ods import AllTypesMatch, Pure, Reads, Writes
 from pymlir.syntax import Parser, Printer
 
 _TYPED = "attr-dict `:` type($res)"
-_POINTER = "attr-dict `:` type($ptr)"
+_POINTER = "attr-dict `:` qualified(type($ptr))"
+_SHORT_POINTER = "attr-dict `:` type($ptr)"
 
 row(
     each_of("workitem.id. workgroup.id. workgroup.dim. grid.dim. cluster.id.", "x y z")
@@ -91,10 +92,10 @@ _LOAD = f"$ptr {_POINTER} `->` type($res)"
 _TO_LDS, _WIDTHS = (_READS, Writes("lds")), "b8 b32 b64 b128"
 _SIZED = "lds:lds size:#i32 offset:#i32 aux:#i32"
 _SIZED_TEXT = "$ptr `,` $lds `,` $size `,` $offset `,` $aux"
+_access(each_of("ds.load.", "tr4.b64 tr6.b96 tr8.b64 tr16.b128"), "ptr:lds -> any", _LOAD, _READS)
 _access(
-    each_of("ds.load.", "tr4.b64 tr6.b96 tr8.b64 tr16.b128 ")
-    + " " + each_of("ds.read.", "tr4.b64 tr6.b96 tr8.b64 tr16.b64"),
-    "ptr:lds -> any", _LOAD, _READS,
+    each_of("ds.read.", "tr4.b64 tr6.b96 tr8.b64 tr16.b64"), "ptr:lds -> any",
+    f"$ptr {_SHORT_POINTER} `->` type($res)", _READS,
 )  # fmt: skip
 _access(
     each_of("global.load.", "tr4.b64 tr6.b96 tr.b64 tr.b128"), "ptr:global -> any", _LOAD, _READS
@@ -106,16 +107,16 @@ for _space in ("flat", "global"):
         f"$ptr `,` `scope` $scope {_POINTER}",
         _READS,
     )
-_access("load.to.lds", f"ptr:ptr {_SIZED}", f"{_SIZED_TEXT} {_POINTER}", *_TO_LDS)
+_access("load.to.lds", f"ptr:pointer {_SIZED}", f"{_SIZED_TEXT} {_SHORT_POINTER}", *_TO_LDS)
 _access("global.load.lds", f"ptr:global {_SIZED}", f"{_SIZED_TEXT} attr-dict", *_TO_LDS)
 _access(
     each_of("global.load.async.to.lds.", _WIDTHS), "ptr:global lds:lds offset:#i32 aux:#i32",
-    f"$ptr `,` $lds `,` $offset `,` $aux {_POINTER} `,` type($lds)", *_TO_LDS,
+    f"$ptr `,` $lds `,` $offset `,` $aux {_POINTER} `,` qualified(type($lds))", *_TO_LDS,
 )  # fmt: skip
 _access(
     each_of("cluster.load.async.to.lds.", _WIDTHS),
     "ptr:global lds:lds offset:#i32 cpol:#i32 mask:i32",
-    f"$ptr `,` $lds `,` $offset `,` $cpol `,` $mask {_POINTER} `,` type($lds)", *_TO_LDS,
+    f"$ptr `,` $lds `,` $offset `,` $cpol `,` $mask {_POINTER} `,` qualified(type($lds))", *_TO_LDS,
 )  # fmt: skip
 _access("ds.atomic.async.barrier.arrive.b64", "ptr:lds", f"$ptr {_POINTER}", _WRITES)
 _access(
@@ -135,7 +136,7 @@ _PLACE = "offset:i32 soffset:i32 aux:i32"
 _SWAPS = AllTypesMatch("res", "src", "cmp")
 _STORED = f"data:any ptr:buffer {_PLACE}", "operands attr-dict `:` type($data)"
 row(
-    "make.buffer.rsrc", "base:ptr stride:i16 numRecords:i64 flags:i32 -> ptr",
+    "make.buffer.rsrc", "base:pointer stride:i16 numRecords:i64 flags:i32 -> pointer",
     "operands attr-dict `:` type($base) `to` type($res)", [Pure],
 )  # fmt: skip
 _access("raw.ptr.buffer.load", f"ptr:buffer {_PLACE} -> any", f"operands {_TYPED}", _READS)

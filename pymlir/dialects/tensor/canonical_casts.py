@@ -134,7 +134,7 @@ def fold_constant_sizes(op: Empty | Generate) -> list[Value] | None:
 @canonical
 def size_before_cast(op: Dim) -> Value | None:
     cast = op.source
-    if isinstance(cast, Cast) and getattr(cast.source.type, "rank", 1):
+    if isinstance(cast, Cast) and getattr(cast.source.type, "rank", 1) > 0:
         return Dim(cast.source, op.index)
     return None
 

@@ -245,7 +245,7 @@ def simplify_inserted_slice(op: InsertStridedSlice) -> Value | None:
     if type_of(op).num_elements > MAX_COPIED_CONSTANT and not op.dest.has_one_use:
         return None
     constant = op.constant()
-    return constant and arith.Constant(constant)
+    return None if constant is None else arith.Constant(constant)
 
 
 def _multiple_of_vscale(value: Value) -> int | None:

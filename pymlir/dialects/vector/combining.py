@@ -20,7 +20,7 @@ def combine(
     kind: str, first: Value, second: Value, fastmath: frozenset[str] = frozenset()
 ) -> Value:
     is_float = isinstance(element_type(first.type), FloatType)
-    settings = {"fastmath": fastmath} if is_float else {}
+    settings: dict[str, Any] = {"fastmath": fastmath} if is_float else {}
     combined: Value = (_FLOAT_COMBINERS if is_float else _COMBINERS)[kind](
         first, second, **settings
     )

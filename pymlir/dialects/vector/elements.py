@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
-from typing import Self
+from typing import TYPE_CHECKING, Self, cast
 
 from pymlir.dialects import vector
 from pymlir.dialects.ub import POISON
@@ -106,13 +106,18 @@ class Broadcast(OpValue, name="vector.broadcast"):
 class _Positioned(OpValue):
     """An op on one position of a vector, which is its last operand before the indices."""
 
+    if TYPE_CHECKING:
+        # Not annotations, which would count as the first fields.
+        dynamic_position = cast("Sequence[Value]", ())
+        static_position = cast("Sequence[int]", ())
+
     @property
     def position(self) -> list[int | Value]:
-        return merge_mixed(self.dynamic_position, self.static_position)  # type: ignore[attr-defined]
+        return merge_mixed(self.dynamic_position, self.static_position)
 
     @position.setter
     def position(self, position: Sequence[int | Value]) -> None:
-        self.dynamic_position, self.static_position = split_mixed(position)  # type: ignore[misc]
+        self.dynamic_position, self.static_position = split_mixed(position)
 
     def _verify_position(self, whole: VectorType, part: Type) -> None:
         dynamic, static = self.dynamic_position, self.static_position

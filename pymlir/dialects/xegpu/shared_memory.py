@@ -69,6 +69,8 @@ class _MatrixAccess(Op):
         is_blocked = type.layout is not None and type.layout.integers("block")
         if len(shape) != 2 and self.subgroup_block_io and not is_blocked:
             raise self.error("mem_desc must have block attribute when subgroup_block_io is set")
+        if len(shape) != 2 and self.subgroup_block_io and type.given_strides[0] == 1:
+            raise self.error("mem_desc should be row major when subgroup_block_io is set")
 
 
 class LoadMatrix(_MatrixAccess, OpValue, name="xegpu.load_matrix"):

@@ -10,6 +10,8 @@ from pymlir.transforms.kernel_analysis.forms import HUGE, Atom, Form
 
 MAX_THREADS = 1024
 _MAX_GRID = 2**31 - 1
+_MAX_TRIPS = 2**48
+"""More than any kernel lives to run."""
 _MAX_TERMS, _MAX_DEPTH = 16, 8
 
 
@@ -73,7 +75,7 @@ class Indices:
         if loop.step.type is not index or loop.unsigned or step is None or step <= 0:
             return
         lower, upper = self[loop.lower_bound], self[loop.upper_bound]
-        last = max(0, (upper.high - lower.low - 1) // step)
+        last = min(max(0, (upper.high - lower.low - 1) // step), _MAX_TRIPS)
         if lower.is_within(-HUGE, HUGE):
             self.counters[loop] = Atom("counter", 0, last, loop)
             self._forms[loop.induction_variable] = lower + Form.of(self.counters[loop]) * step
