@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from pymlir._version import __version__ as __version__
 from pymlir.ir import Context, MLIRError, Source, verify
 
 if TYPE_CHECKING:
     from pymlir.dialects.builtin import Module
 
 __all__ = ["Context", "MLIRError", "compile", "parse", "verify"]
-__version__ = "0.1.0"
 
 
 def parse(

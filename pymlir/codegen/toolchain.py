@@ -11,8 +11,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, Literal, NamedTuple, TypeVar
 
-import pymlir
 from pymlir._cache import cached
+from pymlir._version import __version__
 from pymlir.ir import MLIRError
 
 T = TypeVar("T")
@@ -111,7 +111,7 @@ def emit(source: str, machine: Machine, output: Output, libraries: Sequence[Libr
 
 def remembered(key: Sequence[object], make: Callable[[], bytes]) -> bytes:
     """What `make` gives, kept on disk under `key` and the versions of pymlir and llvmlite."""
-    versions = pymlir.__version__, require("llvmlite", "codegen").__version__
+    versions = __version__, require("llvmlite", "codegen").__version__
     parts = [each if isinstance(each, bytes) else ascii(each).encode() for each in (versions, *key)]
     return cached("kernels", b"".join([b"%d:%b" % (len(part), part) for part in parts]), make)
 
