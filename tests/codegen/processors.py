@@ -1,7 +1,8 @@
 """Runs a function's one launch: on a real GPU, on the CPU target, or in an AMDGPU emulator."""
 
 import os
-import sys
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from pymlir.codegen import gpu_pipeline
 from pymlir.dialects import gpu
 from pymlir.ir import constant_int
 from pymlir.runtime.device import open_device
+from tests.codegen.emulator import run as run_emulated
 from tests.support import needs, shared
 
 EMULATED = ["gfx942", "gfx1100"]
@@ -35,14 +37,13 @@ def lld():
 
 
 def emulator():
+    """Has `run(binary, kernel, grid, block, arguments, dynamic_bytes=0)`; skips without it."""
     tools = shared("tools/emulate_amdgpu.py").parent
     if not os.environ.get("TINYGRAD_SRC"):
         pytest.skip("TINYGRAD_SRC does not name a checkout of tinygrad, which has the emulator")
     needs("clang")
     lld()
-    if str(tools) not in sys.path:
-        sys.path.append(str(tools))
-    return pytest.importorskip("emulate_amdgpu")
+    return SimpleNamespace(run=partial(run_emulated, tools))
 
 
 def compiled(text, chip, format="binary", **options):

@@ -1,0 +1,86 @@
+"""Runs AMDGPU code objects in an emulator, in a process of its own: a bad address kills that."""
+
+import ctypes
+import mmap
+import pickle
+import subprocess
+import sys
+from functools import cache
+
+import numpy as np
+
+_GUARD, _PATTERN = 256, 0xA5
+_MAP_NORESERVE = 0x4000
+
+
+def run(tools, binary, kernel, grid, block, arguments, dynamic_bytes=0):
+    """As `run` of the folder's emulate_amdgpu.py. Arrays keep their alignment and overlaps."""
+    owners, passed = {}, []
+    for each in arguments:
+        if isinstance(each, np.ndarray):
+            owner = each
+            while isinstance(owner.base, np.ndarray):
+                owner = owner.base
+            owners[owner.ctypes.data] = ctypes.string_at(owner.ctypes.data, owner.nbytes)
+            each = (owner.ctypes.data, each.ctypes.data - owner.ctypes.data)
+        passed.append(each)
+    worker = _worker(str(tools))
+    try:
+        pickle.dump((owners, binary, kernel, grid, block, passed, dynamic_bytes), worker.stdin)
+        worker.stdin.flush()
+        written = pickle.load(worker.stdout)
+    except BaseException as error:
+        _worker.cache_clear()
+        if isinstance(error, EOFError):
+            raise AssertionError(f"the emulator ended with status {worker.wait()}") from None
+        worker.kill()
+        raise
+    for address, content in written.items():
+        if content != owners[address]:
+            ctypes.memmove(address, content, len(content))
+
+
+@cache
+def _worker(tools):
+    """One for all runs, since the emulator compiles each instruction on first use."""
+    pipe = subprocess.PIPE
+    return subprocess.Popen([sys.executable, __file__, tools], stdin=pipe, stdout=pipe)
+
+
+def _emulate(emulate, owners, binary, kernel, grid, block, arguments, dynamic_bytes):
+    copies, rooms = {}, {}
+    for address, content in owners.items():
+        room = rooms[address] = np.full(len(content) + 3 * _GUARD, _PATTERN, np.uint8)
+        copies[address] = room[_GUARD + (address - room.ctypes.data) % _GUARD :][: len(content)]
+        copies[address][:] = np.frombuffer(content, np.uint8)
+    given = [copies[a[0]].ctypes.data + a[1] if isinstance(a, tuple) else a for a in arguments]
+    emulate(binary, kernel, grid, block, given, dynamic_bytes)
+    written = {address: copy.tobytes() for address, copy in copies.items()}
+    for address, room in rooms.items():
+        copies[address][:] = _PATTERN
+        assert (room == _PATTERN).all(), "the kernel wrote outside an array"
+    return written
+
+
+def _map_every_local_address(emu):
+    """The emulator reads work-group memory for inactive lanes too, whose addresses are junk."""
+    memory = mmap.mmap(-1, 2**32 + 2**17, mmap.MAP_PRIVATE | _MAP_NORESERVE)
+    room, make_buffer = np.frombuffer(memory, np.uint8), emu.Buffer
+
+    def buffer(device, size, dtype, **settings):
+        if sys._getframe(1).f_code.co_name == "run_asm" and dtype.itemsize == 4:
+            settings.setdefault("options", emu.BufferSpec(external_ptr=room.ctypes.data))
+        return make_buffer(device, size, dtype, **settings)
+
+    emu.Buffer = buffer
+
+
+if __name__ == "__main__":
+    sys.path[0] = sys.argv[1]
+    replies, sys.stdout = sys.stdout.buffer, sys.stderr
+    import emulate_amdgpu
+
+    _map_every_local_address(emulate_amdgpu.emu)
+    while sys.stdin.buffer.peek(1):
+        pickle.dump(_emulate(emulate_amdgpu.run, *pickle.load(sys.stdin.buffer)), replies)
+        replies.flush()
