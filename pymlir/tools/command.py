@@ -72,14 +72,16 @@ def exit_code(command: Callable[[], int]) -> int:
     atexit.register(gc.freeze)
     try:
         return command()
-    except MLIRError as error:
-        for diagnostic in error.diagnostics:
-            show(diagnostic)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         subject = f"{error.filename}: " if error.filename else ""
         show(Diagnostic("error", f"{subject}{error.strerror or error}"))
+    except Exception as error:
+        from pymlir.tools.faults import as_diagnosed
+
+        for diagnostic in as_diagnosed(error).diagnostics:
+            show(diagnostic)
     except KeyboardInterrupt:
         return 130
     finally:

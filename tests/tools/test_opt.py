@@ -140,6 +140,26 @@ def test_plugins_from_a_file_and_from_entry_points(tmp_path):
     assert run(text="extra.hello", PYTHONPATH=str(tmp_path)).returncode == 0
 
 
+def test_a_fault_of_our_own_is_a_located_error_and_a_users_keeps_its_traceback(tmp_path):
+    (tmp_path / "breaks_a_fold.py").write_text(
+        "from pymlir.dialects import arith\narith.AddI.fold = divmod"
+    )
+    done = run("--canonicalize", "--load-plugin", tmp_path / "breaks_a_fold.py")
+    assert done.returncode == 1
+    assert done.stderr.startswith("<stdin>:3:11: error: pymlir cannot handle this input (TypeError")
+    (tmp_path / "faulty.py").write_text(PLUGIN.replace("insert(Hello())", "no_such_method()"))
+    command = [
+        sys.executable,
+        "-m",
+        "pymlir.tools.opt",
+        "--greet",
+        "--load-plugin",
+        tmp_path / "faulty.py",
+    ]
+    done = subprocess.run(command, input=PROGRAM, capture_output=True, text=True, cwd=ROOT)
+    assert done.returncode == 1 and 'faulty.py", line' in done.stderr
+
+
 def test_a_shared_damaged_or_unwritable_cache_costs_only_time(tmp_path):
     def output(folder):
         return run(PYMLIR_CACHE_DIR=str(folder)).stdout
