@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pymlir.syntax.printer import Printer
 
 T = TypeVar("T")
+OpT = TypeVar("OpT", bound="Operation")
 Folded = Value | Attribute | Sequence[Value | Attribute] | bool | None
 """What `fold` gives: a value or constant for each result, True if changed in place, or None."""
 
@@ -237,8 +238,12 @@ class Operation:
             yield op
             op = op.parent_op
 
-    def enclosing(self, kind: type[T]) -> T | None:
-        """The innermost op around this one that is a `kind`."""
+    @overload
+    def enclosing(self, kind: type[OpT]) -> OpT | None: ...
+    @overload
+    def enclosing(self, kind: type[T]) -> T | None: ...
+    def enclosing(self, kind: type[Any]) -> Any:
+        """The innermost op around this one that is a `kind`: an op's class, or an interface."""
         return next((op for op in self.ancestors() if isinstance(op, kind)), None)
 
     def contains(self, inner: Operation | Value) -> bool:
