@@ -3,6 +3,9 @@
 import inspect
 import pkgutil
 import re
+import subprocess
+import sys
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -65,8 +68,24 @@ def members(kind):
                 yield name + (signature(member) if inspect.isfunction(member) else "")
 
 
+def command_lines():
+    """Each command's flags, and each pass's name and options."""
+    for tool in ("opt", "cc", "run"):
+        command = [sys.executable, "-m", f"pymlir.tools.{tool}", "--help"]
+        text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        listed = re.findall(r"^  (-.*?)(?:  |$)", text.partition("\npasses:")[0], re.M)
+        yield from (
+            f"pymlir-{tool} {flag}" for flag in re.findall(r"(?<!\S)-[\w-]+", " ".join(listed))
+        )
+    for kind in all_passes():
+        if kind.__module__.startswith("pymlir."):
+            yield f"pymlir-opt --{kind.name}"
+            yield from (f"pymlir-opt --{kind.name}={each.name}" for each in kind.options.values())
+
+
+@cache
 def current_api():
-    lines = set()
+    lines = set(command_lines())
     for module in public_modules():
         for name in getattr(module, "__all__", ()):
             item, path = getattr(module, name), f"{module.__name__}.{name}"
