@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from pymlir.conversion.air_common import indices as ix
 from pymlir.conversion.air_tile_linalg import maps, placement, reductions
 from pymlir.conversion.air_tile_linalg.contractions import Contraction, LaneProducts
 from pymlir.conversion.air_tile_linalg.kernel import Kernel
 from pymlir.conversion.air_tile_linalg.matrix_cores import INSTRUCTIONS, CoreProducts
 from pymlir.conversion.air_tile_linalg.nest import Nest
-from pymlir.dialects import linalg
+from pymlir.dialects import linalg, scf
 from pymlir.ir import MLIRError, Operation
 from pymlir.rewrite import Pass, Pattern, convert, option
 
@@ -23,7 +24,7 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
 
     wave_size: int = option(default=64, help="The lanes of a PE, as for air-to-rocdl.")
     matmul_tile: tuple[int, ...] = option(
-        default=(128, 64, 8), help="A work-group's rows, columns and depth in a contraction."
+        default=(128, 64, 16), help="A work-group's rows, columns and depth in a contraction."
     )
     matrix_cores: str = option(default="none", help="For f16 and bf16: none, mfma or mma-sync.")
     matrix_core_tile: tuple[int, ...] = option(
@@ -45,8 +46,14 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
         def tile_structured_op(op: linalg.StructuredOp) -> list[object] | None:
             if op not in chosen:
                 return None
-            if 0 not in op.loop_sizes:
-                self._tile(Nest(op), Kernel(self.wave_size))
+            if 0 in op.loop_sizes:
+                return []
+            nest = Nest(op)
+            operands = [] if self.on_host else nest.operands
+            if is_wide := [condition for each in operands for condition in each.assume_widest()]:
+                scf.if_(ix.all_of(is_wide), lambda: self._tile(nest), lambda: self._tile(Nest(op)))
+            else:
+                self._tile(nest)
             return []
 
         convert(root, [Pattern(tile_structured_op)])
@@ -60,7 +67,8 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
                 ranges = ", ".join(f"{low} to {high}" for low, high in bounds)
                 raise MLIRError(f"{name} needs powers of two, in these ranges: {ranges}")
 
-        check("wave-size", (self.wave_size,), (1, 1024))
+        if not 1 <= self.wave_size <= 1024:
+            raise MLIRError("wave-size must be from 1 to 1024")
         check("matmul-tile", self.matmul_tile, (16, 256), (16, 256), (4, 64))
         check("matrix-core-tile", self.matrix_core_tile, (64, 256), (64, 256), (32, 64), (32, 64))
         check("transpose-tile", (self.transpose_tile,), (16, 64))
@@ -68,8 +76,8 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
         if self.matrix_cores not in ("none", *INSTRUCTIONS):
             raise MLIRError(f"matrix-cores must be one of none, {', '.join(INSTRUCTIONS)}")
 
-    def _tile(self, nest: Nest, kernel: Kernel) -> None:
-        contraction = Contraction.of(nest)
+    def _tile(self, nest: Nest) -> None:
+        kernel, contraction = Kernel(self.wave_size), Contraction.of(nest)
         instruction = INSTRUCTIONS.get(self.matrix_cores)
         if contraction and instruction and CoreProducts.fits(contraction):
             CoreProducts(contraction, kernel, instruction, self.matrix_core_tile).build()

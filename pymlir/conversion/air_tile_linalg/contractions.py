@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from math import gcd
 from typing import NamedTuple
@@ -49,24 +50,30 @@ class Run(NamedTuple):
     length: int
 
 
-class Products:
+class Products(ABC):
     """The frame that both ways of multiplying share: totals are loaded, added to, and stored."""
 
     total_type: Type
     shape: tuple[int, int]
     """The rows and columns of a work-item's totals."""
+    least_side: int
 
     def __init__(self, contraction: Contraction, kernel: Kernel, rows: int, columns: int) -> None:
         self.nest, self.left, self.right, self.m, self.n, self.k = contraction
         self.kernel = kernel
         self.tile = {self.m: rows, self.n: columns}
+        for loop, side in self.tile.items():
+            if isinstance(size := self.nest.sizes[loop], int):
+                self.tile[loop] = max(self.least_side, min(side, 1 << (size - 1).bit_length()))
+        self.sides = {self.m: self.left, self.n: self.right}
 
+    @abstractmethod
     def owned(self, item: Value) -> tuple[Sequence[Run], Sequence[Run]]:
         """The rows and the columns of the tile whose crossings are the work-item's totals."""
-        raise NotImplementedError
 
+    @abstractmethod
     def accumulate(self, origin: dict[int, Index], totals: Value) -> None:
-        raise NotImplementedError
+        """Take the totals of the tile at `origin` through all of k."""
 
     def as_type(self, value: Value, type: Type) -> Value:
         return value
@@ -108,22 +115,15 @@ class LaneProducts(Products):
     """Each work-item applies the op's own body to 8 by 8 elements, in the order of k."""
 
     SIDE, RUN = 8, 4
+    shape = SIDE, SIDE
+    least_side = 16
 
     def __init__(
         self, contraction: Contraction, kernel: Kernel, rows: int, columns: int, depth: int
     ) -> None:
-        nest = contraction.nest
-        rows, columns = (
-            max(16, min(tile, 1 << (size - 1).bit_length())) if isinstance(size, int) else tile
-            for tile, size in (
-                (rows, nest.sizes[contraction.m]),
-                (columns, nest.sizes[contraction.n]),
-            )
-        )
         super().__init__(contraction, kernel, rows, columns)
         self.depth = depth
-        self.total_type = nest.outs[0].element
-        self.shape = self.SIDE, self.SIDE
+        self.total_type = self.nest.outs[0].element
 
     def owned(self, item: Value) -> tuple[Sequence[Run], Sequence[Run]]:
         # Runs are half a tile apart, so that neighbouring work-items read neighbouring words.
@@ -136,8 +136,7 @@ class LaneProducts(Products):
         return rows, columns
 
     def accumulate(self, origin: dict[int, Index], totals: Value) -> None:
-        nest, kernel, k = self.nest, self.kernel, self.k
-        sides = {self.m: self.left, self.n: self.right}
+        nest, kernel, k, sides = self.nest, self.kernel, self.k, self.sides
         whole = ix.multiply(ix.divide(nest.sizes[k], self.depth), self.depth)
         buffers = {
             # A tile that is turned on its way in is padded, to spread its stores over the banks.

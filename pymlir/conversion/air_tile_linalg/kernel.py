@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 
 from pymlir.conversion.air_common import indices as ix
 from pymlir.conversion.air_common.indices import Index
@@ -21,18 +21,12 @@ def divides(step: int, size: Index) -> bool:
 
 def coordinates(number: Index, sizes: Sequence[Index]) -> list[Index]:
     """`number` as a row-major position."""
-    return (
-        ix.digits(number, sizes[::-1])[::-1]
-        if ix.integers(sizes) != [1] * len(sizes)
-        else [0] * len(sizes)
-    )
+    return ix.digits(number, sizes[::-1])[::-1]
 
 
 @contextmanager
 def when_all(conditions: Sequence[Value]) -> Iterator[None]:
-    with ExitStack() as guards:
-        if conditions:
-            guards.enter_context(scf.when(ix.all_of(conditions)))
+    with scf.when(ix.all_of(conditions)) if conditions else nullcontext():
         yield
 
 
@@ -71,11 +65,11 @@ class Kernel:
     @contextmanager
     def herd(self) -> Iterator[Value]:
         """Build what each work-item does, up to the next barrier; gives its number."""
-        waves = max(self.items // self.wave_size, 1)
+        waves, rest = ceil_divide(self.items, self.wave_size), self.items % self.wave_size
         with _inside(air.Herd.with_body([ix.value(waves), ix.value(1)])) as (wave, _):
             lane: Index = gpu.LaneId() if self.wave_size > 1 else 0
             item = ix.value(ix.dot([wave], [self.wave_size], lane))
-            with when_all([ix.compare("ult", item, self.items)] * (self.items < self.wave_size)):
+            with when_all([ix.compare("ult", item, self.items)] if rest else []):
                 yield item
 
     def shared(self, shape: Sequence[int], element: Type) -> Value:

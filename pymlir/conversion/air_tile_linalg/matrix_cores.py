@@ -63,6 +63,7 @@ def _unwidened(value: Value) -> Value:
 
 class CoreProducts(Products):
     total_type = f32
+    least_side = 64
 
     def __init__(
         self, contraction: Contraction, kernel: Kernel, how: Instruction, tile: Sequence[int]
@@ -72,8 +73,12 @@ class CoreProducts(Products):
         self.wave_tile = {self.m: tile[2], self.n: tile[3]}
         self.slots = {loop: size // how.groups for loop, size in self.wave_tile.items()}
         """How many rows of each factor a lane holds."""
-        self.shape = self.slots[self.m] * how.row_spread, self.slots[self.n] * how.column_spread
-        self.sides = {self.m: self.left, self.n: self.right}
+        # The first operand's registers alternate between two rows. That costs no moves if it is
+        # the factor whose elements have to be regrouped anyway.
+        self.operands = (self.m, self.n) if self._lies_along_k(self.n) else (self.n, self.m)
+        self.spread = dict(zip(self.operands, (how.row_spread, how.column_spread), strict=True))
+        rows, columns = (self.slots[loop] * self.spread[loop] for loop in self.sides)
+        self.shape = rows, columns
 
     @staticmethod
     def fits(contraction: Contraction) -> bool:
@@ -106,23 +111,23 @@ class CoreProducts(Products):
     def _lies_along_k(self, loop: int) -> bool:
         return self.sides[loop].fastest != loop
 
-    def _order(self, loop: int, spread: int) -> list[tuple[int, int]]:
+    def _order(self, loop: int) -> list[tuple[int, int]]:
         """A lane's rows or columns of totals, as (slot, group within the spread), by address."""
-        pairs = list(product(range(self.slots[loop]), range(spread)))
+        pairs = list(product(range(self.slots[loop]), range(self.spread[loop])))
         return pairs if self._lies_along_k(loop) else sorted(pairs, key=lambda pair: pair[1])
 
     def owned(self, item: Value) -> tuple[Sequence[Run], Sequence[Run]]:
         corner, group, quarter = self._lane(item)
 
-        def runs(loop: int, spread: int) -> list[Run]:
+        def runs(loop: int) -> list[Run]:
+            slots, spread = self.slots[loop], self.spread[loop]
             first = group if spread == 1 else ix.multiply(quarter, spread)
-            slots = self.slots[loop]
             if not self._lies_along_k(loop):
                 return [Run(ix.dot([first], [slots], corner[loop]), slots * spread)]
             start = ix.add(corner[loop], first)
             return [Run(ix.add(start, n * self.how.groups), spread) for n in range(slots)]
 
-        return runs(self.m, self.how.row_spread), runs(self.n, self.how.column_spread)
+        return runs(self.m), runs(self.n)
 
     def _subscripts(self, loop: int, row: Index, k: Index) -> list[Index]:
         """Where an element lies in its factor's buffer."""
@@ -169,25 +174,31 @@ class CoreProducts(Products):
                 for loop, each in self.sides.items():
                     self._stage(item, origin | {self.k: start}, loop, each, buffers[loop])
             with kernel.herd() as item:
-                self._multiply(totals, *[self._factors(item, n, buffers[n]) for n in self.sides])
+                self._multiply(totals, *[self._factors(item, n, buffers[n]) for n in self.operands])
+
+    def _places(self, first_slot: int, second_slot: int) -> list[list[int]]:
+        """Where, among the lane's totals, the elements of one instruction's result are."""
+        places = []
+        for offsets in self.how.totals:
+            place = {}
+            for loop, slot, n in zip(
+                self.operands, (first_slot, second_slot), offsets, strict=True
+            ):
+                more, group = divmod(n, self.spread[loop])
+                place[loop] = self._order(loop).index((slot + more, group))
+            places.append([place[self.m], place[self.n]])
+        return places
 
     def _multiply(
         self, totals: Value, left: Sequence[Sequence[Value]], right: Sequence[Sequence[Value]]
     ) -> None:
         how = self.how
-        rows, columns = self._order(self.m, how.row_spread), self._order(self.n, how.column_spread)
         together = len(how.left) // 4
         steps = range(0, RUN, 4)
         firsts = range(0, len(left), together)
         a = {(i, k): join([left[i + n][k + e] for n, e in how.left]) for i in firsts for k in steps}
         b = {(j, k): join(right[j][k : k + 4]) for j in range(len(right)) for k in steps}
-        places = {
-            (i, j): [
-                [rows.index((i + row, 0) if together > 1 else (i, row)), columns.index((j, column))]
-                for row, column in how.totals
-            ]
-            for i, j in product(firsts, range(len(right)))
-        }
+        places = {(i, j): self._places(i, j) for i, j in product(firsts, range(len(right)))}
         sums = {key: join([load(totals, each) for each in place]) for key, place in places.items()}
         for k, (i, j) in product(steps, places):
             sums[i, j] = how.op(a[i, k], b[j, k], sums[i, j])

@@ -9,8 +9,8 @@ from typing import Any
 from pymlir.conversion.air_common import indices as ix
 from pymlir.conversion.air_common.copies import WIDE_BYTES
 from pymlir.conversion.air_common.indices import Index
-from pymlir.conversion.air_common.windows import root_of, viewed
 from pymlir.conversion.air_tile_linalg.kernel import divides
+from pymlir.conversion.air_tile_linalg.placement import starts_aligned
 from pymlir.dialects import affine, linalg, memref, vector
 from pymlir.ir import (
     AffineDim,
@@ -77,6 +77,8 @@ class Operand:
         """0 where vectors of the element are not laid out as its arrays are."""
         self.fastest = self._fastest_loop()
         """The loop along which the elements are adjacent, if there is one."""
+        self.unknown_length = 1
+        """What dynamic lengths are taken to be multiples of; 0 for anything."""
 
     def _fastest_loop(self) -> int | None:
         strided, positions = getattr(self.value.type, "strided", None), self.map.positions
@@ -84,15 +86,30 @@ class Operand:
             return None
         return positions[-1] if strided.strides[-1] == 1 and self.element_bytes else None
 
+    def _lengths(self) -> list[int | None]:
+        """What the width of an aligned access must divide: row length, offset and outer strides."""
+        type: Any = self.value.type
+        layout = [type.strided.offset, *type.strided.strides[:-1]] if type.layout else []
+        return [type.shape[-1], *layout]
+
     def width_along(self, loop: int) -> int:
         """How many elements one aligned access can take along this loop."""
-        type: Any = self.value.type
-        if loop != self.fastest or not _starts_aligned(self.value):
+        if loop != self.fastest or not starts_aligned(self.value):
             return 1
-        lengths = [type.shape[-1]]
-        if type.layout is not None:
-            lengths += [type.strided.offset, *type.strided.strides[:-1]]
-        return 1 if None in lengths else gcd(WIDE_BYTES // self.element_bytes, *lengths)
+        lengths = [self.unknown_length if each is None else each for each in self._lengths()]
+        return gcd(WIDE_BYTES // self.element_bytes, *lengths)
+
+    def assume_widest(self) -> list[Value]:
+        """Take dynamic lengths to allow the widest access; builds the conditions for that."""
+        self.unknown_length = 0
+        if self.fastest is None or (width := self.width_along(self.fastest)) == 1:
+            return []
+        found: list[Value] = []
+        if None in (lengths := self._lengths()):
+            parts = memref.ExtractStridedMetadata(self.value)
+            values = [parts.sizes[-1], parts.offset, *parts.strides]
+            found = [value for value, known in zip(values, lengths, strict=False) if known is None]
+        return [ix.compare("eq", ix.remainder(each, width), 0) for each in found]
 
     def _subscripts(self, point: Point) -> list[Index]:
         dims = range(self.map.num_dims)
@@ -125,25 +142,16 @@ class Operand:
             store(join(parts[n : n + width]), self.value, self._subscripts(start))
 
 
-def _starts_aligned(buffer: Value) -> bool:
-    """Whether the offset in the type counts from an aligned address."""
-    view: Value | None = buffer
-    while view is not None and not isinstance(view, memref.View):
-        view = viewed(view)
-    return view is None and not isinstance(root_of(buffer), memref.GetGlobal)
-
-
 class Nest:
     """Made just before the op, where it builds the sizes that are dynamic."""
 
     def __init__(self, op: linalg.StructuredOp) -> None:
         self.body = op.payload
-        operands = [
+        self.operands = [
             Operand(value, map, argument.has_uses)
             for value, map, argument in zip(op.operands, op.maps, self.body.arguments, strict=True)
         ]
-        self.operands = operands
-        self.ins, self.outs = operands[: len(op.ins)], operands[len(op.ins) :]
+        self.ins, self.outs = self.operands[: len(op.ins)], self.operands[len(op.ins) :]
         self.sizes: dict[int, Index] = {}
         for loop, static in enumerate(op.loop_sizes):
             self.sizes[loop] = memref.Dim(*op.loop_extents[loop]) if static is None else static

@@ -6,7 +6,7 @@ from math import prod
 
 from pymlir.conversion.air_common.windows import root_of, viewed, views_of
 from pymlir.dialects import air, func, gpu, linalg, memref
-from pymlir.ir import BlockArgument, MemRefType, Operation, Value, before
+from pymlir.ir import BlockArgument, MemRefType, Operation, Value, after, before
 from pymlir.ir.symbols import referenced_symbols
 from pymlir.ods import is_effect_free
 
@@ -15,6 +15,31 @@ _LARGE = 2**24
 
 def _buffers(op: Operation) -> list[Value]:
     return [root_of(each) for each in op.operands if isinstance(each.type, MemRefType)]
+
+
+def starts_aligned(buffer: Value) -> bool:
+    """Whether the offset in the type counts from an address that suits the widest access."""
+    while (source := viewed(buffer)) is not None:
+        if isinstance(buffer, memref.View):
+            return False
+        buffer = source
+    # An argument with a layout may be any part of the caller's array.
+    return buffer.op is not None or getattr(buffer.type, "layout", None) is None
+
+
+def _is_on_device(buffer: Value) -> bool:
+    return isinstance(buffer.op, gpu.Alloc)
+
+
+def _may_race(op: linalg.StructuredOp) -> bool:
+    """Whether one point may use what another writes, in memory that plain loops can reach."""
+    accesses = list(zip(op.operands, op.maps, strict=True))
+    return any(
+        root_of(value) is root_of(output) and (value, map) != (output, written)
+        for output, written in accesses[len(op.ins) :]
+        if not _is_on_device(root_of(output))
+        for value, map in accesses
+    )
 
 
 def _can_be_tiled(op: linalg.StructuredOp) -> bool:
@@ -31,11 +56,8 @@ def _can_be_tiled(op: linalg.StructuredOp) -> bool:
         and all(map(is_effect_free, op.payload))
         and all(getattr(each.type, "strided", True) for each in op.operands)
         and not any(air.memory_space(each.type) for each in op.operands)
+        and not _may_race(op)
     )
-
-
-def _is_on_device(buffer: Value) -> bool:
-    return isinstance(buffer.op, gpu.Alloc)
 
 
 def _may_move(buffer: Value, uses: dict[str, list[Operation]]) -> bool:
@@ -47,7 +69,9 @@ def _may_move(buffer: Value, uses: dict[str, list[Operation]]) -> bool:
         isinstance(buffer, BlockArgument)
         and isinstance(function, func.Func)
         and all(
-            isinstance(call, func.Call) and _is_on_device(root_of(call.arguments[buffer.number]))
+            isinstance(call, func.Call)
+            and _is_on_device(root_of(call.arguments[buffer.number]))
+            and starts_aligned(call.arguments[buffer.number])
             for call in uses.get(function.sym_name, ())
         )
     )
@@ -66,20 +90,26 @@ def _host_touches(buffer: Value, chosen: set[Operation]) -> bool:
     return False
 
 
+def _is_large_product(op: linalg.StructuredOp) -> bool:
+    """Whether plain loops may take longer than compiling a kernel, and copying its operands."""
+    return (
+        (len(op.ins), op.iterators.count("reduction")) == (2, 1)
+        and len(op.iterators) > 2
+        and prod([_LARGE if size is None else size for size in op.loop_sizes]) >= _LARGE
+        and isinstance(op.parent_op, func.Func)
+    )
+
+
 def large_products(root: Operation) -> set[Operation]:
-    """The contractions that may take longer as plain loops than a kernel takes to compile."""
     return {
-        op
-        for op in root.walk(linalg.StructuredOp)
-        if (len(op.ins), op.iterators.count("reduction")) == (2, 1) and len(op.iterators) > 2
-        if prod([_LARGE if size is None else size for size in op.loop_sizes]) >= _LARGE
-        if _can_be_tiled(op) and op.enclosing(func.Func) is op.parent_op
+        op for op in root.walk(linalg.StructuredOp) if _is_large_product(op) and _can_be_tiled(op)
     }
 
 
 def move_to_device(root: Operation) -> set[Operation]:
     """The ops to tile. Temporaries that only they use become `gpu.alloc`s."""
-    chosen: set[Operation] = set(filter(_can_be_tiled, root.walk(linalg.StructuredOp)))
+    candidates = list(filter(_can_be_tiled, root.walk(linalg.StructuredOp)))
+    chosen: set[Operation] = set(candidates)
     uses: dict[str, list[Operation]] = {}
     for op in [root, *root.ancestors()][-1].walk() if chosen else ():
         for reference in referenced_symbols(op):
@@ -95,7 +125,34 @@ def move_to_device(root: Operation) -> set[Operation]:
     for buffer in {buffer for op in chosen for buffer in _buffers(op)}:
         if isinstance(buffer, memref.Alloc):
             _allocate_on_device(buffer)
+    for op in candidates:
+        if op not in chosen and (_is_large_product(op) or any(map(_is_on_device, _buffers(op)))):
+            if _work_on_copies(op):
+                chosen.add(op)
     return chosen
+
+
+def _work_on_copies(op: linalg.StructuredOp) -> bool:
+    """Give the op the device's copies of its operands, if they are contiguous."""
+    types = {
+        each: each.type
+        for each in op.operands
+        if isinstance(each.type, MemRefType) and not _is_on_device(root_of(each))
+    }
+    if any(type.layout is not None for type in types.values()):
+        return False
+    copies: dict[Value, Value] = {}
+    for buffer, type in types.items():
+        with before(op):
+            sizes = [memref.Dim(buffer, n) for n, size in enumerate(type.shape) if size is None]
+            copies[buffer] = copy = gpu.Alloc(sizes, result_types=[type]).memref
+            gpu.Memcpy(copy, buffer)
+        with after(op):
+            if buffer in op.outs:
+                gpu.Memcpy(buffer, copy)
+            gpu.Dealloc(copy)
+    op.operands = [copies.get(each, each) for each in op.operands]
+    return True
 
 
 def _allocate_on_device(op: memref.Alloc) -> None:
