@@ -9,8 +9,10 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from pymlir.codegen.cpu.guards import GUARDED
+from pymlir.dialects import gpu
 from pymlir.frontend.opencl import read_program
-from pymlir.ir import MLIRError, Source
+from pymlir.ir import UNIT, MLIRError, Source
 from pymlir.ir.diagnostics import did_you_mean
 from pymlir.opencl.arguments import Checker, LocalMemory
 from pymlir.opencl.passing import Packet, as_memrefs
@@ -73,6 +75,9 @@ class _Code:
 
         self.target = target
         self._module, self.signatures = read_program(source, options)
+        if open_device(target).has_host_memory:
+            for kernel in self._module.walk(gpu.Func):
+                kernel.set_attribute(GUARDED, UNIT)
         self.for_distinct = Kernels(
             promise_all_distinct(self._module.clone()), target, fp_contract=True
         )

@@ -32,6 +32,19 @@ def base_buffer(view: Value) -> Value:
     return view
 
 
+def are_apart(first: Value, second: Value | None, group: Group) -> bool:
+    """Whether two memrefs surely share no element. None stands for any memory."""
+    if second is None:
+        return False
+    bases = {base_buffer(first), base_buffer(second)}
+    arguments = [each for each in bases if each in group.arguments]
+    allocations = [each for each in bases if isinstance(each, memref.Alloc | memref.Alloca)]
+    promises = group.function.argument_attributes
+    return len(arguments) + len(allocations) == 2 and (
+        bool(allocations) or any("llvm.noalias" in promises[each.number] for each in arguments)
+    )
+
+
 def strides_and_offset(view: Value) -> tuple[Sequence[Index], Index] | None:
     """In elements; None if the layout is not strided."""
     if isinstance(view.op, memref.ReinterpretCast):

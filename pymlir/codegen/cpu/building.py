@@ -20,6 +20,7 @@ from pymlir.ir import (
     constant_int,
     index,
 )
+from pymlir.ods import Op
 from pymlir.ods.effects import is_trivially_dead
 from pymlir.syntax import AttributeParser
 
@@ -78,6 +79,11 @@ def as_index(number: Value) -> Value:
 
 def element_pointer(array: Value, position: Index, element: Type) -> Value:
     return llvm.GetElementPtr(array, [position], element)
+
+
+def is_harmless(op: Operation) -> bool:
+    """Whether an op may run where the program would not have run it."""
+    return isinstance(op, Op) and not op.regions and op.effects() == [] and op.is_speculatable()
 
 
 def is_scalar(type: Type) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pymlir.codegen.cpu.addresses import base_buffer, source_indices, strides_and_offset
 from pymlir.codegen.cpu.building import DIVISIONS, Index, add, dot, is_scalar, multiply, value_of
 from pymlir.codegen.cpu.group import byte_size
-from pymlir.dialects import arith, cf, func, memref, scf, vector
+from pymlir.dialects import arith, cf, func, llvm, memref, vector
 from pymlir.ir import (
     FunctionType,
     MemRefType,
@@ -25,6 +25,7 @@ from pymlir.ir.builder import current_site
 
 FAIL = "pymlir.fail"
 """The function that a failure calls, with its number and two values for its message."""
+_REQUIRE = "pymlir.require"
 _ACCESSES = (
     memref.Load,
     memref.Store,
@@ -46,9 +47,9 @@ def lower_failures(module: Operation, check_bounds: bool) -> list[Failure]:
     failures: list[Failure] = []
 
     def require(condition: Value, message: str, *details: Index) -> None:
-        with scf.when(arith.XOrI(condition, value_of(1, i1))):
-            numbers = len(failures), *(details or (0, 0))
-            func.Call(FAIL, [*map(value_of, numbers)], result_types=())
+        number = value_of(len(failures))
+        shown = map(value_of, details or (number, number))
+        func.Call(_REQUIRE, [condition, number, *shown], result_types=())
         failures.append(Failure(message, current_site()))
 
     for op in module.walk():
@@ -73,8 +74,23 @@ def lower_failures(module: Operation, check_bounds: bool) -> list[Failure]:
                     )
     if failures:
         with at_end(module.regions[0].entry, module.site):
-            func.Func(FAIL, FunctionType((index,) * 3, ()), "private")
+            _define_require()
     return failures
+
+
+def _define_require() -> None:
+    """A function, since LLVM inlines a branch in less time than Python takes to build one."""
+    func.Func(FAIL, FunctionType((index,) * 3, ()), "private")
+    inputs = i1, index, index, index
+    body = func.Func(_REQUIRE, FunctionType(inputs, ()), "private").body
+    entry, holds, fails = body.add_block(inputs), body.add_block(), body.add_block()
+    with at_end(entry):
+        cf.CondBr(entry.arguments[0], holds, (), fails, ())
+    with at_end(holds):
+        func.Return()
+    with at_end(fails):
+        func.Call(FAIL, entry.arguments[1:], result_types=())
+        llvm.Unreachable()
 
 
 def _sizes(buffer: Value) -> list[Index]:

@@ -6,7 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from math import prod
 
-from pymlir.codegen.cpu.building import Index, divide_up, dot, is_scalar, multiply, value_of
+from pymlir.codegen.cpu.building import (
+    Index,
+    divide_up,
+    dot,
+    is_harmless,
+    is_scalar,
+    multiply,
+    value_of,
+)
 from pymlir.dialects import func, memref, scf
 from pymlir.ir import (
     FunctionType,
@@ -22,7 +30,6 @@ from pymlir.ir import (
     bit_width,
     index,
 )
-from pymlir.ods import Op
 
 LAUNCH_ARGUMENTS = 10
 """After the kernel's own: the block id, grid size and block size, then the dynamic bytes."""
@@ -120,6 +127,5 @@ class Group:
         """Move what is the same for every work-item, and cannot fail, to the prologue."""
         top = self.loops.block
         for op in self.ops():
-            if op.results and not op.regions and all(each.block is top for each in op.operands):
-                if isinstance(op, Op) and op.effects() == [] and op.is_speculatable():
-                    op.move_before(self.loops)
+            if op.results and all(each.block is top for each in op.operands) and is_harmless(op):
+                op.move_before(self.loops)

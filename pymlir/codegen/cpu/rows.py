@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pymlir.codegen.cpu.addresses import base_buffer, is_lane_addressable
+from pymlir.codegen.cpu.addresses import are_apart, is_lane_addressable
 from pymlir.codegen.cpu.building import add, dot, keep_rolled, value_of
 from pymlir.codegen.cpu.group import Group
 from pymlir.codegen.cpu.lanes import Cast, LaneAnalysis
@@ -18,6 +18,7 @@ from pymlir.ir import (
     FunctionType,
     MemRefType,
     Operation,
+    Site,
     Symbols,
     Type,
     Value,
@@ -31,6 +32,7 @@ from pymlir.ir import (
 from pymlir.ods.effects import effects_of
 
 STEPS_AHEAD = 64
+TRANSPOSE = "pymlir.transpose"
 _SIDE = 8
 
 
@@ -74,7 +76,7 @@ def find_row_walks(loop: scf.For, lanes: LaneAnalysis, group: Group) -> RowWalks
         and op.memref.block is not body
         and is_lane_addressable(op.memref)
         and effects is not None
-        and all(kind == "read" or _are_apart(op.memref, other, group) for kind, other in effects)
+        and all(kind == "read" or are_apart(op.memref, other, group) for kind, other in effects)
     ]
     needed = {op.indices[0] for op in loads}
     for op in reversed(body.ops):
@@ -94,19 +96,7 @@ def _slope(op: Operation, known: Sequence[int | None]) -> int | None:
     return None if any(slopes) else 0
 
 
-def _are_apart(first: Value, second: Value | None, group: Group) -> bool:
-    if second is None:
-        return False
-    bases = {base_buffer(first), base_buffer(second)}
-    arguments = [each for each in bases if each in group.arguments]
-    allocations = [each for each in bases if isinstance(each, memref.Alloc | memref.Alloca)]
-    promises = group.function.argument_attributes
-    return len(arguments) + len(allocations) == 2 and (
-        bool(allocations) or any("llvm.noalias" in promises[each.number] for each in arguments)
-    )
-
-
-def read_ahead(group: Group, buffer: Value, starts: Value, count: Value) -> Value:
+def read_ahead(group: Group, buffer: Value, starts: Value, count: Value, site: Site) -> Value:
     """A tile whose vector `n` has the elements `starts + n`, for `n` below `count`."""
     assert isinstance(buffer.type, MemRefType)
     tile = group.array(STEPS_AHEAD * group.lanes, buffer.type.element)
@@ -117,11 +107,11 @@ def read_ahead(group: Group, buffer: Value, starts: Value, count: Value) -> Valu
         count,
         tile,
     ]
-    name = f"pymlir.transpose.{group.lanes}x{buffer.type.element}"
+    name = f"{TRANSPOSE}.{group.lanes}x{buffer.type.element}"
     if Symbols().lookup(group.function, name) is None:
         with before(group.function):
             _define_transpose(name, [each.type for each in arguments], group.lanes)
-    func.Call(name, arguments, result_types=())
+    func.Call(name, arguments, result_types=(), site=site)
     return tile
 
 

@@ -10,6 +10,7 @@ from pymlir.codegen.cpu.addresses import is_lane_addressable, linearize
 from pymlir.codegen.cpu.building import (
     DIVISIONS,
     as_index,
+    is_harmless,
     is_scalar,
     keep_rolled,
     multiply,
@@ -39,7 +40,6 @@ from pymlir.ir import (
     insert,
 )
 from pymlir.ir.builder import current_point
-from pymlir.ods import Op
 
 Values = Sequence[Value]
 Mask = Value | None
@@ -76,10 +76,6 @@ def vectorize(group: Group, private: Sequence[Operation]) -> Sequence[Operation]
 
 def _from_index(number: Value, type: Type) -> Value:
     return number if type is index else arith.IndexCast(number, type=type)
-
-
-def _is_harmless(op: Operation) -> bool:
-    return isinstance(op, Op) and not op.regions and op.effects() == [] and op.is_speculatable()
 
 
 class _Vectorizer:
@@ -185,7 +181,7 @@ class _Vectorizer:
         outcomes = []
         for region, branch, condition in zip(op.regions, branches, conditions, strict=True):
             active = self._both(mask, condition)
-            if all(_is_harmless(each) for block in region.blocks for each in block.ops[:-1]):
+            if all(is_harmless(each) for block in region.blocks for each in block.ops[:-1]):
                 outcomes.append(branch(active))
             else:
                 run = partial(self._under, region, mask, active, branch)
@@ -228,6 +224,7 @@ class _Vectorizer:
                     self.scalar(load.memref),
                     self._subscripts(load.indices[0], mask),
                     count,
+                    load.site,
                 )
                 for load in walks.loads
             }

@@ -7,10 +7,12 @@ from functools import cache
 from math import gcd
 from typing import NamedTuple
 
+from pymlir.codegen.cpu.accumulators import promote_accumulators
 from pymlir.codegen.cpu.barriers import split_at_barriers
 from pymlir.codegen.cpu.building import Index, add, divide_up, multiply, remove_dead_ops, value_of
 from pymlir.codegen.cpu.collectives import Collective, lower_collectives
 from pymlir.codegen.cpu.group import CACHE_LINE, LAUNCH_ARGUMENTS, Group
+from pymlir.codegen.cpu.guards import GUARDED, guard_accesses
 from pymlir.codegen.cpu.inlining import bind_arguments, inline_calls, yield_instead
 from pymlir.codegen.cpu.serial_runs import NotVectorizable, has_barrier
 from pymlir.codegen.cpu.simd import vectorize
@@ -115,12 +117,16 @@ def _build(kernel: gpu.Func, settings: Settings, most_lanes: int) -> None:
     private = _gather_buffers(group)
     remove_memory_spaces(group.function)
     lower_collectives(group)
+    if not settings.check:
+        promote_accumulators(group)
     if group.lanes > 1:
         try:
             private = vectorize(group, private)
         except NotVectorizable:
             group.function.erase()
             raise
+    if GUARDED in kernel.attributes:
+        guard_accesses(group)
     if has_barrier(group.item):
         split_at_barriers(group, private, settings.check)
     else:

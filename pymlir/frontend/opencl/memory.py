@@ -216,7 +216,8 @@ class Memory:
             if not stand_in.is_unused and (start is not None or whole.type is not type):
                 sizes = []
                 if buffer.size is None:
-                    length = memref.Dim(whole, arith.Constant(0, index))
+                    length: Value = memref.Dim(whole, arith.Constant(0, index))
+                    length = length if start is None else arith.SubI(length, start)
                     sizes = [arith.DivUI(length, arith.Constant(bit_width(element) // 8, index))]
                 view = memref.View(whole, start or arith.Constant(0, index), sizes, type=type)
             stand_in.results[0].replace_all_uses_with(view)
