@@ -74,7 +74,8 @@ class Dependence:
         seeds[inputs] = _varies_by_itself(op)
         is_for = isinstance(op, scf.For)
         self._flow(op.operands[:3] if is_for else op.operands, inputs)
-        self._flow([inputs], *op.results)
+        if not isinstance(op, gpu.AllReduce):  # It gives every work-item the same value.
+            self._flow([inputs], *op.results)
         self._flow([("control", op.parent_op), ("inputs", op.parent_op)], control)
         if isinstance(op, air.Herd):
             seeds.update(dict.fromkeys(op.ids, Varies.BY_PE))

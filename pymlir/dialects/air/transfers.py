@@ -163,7 +163,7 @@ class DmaMemcpyNd(_Source, _Destination, Transfer, name="air.dma_memcpy_nd"):
 
     sides = "dst", "src"
     format = f"""
-        {_HEAD} `(` {_window_format("dst")} `,` {_window_format("src")} `)`
+        {_HEAD} ` ` `(` {_window_format("dst")} `,` {_window_format("src")} `)`
         attr-dict `:` `(` type($dst) `,` type($src) `)`
     """
 
