@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import keyword
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib import import_module
 from importlib.util import find_spec
+from threading import RLock
 from typing import Any
 
 from pymlir.ir.attribute import Attribute, Type
@@ -15,6 +16,33 @@ from pymlir.ir.value import Value
 
 _BUNDLED = "pymlir.dialects"
 _defined: dict[str, Dialect] = {}
+
+
+class _OpTable(Mapping[str, type[Operation]]):
+    """Op classes by name. Long tables defer their rows, since a program uses few of them."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, Any] = {}
+        self._lock = RLock()
+
+    def defer(self, names: Iterable[str], declare: Callable[[], None]) -> None:
+        self._entries |= dict.fromkeys(names, declare)
+
+    def __setitem__(self, name: str, kind: type[Operation]) -> None:
+        self._entries[name] = kind
+
+    def __getitem__(self, name: str) -> type[Operation]:
+        with self._lock:
+            if not isinstance(self._entries[name], type):
+                self._entries[name]()
+        kind: type[Operation] = self._entries[name]
+        return kind
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
 
 
 class Dialect:
@@ -36,7 +64,7 @@ class Dialect:
         self.constant = constant
         self.allows_unknown_ops = allows_unknown_ops
         self.module: str = sys._getframe(1).f_globals.get("__name__", "")
-        self.ops: dict[str, type[Operation]] = {}
+        self.ops = _OpTable()
         self.types: dict[str, Any] = {}
         self.attributes: dict[str, Any] = {}
         _defined[name] = self

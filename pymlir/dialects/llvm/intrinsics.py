@@ -8,6 +8,7 @@ from typing import Any
 from pymlir.dialects.llvm import types
 from pymlir.dialects.llvm.base import Dictionaries, dialect
 from pymlir.ir import IntegerAttr, i1, i8, i16, i32, i64
+from pymlir.ir.registry import declaring_dialect
 from pymlir.ods import (
     AnyFloat,
     AnyType,
@@ -75,22 +76,28 @@ def family(
     The fields stand in the order of the intrinsic's arguments. A kind that starts with `#` is an
     attribute. After a kind, `?` makes it optional, `*` variadic, and `=N` gives a default.
     """
-    inputs, _, output = signature.partition("->")
-    namespace: dict[str, Any] = {"traits": list(traits), "format": format}
-    for field in inputs.split():
-        name, _, marked = field.partition(":")
-        word = marked.partition("=")[0].rstrip("?*")
-        namespace[name] = _field(kinds[word], marked[len(word) :])
-    if format and "type(operands" not in format:
-        operands = [f"${k}" for k, v in namespace.items() if getattr(v, "role", "") == "operand"]
-        namespace["format"] = format.replace("operands", " `,` ".join(operands))
-    if output:
-        namespace["res"] = fields.result(kinds[output.strip()])
-    parents = (Intrinsic, *bases, *[OpValue] * bool(output))
-    metaclass: Any = type(Op)
-    base = metaclass("Family", parents, {**namespace, **members, "__module__": __name__})
-    for name in names.split():
-        declare_op(base, prefix + name, summary.format(name))
+
+    def declare() -> None:
+        inputs, _, output = signature.partition("->")
+        namespace: dict[str, Any] = {"traits": list(traits), "format": format}
+        for field in inputs.split():
+            name, _, marked = field.partition(":")
+            word = marked.partition("=")[0].rstrip("?*")
+            namespace[name] = _field(kinds[word], marked[len(word) :])
+        if format and "type(operands" not in format:
+            operands = [
+                f"${k}" for k, v in namespace.items() if getattr(v, "role", "") == "operand"
+            ]
+            namespace["format"] = format.replace("operands", " `,` ".join(operands))
+        if output:
+            namespace["res"] = fields.result(kinds[output.strip()])
+        parents = (Intrinsic, *bases, *[OpValue] * bool(output))
+        metaclass: Any = type(Op)
+        base = metaclass("Family", parents, {**namespace, **members, "__module__": __name__})
+        for name in names.split():
+            declare_op(base, prefix + name, summary.format(name))
+
+    declaring_dialect(prefix).ops.defer([prefix + name for name in names.split()], declare)
 
 
 def intrinsic(name: str) -> Any:
