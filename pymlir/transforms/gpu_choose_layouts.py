@@ -95,16 +95,17 @@ class _Model:
         self.groups, self.size = groups, size
         x, y, z = indices.kernel.known_block_size or (BANKS, 1, 1)
         ids = [indices.thread_id(axis) for axis in range(3)]
-        self.lanes: list[dict[Atom, int]] = [
-            dict(zip(ids, (lane % x, lane // x % y, lane // (x * y)), strict=True))
-            for lane in range(min(BANKS, x * y * z))
-        ]
+        self.lanes = min(BANKS, x * y * z)
+        self._values: dict[Atom, list[int]] = {
+            atom: [lane // stride % count for lane in range(self.lanes)]
+            for atom, stride, count in zip(ids, (1, x, x * y), (x, y, z), strict=True)
+        }
         self._known: dict[tuple[Form, int], int] = {}
 
     def conflicts(self, base: Form, width: int) -> int:
         """The steps for one instruction in which each lane moves `width` bytes."""
         if (base, width) not in self._known:
-            addresses = [base.evaluate(lane) * self.size for lane in self.lanes]
+            addresses = (base * self.size).evaluate(self._values, self.lanes)
             unit = max(width, WORD)
             share = LINE // unit
             self._known[base, width] = sum(

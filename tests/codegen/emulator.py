@@ -75,12 +75,21 @@ def _map_every_local_address(emu):
     emu.Buffer = buffer
 
 
+def _wrap_lane_numbers(emu):
+    """It takes the lane that `ds_bpermute` reads as signed, and so reads outside its registers."""
+    get_pcode, signed = emu.get_pcode, "32'I(VGPR[i][ADDR] + OFFSET.b32)"
+    emu.get_pcode = lambda op: get_pcode(op).replace(
+        signed, "32'I((VGPR[i][ADDR] + OFFSET.b32) & 255)"
+    )
+
+
 if __name__ == "__main__":
     sys.path[0] = sys.argv[1]
     replies, sys.stdout = sys.stdout.buffer, sys.stderr
     import emulate_amdgpu
 
     _map_every_local_address(emulate_amdgpu.emu)
+    _wrap_lane_numbers(emulate_amdgpu.emu)
     while sys.stdin.buffer.peek(1):
         pickle.dump(_emulate(emulate_amdgpu.run, *pickle.load(sys.stdin.buffer)), replies)
         replies.flush()

@@ -134,8 +134,9 @@ def test_forms_equal_the_arithmetic_that_they_stand_for():
             made = [(f + g, x + y), (f * n + g, x * n + y), (f + n, x + n), (f // n, x // n), (f % n, x % n), (f ^ g, x ^ y)]  # fmt: skip
             pool.append(made[pick(len(made))])
         for form, value in pool:
-            assert form.low <= value <= form.high and form.evaluate(values) == value
-            assert form.substitute(atoms[0], values[atoms[0]]).evaluate(values) == value
+            assert form.low <= value <= form.high
+            for each in (form, form.substitute(atoms[0], values[atoms[0]])):
+                assert each.evaluate({atom: [values[atom]] for atom in atoms}, 1) == [value]
 
 
 TILE = "memref<64xi32, 3>"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from math import gcd
+from operator import floordiv, mod, xor
 from typing import Any
 
 HUGE = 1 << 62
@@ -38,11 +39,7 @@ class Atom:
         return (self.kind, self.source, self.parts) == (other.kind, other.source, other.parts)
 
 
-_OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
-    "//": lambda a, b: a // b,
-    "%": lambda a, b: a % b,
-    "^": lambda a, b: a ^ b,
-}
+_OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {"//": floordiv, "%": mod, "^": xor}
 
 
 class Form:
@@ -135,18 +132,19 @@ class Form:
         high = (1 << max(self.high, other.high).bit_length()) - 1
         return Form.of(Atom("^", 0, high, parts=(self, other)))
 
-    def evaluate(self, values: Mapping[Atom, int]) -> int:
-        """The value when the leaves have these values. One that is not given counts as 0."""
-        total = self.constant
+    def evaluate(self, values: dict[Atom, list[int]], count: int) -> list[int]:
+        """Its values in `count` cases, for which `values` has the leaves; any other counts as 0.
+
+        The atoms that it computes are added to `values`.
+        """
+        totals = [self.constant] * count
         for atom, factor in self.terms.items():
-            if atom.parts:
-                first, second = atom.parts
-                total += factor * _OPERATIONS[atom.kind](
-                    first.evaluate(values), second.evaluate(values)
-                )
-            else:
-                total += factor * values.get(atom, 0)
-        return total
+            if atom.parts and atom not in values:
+                operands = [part.evaluate(values, count) for part in atom.parts]
+                values[atom] = list(map(_OPERATIONS[atom.kind], *operands))
+            if known := values.get(atom):
+                totals = [total + factor * each for total, each in zip(totals, known, strict=True)]
+        return totals
 
     def substitute(self, leaf: Atom, value: int) -> Form:
         total = Form(self.constant, {a: f for a, f in self.terms.items() if leaf not in a.leaves})
