@@ -33,7 +33,7 @@ Reassociation = array_of(I64ArrayAttr)
 
 def collapsed_shape(shape: Shape, groups: Groups) -> list[int | None]:
     parts = [[shape[dim] for dim in group] for group in groups]
-    return [None if None in part else reduce(product, part, 1) for part in parts]
+    return [None if None in part else reduce(product, [1, *part]) for part in parts]
 
 
 def compose_groups(coarse: Groups, fine: Groups) -> list[list[int]]:

@@ -177,6 +177,11 @@ class OpaqueAttr(Attribute):
     body: str
     type: Type = none
 
+    def alias(self) -> str | None:
+        """Upstream lifts sparse encodings, which are long and recur in every tensor type."""
+        is_encoding = self.dialect == "sparse_tensor" and self.body.startswith("encoding<")
+        return "sparse" if is_encoding else None
+
     def text(self, printer: AttributePrinter) -> str:
         type = "" if self.type is none else f" : {printer.type(self.type)}"
         return dialect_text("#", self.dialect, self.body) + type

@@ -80,6 +80,17 @@ class MLIRError(Exception):
         return "\n".join([diagnostic.render() for diagnostic in self.diagnostics])
 
 
+MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+"""What a dialect's own parser or verifier may trip over, on input that it did not foresee."""
+
+
+def malformed(subject: str, cause: Exception, site: Site) -> MLIRError:
+    """The located error for one of `MALFORMED`, which stays as its cause."""
+    error = MLIRError(f"{subject} is malformed ({type(cause).__name__}: {cause})", site)
+    error.__cause__ = cause
+    return error
+
+
 def show(diagnostic: Diagnostic) -> None:
     """Write to stderr, in colour on a terminal."""
     colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR")

@@ -97,6 +97,9 @@ class TupleType(Type):
 
     types: tuple[Type, ...]
 
+    def alias(self) -> str | None:
+        return "tuple" if len(self.types) > 16 else None
+
     def text(self, printer: AttributePrinter) -> str:
         return f"tuple<{printer.types(self.types)}>"
 

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from pymlir.ir.block import Block, Region
-from pymlir.ir.diagnostics import MLIRError
+from pymlir.ir.diagnostics import MALFORMED, MLIRError, malformed
 from pymlir.ir.dominance import DominatorTree, has_dominance
 from pymlir.ir.nesting import descend
 from pymlir.ir.operation import Operation
 from pymlir.ir.symbols import Symbols, symbol_name
 from pymlir.ir.traits import IsolatedFromAbove, NoTerminator, SymbolTable
 from pymlir.ir.value import Value
-
-# What an op's own checks may trip over when a neighbour that they look at is malformed.
-_MALFORMED = (AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 
 def verify(root: Operation) -> None:
@@ -32,6 +29,8 @@ def verify(root: Operation) -> None:
             op.verify_symbol_uses(symbols)
         except MLIRError as error:
             raise error.at(op.site) from None
+        except MALFORMED as cause:
+            raise malformed(f"'{op.name}' op", cause, op.site) from cause
 
 
 class _Verifier:
@@ -78,10 +77,8 @@ class _Verifier:
                     self.symbol_users.append(op)
             except MLIRError as error:
                 self.fail(op, error.at(op.site), depth)
-            except _MALFORMED as cause:
-                malformed = op.error(f"is malformed ({type(cause).__name__}: {cause})")
-                malformed.__cause__ = cause
-                self.fail(op, malformed, depth)
+            except MALFORMED as cause:
+                self.fail(op, malformed(f"'{op.name}' op", cause, op.site), depth)
             visible.update(results)
             defined += results
             op = op.next_op

@@ -41,7 +41,8 @@ class _Scalar(ParameterSyntax):
 
     def parse(self, parser: AttributeParser) -> Any:
         if self.kind is bool:
-            return parser.keyword(("true", "false")) == "true"
+            number = parser.optional_integer()
+            return parser.keyword(("true", "false")) == "true" if number is None else bool(number)
         if self.kind is str:
             return parser.string()
         return parser.integer() if self.kind is int else parser.real()

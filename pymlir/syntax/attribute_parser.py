@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from pymlir.ir.attribute import Attribute, Type
 from pymlir.ir.attributes import FloatAttr, OpaqueAttr
-from pymlir.ir.diagnostics import MLIRError, did_you_mean
+from pymlir.ir.diagnostics import MALFORMED, MLIRError, did_you_mean, malformed
 from pymlir.ir.locations import Location
 from pymlir.ir.nesting import MAX_DEPTH, descend
 from pymlir.ir.registry import Context
@@ -286,6 +286,8 @@ class AttributeParser(Cursor):
             return self.nested(kind.parse, self)
         except MLIRError as error:
             raise error.at((self.source, start)) from None
+        except MALFORMED as cause:
+            raise malformed(f"'{kind.full_name}'", cause, (self.source, start)) from cause
 
     def check_unregistered(self, what: str, dialect: str, at: int) -> None:
         """Refuse something of an unknown dialect, unless the context allows those."""

@@ -13,7 +13,7 @@ from pymlir.ir.attribute import Attribute, Type
 from pymlir.ir.attributes import DictionaryAttr
 from pymlir.ir.block import Block, Region
 from pymlir.ir.builder import InsertionPoint
-from pymlir.ir.diagnostics import MLIRError, did_you_mean
+from pymlir.ir.diagnostics import MALFORMED, MLIRError, did_you_mean, malformed
 from pymlir.ir.locations import Site
 from pymlir.ir.operation import Operation, UnregisteredOp
 from pymlir.ir.registry import Context
@@ -230,6 +230,8 @@ class Parser(AttributeParser):
             op = self._generic_op() if self.peek('"') else self._custom_op()
         except MLIRError as error:
             raise error.at(site) from None
+        except MALFORMED as cause:
+            raise malformed("this op", cause, site) from cause
         op.site = self.optional_location() or site
         if groups:
             self._name_results(op, groups)

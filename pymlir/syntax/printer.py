@@ -71,7 +71,7 @@ class Printer(AttributePrinter):
         """`%name: type {attributes} loc(...)`, for a block argument that an op's syntax names."""
         text = f"{self.value(value)}: {self.type(value.type)}" if typed else self.value(value)
         if attributes:
-            text += self.attr_dict(attributes)
+            text += self._inline.attr_dict(attributes)
         if self.debuginfo:
             location = value.location
             if self.use_aliases:

@@ -61,7 +61,7 @@ class Apply(Evaluation, InliningLimit, name="affine.apply"):
 
     def verify(self) -> None:
         if symbols := self.applied.symbols:
-            scope = Scope(self)
+            scope = Scope(self, trusting=True)
             if any(not scope.is_symbol(value) and scope.is_dim(value) for value in symbols):
                 raise self.error("dimensional operand cannot be used as a symbol")
 
@@ -80,6 +80,13 @@ class Apply(Evaluation, InliningLimit, name="affine.apply"):
 
 class Extremum(Evaluation):
     """The base of `Min` and `Max`."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        # Upstream asks only for the right total, whichever brackets hold the operands.
+        map, refs = parser.attribute_of(AffineMap), parser.operands("(")
+        refs += parser.operands("[") if parser.peek("[") else []
+        return cls(map, parser.resolve_all(refs, index), attributes=parser.attr_dict())
 
     def fold(self) -> Folded:
         applied = self.applied

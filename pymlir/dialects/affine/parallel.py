@@ -87,7 +87,7 @@ def _can_reduce(kind: str, type: Type) -> bool:
     if kind == "assign":
         return True
     if kind.endswith("f"):
-        return isinstance(type, FloatType)
+        return isinstance(type, FloatType) and "num" not in kind
     sign = kind[-1] if kind[:3] in ("max", "min") else None
     return isinstance(type, IntegerType) and sign in (None, type.sign)
 

@@ -15,6 +15,7 @@ from pymlir.ir import (
     FloatType,
     IntegerAttr,
     IntegerType,
+    OpaqueAttr,
     ShapedType,
     Site,
     Type,
@@ -76,7 +77,7 @@ class Constant(OpValue, name="arith.constant"):
         value, type = self.value, self.type
         if isinstance(type, IntegerType) and type.sign:
             raise self.error("integer return type must be signless")
-        if not isinstance(value, IntegerAttr | FloatAttr | ElementsAttr):
+        if not isinstance(value, IntegerAttr | FloatAttr | ElementsAttr | OpaqueAttr):
             raise self.error("value must be an integer, float, or elements attribute")
         if isinstance(type, VectorType) and type.is_scalable:
             if not (isinstance(value, DenseElementsAttr) and value.is_splat):

@@ -215,10 +215,14 @@ def print_ins_outs(printer: Printer, op: StructuredOp) -> str:
     return "".join([f" {word}({printer.typed_values(group)})" for word, group in groups if group])
 
 
-def _structured_parent(op: Operation) -> StructuredOp:
-    if not isinstance(op.parent_op, StructuredOp):
+def _structured_parent(op: Operation) -> StructuredOp | None:
+    """None under an unregistered op, which may be a structured one of another dialect."""
+    parent = op.parent_op
+    if isinstance(parent, StructuredOp):
+        return parent
+    if parent is None or parent.is_registered:
         raise op.error("expected parent op with LinalgOp interface")
-    return op.parent_op
+    return None
 
 
 class Yield(Op, name="linalg.yield"):
@@ -230,7 +234,9 @@ class Yield(Op, name="linalg.yield"):
     values: Sequence[Value] = variadic(default=())
 
     def verify(self) -> None:
-        wanted = tuple(map(element_of, _structured_parent(self).outs))
+        if (parent := _structured_parent(self)) is None:
+            return
+        wanted = tuple(map(element_of, parent.outs))
         if self.operand_types != wanted:
             shown = ", ".join(map(str, wanted))
             raise self.error(f"expected to yield the element type of each output: ({shown})")
@@ -246,8 +252,8 @@ class Index(OpValue, name="linalg.index"):
     output = result(index)
 
     def verify(self) -> None:
-        loops = len(_structured_parent(self).iterators)
-        if self.dim >= loops:
+        parent = _structured_parent(self)
+        if parent is not None and self.dim >= (loops := len(parent.iterators)):
             raise self.error(f"expected dim ({self.dim}) to be lower than the {loops} loops")
 
     def fold(self) -> Folded:

@@ -28,6 +28,7 @@ from pymlir.ir import (
     insert,
 )
 from pymlir.ir.builder import current_site
+from pymlir.ir.operation import UnregisteredOp
 from pymlir.ods import (
     AllElementTypesMatch,
     AnyShaped,
@@ -147,6 +148,8 @@ class _Applying(StructuredOp):
         first, last = self.payload.ops[0], self.payload.terminator
         is_short = first.next_op is last and len(last.operands) == 1 and not first.regions
         is_short = is_short and first.results == last.operands and bool(first.operands)
+        if isinstance(first, UnregisteredOp) and first.properties is not None:
+            return None
         return first if is_short and first.operands == tuple(self._short_operands()) else None
 
     @classmethod
@@ -163,13 +166,19 @@ class _Applying(StructuredOp):
             arguments = parser.delimited("(", parser.argument) if parser.peek("(") else []
             op.regions[0].take_blocks(parser.region(arguments))
             return op
-        dialect = parser.context.dialect(name.partition(".")[0])
-        if dialect is None or name not in dialect.ops or not op.operands:
+        prefix = name.partition(".")[0]
+        dialect = parser.context.dialect(prefix)
+        if dialect is None:
+            parser.check_unregistered(f"op '{name}'", prefix, start)
+        kind = UnregisteredOp if dialect is None else dialect.ops.get(name)
+        if kind is None or not op.operands:
             raise parser.error(f"cannot apply '{name}' to the elements here", start)
 
         def compute(*elements: Value) -> Sequence[Value]:
             operands, types = op._short_operands(), [elements[-1].type]
-            inner = dialect.ops[name].create(operands, types, attributes, site=current_site())
+            inner = kind.create(operands, types, attributes, site=current_site())
+            if isinstance(inner, UnregisteredOp):
+                inner.name = name
             return insert(inner).results
 
         fill_body(op, compute)

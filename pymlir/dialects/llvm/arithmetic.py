@@ -101,13 +101,13 @@ class SDiv(_Exact, name="llvm.sdiv"):
 class URem(IntegerBinary, name="llvm.urem"):
     """Unsigned remainder."""
 
-    is_speculatable = UDiv.is_speculatable  # type: ignore[assignment]
+    is_speculatable = UDiv.is_speculatable
 
 
 class SRem(IntegerBinary, name="llvm.srem"):
     """Signed remainder, with the sign of `lhs`."""
 
-    is_speculatable = SDiv.is_speculatable  # type: ignore[assignment]
+    is_speculatable = SDiv.is_speculatable
 
 
 class LShr(_Exact, name="llvm.lshr"):

@@ -103,7 +103,11 @@ class Constant(OpValue, name="llvm.mlir.constant"):
             if isinstance(value, ArrayAttr):
                 if (members := _members(value, type)) is None:
                     raise self.error(f"an array of {len(value.elements)} cannot be a '{type}'")
-                pending += [each for each in members if each[0] not in (ZeroAttr(), UndefAttr())]
+                pending += [
+                    (member, wanted)
+                    for member, wanted in members
+                    if member not in _SPECIALS and not isinstance(member, SymbolRefAttr)
+                ]
             elif problem := _mismatch(value, type):
                 raise self.error(problem)
 
@@ -152,12 +156,18 @@ class NoneToken(OpValue, name="llvm.mlir.none"):
     res = result(TokenType())
 
 
+_SPECIALS: dict[Attribute, type[_Special]] = {
+    UndefAttr(): Undef,
+    PoisonAttr(): Poison,
+    ZeroAttr(): Zero,
+}
+
+
 def materialize(value: Attribute, type: Type) -> Value | None:
     """The op for what a fold gave."""
     if isinstance(value, SymbolRefAttr) and isinstance(type, PointerType):
         return AddressOf(value.root, type=type)
-    special = {UndefAttr(): Undef, PoisonAttr(): Poison, ZeroAttr(): Zero}.get(value)
-    if special is not None:
-        return special(type=type)
+    if value in _SPECIALS:
+        return _SPECIALS[value](type=type)
     fits = getattr(value, "type", None) is type and is_compatible(type)
     return Constant(value, type) if fits else None

@@ -147,8 +147,10 @@ class Switch(Weighted, BranchOp, name="llvm.switch"):
     def print(self, printer: Printer) -> str:
         default = edge_text(printer, self.default_dest, self.default_operands)
         cases = [
-            f"{printer.newline}  {number}: {edge_text(printer, *edge)}"
-            for number, *edge in zip(self.cases, self.case_dests, self.case_operands, strict=True)
+            f"{printer.newline}  {number}: {edge_text(printer, block, values)}"
+            for number, block, values in zip(
+                self.cases, self.case_dests, self.case_operands, strict=True
+            )
         ]
         shown = "case_values", *self.declaration.size_names
         return (

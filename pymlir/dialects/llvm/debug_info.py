@@ -57,9 +57,9 @@ class _Bits(Flags):
         )
 
     def print(self, printer: AttributePrinter, value: Any) -> str:
-        shown = [case for case in self.cases if case in value]
+        shown = [case for case in self.cases if case in value and case not in ("Bit0", "Bit1")]
         if {"Private", "Protected"} <= value:
-            shown = ["Public", *shown[4:]]
+            shown = ["Public", *shown[2:]]
         text = "|".join(shown)
         return f'"{text}"' if len(shown) > 1 else text
 

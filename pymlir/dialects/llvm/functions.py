@@ -125,7 +125,8 @@ def _settings(kind: Kind | None, names: str) -> dict[str, Any]:
 
 
 # Rarely built from Python, so they are a table and not annotated fields.
-_Tuned: Any = type(Linked)(
+_metaclass: Any = type(Linked)
+_Tuned: Any = _metaclass(
     "_Tuned",
     (Linked,),
     {

@@ -40,6 +40,7 @@ from pymlir.ir import (
     DenseElementsAttr,
     FloatAttr,
     IntegerAttr,
+    OpaqueType,
     Operation,
     Region,
     StringAttr,
@@ -48,6 +49,7 @@ from pymlir.ir import (
     Type,
     i8,
 )
+from pymlir.ir.elements import SparseElementsAttr
 from pymlir.ir.strings import symbol, to_bytes
 from pymlir.ods import (
     AnyAttr,
@@ -120,7 +122,9 @@ class _Initialized(Linked):
     def _verify_initializer(self, type: Type) -> Type | None:
         """Gives the type that the initializer returns, if there is one."""
         _verify_at_module_level(self)
-        if isinstance(type, _VALUELESS) or not AnyLLVM.accepts(type):
+        if isinstance(type, _VALUELESS) or not (
+            AnyLLVM.accepts(type) or isinstance(type, OpaqueType)
+        ):
             raise self.error("expects type to be a valid element type for an LLVM global")
         if not self.initializer.blocks:
             return None
@@ -129,7 +133,7 @@ class _Initialized(Linked):
         if not isinstance(last, Return) or last.arg is None:
             raise self.error("initializer region cannot return void")
         for op in block:
-            if not is_effect_free(op):
+            if op.is_registered and not is_effect_free(op):
                 raise op.error("has side effects, which a global's initializer may not")
         return last.arg.type
 
@@ -139,6 +143,8 @@ def _is_zero(value: Attribute) -> bool:
         return all(map(_is_zero, value.elements))
     if isinstance(value, DenseElementsAttr):
         return not any(value.data)
+    if isinstance(value, SparseElementsAttr):
+        return _is_zero(value.values)
     return isinstance(value, IntegerAttr | FloatAttr) and not value.value
 
 
@@ -158,7 +164,8 @@ class Global(_Initialized, name="llvm.mlir.global"):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        given = cls._parse_keywords(parser) | {"constant": parser.accept("constant")}
+        given = cls._parse_keywords(parser)
+        given["constant"] = parser.accept("constant")
         name = parser.symbol_name()
         parser.expect("(")
         value = parser.optional_attribute()

@@ -78,7 +78,7 @@ def record(
     for field in fields.split():
         key, _, marked = field.partition(":")
         word = marked.rstrip("?=*")
-        kind = {**_COMMON, **(kinds or {})}.get(word) or _Named(f"{dialect}.{word}")
+        kind: Any = {**_COMMON, **(kinds or {})}.get(word) or _Named(f"{dialect}.{word}")
         syntax = kind if isinstance(kind, ParameterSyntax) else syntax_for(kind)
         mark = marked[len(word) :]
         if mark == "*":

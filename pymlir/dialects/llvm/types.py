@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
 from pymlir.dialects.llvm.base import dialect
-from pymlir.ir import FloatType, IntegerType, MLIRError, Type, VectorType
+from pymlir.ir import FloatType, IntegerType, MLIRError, OpaqueType, Type, VectorType
 from pymlir.ir.shaped import VectorElement
 from pymlir.ir.strings import quote
 from pymlir.ods import Directive, SignlessInteger, TypeConstraint, TypeDef
@@ -88,7 +88,7 @@ class ArrayType(LLVMType, name="llvm.array"):
     def verify(self) -> None:
         if self.count < 0:
             raise MLIRError("an array's length cannot be negative")
-        if isinstance(self.element, (*_UNSIZED, X86AMXType)):
+        if isinstance(self.element, _UNSIZED):
             raise MLIRError(f"invalid array element type: '{self.element}'")
 
     @classmethod
@@ -150,6 +150,26 @@ class _StructNames:
         self.outlines: dict[str, Any] = {}
 
 
+def _outline(struct: StructType) -> list[object]:
+    """A struct, down to the names of others: their text differs with where a cycle is entered."""
+    parts: list[object] = [struct.is_packed, struct.is_opaque]
+    pending, seen = [*struct.body], dict[Type, int]()
+    while pending:
+        each = pending.pop()
+        if isinstance(each, StructType) and each.name is not None:
+            parts.append(each.name)
+        elif each in seen:
+            parts.append(seen[each])
+        elif isinstance(each, StructType | ArrayType | FuncType):
+            seen[each] = len(seen)
+            inner = [child for child in each.children() if isinstance(child, Type)]
+            parts.append((len(inner), *[n for n in each.arguments if isinstance(n, int)]))
+            pending += inner
+        else:
+            parts.append(each)
+    return parts
+
+
 class StructType(LLVMType, name="llvm.struct"):
     """`!llvm.struct<(i32, ptr)>`, or `<"name", packed (i8)>`, or `<"name", opaque>`.
 
@@ -199,11 +219,7 @@ class StructType(LLVMType, name="llvm.struct"):
         names.open.append(name)
         struct = cls._parse_body(parser, name)
         names.open.pop()
-        # Members differ with the place where a cycle is entered, so only their kinds are compared.
-        members = [
-            type(each) if isinstance(each, StructType | ArrayType) else each for each in struct.body
-        ]
-        outline = members, struct.is_packed, struct.is_opaque
+        outline = _outline(struct)
         if names.outlines.setdefault(name, outline) != outline:
             raise MLIRError("identified type already used with a different body")
         return struct
@@ -265,6 +281,8 @@ def is_vector(type: Type) -> bool:
 def _is_outwardly_compatible(type: Type) -> bool:
     if isinstance(type, VectorType):
         return type.rank == 1
+    if isinstance(type, OpaqueType):
+        return type.dialect == "ptr"
     return isinstance(type, LLVMType) or SignlessInteger.accepts(type) or is_float(type)
 
 
@@ -285,6 +303,8 @@ def primitive_bits(type: Type) -> int:
     """The bits in a number or a vector of numbers; 0 for anything else."""
     if isinstance(type, VectorType):
         return type.num_elements * primitive_bits(type.element)
+    if isinstance(type, PPCFP128Type):
+        return 128
     return type.width if isinstance(type, IntegerType | FloatType) else 0
 
 
@@ -317,8 +337,7 @@ Primitive = AnyLLVM.where("with values", lambda type: not isinstance(type, VoidT
 Loadable = Primitive.where(
     "with size",
     lambda type: (
-        not isinstance(type, _UNSIZED)
-        and not (isinstance(type, StructType) and type.is_opaque)
+        not (isinstance(type, StructType) and type.is_opaque)
         and not (isinstance(type, TargetType) and not type.is_storable)
     ),
 )

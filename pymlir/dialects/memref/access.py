@@ -185,7 +185,7 @@ class GenericAtomicRMW(OpValue, name="memref.generic_atomic_rmw"):
         yielded = self.body.entry.terminator.operands
         check_types(self, "a yielded value", yielded, "a result", self.results)
         for op in self.body.entry:
-            if not is_effect_free(op):
+            if op.is_registered and not is_effect_free(op):
                 raise op.error(f"has side effects, which the body of '{self.name}' must not")
 
 

@@ -68,7 +68,8 @@ _KINDS = {
 
 def row(names: str, signature: str, *rest: Any, **members: Any) -> None:
     """Declare a family of ops; see `pymlir.dialects.llvm.intrinsics.family`."""
-    family("rocdl.", names, "AMDGPU's `{}` intrinsic.", signature, *rest, kinds=_KINDS, **members)
+    members["kinds"] = _KINDS
+    family("rocdl.", names, "AMDGPU's `{}` intrinsic.", signature, *rest, **members)
 
 
 def each_of(*choices: str) -> str:
