@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
-from pymlir.codegen.cpu.building import value_of
+from pymlir.codegen.cpu.building import is_scalar, value_of
 from pymlir.codegen.cpu.group import CACHE_LINE
 from pymlir.codegen.cpu.launches import replace_async_op
-from pymlir.dialects import gpu, memref, scf
-from pymlir.ir import MemRefType, Operation, Value, before
+from pymlir.dialects import arith, gpu, memref, scf
+from pymlir.ir import MemRefType, Operation, Value, before, element_type
 from pymlir.rewrite import run_passes
 
 _NEEDLESS = (gpu.Wait, gpu.HostRegister, gpu.HostUnregister, gpu.SetDefaultDevice)
@@ -27,6 +27,9 @@ def lower_memory_ops(module: Operation, is_host_memory: bool) -> None:
             if isinstance(op, gpu.Alloc):
                 type = op.results[0].type
                 results.append(memref.Alloc(op.dynamic_sizes, op.symbols, CACHE_LINE, type=type))
+                # Programs written for GPUs count on new device memory being clear.
+                if is_scalar(element := element_type(type)) and not getattr(element, "sign", ""):
+                    _fill(results[0], arith.Constant(0, element))
             elif isinstance(op, gpu.Dealloc):
                 memref.Dealloc(op.memref)
             elif isinstance(op, gpu.Memcpy):
