@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from typing import Any
 
 from pymlir.conversion.llvm_common import Declarations
 from pymlir.conversion.llvm_common.opencl import call_builtin, pointer_code, type_code
+from pymlir.conversion.scalar_to_llvm import resized
 from pymlir.dialects import llvm, xevm
-from pymlir.dialects.llvm.types import primitive_bits
+from pymlir.dialects.xevm.attributes import LoadCacheControl, StoreCacheControl
+from pymlir.dialects.xevm.blocks import Block2d
+from pymlir.dialects.xevm.hardware import check_product, check_tile, require_llvm_types, share_bits
 from pymlir.ir import (
     ArrayAttr,
     Attribute,
@@ -44,20 +47,19 @@ _QUERIES = {
 _FENCE_FLAGS = {"shared": 1, "global": 2, "generic": 3}
 _FENCE_SCOPES = {"workgroup": 1, "device": 2, "system": 3, "subgroup": 4}
 _ACQUIRE_RELEASE = 4
+_SUMS: dict[str, Type] = {"f32": f32, "s32": i32, "f16": f16, "bf16": i16}
 _WORD_SUFFIXES = {8: "uc", 16: "us", 32: "ui", 64: "ul"}
 
 
-def _decorations(control: Any) -> dict[str, Attribute]:
-    """For a cache control attribute, or None."""
-    if control is None:
+def _decorations(control: Attribute | None) -> dict[str, Attribute]:
+    """For the first and third caches of a cache control; nothing for any other attribute."""
+    if control is not None and LoadCacheControl.accepts(control):
+        name, token, policies = LoadCacheControl.view(control), _LOAD_DECORATION, _LOAD_POLICIES
+    elif control is not None and StoreCacheControl.accepts(control):
+        name, token, policies = StoreCacheControl.view(control), _STORE_DECORATION, _STORE_POLICIES
+    else:
         return {}
-    is_load = xevm.LoadCacheControl.accepts(control)
-    token, policies = (
-        (_LOAD_DECORATION, _LOAD_POLICIES) if is_load else (_STORE_DECORATION, _STORE_POLICIES)
-    )
-    parts = (
-        [each[2:] for each in control.value.split("_")[::2]] if "_" in control.value else ["ir"] * 2
-    )
+    parts = re.findall(r"L[13]([a-z]+)", name) or [name, name]
     rows = [(token, level, policies[part], 0) for level, part in enumerate(parts)]
     arrays = [ArrayAttr([IntegerAttr(each, i32) for each in row]) for row in rows]
     return {"xevm.DecorationCacheControl": ArrayAttr(arrays)}
@@ -69,7 +71,7 @@ def _cast(value: Value, type: Type) -> Value:
 
 def _packed(type: Type, element: Type) -> Type:
     """The same bits as OpenCL's vector of `element`, which with one element is a scalar."""
-    count = primitive_bits(type) // bit_width(element)
+    count = share_bits(type) // bit_width(element)
     return VectorType((count,), element) if count > 1 else element
 
 
@@ -89,8 +91,9 @@ class _Lowering:
         call.attributes = {**call.attributes, **_decorations(op.attributes.get("cache_control"))}
         return list(call.results)
 
-    def lower_block_2d(self, op: xevm.Block2d) -> list[Value]:
-        xevm.check_surface(op)
+    def lower_block_2d(self, op: Block2d) -> list[Value]:
+        check_tile(op)
+        require_llvm_types(op)
         place: Value = llvm.Undef(type=VectorType((2,), i32))
         for number, value in enumerate((op.x, op.y)):
             place = llvm.InsertElement(place, value, llvm.Constant(number, i32))
@@ -104,7 +107,7 @@ class _Lowering:
         data = op.stored_val if isinstance(op, xevm.BlockStore2d) else op.results[0]
         is_packed = getattr(op, "pack_register", False)
         word = IntegerType(32 if is_packed else op.elem_size_in_bits)
-        slot = _stack_slot(op, llvm.ArrayType(primitive_bits(data.type) // word.width, word))
+        slot = _stack_slot(op, llvm.ArrayType(share_bits(data.type) // word.width, word))
         action = "write"
         if isinstance(op, xevm.BlockLoad2d):
             action = "read" + "_transform" * is_packed + "_transpose" * op.transpose
@@ -131,9 +134,10 @@ class _Lowering:
         return self._call(op, "prefetch", ["PU3AS1Kc", "m"], [pointer, llvm.Constant(1, i64)])
 
     def lower_product(self, op: xevm.MMA) -> Value:
-        xevm.check_product(op)
+        check_product(op)
+        require_llvm_types(op)
         types, is_tf32 = op.types, op.types.a == "tf32"
-        total = _packed(op.type, {"f32": f32, "s32": i32, "f16": f16, "bf16": i16}[types.d])
+        total = _packed(op.type, _SUMS[types.d])
         arguments = [
             _cast(op.a, _packed(op.a.type, f32 if is_tf32 else i16)),
             _cast(op.b, _packed(op.b.type, f32 if is_tf32 else i32)),
@@ -154,12 +158,11 @@ class _Lowering:
         return self._call(op, "atomic_work_item_fence", codes, arguments)
 
     def lower_id(self, op: xevm.Id) -> Value:
-        _, name, *axis = op.name.split(".")
-        arguments = [llvm.Constant("xyz".index(each), i32) for each in axis]
-        output, codes = (i64, "j") if axis else (i32, "")
-        call = call_builtin(self.declarations, _QUERIES[name], arguments, output, codes, pure=True)
-        cast = llvm.Trunc if axis else llvm.ZExt
-        return call.results[0] if op.type is output else cast(call.results[0], type=op.type)
+        arguments = [llvm.Constant("xyz".index(op.axis), i32)] if op.axis else []
+        output, codes = (i64, "j") if op.axis else (i32, "")
+        name = _QUERIES[op.query]
+        call = call_builtin(self.declarations, name, arguments, output, codes, pure=True)
+        return resized(call.results[0], op.type, is_signed=False)
 
 
 def _stack_slot(op: Operation, type: llvm.ArrayType) -> Value:
@@ -175,11 +178,9 @@ def _stack_slot(op: Operation, type: llvm.ArrayType) -> Value:
 @pattern
 def decorate_access(op: llvm.Load | llvm.Store) -> bool:
     others = dict(op.attributes)
-    control = others.pop("cache_control", None)
-    if not (xevm.LoadCacheControl.accepts(control) or xevm.StoreCacheControl.accepts(control)):
-        return False
-    op.attributes = others | _decorations(control)
-    return True
+    if decorations := _decorations(others.pop("cache_control", None)):
+        op.attributes = others | decorations
+    return bool(decorations)
 
 
 def patterns() -> list[Pattern]:

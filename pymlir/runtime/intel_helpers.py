@@ -13,7 +13,8 @@ from pymlir.ir import MLIRError
 from pymlir.runtime.runner_utils import write
 from pymlir.runtime.values import array_at, words_at
 
-_STORAGE = {"F16": "f2", "BF16": "u2", "F32": "f4"}
+_STORAGE = {"F16": "f2", "BF16": "u2", "F32": "f4", "I8": "i1", "I16": "i2", "I32": "i4"}
+_PRODUCTS = ("F16", "F16"), ("F16", "F32"), ("BF16", "BF16"), ("BF16", "F32")
 _ABSOLUTE, _RELATIVE = 1e-4, 1e-3
 _random = np.random.default_rng(0)
 
@@ -24,14 +25,13 @@ def _view(kind: str, memref: int) -> Any:
 
 
 def _decoded(kind: str, stored: Any) -> Any:
-    return (stored.astype("u4") << 16).view("f4") if kind == "BF16" else stored.astype("f4")
+    return (stored.astype("u4") << 16).view("f4") if kind == "BF16" else stored
 
 
 def _encoded(kind: str, values: Any) -> Any:
-    values = np.asarray(values, "f4")
     if kind != "BF16":
-        return values.astype(_STORAGE[kind])
-    bits = values.view("u4").astype("u8")
+        return np.asarray(values).astype(_STORAGE[kind])
+    bits = np.asarray(values, "f4").view("u4").astype("u8")
     nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
     return np.where(np.isnan(values), 0x7FC0, nearest_even).astype("u2")
 
@@ -57,7 +57,10 @@ def _paired(found: Any, wanted: Any) -> tuple[Any, Any]:
 
 
 def _all_close(kind: str, actual: int, expected: int) -> bool:
-    found, wanted = _paired(_read(kind, actual), _read("F32", expected))
+    """Floats are compared with f32 ones, and integers exactly with their own kind."""
+    if kind.startswith("I"):
+        return np.array_equal(*_paired(_read(kind, actual), _read(kind, expected)))
+    found, wanted = _paired(_read(kind, actual).astype("f4"), _read("F32", expected))
     return bool(np.allclose(found, wanted, _RELATIVE, _ABSOLUTE, equal_nan=True))
 
 
@@ -76,7 +79,8 @@ def _print_max_error(kind: str, first: int, second: int) -> None:
 
 def _multiply(kind: str, rounded: str, first: int, second: int, total: int) -> None:
     """Adds the product to the f32 matrix `total`, and rounds that as if it were `rounded`."""
-    a, b, c = _read(kind, first), _read(kind, second), _view("F32", total)
+    a, b = [_read(kind, each).astype("f4") for each in (first, second)]
+    c = _view("F32", total)
     if not (a.ndim == b.ndim == 2 and a.shape[1] == len(b) and c.shape == (len(a), b.shape[1])):
         raise MLIRError(f"cannot multiply shapes {a.shape} and {b.shape} into {c.shape}")
     c[...] = _decoded(rounded, _encoded(rounded, c + a @ b))
@@ -93,7 +97,7 @@ def _table() -> dict[str, Callable[..., Any]]:
     table = {
         name + kind: partial(families[name], kind) for name, kind in product(families, _STORAGE)
     }
-    for kind, rounded in (("F16", "F16"), ("F16", "F32"), ("BF16", "F32")):
+    for kind, rounded in _PRODUCTS:
         table[f"gemm{kind}{kind}{rounded}"] = partial(_multiply, kind, rounded)
     return {f"_mlir_ciface_{name}": helper for name, helper in table.items()}
 

@@ -9,7 +9,8 @@ from pymlir.codegen.cpu.barriers import wave_barrier
 from pymlir.codegen.cpu.building import divide_up, multiply
 from pymlir.codegen.cpu.group import Group
 from pymlir.dialects import arith, gpu, llvm, memref, scf, vector, xevm
-from pymlir.dialects.xevm import SUBGROUP_SIZE
+from pymlir.dialects.xevm.blocks import SUBGROUP_SIZE, Block2d
+from pymlir.dialects.xevm.hardware import check_product, check_tile, require_llvm_types
 from pymlir.ir import (
     IntegerType,
     Operation,
@@ -47,6 +48,7 @@ def lower_xevm(group: Group) -> None:
         if op.dialect_name == "xevm":
             if group.wave_size != SUBGROUP_SIZE:
                 raise op.error(f"needs a wave size of {SUBGROUP_SIZE}, not {group.wave_size}")
+            require_llvm_types(op)
             with before(op):
                 op.replace_with(lowering.results(op))
 
@@ -80,12 +82,10 @@ def _retyped(value: Value, element: Type) -> Value:
     return value if type is value.type else vector.BitCast(value, type=type)
 
 
-def _tile(op: xevm.Block2d) -> Iterator[tuple[Value, Value]]:
+def _tile(op: Block2d) -> Iterator[tuple[Value, Value]]:
     """For each element of the lane: its address, and whether it is on the surface."""
-    xevm.check_surface(op)
+    check_tile(op)
     height, width, size = op.tile_height, op.tile_width, op.elem_size_in_bits // 8
-    if width.bit_count() != 1 or height * width < SUBGROUP_SIZE:
-        raise op.error("needs a tile of 16 elements or more, whose width is a power of two")
     bytes_wide, rows, pitch, x, y = [arith.ExtSI(each, type=i64) for each in op.operands[1:6]]
     columns = arith.DivSI(bytes_wide, _number(size))
     if getattr(op, "transpose", False):
@@ -115,9 +115,8 @@ def _load_tile(op: xevm.BlockLoad2d) -> Value:
 
 
 def _store_tile(op: xevm.BlockStore2d) -> None:
-    words, places = _retyped(op.stored_val, IntegerType(op.elem_size_in_bits)), list(_tile(op))
-    if words.type is not VectorType((len(places),), IntegerType(op.elem_size_in_bits)):
-        raise op.error(f"needs {len(places)} elements from each lane for its tile")
+    places = list(_tile(op))
+    words = _retyped(op.stored_val, IntegerType(op.elem_size_in_bits))
     for number, (address, inside) in enumerate(places):
         with scf.when(inside):
             llvm.Store(vector.Extract.at(words, number), address, alignment=1)
@@ -168,9 +167,11 @@ class _Lowering:
             case xevm.MemFence():
                 llvm.Fence("seq_cst")
             case xevm.Id():
-                _, name, *axis = op.name.split(".")
-                return [arith.IndexCastUI(_QUERIES[name](*axis), type=op.type)]
-            case xevm.BlockPrefetch2d() | xevm.Prefetch():
+                axes = [op.axis] if op.axis else []
+                return [arith.IndexCastUI(_QUERIES[op.query](*axes), type=op.type)]
+            case xevm.BlockPrefetch2d():
+                check_tile(op)
+            case xevm.Prefetch():
                 pass
             case _:
                 raise op.error("cannot run on the CPU")
@@ -185,7 +186,7 @@ class _Lowering:
 
     def _product(self, op: xevm.MMA) -> Value:
         assert isinstance(op.type, VectorType)
-        xevm.check_product(op)
+        check_product(op)
         m, k, types = op.shape.m, op.shape.k, op.types
         left, right = _retyped(_as_sums(op.a, types.a), i32), _as_sums(op.b, types.b)
         assert isinstance(right.type, VectorType)

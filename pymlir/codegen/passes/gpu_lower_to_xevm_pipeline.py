@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from pymlir.codegen import gpu_pipeline, targets
+from pymlir.codegen.passes.xevm_attach_target import XeVMAttachTarget
 from pymlir.dialects import gpu
+from pymlir.dialects.xevm.blocks import SUBGROUP_SIZE
 from pymlir.ir import MLIRError, Operation
 from pymlir.rewrite import Pass, option
+
+__all__ = ["GpuLowerToXeVMPipeline"]
 
 _LEVELS = "lane", "subgroup", "workgroup"
 
@@ -17,13 +21,16 @@ class GpuLowerToXeVMPipeline(Pass, name="gpu-lower-to-xevm-pipeline"):
         default="lane", help="accepted for upstream's sake; XeGPU ops must be at lane level"
     )
     zebin_chip: str = option(default="bmg", help="pvc or bmg")
+    igc_cmd_options: str = option(default="", help="recorded for the driver's compiler")
 
     def run(self, root: Operation) -> None:
         if self.xegpu_op_level not in _LEVELS:
             raise MLIRError(f"xegpu-op-level must be one of {', '.join(_LEVELS)}")
         targets.check_chip(self.zebin_chip, "xevm")
-        options = gpu_pipeline.Options(self.zebin_chip, wave_size=16)
+        options = gpu_pipeline.Options(self.zebin_chip, wave_size=SUBGROUP_SIZE)
         gpu_pipeline.prepare(root, options)
         for module in root.walk(gpu.Module):
             gpu_pipeline.lower_kernels(module, options)
+            module.targets = None
+        XeVMAttachTarget(chip=self.zebin_chip, cmd_options=self.igc_cmd_options).run(root)
         gpu_pipeline.lower_host(root)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from pymlir.codegen import targets
 from pymlir.dialects import xevm
-from pymlir.ir import Operation
+from pymlir.ir import ArrayAttr, DictionaryAttr, Operation, StringAttr
 from pymlir.rewrite import Pass, option
+
+__all__ = ["XeVMAttachTarget"]
 
 
 class XeVMAttachTarget(Pass, name="xevm-attach-target"):
@@ -15,7 +17,11 @@ class XeVMAttachTarget(Pass, name="xevm-attach-target"):
     triple: str = "spirv64-unknown-unknown"
     chip: str = option(default="bmg", help="pvc or bmg")
     level: int = option(default=2, name="O", help="the optimisation level")
+    cmd_options: str = option(default="", help="recorded for the driver's compiler")
 
     def run(self, root: Operation) -> None:
         targets.check_chip(self.chip, "xevm")
-        targets.attach(root, xevm.TargetAttr(self.level, self.triple, self.chip), self.module)
+        words = ArrayAttr(tuple(map(StringAttr, self.cmd_options.split())))
+        flags = DictionaryAttr.of({"cmd-options": words}) if words.elements else None
+        target = xevm.TargetAttr(self.level, self.triple, self.chip, flags)
+        targets.attach(root, target, self.module)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from pymlir.codegen import limits, targets, toolchain
 from pymlir.codegen.llvm_ir import translate
 from pymlir.codegen.targets import Format, Resources
+from pymlir.codegen.xevm.bfloat import emulate_bfloat
 from pymlir.codegen.xevm.kernels import XeLowering
 from pymlir.codegen.xevm.vectors import legalize_vectors
 from pymlir.dialects import gpu, xevm
@@ -21,9 +22,7 @@ _EXTENSIONS = (
     "SPV_EXT_relaxed_printf_string_address_space",
     "SPV_EXT_shader_atomic_float_add",
     "SPV_EXT_shader_atomic_float_min_max",
-    "SPV_INTEL_cache_controls",
     "SPV_INTEL_subgroups",
-    "SPV_KHR_bfloat16",
 )
 _OUTPUTS: dict[Format, toolchain.Output] = {"llvm": "llvm", "isa": "isa", "binary": "object"}
 
@@ -38,7 +37,9 @@ def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
     targets.check_chip(target.chip, "xevm")
     limits.check_memory(module, target.chip, _WORKGROUP_BYTES, _PRIVATE_BYTES)
     limits.external_calls(module, lambda name: name.startswith(("_Z", "__spirv", "__builtin_IB")))
-    legalize_vectors(module := module.clone())
+    module = module.clone()
+    legalize_vectors(module)
+    emulate_bfloat(module)
     extensions = f"--spirv-ext={','.join('+' + each for each in _EXTENSIONS)}"
     machine = toolchain.Machine(target.triple, "", level=target.O, options=(extensions,))
     source, output = translate(module), _OUTPUTS[format]

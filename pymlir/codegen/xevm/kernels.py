@@ -8,8 +8,21 @@ from pymlir.conversion import convert_xevm_to_llvm
 from pymlir.conversion.gpu_common import DeviceLowering
 from pymlir.conversion.gpu_common.subgroups import Wave, word
 from pymlir.conversion.llvm_common.opencl import call_builtin, mangled, type_code
+from pymlir.conversion.reconcile_unrealized_casts import ReconcileUnrealizedCasts
 from pymlir.dialects import arith, gpu, llvm, memref, xevm
-from pymlir.ir import UNIT, Attribute, IntegerAttr, MemRefType, Type, Value, after, at_start, i32
+from pymlir.dialects.xevm.blocks import SUBGROUP_SIZE
+from pymlir.ir import (
+    UNIT,
+    Attribute,
+    IntegerAttr,
+    MemRefType,
+    Type,
+    Value,
+    after,
+    at_start,
+    i32,
+    insert,
+)
 from pymlir.rewrite import Pattern, convert
 
 GLOBAL, CONSTANT, GENERIC = 1, 2, 4
@@ -22,7 +35,7 @@ _QUERIES = {
 
 
 class XeLowering(DeviceLowering):
-    native_wave = xevm.SUBGROUP_SIZE
+    native_wave = SUBGROUP_SIZE
 
     def run(self) -> None:
         # A memref with no memory space is global, unless one such is on the stack.
@@ -31,6 +44,7 @@ class XeLowering(DeviceLowering):
         self.types.default_space = self.kernel_types.default_space = GENERIC if on_stack else GLOBAL
         convert(self.module, convert_xevm_to_llvm.patterns(), illegal=[xevm.dialect])
         super().run()
+        ReconcileUnrealizedCasts().run(self.module)
         for function in self.module.walk(llvm.Func):
             function.cconv = "spir_kernelcc" if gpu.is_kernel(function) else "spir_funccc"
             if gpu.is_kernel(function):
@@ -49,8 +63,8 @@ class XeLowering(DeviceLowering):
     def axis_value(self, op: gpu.AxisQuery, limit: int) -> Value:
         if type(op) not in _QUERIES:
             raise op.error("asks about clusters, which Intel's GPUs lack")
-        query: Value = xevm.dialect.ops[f"xevm.{_QUERIES[type(op)]}.{op.dimension}"](type=i32)  # type: ignore[call-arg, assignment]
-        return query
+        query = xevm.dialect.ops[f"xevm.{_QUERIES[type(op)]}.{op.dimension}"]
+        return insert(query.create((), [i32], site=op.site)).results[0]
 
     def barrier(self) -> None:
         call_builtin(self.declarations, "barrier", [llvm.Constant(_BOTH_MEMORIES, i32)], codes="j")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from math import gcd
 from typing import Any
 
+from pymlir.codegen.xevm.retyping import NestedTypes, retype
 from pymlir.dialects import llvm
 from pymlir.dialects.llvm.arithmetic import FloatBinary, IntegerBinary
 from pymlir.dialects.llvm.casts import Cast
@@ -17,6 +19,7 @@ from pymlir.ir import (
     Type,
     Value,
     VectorType,
+    before,
     bit_width,
     constant_int,
     element_type,
@@ -24,10 +27,11 @@ from pymlir.ir import (
     insert,
 )
 from pymlir.ods import Pure
-from pymlir.rewrite import Converted, TypeConverter, convert, lowering
+from pymlir.rewrite import Converted
 
 _LENGTHS = 2, 3, 4, 8, 16
 _WIDEST = 16
+_REDUCE = "llvm.intr.vector.reduce."
 _ELEMENTWISE = IntegerBinary, FloatBinary, llvm.FNeg, llvm.ICmp, llvm.FCmp, llvm.Select, Cast
 _REDUCTIONS = {
     "add": llvm.Add, "mul": llvm.Mul, "and": llvm.And, "or": llvm.Or, "xor": llvm.XOr,
@@ -36,24 +40,11 @@ _REDUCTIONS = {
 _FLOAT_EXTREMES = {"fmax": "maxnum", "fmin": "minnum", "fmaximum": "maximum", "fminimum": "minimum"}
 
 
-class _Types(TypeConverter):
-    def __init__(self) -> None:
-        super().__init__()
-        self.rule(self._split)
-
-    def _split(self, type: VectorType | llvm.ArrayType | llvm.StructType | llvm.FuncType) -> Type:
-        match type:
-            case llvm.ArrayType(count, element):
-                return llvm.ArrayType(count, self(element))
-            case llvm.StructType(body):
-                changed: Type = type.with_(body=self.expand_all(body))
-                return changed
-            case llvm.FuncType(output, inputs, is_variadic):
-                return llvm.FuncType(self(output), self.expand_all(inputs), is_variadic)
-        if type.num_elements in _LENGTHS:
-            return type
-        length = gcd(type.num_elements, _WIDEST)
-        return llvm.ArrayType(type.num_elements // length, _run_of(length, type.element))
+def _split(type: VectorType) -> Type:
+    if type.num_elements in _LENGTHS:
+        return type
+    length = gcd(type.num_elements, _WIDEST)
+    return llvm.ArrayType(type.num_elements // length, _run_of(length, type.element))
 
 
 def _run_of(length: int, element: Type) -> Type:
@@ -125,15 +116,11 @@ def _picked(position: Value, number: int, chosen: Value, other: Value) -> Value:
     )
 
 
-def _reduced(op: Operation, new: Converted) -> Value:
-    kind, (total, *rest) = (
-        op.name.rpartition(".")[2],
-        [e for v in new(op.operands) for e in _elements(v)],
-    )
+def _reduced(op: Operation) -> Value:
+    kind = op.name.removeprefix(_REDUCE)
     combine: Any = _REDUCTIONS.get(kind) or llvm.intrinsic(_FLOAT_EXTREMES.get(kind, kind))
-    for each in rest:
-        total = combine(total, each)
-    return total
+    terms = [element for operand in op.operands for element in _elements(operand)]
+    return reduce(combine, terms)
 
 
 def _piecewise(op: Operation, new: Converted, type: llvm.ArrayType) -> Value:
@@ -147,17 +134,7 @@ def _piecewise(op: Operation, new: Converted, type: llvm.ArrayType) -> Value:
     return _joined(type, pieces)
 
 
-@lowering(roots=[Operation])
-def split_vectors(op: Operation, new: Converted) -> Value | Operation | bool | None:
-    if isinstance(op, llvm.Func):
-        op.function_type = new(op.function_type)  # type: ignore[assignment]
-        new.convert_region(op.body)
-        return True
-    # SPIR-V has no reductions of vectors, and LLVM's expansion of them needs other lengths.
-    if op.name.startswith("llvm.intr.vector.reduce."):
-        return _reduced(op, new)
-    if op.regions or op.dialect_name != "llvm" or new.types.is_legal(op):
-        return None
+def _split_op(op: Operation, new: Converted) -> Value | None:
     type = new(op.results[0].type) if op.results else llvm.void
     match op:
         case llvm.Constant(value=DenseElementsAttr() as value):
@@ -180,16 +157,15 @@ def split_vectors(op: Operation, new: Converted) -> Value | Operation | bool | N
         return _piecewise(op, new, type)
     if isinstance(op, Intrinsic | llvm.CallIntrinsic):
         raise op.error(f"needs vectors of {', '.join(map(str, _LENGTHS))} elements in SPIR-V")
-    attributes = {k: new(v) if isinstance(v, Type) else v for k, v in op.attributes.items()}
-    parts = new(op.operands), new(op.result_types), attributes, (), op.successors
-    return insert(op.create(*parts, site=op.site))
+    return None
 
 
 def legalize_vectors(module: Operation) -> None:
-    types = _Types()
-    convert(module, [split_vectors], types=types)
+    # SPIR-V has no reductions of vectors, and LLVM's expansion of them needs other lengths.
     for op in module.walk():
-        if isinstance(op, llvm.Alloca | llvm.GetElementPtr):
-            op.elem_type = types(op.elem_type)
-        elif isinstance(op, llvm.Global):
-            op.global_type = types(op.global_type)
+        if op.name.startswith(_REDUCE):
+            with before(op):
+                op.replace_with(_reduced(op))
+    types = NestedTypes()
+    types.rule(_split)
+    retype(module, types, _split_op)

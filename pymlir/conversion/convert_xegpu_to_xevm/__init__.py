@@ -35,10 +35,8 @@ def convert_carried_values(op: Operation, new: Converted) -> Rewritten:
     if new(carried) == carried:
         return None
     entries = [region.entry for region in op.regions if region.blocks]
-    firsts, replacement = (
-        [block.first_op for block in entries],
-        scf_types.convert_region_op(op, new),
-    )
+    firsts = [block.first_op for block in entries]
+    replacement = scf_types.convert_region_op(op, new)
     for block, first in zip(entries, firsts, strict=True):
         # Upstream has the last argument's bridge first.
         for bridge in list(takewhile(partial(is_not, first), block)):

@@ -10,6 +10,7 @@ from pymlir.conversion.convert_xegpu_to_xevm.types import (
     PAYLOAD,
     advanced,
     as_words,
+    checked,
     lowered,
     not_distributed,
     pointer_type,
@@ -19,8 +20,19 @@ from pymlir.conversion.convert_xegpu_to_xevm.types import (
 )
 from pymlir.dialects import arith, llvm, memref, vector, xegpu, xevm
 from pymlir.dialects.xegpu.blocks import descriptor_of, mixed_offsets
-from pymlir.dialects.xevm import SUBGROUP_SIZE, warn_of_surface
-from pymlir.ir import MemRefType, Operation, Type, Value, VectorType, bit_width, i32, i64
+from pymlir.dialects.xevm.blocks import SUBGROUP_SIZE
+from pymlir.dialects.xevm.hardware import check_tile, warn_of_surface
+from pymlir.ir import (
+    MemRefType,
+    Operation,
+    Type,
+    Value,
+    VectorType,
+    bit_width,
+    constant_int,
+    i32,
+    i64,
+)
 from pymlir.ods import merge_mixed
 from pymlir.rewrite import Converted, Pattern, folded, lowering
 
@@ -29,6 +41,7 @@ WIDTH, HEIGHT, PITCH, COLUMN, ROW = 2, 3, 4, 5, 6
 _ADDRESSES = VectorType((4,), i64)
 
 Access = xegpu.LoadNd | xegpu.StoreNd | xegpu.PrefetchNd
+_SurfaceOperands = tuple[Value, Value, Value, Value, Value, Value]
 
 
 def sets_offsets(op: Operation) -> bool:
@@ -63,6 +76,35 @@ def _moved(payload: Value, offsets: Sequence[int | Value]) -> Value:
     return payload
 
 
+def _known(entry: int | Value | None) -> int | None:
+    return constant_int(entry) if isinstance(entry, Value) else entry
+
+
+def _known_bytes(entry: int | Value | None, element: Type) -> int | None:
+    count = _known(entry)
+    return None if count is None else count * bit_width(element) // 8
+
+
+def _warn_of_descriptor(
+    op: xegpu.CreateNdDesc, width: int | Value, height: int | Value, pitch: int | Value
+) -> None:
+    element = descriptor_of(op).element
+    layout = op.source.type.strided if isinstance(op.source.type, MemRefType) else None
+    warn_of_surface(
+        op,
+        start=_known_bytes(layout.offset if layout else None, element),
+        width=_known_bytes(width, element),
+        height=_known(height),
+        pitch=_known_bytes(pitch, element),
+    )
+    _warn_of_column(op, element)
+
+
+def _warn_of_column(op: Operation, element: Type) -> None:
+    if offsets := mixed_offsets(op):
+        warn_of_surface(op, column=_known_bytes(offsets[-1], element))
+
+
 @lowering
 def lower_descriptor(op: xegpu.CreateNdDesc, new: Converted) -> Value:
     type, offsets = descriptor_of(op), mixed_offsets(op)
@@ -73,16 +115,16 @@ def lower_descriptor(op: xegpu.CreateNdDesc, new: Converted) -> Value:
     (sizes, strides), address = _surface(op), widened(address)
     if isinstance(strides[-1], int) and strides[-1] != 1:
         raise op.error(f"needs an innermost stride of 1, not {strides[-1]}")
-    in_address = len(offsets) - 2 * (type.rank == 2)
-    for offset, stride in list(zip(offsets, strides, strict=False))[: max(in_address, 0)]:
+    # The payload has room for a row and a column. Any other offset moves the address.
+    in_address = offsets[:-2] if type.rank == 2 else offsets
+    for offset, stride in zip(in_address, strides, strict=False):
         require_whole_bytes(op, type.element)
         distance = arith.MulI(_number(offset, i64), _number(stride, i64))
         address = advanced(address, distance, type.element)
     if type.rank == 1:
         return address
     extents = sizes[-1], sizes[-2], strides[-2]
-    in_bytes = [n * bit_width(type.element) // 8 if isinstance(n, int) else None for n in extents]
-    warn_of_surface(op, in_bytes[0], in_bytes[2])
+    _warn_of_descriptor(op, *extents)
     words = list(map(_number, extents))
     payload = vector.Insert.at(address, vector.BitCast(payload, type=_ADDRESSES), 0)
     payload = vector.BitCast(payload, type=PAYLOAD)
@@ -96,6 +138,7 @@ def lower_update(op: xegpu.UpdateNdOffset, new: Converted) -> Value:
     type, offsets = descriptor_of(op), mixed_offsets(op)
     if type.rank == 1:
         return advanced(new(op.tensor_desc), _number(offsets[0], i64), type.element)
+    _warn_of_column(op, type.element)
     return _moved(new(op.tensor_desc), offsets[-2:])
 
 
@@ -122,7 +165,7 @@ def _row_access(op: Access, new: Converted, type: xegpu.TensorDesc) -> list[Valu
         address = folded(arith.AddI(address, folded(arith.MulI(count, size))))
     pointer = llvm.IntToPtr(address, type=pointer_type(type))
     if isinstance(op, xegpu.PrefetchNd):
-        xevm.Prefetch(pointer, cache_control(op)).verify_declaration()
+        checked(xevm.Prefetch(pointer, cache_control(op)))
         return []
     return block_transfer(op, new, pointer, op.value, cache_control(op, not op.results))
 
@@ -134,10 +177,9 @@ def block_transfer(
     assert isinstance(value.type, VectorType)
     words = as_words(new(value.type), bit_width(value.type.element))
     if not op.results:
-        xevm.BlockStore(pointer, reinterpreted(new(value), words), control).verify_declaration()
+        checked(xevm.BlockStore(pointer, reinterpreted(new(value), words), control))
         return []
-    load = xevm.BlockLoad(pointer, control, type=words)
-    load.verify_declaration()
+    load = checked(xevm.BlockLoad(pointer, control, type=words))
     return [reinterpreted(load, new(value.type))]
 
 
@@ -154,11 +196,9 @@ def _grouping(op: Access, type: xegpu.TensorDesc) -> int:
     raise op.error("can only move elements under a byte as i4, in rows of 64 or packed 32x32")
 
 
-def _tile_access(op: Access, new: Converted, type: xegpu.TensorDesc, stateful: bool) -> list[Value]:
-    group, payload = _grouping(op, type), new(op.tensor_desc)
+def _surface_operands(op: Access, payload: Value, group: int, stateful: bool) -> _SurfaceOperands:
+    type = descriptor_of(op.tensor_desc)
     bits = bit_width(type.element) * group
-    if bits not in (8, 16, 32):
-        raise op.error(f"needs elements of 8, 16 or 32 bits in a 2-D block, not '{type.element}'")
     size = arith.Constant(bits // 8, i32)
     address = vector.Extract.at(vector.BitCast(payload, type=_ADDRESSES), 0)
     width, height, pitch = [vector.Extract.at(payload, word) for word in (WIDTH, HEIGHT, PITCH)]
@@ -171,7 +211,16 @@ def _tile_access(op: Access, new: Converted, type: xegpu.TensorDesc, stateful: b
     if group > 1:
         shift = arith.Constant(group.bit_length() - 1, i32)
         width, pitch, x = [arith.ShRSI(each, shift) for each in (width, pitch, x)]
-    surface = pointer, width, height, pitch, x, y
+    return pointer, width, height, pitch, x, y
+
+
+def _tile_access(op: Access, new: Converted, type: xegpu.TensorDesc, stateful: bool) -> list[Value]:
+    group = _grouping(op, type)
+    bits = bit_width(type.element) * group
+    if bits not in (8, 16, 32):
+        raise op.error(f"needs elements of 8, 16 or 32 bits in a 2-D block, not '{type.element}'")
+    _warn_of_column(op, type.element)
+    surface = _surface_operands(op, new(op.tensor_desc), group, stateful)
     tile: dict[str, Any] = {
         "elem_size_in_bits": bits,
         "tile_width": type.shape[1] // group,
@@ -179,13 +228,13 @@ def _tile_access(op: Access, new: Converted, type: xegpu.TensorDesc, stateful: b
         "cache_control": cache_control(op, isinstance(op, xegpu.StoreNd)),
     }
     if isinstance(op, xegpu.PrefetchNd):
-        xevm.BlockPrefetch2d(*surface, v_blocks=type.array_length, **tile).verify_declaration()
+        checked(xevm.BlockPrefetch2d(*surface, v_blocks=type.array_length, **tile))
         return []
     assert isinstance(op.value.type, VectorType)
     flat = VectorType((op.value.type.num_elements,), type.element)
     if isinstance(op, xegpu.StoreNd):
         words = reinterpreted(new.as_types(op.value, (flat,))[0], as_words(flat, bits))
-        xevm.BlockStore2d(*surface, words, **tile).verify_declaration()
+        check_tile(checked(xevm.BlockStore2d(*surface, words, **tile)))
         return []
     load = xevm.BlockLoad2d(
         *surface,
@@ -195,7 +244,7 @@ def _tile_access(op: Access, new: Converted, type: xegpu.TensorDesc, stateful: b
         type=as_words(flat, 32 if op.packed else bits),
         **tile,
     )
-    load.verify_declaration()
+    check_tile(checked(load))
     return [vector.BitCast(load, type=flat)]
 
 

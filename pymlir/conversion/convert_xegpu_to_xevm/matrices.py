@@ -6,6 +6,7 @@ from pymlir.conversion.convert_xegpu_to_xevm.blocks import block_transfer
 from pymlir.conversion.convert_xegpu_to_xevm.types import (
     SHARED,
     advanced,
+    checked,
     lowered,
     not_distributed,
     require_whole_bytes,
@@ -13,15 +14,12 @@ from pymlir.conversion.convert_xegpu_to_xevm.types import (
 )
 from pymlir.dialects import arith, llvm, xegpu, xevm
 from pymlir.dialects.xegpu.blocks import mixed_offsets
+from pymlir.dialects.xevm.blocks import SUBGROUP_SIZE
+from pymlir.dialects.xevm.hardware import BITS, DEPTH_BITS, check_product
 from pymlir.ir import Operation, Value, VectorType, element_type, index
-from pymlir.rewrite import Converted, lowering
+from pymlir.rewrite import Converted, lowering, pattern
 
-_DEPTH = 8
-"""How many 32-bit words of each row the systolic array takes."""
-_FACTORS = {
-    "bf16": ("bf16", 16), "f16": ("f16", 16), "tf32": ("tf32", 32),
-    "i8": ("s8", 8), "si8": ("s8", 8), "ui8": ("u8", 8),
-}  # fmt: skip
+_FACTORS = {"bf16": "bf16", "f16": "f16", "tf32": "tf32", "i8": "s8", "si8": "s8", "ui8": "u8"}
 _SUMS = {"f32": "f32", "f16": "f16", "bf16": "bf16", "i32": "s32", "si32": "s32"}
 
 
@@ -36,12 +34,12 @@ def lower_product(op: xegpu.Dpas, new: Converted) -> Value:
             f"has element types that the hardware lacks; it multiplies {', '.join(_FACTORS)} "
             f"into {', '.join(_SUMS)}"
         )
-    (factor, bits), total = _FACTORS[str(lhs.element)], _SUMS[str(type.element)]
-    shape = xevm.MMAShape(type.num_elements, xevm.SUBGROUP_SIZE, _DEPTH * 32 // bits)
+    factor, total = _FACTORS[str(lhs.element)], _SUMS[str(type.element)]
+    shape = xevm.MMAShape(type.num_elements, SUBGROUP_SIZE, DEPTH_BITS // BITS[factor])
     addend = op.acc or arith.Constant(0, type)
     types = xevm.MMATypes(total, factor, factor, total)
     product = xevm.MMA(op.lhs, op.rhs, addend, shape, types, type=type)
-    xevm.check_product(product)
+    check_product(product)
     return product
 
 
@@ -58,11 +56,12 @@ def _position(type: xegpu.MemDesc, offsets: list[int | Value]) -> Value:
 
     strides = type.given_strides
     if type.block_shape != list(type.shape):
-        pairs = [
-            [divide(value(offset), value(size)) for divide in (arith.DivSI, arith.RemSI)]
-            for offset, size in zip(offsets, type.block_shape, strict=True)
-        ]
-        offsets, strides = [pair[part] for part in (0, 1) for pair in pairs], type.blocked_strides
+        of_block: list[int | Value] = []
+        in_block: list[int | Value] = []
+        for offset, size in zip(offsets, type.block_shape, strict=True):
+            of_block.append(arith.DivSI(value(offset), value(size)))
+            in_block.append(arith.RemSI(value(offset), value(size)))
+        offsets, strides = of_block + in_block, type.blocked_strides
     total = value(0)
     for offset, stride in zip(offsets, strides, strict=True):
         total = arith.AddI(arith.MulI(value(offset), value(stride)), total)
@@ -79,17 +78,17 @@ def lower_matrix_access(op: xegpu.LoadMatrix | xegpu.StoreMatrix, new: Converted
         raise not_distributed(op, "moves a 2-D tile")
     if not len(offsets) == len(type.block_shape) == len(type.given_strides) == type.rank:
         raise op.error("needs an offset, a stride and a block size for each dimension")
+    if min(type.block_shape, default=1) < 1:
+        raise op.error(f"needs blocks of a positive size, not {type.block_shape}")
     position = arith.IndexCastUI(_position(type, offsets), type=xe_types(new).shared_address)
     pointer = llvm.IntToPtr(advanced(new(op.mem_desc), position, type.element), type=SHARED)
     if op.subgroup_block_io and isinstance(new(value.type), VectorType):
         return block_transfer(op, new, pointer, value, None)
     alignment = xe_types(new).alignment
     if op.results:
-        access: Operation = llvm.Load(pointer, type=new(value.type), alignment=alignment)
-    else:
-        access = llvm.Store(new(value), pointer, alignment=alignment)
-    access.verify_declaration()
-    return list(access.results)
+        return [checked(llvm.Load(pointer, type=new(value.type), alignment=alignment))]
+    checked(llvm.Store(new(value), pointer, alignment=alignment))
+    return []
 
 
 @lowering
@@ -98,4 +97,11 @@ def lower_fence(op: xegpu.Fence, new: Converted) -> xevm.MemFence:
     return xevm.MemFence(scope, "shared" if op.memory_kind == "slm" else "global")
 
 
-PATTERNS = [lower_product, lower_matrix_descriptor, lower_matrix_access, lower_fence]
+@pattern(roots=[xegpu.AllocNbarrier, xegpu.InitNbarrier, xegpu.NbarrierArrive, xegpu.NbarrierWait])
+def refuse_named_barrier(op: Operation) -> None:
+    raise op.error("has no counterpart in XeVM, which lacks named barriers; use 'gpu.barrier'")
+
+
+PATTERNS = [
+    lower_product, lower_matrix_descriptor, lower_matrix_access, lower_fence, refuse_named_barrier,
+]  # fmt: skip

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 from pymlir.dialects import arith, llvm, memref, vector, xegpu
 from pymlir.dialects import index as index_dialect
@@ -22,7 +23,10 @@ from pymlir.ir import (
     i64,
     index,
 )
+from pymlir.ods import Op
 from pymlir.rewrite import Converted, TypeConverter
+
+OpT = TypeVar("OpT", bound=Op)
 
 PAYLOAD = VectorType((8,), i32)
 GLOBAL, SHARED = llvm.PointerType(1), llvm.PointerType(3)
@@ -84,11 +88,11 @@ class XeTypeConverter(TypeConverter):
         self.alignment = 1 if portable else None
         self.rule(self._descriptor)
         self.rule(_flat)
-        if not portable:
-            self.rule(_index)
         self.materializer(_bridge)
         if portable:
             self.materializer(_index_bridge)
+        else:
+            self.rule(_index)
 
     def _descriptor(self, type: xegpu.TensorDesc | xegpu.MemDesc) -> Type:
         if isinstance(type, xegpu.MemDesc):
@@ -150,9 +154,14 @@ def as_words(type: Type, bits: int) -> Type:
     """The same bits, as integers of a width."""
     if not isinstance(type, VectorType):
         return IntegerType(bits)
-    return VectorType(
-        (max(type.num_elements * bit_width(type.element) // bits, 1),), IntegerType(bits)
-    )
+    count = max(type.num_elements * bit_width(type.element) // bits, 1)
+    return VectorType((count,), IntegerType(bits))
+
+
+def checked(op: OpT) -> OpT:
+    """A new op, whose verifier knows which shapes the hardware has."""
+    op.verify_declaration()
+    return op
 
 
 def require_whole_bytes(op: Operation, element: Type) -> None:

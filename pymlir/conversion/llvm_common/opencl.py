@@ -34,7 +34,7 @@ def mangled(name: str, codes: Sequence[str]) -> str:
     text = f"_Z{len(name)}{name}"
     for code in codes:
         if code in seen:
-            code = f"S{seen.index(code) - 1}_".replace("-1", "")
+            code = f"S{place - 1}_" if (place := seen.index(code)) else "S_"
         elif code.startswith("Dv"):
             seen.append(code)
         text += code

@@ -4,6 +4,7 @@ from pymlir.dialects.xegpu.attributes import (
     BlockEncoding,
     Layout,
     MemLayout,
+    Range,
     ScatterEncoding,
     Slice,
     dialect,
@@ -41,6 +42,6 @@ __all__ = [
     "AllocNbarrier", "AtomicRMW", "BlockEncoding", "ConvertLayout", "CreateDesc", "CreateMemDesc",
     "CreateNdDesc", "Dpas", "Fence", "InitNbarrier", "Layout", "Load", "LoadMatrix", "LoadNd",
     "MemDesc", "MemLayout", "NamedBarrier", "NbarrierArrive", "NbarrierWait", "Prefetch",
-    "PrefetchNd", "ScatterEncoding", "Slice", "Store", "StoreMatrix", "StoreNd", "TensorDesc",
-    "UpdateNdOffset", "UpdateOffset", "dialect",
+    "PrefetchNd", "Range", "ScatterEncoding", "Slice", "Store", "StoreMatrix", "StoreNd",
+    "TensorDesc", "UpdateNdOffset", "UpdateOffset", "dialect",
 ]  # fmt: skip

@@ -68,6 +68,13 @@ class ScatterEncoding(AttrDef, name="xegpu.scatter_tdesc_attr", format=_STRUCT):
             raise MLIRError("invalid chunk size")
 
 
+_LEVELS = ("sg_layout", "sg_data"), (None, "inst_data"), ("lane_layout", "lane_data")
+
+
+def _are_multiples(wholes: Sequence[int], parts: Sequence[int]) -> bool:
+    return all(part and not whole % part for whole, part in zip(wholes, parts, strict=True))
+
+
 class Distribution(AttrDef):
     """How a tile is shared out among subgroups and lanes."""
 
@@ -87,26 +94,18 @@ class Distribution(AttrDef):
 
     def divides(self, shape: Sequence[int]) -> bool:
         """Whether subgroups, instructions and lanes in turn each get a whole share of `shape`."""
-        for layout, data in (
-            ("sg_layout", "sg_data"),
-            ("", "inst_data"),
-            ("lane_layout", "lane_data"),
-        ):
-            counts, sizes = self.effective(layout) if layout else [], self.effective(data)
+        for grid, data in _LEVELS:
+            counts, sizes = self.effective(grid) if grid else [], self.effective(data)
             if any(given and len(given) != len(shape) for given in (counts, sizes)):
                 return False
             if counts:
-                if any(
-                    not count or size % count for size, count in zip(shape, counts, strict=True)
-                ):
+                if not _are_multiples(shape, counts):
                     return False
                 shape = [size // count for size, count in zip(shape, counts, strict=True)]
             if sizes:
-                pairs = list(zip(shape, sizes, strict=True))
-                fits = all(part and not whole % part for whole, part in pairs)
                 # Subgroups may share data, and so hold more than their part.
-                shared = data == "sg_data" and all(w and not p % w for w, p in pairs)
-                if not (fits or shared):
+                is_shared = data == "sg_data" and _are_multiples(sizes, shape)
+                if not (is_shared or _are_multiples(shape, sizes)):
                     return False
                 shape = sizes
         return True

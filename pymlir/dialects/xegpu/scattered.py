@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from math import prod
-from typing import Any
 
 from pymlir.dialects.arith import AtomicRMWKind
 from pymlir.dialects.xegpu.access import (
@@ -86,7 +85,7 @@ class UpdateOffset(OpValue, name="xegpu.update_offset"):
         _verify_offsets(self, self.offsets, descriptor_of(self))
 
 
-def _verify_source(op: Any, source: Value) -> None:
+def _verify_source(op: Prefetch | Load | Store, source: Value) -> None:
     Hinted.verify_types(op)
     if isinstance(source.type, TensorDesc) == (op.offsets is not None):
         raise op.error("expects either a descriptor, or offsets")
@@ -94,38 +93,48 @@ def _verify_source(op: Any, source: Value) -> None:
         raise op.error("expects a scattered TensorDesc")
 
 
-def _verify_transfer(op: Any, memory: Value, value: Value) -> None:
+def _verify_transfer(op: Load | Store, memory: Value) -> None:
     _verify_source(op, memory)
-    type, shape, mask = memory.type, shape_of(value), shape_of(op.mask)
-    if isinstance(type, TensorDesc | MemRefType) and type.element is not element_type(value.type):
-        raise op.error("value should have the same element type as the memory")
+    type = memory.type
+    if isinstance(type, TensorDesc | MemRefType):
+        if type.element is not element_type(op.value.type):
+            raise op.error("value should have the same element type as the memory")
     if isinstance(type, TensorDesc):
-        if not isinstance(value.type, VectorType):
-            if type.chunk_size > 1 or isinstance(op.mask.type, VectorType):
-                raise op.error("expecting chunk size 1 and a scalar mask for a scalar value")
-            return
-        if mask != list(type.shape[: -1 if type.chunk_size > 1 else None]):
-            raise op.error("mask should match TensorDesc except the chunk size dim")
-        is_lane = shape == [type.chunk_size]
-        if (type.layout is not None) if is_lane else (shape != list(type.shape)):
-            raise op.error(f"value shape {shape} is not consistent with '{type}'")
-        return
-    chunk = 1 if op.chunk_size is None else op.chunk_size
-    if not isinstance(value.type, VectorType):
-        if chunk > 1 or any(isinstance(each.type, VectorType) for each in (op.mask, op.offsets)):
-            raise op.error("expecting chunk size 1, a scalar mask and offset for a scalar value")
-    elif not isinstance(op.mask.type, VectorType) and not isinstance(op.offsets.type, VectorType):
-        if prod(shape) != chunk:
-            raise op.error(f"value elements must match chunk size {chunk}")
+        _verify_with_descriptor(op, type)
     else:
-        if (
-            shape[-1] != chunk
-            if chunk > 1 and len(shape) == 1
-            else prod(shape) != prod(mask) * chunk
-        ):
-            raise op.error(f"expects {chunk} elements for each element of the mask")
-        if prod(mask) > 1 and mask != shape[: -1 if chunk > 1 else None]:
-            raise op.error("mask should match value except the chunk size dim")
+        _verify_with_offsets(op)
+
+
+def _is_vector(value: Value | None) -> bool:
+    return value is not None and isinstance(value.type, VectorType)
+
+
+def _verify_with_descriptor(op: Load | Store, type: TensorDesc) -> None:
+    if not _is_vector(op.value):
+        if type.chunk_size > 1 or _is_vector(op.mask):
+            raise op.error("expecting chunk size 1 and a scalar mask for a scalar value")
+        return
+    if shape_of(op.mask) != list(type.shape[: -1 if type.chunk_size > 1 else None]):
+        raise op.error("mask should match TensorDesc except the chunk size dim")
+    shape = shape_of(op.value)
+    is_lane = shape == [type.chunk_size]
+    if (type.layout is not None) if is_lane else (shape != list(type.shape)):
+        raise op.error(f"value shape {shape} is not consistent with '{type}'")
+
+
+def _verify_with_offsets(op: Load | Store) -> None:
+    shape, mask = shape_of(op.value), shape_of(op.mask)
+    chunk = 1 if op.chunk_size is None else op.chunk_size
+    has_one_address = not _is_vector(op.mask) and not _is_vector(op.offsets)
+    if not _is_vector(op.value):
+        if chunk > 1 or not has_one_address:
+            raise op.error("expecting chunk size 1, a scalar mask and offset for a scalar value")
+        return
+    is_lane = has_one_address or (chunk > 1 and len(shape) == 1)
+    if prod(shape) != (chunk if is_lane else prod(mask) * chunk):
+        raise op.error(f"expects {chunk} elements for each element of the mask")
+    if prod(mask) > 1 and mask != shape[: -1 if chunk > 1 else None]:
+        raise op.error("mask should match value except the chunk size dim")
 
 
 class Prefetch(Hinted, name="xegpu.prefetch"):
@@ -159,7 +168,7 @@ class Load(Hinted, OpValue, name="xegpu.load"):
     value = result(Values | Scalar)
 
     def verify_types(self) -> None:
-        _verify_transfer(self, self.source, self)
+        _verify_transfer(self, self.source)
 
 
 class Store(Hinted, name="xegpu.store"):
@@ -178,7 +187,7 @@ class Store(Hinted, name="xegpu.store"):
     chunk_size: int | None = attr(I64Attr, default=None)
 
     def verify_types(self) -> None:
-        _verify_transfer(self, self.dest, self.value)
+        _verify_transfer(self, self.dest)
 
 
 class AtomicRMW(OpValue, name="xegpu.atomic_rmw"):

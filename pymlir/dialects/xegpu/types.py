@@ -8,7 +8,6 @@ from typing import Self
 
 from pymlir.dialects.xegpu.attributes import BlockEncoding, Layout, MemLayout, ScatterEncoding
 from pymlir.ir import (
-    Attribute,
     FloatType,
     IntegerType,
     MLIRError,
@@ -51,20 +50,22 @@ class TensorDesc(TypeDef, ShapedType, name="xegpu.tensor_desc"):
     def parse(cls, parser: AttributeParser) -> Self:
         parser.expect("<")
         shape, element = _static_dimensions(parser), parser.type()
-        given: dict[str, Attribute] = {}
+        encoding: BlockEncoding | ScatterEncoding = BlockEncoding()
+        layout: Layout | None = None
         while parser.accept(","):
             start, found = parser.position, parser.attribute()
-            if not isinstance(found, Layout | BlockEncoding | ScatterEncoding):
+            if isinstance(found, Layout):
+                layout = found
+            elif isinstance(found, BlockEncoding | ScatterEncoding):
+                encoding = found
+            else:
                 raise parser.error("expected a layout or an encoding", start)
-            given["layout" if isinstance(found, Layout) else "encoding"] = found
         parser.expect(">")
-        return cls(shape, element, **given)  # type: ignore[arg-type]
+        return cls(shape, element, encoding, layout)
 
     def print(self, printer: AttributePrinter) -> str:
-        shown = [
-            each for each in (self.encoding, self.layout) if each not in (None, BlockEncoding())
-        ]
-        extras = "".join([f", {printer.attribute(each)}" for each in shown if each is not None])
+        extras = "" if self.encoding == BlockEncoding() else f", {printer.attribute(self.encoding)}"
+        extras += "" if self.layout is None else f", {printer.attribute(self.layout)}"
         return f"<{shape_text(self.shape)}{printer.type(self.element)}{extras}>"
 
     def verify(self) -> None:
