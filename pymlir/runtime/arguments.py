@@ -105,7 +105,7 @@ class Arguments:
         return [word(len(array.sizes)), word(self._descriptors[-1].places[0])]
 
     def _upload(self) -> None:
-        """Arrays that overlap go into one buffer, so that they still do."""
+        """Arrays that overlap share a buffer if one is written; any other starts aligned."""
         arrays = {
             n: each
             for n, each in enumerate(self._checked)
@@ -118,6 +118,10 @@ class Arguments:
                 earlier, others = clusters.pop()
                 span, members = range(earlier.start, max(earlier.stop, span.stop)), others + members
             clusters.append((span, members))
+        for span, members in clusters[:]:
+            if not any(Access.WRITE in arrays[each].access for each in members):
+                clusters.remove((span, members))
+                clusters += [(arrays[each].span(), [each]) for each in members]
         for span, members in clusters:
             if any(Access.DEVICE in arrays[each].access for each in members):
                 shared = any(Access.HOST in arrays[each].access for each in members)
