@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pymlir.codegen import targets
+from pymlir.codegen import limits, targets
 from pymlir.conversion.structured import dialects_in, lower_structure
-from pymlir.dialects import gpu
+from pymlir.dialects import gpu, llvm
 from pymlir.ir import IntegerAttr, MLIRError, Operation, Symbols, i32, symbol_name
 from pymlir.ir.equivalence import equivalent
 from pymlir.rewrite import run_passes
@@ -64,7 +64,8 @@ def prepare(module: Operation, options: Options) -> None:
         options = options._replace(wave_size=16)  # As Intel's programs are written.
         is_foreign = options.chip not in targets.CHIPS["xevm"]
         _run(module, f"convert-xegpu-to-xevm{{portable={str(is_foreign).lower()}}}")
-    _run(module, "gpu-launch-sink-index-computations", "gpu-kernel-outlining")
+    _run(module, "gpu-launch-sink-index-computations", "air-gpu-outlining")
+    limits.check_launches(module, options.chip)
     for function in module.walk(gpu.Func):
         if gpu.wave_size_of(function) is None:
             function.set_attribute(gpu.WAVE_SIZE, IntegerAttr(options.wave_size, i32))
@@ -77,7 +78,9 @@ def merge_kernels(module: Operation) -> gpu.Module:
     """
     modules = list(module.walk(gpu.Module))
     if not modules:
-        raise MLIRError("the program has no kernels", module.site)
+        raise MLIRError(
+            "the program has no kernels", (module.regions[0].entry.first_op or module).site
+        )
     first, symbols = modules[0], Symbols()
     for op in [op for other in modules[1:] for op in other.body.entry]:
         twin = symbols.table(first).get(symbol_name(op) or "")
@@ -96,6 +99,9 @@ def lower_kernels(module: gpu.Module, options: Options) -> None:
     if "matrix_core" in dialects_in(module):
         _run(module, "convert-matrix-core-to-llvm")
     back_end.lower(module, options)
+    for function in module.walk(llvm.Func):
+        if not function.is_external and not gpu.is_kernel(function):
+            function.linkage = "internal"  # So that it goes once it is inlined.
 
 
 def serialize(module: gpu.Module, format: targets.Format = "binary") -> bytes:

@@ -1,11 +1,31 @@
-"""Checks a lowered module against a chip before LLVM sees it, so that errors have a place."""
+"""Checks a module against a chip before LLVM sees it, so that errors have a place."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
+from pymlir.codegen.targets import CHIPS
 from pymlir.dialects import gpu, llvm
 from pymlir.ir import MLIRError, Operation, Symbols, Type, VectorType, constant_int
+
+
+def amd_workgroup_bytes(chip: str) -> int:
+    return (160 if chip == "gfx950" else 64) * 1024
+
+
+class _LaunchLimits(NamedTuple):
+    dynamic_bytes: int
+    depth: int
+    groups: int
+
+
+def _limits_of(chip: str) -> _LaunchLimits | None:
+    if chip in CHIPS["amdgpu"]:
+        return _LaunchLimits(amd_workgroup_bytes(chip), 1024, 2**31 - 1)
+    if chip in CHIPS["nvptx"]:
+        return _LaunchLimits(227 * 1024, 64, 65_535)  # The memory is that of the largest chips.
+    return None
 
 
 def _size(type: Type) -> int:
@@ -46,6 +66,25 @@ def workgroup_bytes(kernel: llvm.Func) -> int:
 def _private_bytes(kernel: llvm.Func) -> int:
     slots = [op for op in _reached(kernel) if isinstance(op, llvm.Alloca)]
     return sum([(constant_int(slot.size) or 0) * _size(slot.elem_type) for slot in slots])
+
+
+def check_launches(module: Operation, chip: str) -> None:
+    """Refuse constant sizes with which the chip would refuse a launch."""
+    if (limits := _limits_of(chip)) is None:
+        return
+    for launch in module.walk(gpu.LaunchFunc):
+        memory = launch.dynamic_shared_memory_size
+        asked = (
+            (memory, "bytes of dynamic work-group memory", limits.dynamic_bytes),
+            (launch.threads[2], "work-items along z", limits.depth),
+            (launch.grid[1], "work-groups along y", limits.groups),
+            (launch.grid[2], "work-groups along z", limits.groups),
+        )
+        for size, what, limit in asked:
+            if (known := size and constant_int(size) or 0) > limit:
+                raise MLIRError(
+                    f"the launch has {known} {what}, but {chip} allows {limit}", launch.site
+                )
 
 
 def check_memory(module: gpu.Module, chip: str, workgroup_limit: int, private_limit: int) -> None:

@@ -78,7 +78,17 @@ def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
     try:
         return for_target(target).serialize(module, target, format)
     except MLIRError as error:
-        raise error.at(module.site) from None
+        raise error.at(_culprit(module, error).site) from None
+
+
+def _culprit(module: gpu.Module, error: MLIRError) -> Operation:
+    """The op of the intrinsic that LLVM's message names, else the module."""
+    if named := re.search(r"intrinsic %llvm\.((?:amdgcn\.)?(\S+))", error.diagnostic.message):
+        for op in module.walk():
+            called = str(op.attributes.get("intrin", "")).strip('"') or op.name
+            if called in (f"llvm.{named[1]}", f"rocdl.{named[2]}"):
+                return op
+    return module
 
 
 def attach(root: Operation, target: Attribute, pattern: str = "") -> None:

@@ -49,12 +49,15 @@ def isolated(work: Callable[[], T]) -> T:
 
     Its result is pickled. Its failure, of any kind, is an `MLIRError` here.
     """
-    reading, writing = os.pipe()
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        child = os.fork()  # The child takes no lock that another thread could hold.
-    if child == 0:
-        _report(work, writing)
-    os.close(writing)
+    # No other thread may be inside llvmlite at the fork, or the child would wait for it.
+    with (
+        llvm().ffi.lib._lock,
+        warnings.catch_warnings(action="ignore", category=DeprecationWarning),
+    ):
+        reading, writing = os.pipe()
+        if (child := os.fork()) == 0:
+            _report(work, writing)
+        os.close(writing)
     with open(reading, "rb") as pipe:
         received = pipe.read()
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -147,9 +150,8 @@ def _link(binding: Any, module: Any, libraries: Sequence[Library]) -> None:
 
     own = {value.name for value in definitions()}
     for given in libraries:
-        library = (binding.parse_assembly if isinstance(given, str) else binding.parse_bitcode)(
-            given
-        )
+        parse = binding.parse_assembly if isinstance(given, str) else binding.parse_bitcode
+        library = parse(given)
         library.triple, library.data_layout = module.triple, module.data_layout
         module.link_in(library)
     for value in definitions():

@@ -5,12 +5,11 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
-from pymlir.codegen.targets import CHIPS
+from pymlir.codegen.targets import CHIPS, Resources
 from pymlir.codegen.toolchain import require
 from pymlir.ir import MLIRError
 from pymlir.runtime.device import Device, Size3
 
-_DEFAULT_SHARED_BYTES = 48 * 1024
 _LOG_BYTES = 4096
 
 
@@ -85,12 +84,22 @@ class CudaDevice(Device):
     def launch(
         self, kernel: Any, grid: Size3, block: Size3, shared_bytes: int, parameters: int
     ) -> None:
-        if shared_bytes > _DEFAULT_SHARED_BYTES:
-            limit = (
-                self._driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            )
+        if shared_bytes:  # Beyond 48 KiB in all, a kernel has to ask.
+            kinds = self._driver.CUfunction_attribute
+            limit = kinds.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             self._call("cuFuncSetAttribute", kernel, limit, shared_bytes)
         self._call("cuLaunchKernel", kernel, *grid, *block, shared_bytes, 0, parameters, 0)
+
+    def measure(self, binary: bytes, known: Resources, threads: int) -> Resources:
+        """What the driver's compilation of a kernel takes, in work-groups of this size."""
+        module, kinds = self.load(binary), self._driver.CUfunction_attribute
+        kernel = self.kernel(module, known.kernel)
+        registers = self._call("cuFuncGetAttribute", kinds.CU_FUNC_ATTRIBUTE_NUM_REGS, kernel)
+        scratch = self._call("cuFuncGetAttribute", kinds.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, kernel)
+        groups = self._call("cuOccupancyMaxActiveBlocksPerMultiprocessor", kernel, threads, 0)
+        self.unload(module)
+        occupancy = f"{groups * -(-threads // 32)} warps per multiprocessor"
+        return known._replace(registers=str(registers), scratch_bytes=scratch, occupancy=occupancy)
 
     def synchronize(self) -> None:
         self._call("cuCtxSynchronize")
@@ -105,7 +114,7 @@ class CudaDevice(Device):
         return float(self._call("cuEventElapsedTime", start.handle, end.handle))
 
 
-def connect() -> Device:
+def connect() -> CudaDevice:
     driver = require("cuda.bindings.driver", "cuda")
     try:
         return CudaDevice(driver)

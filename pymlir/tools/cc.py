@@ -6,9 +6,12 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from math import prod
+from typing import Any
 
 import pymlir
-from pymlir.codegen import gpu_pipeline, targets
+from pymlir.codegen import gpu_pipeline, limits, targets
 from pymlir.dialects import gpu
 from pymlir.ir import MLIRError, Operation
 from pymlir.tools.command import ArgumentParser, exit_code, load_plugin, read_source, write_output
@@ -48,7 +51,7 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         metavar="MODULE",
         help="import a module or .py file that defines dialects",
     )
-    add("--version", action="version", version=pymlir.__version__)
+    add("--version", action="version", version=f"pymlir {pymlir.__version__}")
     return parser.parse_args(argv)
 
 
@@ -58,15 +61,34 @@ def _read(arguments: argparse.Namespace) -> Operation:
         return pymlir.parse(source)
     from pymlir.frontend.opencl import translate
 
-    flags = [f"-D{each}" for each in arguments.defines] + [
-        f"-I{each}" for each in arguments.includes
-    ]
-    return translate(source, flags)
+    defines = [f"-D{each}" for each in arguments.defines]
+    return translate(source, defines + [f"-I{each}" for each in arguments.includes])
+
+
+def _resources(kernels: gpu.Module, chip: str) -> list[targets.Resources]:
+    """PTX leaves registers to the driver, which is asked if this machine has the chip."""
+    assert kernels.targets
+    found = targets.for_chip(chip).resources(kernels, kernels.targets[0])
+    if chip in targets.CHIPS["nvptx"]:
+        from pymlir.runtime import cuda
+
+        with suppress(MLIRError):
+            if (device := cuda.connect()).chip == chip:
+                ptx, sizes = (
+                    gpu_pipeline.serialize(kernels),
+                    map(_threads, limits.kernels_of(kernels)),
+                )
+                return [device.measure(ptx, *pair) for pair in zip(found, sizes, strict=True)]
+    return found
+
+
+def _threads(kernel: Operation) -> int:
+    sizes: Any = kernel.attributes["nvvm.maxntid"]
+    return int(prod(sizes.values))
 
 
 def _report(kernels: gpu.Module, chip: str) -> None:
-    assert kernels.targets
-    for each in targets.for_chip(chip).resources(kernels, kernels.targets[0]):
+    for each in _resources(kernels, chip):
         unknown = "set by the driver"
         scratch = unknown if each.scratch_bytes is None else f"{each.scratch_bytes} bytes"
         lines = (

@@ -65,11 +65,11 @@ def _copy_referenced(module: gpu.Module, home: Operation, symbols: Symbols) -> N
                     symbols.insert(module, pending[-1])
 
 
-def outline(launch: gpu.Launch, home: Operation, symbols: Symbols) -> gpu.LaunchFunc:
-    """Replace a launch by one of a new kernel, whose module joins the symbol table `home`."""
-    function = next(op for op in launch.ancestors() if op.parent_op is home or op is home)
-    name = launch.function or f"{symbol_name(function) or 'anonymous'}_kernel"
-    captured = launch.body.captured_values()
+def _outline(
+    launch: gpu.Launch, function: Operation, name: str, captured: Sequence[Value], symbols: Symbols
+) -> None:
+    """Replace a launch by one of a new kernel, whose module follows the `function`."""
+    home = next(op for op in launch.ancestors() if op.name == "builtin.module")
     with detached(launch.site):
         module = gpu.Module(launch.module or name)
     module.body.entry.insert(_kernel_of(launch, name, captured))
@@ -82,11 +82,16 @@ def outline(launch: gpu.Launch, home: Operation, symbols: Symbols) -> gpu.Launch
         call = gpu.LaunchFunc.of(reference, launch.grid, launch.threads, captured, like=launch)
     launch.replace_with(call.results)
     home.set_attribute(gpu.CONTAINER_MODULE, UNIT)
-    return call
 
 
 class GpuKernelOutlining(Pass, name="gpu-kernel-outlining"):
     """Turn each `gpu.launch` into a `gpu.launch_func` of a kernel in a new `gpu.module`."""
+
+    def _kernel_name(self, function_name: str) -> str:
+        return f"{function_name}_kernel"
+
+    def _parameters(self, launch: gpu.Launch) -> Sequence[Value]:
+        return launch.body.captured_values()
 
     def run(self, root: Operation) -> None:
         symbols = Symbols()
@@ -96,4 +101,6 @@ class GpuKernelOutlining(Pass, name="gpu-kernel-outlining"):
             home = next((op for op in launch.ancestors() if op.name == "builtin.module"), None)
             if home is None or not (home is root or root.contains(home)):
                 raise launch.error("can only be outlined by a pass on the module around it")
-            outline(launch, home, symbols)
+            function = next(op for op in launch.ancestors() if op.parent_op is home or op is home)
+            name = launch.function or self._kernel_name(symbol_name(function) or "anonymous")
+            _outline(launch, function, name, self._parameters(launch), symbols)

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from pymlir.codegen.gpu_pipeline import Options
 
 OBJECT_KIND = "bin"
-_WORKGROUP_BYTES = {"gfx950": 160 * 1024}
 _PRIVATE_BYTES = 131_056
 
 
@@ -37,11 +36,10 @@ def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
     assert isinstance(target, rocdl.TargetAttr)
     chip = target.chip
     targets.check_chip(chip, "amdgpu")
-    limits.check_memory(module, chip, _WORKGROUP_BYTES.get(chip, 64 * 1024), _PRIVATE_BYTES)
+    limits.check_memory(module, chip, limits.amd_workgroup_bytes(chip), _PRIVATE_BYTES)
     calls = limits.external_calls(module, lambda name: bool(target.link) or _is_provided(name))
-    features = ",".join(
-        filter(None, [target.features, "+wavefrontsize64" * (WAVE64 in module.attributes)])
-    )
+    wide = "+wavefrontsize64" if WAVE64 in module.attributes else ""
+    features = f"{target.features},{wide}".strip(",")
     is_wave64 = chip.startswith("gfx9") or "+wavefrontsize64" in features
     libraries = device_libraries(calls, target, is_wave64)
     version = f"--amdhsa-code-object-version={int(target.abi) // 100}"
@@ -58,7 +56,7 @@ def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
 
 def resources(module: gpu.Module, target: Attribute) -> list[Resources]:
     """From the remarks that LLVM writes after each kernel's assembly."""
-    assembly, found = serialize(module, target, "isa").decode(errors="replace"), []
+    assembly, found = targets.serialize(module, target, "isa").decode(errors="replace"), []
     for kernel, text in zip(
         limits.kernels_of(module), assembly.split("; Kernel info:")[1:], strict=True
     ):

@@ -59,6 +59,9 @@ def _libdevice(user: llvm.Call) -> bytes:
 def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
     machine = _machine(target)
     limits.check_memory(module, machine.chip, _WORKGROUP_BYTES, _PRIVATE_BYTES)
+    for kernel in limits.kernels_of(module):
+        if not re.fullmatch(r"[A-Za-z_$][\w$]*", kernel.sym_name, re.ASCII):
+            raise MLIRError("a kernel's name in PTX has only letters, digits, _ and $", kernel.site)
     calls = limits.external_calls(module, lambda n: n.startswith("__nv_") or n in _DRIVER_FUNCTIONS)
     user = next((call for call in calls if f"{call.callee}".startswith("__nv_")), None)
     libraries, source = [_libdevice(user)] if user else [], translate(module)
@@ -71,7 +74,7 @@ def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
 
 def resources(module: gpu.Module, target: Attribute) -> list[Resources]:
     """Registers, and so occupancy, are the driver's choice."""
-    ptx, found = serialize(module, target, "isa").decode(errors="replace"), []
+    ptx, found = targets.serialize(module, target, "isa").decode(errors="replace"), []
     for kernel, text in zip(
         limits.kernels_of(module), ptx.split(".visible .entry ")[1:], strict=True
     ):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from pymlir.dialects import arith, gpu, scf
 from pymlir.ir import Operation, Value, constant_int, index
@@ -13,6 +13,9 @@ _MAX_GRID = 2**31 - 1
 _MAX_TRIPS = 2**48
 """More than any kernel lives to run."""
 _MAX_TERMS, _MAX_DEPTH = 16, 8
+_BUILDERS: dict[str, Callable[[Value, Value], Value]] = {
+    "//": arith.DivUI, "%": arith.RemUI, "^": arith.XOrI,
+}  # fmt: skip
 
 
 def kernels_in(root: Operation) -> Iterator[gpu.Func]:
@@ -182,8 +185,7 @@ class FormBuilder:
         if factor != 1:
             return arith.MulI(self(Form(0, {atom: 1})), self(Form(factor)))
         if atom.parts:
-            operation = {"//": arith.DivUI, "%": arith.RemUI, "^": arith.XOrI}[atom.kind]
-            return operation(self(atom.parts[0]), self(atom.parts[1]))
+            return _BUILDERS[atom.kind](self(atom.parts[0]), self(atom.parts[1]))
         if atom.kind == "counter":
             return iteration_number(atom.source)
         leaf: Value = atom.source[0]("xyz"[atom.source[1]]) if atom.kind == "id" else atom.source
