@@ -161,6 +161,8 @@ class Operation:
 
     @attributes.setter
     def attributes(self, attributes: Mapping[str, Attribute]) -> None:
+        if self._operands is _ERASED:
+            _ERASED._refuse()
         self._attributes = {**self.default_attributes, **attributes}
         self._changed()
 

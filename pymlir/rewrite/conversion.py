@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from types import ModuleType
 from typing import Any, TypeAlias
 
 from pymlir.ir import Dialect, InsertionPoint, MLIRError, Operation
@@ -13,8 +14,8 @@ from pymlir.rewrite.folding import try_fold
 from pymlir.rewrite.patterns import Pattern, PatternIndex, blame, current_tracer, replacement_values
 from pymlir.rewrite.type_converter import TypeConverter
 
-Ops: TypeAlias = Dialect | str | type
-"""A dialect, the name of a dialect or an op, or an op class or interface."""
+Ops: TypeAlias = Dialect | ModuleType | str | type
+"""A dialect or its module, the name of a dialect or an op, or an op class or interface."""
 
 MAX_GENERATIONS = 200
 
@@ -39,7 +40,7 @@ def convert(
     rules: dict[Any, Callable[[Any], bool]] = {CAST: lambda op: True}
     rules |= dict.fromkeys(illegal, lambda op: False) | dict.fromkeys(legal, lambda op: True)
     rules |= legal_if or {}
-    legality = _Legality({k.name if isinstance(k, Dialect) else k: v for k, v in rules.items()})
+    legality = _Legality({_key(ops): rule for ops, rule in rules.items()})
     driver = _Driver(PatternIndex(patterns), Converted(types or TypeConverter()), legality, fold)
     with listening(driver), driver.point:
         driver.run(root)
@@ -50,6 +51,15 @@ def convert(
         for op in left[1:]:
             error.note(f"'{op.name}' is left too", op.site)
         raise error
+
+
+def _key(ops: Ops) -> str | type:
+    named = getattr(ops, "dialect", ops) if isinstance(ops, ModuleType) else ops
+    if isinstance(named, Dialect):
+        return named.name
+    if not isinstance(named, str | type):
+        raise TypeError(f"{ops!r} is not a dialect, an op class or a name")
+    return named
 
 
 class _Legality:

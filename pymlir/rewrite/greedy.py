@@ -65,6 +65,9 @@ class Driver(Listener):
     ) -> None:
         self.root = root
         self.index = PatternIndex(patterns)
+        for each in self.index.patterns:
+            if each.converts:
+                raise TypeError(f"'{each.name}' is a lowering, so it needs `convert`")
         self.fold = fold
         self.simplify_regions = simplify_regions
         self.limit = max_rewrites
@@ -217,10 +220,17 @@ class Driver(Listener):
                     self.count(f"{op.name} fold", op)
                 elif self.replace_by_fold(op, outcome, dialect):
                     continue
+                waiting = len(pending)
                 for each in patterns:
-                    name, rewritten = each.name, each.function(op)
+                    name = each.name
+                    rewritten = each.function(op)
                     if rewritten is None or rewritten is False:
-                        continue
+                        if len(pending) == waiting:
+                            continue
+                        name, rewritten = (
+                            f"{name} (which changes the IR but reports no match)",
+                            True,
+                        )
                     if rewritten is not True and rewritten is not op:
                         op.replace_with(replacement_values(rewritten))
                     elif not op.is_erased:

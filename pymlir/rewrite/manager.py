@@ -69,6 +69,9 @@ def _run_pass(op: Operation, current: Pass, verify_each: bool) -> None:
             current.run(op)
     except MLIRError as error:
         raise error.at(op.site) from error.__cause__
+    except Exception as error:
+        error.add_note(f"note: in pass '{current.name}'")
+        raise
     for instrument in reversed(instruments):
         instrument.after_pass(current, op)
     if verify_each:

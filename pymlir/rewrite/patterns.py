@@ -18,6 +18,8 @@ empty list erases a root without results. True says that the pattern changed the
 None or False says that it did not match, and changed nothing.
 """
 
+_REPLACEMENTS = Value, list, tuple
+
 Tracer = Callable[[str, Operation], None]
 _tracer: ContextVar[Tracer | None] = ContextVar("tracer", default=None)
 
@@ -97,6 +99,9 @@ class PatternIndex(dict[type[Operation], list[Pattern]]):
     def __init__(self, patterns: Iterable[Pattern]) -> None:
         # The canonical list is kept, not copied: it grows as rewrites load more dialects.
         self.patterns = patterns if patterns is _canonical else list(patterns)
+        for each in () if patterns is _canonical else self.patterns:
+            if not isinstance(each, Pattern):
+                raise TypeError(f"{each!r} is not a pattern: it needs @pattern or @lowering")
 
     def __missing__(self, kind: type[Operation]) -> list[Pattern]:
         found = [each for each in self.patterns if issubclass(kind, each.roots)]
@@ -113,8 +118,11 @@ def replacement_values(outcome: Rewritten) -> Sequence[Any]:
     """What a pattern gave, as one entry for each result."""
     if isinstance(outcome, Operation):
         return outcome.results
-    assert outcome is not None and not isinstance(outcome, bool)
-    return (outcome,) if isinstance(outcome, Value) else outcome
+    if isinstance(outcome, Value):
+        return (outcome,)
+    if isinstance(outcome, Sequence) and all([isinstance(v, _REPLACEMENTS) for v in outcome]):
+        return outcome
+    raise TypeError(f"a pattern gives values, an op, True or None, not {outcome!r}")
 
 
 def blame(error: Exception, name: str, op: Operation) -> None:

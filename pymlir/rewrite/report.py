@@ -38,8 +38,8 @@ def _marked(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
     """Each line with its HTML tag. Lines that were only renumbered count as unchanged."""
     from difflib import SequenceMatcher
 
-    keys = [[_NAME.sub("%", line).strip() for line in lines] for lines in (old, new)]
-    for kind, old_start, old_end, start, end in SequenceMatcher(None, *keys).get_opcodes():
+    before, after = ([_NAME.sub("%", line).strip() for line in lines] for lines in (old, new))
+    for kind, old_start, old_end, start, end in SequenceMatcher(None, before, after).get_opcodes():
         if kind != "equal":
             yield from (("del", line) for line in old[old_start:old_end])
         yield from (("div" if kind == "equal" else "ins", line) for line in new[start:end])

@@ -6,6 +6,7 @@ import pytest
 
 import pymlir
 from pymlir import ir
+from pymlir.dialects import func
 from pymlir.rewrite import Converted, Pass, TypeConverter, convert, lowering, pattern, rewrite
 from pymlir.rewrite.pipeline import parse_pipeline
 from tests.ods import toy
@@ -61,7 +62,72 @@ def test_an_exception_keeps_its_traceback_and_gains_the_location(driver):
     with pytest.raises(ZeroDivisionError) as caught:
         driver(function(), [faulty])
     assert traceback.extract_tb(caught.tb)[-1].name == "faulty"
-    assert "<string>:2:6" in caught.value.__notes__[0]
+    assert "<string>:2:6: note: in 'faulty'" in caught.value.__notes__[0]
+
+
+def test_a_pattern_that_builds_and_reports_no_match_is_named():
+    @pattern
+    def litter(op: toy.Mul):
+        toy.Add(op.lhs, op.rhs)
+
+    with pytest.raises(ir.MLIRError, match="2:6: error: .*litter .which changes the IR"):
+        rewrite(function(), [litter], max_rewrites=50)
+
+
+def erase_while_used(op):
+    op.erase()
+
+
+def build_on_erased(op):
+    (twin := toy.Add(op.lhs, op.rhs)).erase()
+    return toy.Add(twin, twin)
+
+
+def edit_erased(op):
+    op.replace_with(op.lhs)
+    op.set_attribute("late", ir.UNIT)
+
+
+@pytest.mark.parametrize("driver", [rewrite, convert])
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (erase_while_used, "still uses it"),
+        (build_on_erased, "has been erased"),
+        (edit_erased, "has been erased"),
+        (lambda op: 3, "a pattern gives values"),
+        (lambda op: [ir.UNIT], "a pattern gives values"),
+        (lambda op: op.operands, "has 1 results, not 2"),
+    ],
+)
+def test_a_misused_op_raises_at_once(driver, body, message):
+    with pytest.raises(Exception, match=message) as caught:
+        driver(function(), [pattern(roots=[toy.Mul])(body)])
+    assert f"2:6: note: in '{body.__name__}'" in caught.value.__notes__[0]
+
+
+def test_what_a_driver_cannot_use_is_refused():
+    with pytest.raises(TypeError, match="needs @pattern"):
+        rewrite(function(), [erase_while_used])
+    with pytest.raises(TypeError, match="'by_halves' is a lowering"):
+        rewrite(function(), [by_halves])
+    with pytest.raises(TypeError, match="not a dialect, an op class or a name"):
+        convert(function(), [], illegal=[traceback])
+
+
+def test_a_dialects_module_stands_for_it():
+    with pytest.raises(ir.MLIRError, match="failed to legalize operation 'func.func'"):
+        convert(function(), [], illegal=[func])
+
+
+def test_an_exception_in_a_pass_names_it():
+    class Faulty(Pass):
+        def run(self, root):
+            raise KeyError
+
+    with pytest.raises(KeyError) as caught:
+        function().run(Faulty())
+    assert caught.value.__notes__ == ["note: in pass 'Faulty'"]
 
 
 @pytest.fixture
