@@ -199,8 +199,10 @@ def _is_variadic(function: Operation) -> bool:
 
 
 @lowering
-def lower_constant(op: func.Constant, new: Converted) -> Value:
-    return llvm.AddressOf(op.value)
+def lower_constant(op: func.Constant, new: Converted) -> Value | None:
+    assert isinstance(op.type, FunctionType)
+    is_lowered = llvm_types(new).can_convert(*op.type.inputs, *op.type.results)
+    return llvm.AddressOf(op.value) if is_lowered else None
 
 
 def patterns() -> list[Pattern]:

@@ -8,14 +8,17 @@ from typing import Any
 
 from pymlir.dialects import affine, linalg, memref, scf
 from pymlir.dialects._views import as_value
+from pymlir.dialects.affine.canonical import compose_and_simplify
 from pymlir.dialects.linalg.base import is_buffer, shape_of
 from pymlir.dialects.linalg.canonical import size_of_output
+from pymlir.dialects.memref.canonical import dim_of_reshape
 from pymlir.dialects.tensor.canonical_casts import size_before_cast
 from pymlir.dialects.tensor.canonical_values import size_from_producer
 from pymlir.ir import AffineDim, AffineMap, Operation, Value, at_end, before, index, insert
 from pymlir.rewrite import Pass, Pattern, pattern, rewrite
 from pymlir.rewrite.folding import folded
-from pymlir.rewrite.patterns import canonical_patterns
+
+__all__ = ["ConvertLinalgToLoops", "patterns"]
 
 
 def _subscripts(map: AffineMap, iterators: list[Value]) -> list[Value]:
@@ -44,7 +47,7 @@ def _build_iteration(op: linalg.StructuredOp, iterators: list[Value]) -> None:
     places = [_subscripts(map, iterators) for map in maps[len(op.ins) :]]
     for inner in body.ops[:-1]:
         if isinstance(inner, linalg.Index):
-            values[inner] = as_value(0) if inner.fold() else iterators[inner.dim]
+            values[inner] = iterators[inner.dim]
         else:
             insert(inner.clone(values))
     for new, target, place in zip(body.terminator.operands, op.outs, places, strict=True):
@@ -78,10 +81,9 @@ def patterns(parallel: bool = False) -> list[Pattern]:
             _build_iteration(op, iterators)
         return []
 
-    of_indices = [p for p in canonical_patterns() if issubclass(affine.Apply, p.roots)]
-    of_sizes = [p for p in canonical_patterns() if memref.Dim in p.roots]
-    of_sizes += [size_before_cast, size_from_producer, size_of_output]
-    return [lower_structured_op, *of_indices, *of_sizes]
+    of_indices = Pattern(compose_and_simplify.function, [affine.Apply])
+    of_sizes = [dim_of_reshape, size_before_cast, size_from_producer, size_of_output]
+    return [lower_structured_op, of_indices, *of_sizes]
 
 
 class ConvertLinalgToLoops(Pass, name="convert-linalg-to-loops"):

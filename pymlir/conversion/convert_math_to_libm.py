@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import product
-
+from pymlir.conversion.unroll_limit import unrolled_positions
 from pymlir.dialects import arith, func, math, vector
 from pymlir.ir import (
     FunctionType,
@@ -60,7 +59,7 @@ def patterns() -> list[Pattern]:
         if element_type(type) not in (f32, f64):
             return None
         whole: Value = arith.Constant(0.0, type)
-        for position in product(*map(range, type.shape)):
+        for position in unrolled_positions(type.shape):
             element = call(op, [vector.Extract.at(each, *position) for each in op.operands])
             whole = vector.Insert.at(element, whole, *position)
         return whole

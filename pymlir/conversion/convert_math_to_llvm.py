@@ -6,6 +6,7 @@ from typing import Any
 
 from pymlir.conversion.llvm_common import Declarations, llvm_types, one_to_one, unrolled
 from pymlir.conversion.scalar_to_llvm import ToLLVM, by_rows, fast_math, is_foreign_float, resized
+from pymlir.conversion.unroll_limit import unrolled_positions
 from pymlir.dialects import llvm, math
 from pymlir.dialects.arith.floating import FloatUnary
 from pymlir.dialects.arith.integer import bool_like, width_of
@@ -107,7 +108,7 @@ def _library_calls() -> Pattern:
 
     def call(name: str, type: Type, value: Value) -> Value:
         if isinstance(type, VectorType):
-            for lane in range(type.num_elements):
+            for (lane,) in unrolled_positions(type.shape):
                 position = llvm.Constant(lane, i32)
                 element = call(name, type.element, llvm.ExtractElement(value, position))
                 value = llvm.InsertElement(value, element, position)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from math import inf
 
@@ -110,7 +110,7 @@ def lower_for(op: affine.For) -> Operation:
 @pattern
 def lower_if(op: affine.If) -> Operation:
     zero, constraints = as_value(0), op.constraints
-    tests = (
+    tests: Iterator[Value] = (
         arith.CmpI("eq" if is_equality else "sge", _expand(expr, constraints), zero)
         for expr, is_equality in zip(constraints.map.results, op.condition.is_equality, strict=True)
     )

@@ -12,8 +12,9 @@ __all__ = ["ReconcileUnrealizedCasts"]
 def _source_cast(cast: UnrealizedConversionCast) -> UnrealizedConversionCast | None:
     """The cast whose results are exactly this one's inputs."""
     source = cast.inputs[0].op if cast.inputs else None
-    feeds = isinstance(source, UnrealizedConversionCast) and source.results == cast.inputs
-    return source if feeds else None  # type: ignore[return-value]
+    if isinstance(source, UnrealizedConversionCast) and source.results == cast.inputs:
+        return source
+    return None
 
 
 class ReconcileUnrealizedCasts(Pass, name="reconcile-unrealized-casts"):

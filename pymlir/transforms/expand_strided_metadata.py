@@ -13,7 +13,7 @@ from pymlir.dialects.memref.base import layout_of, ranked
 from pymlir.dialects.memref.canonical import replace_known_metadata
 from pymlir.ir import AffineConstant, AffineExpr, AffineSymbol, Operation, Value
 from pymlir.ods import StridedMemRef
-from pymlir.rewrite import Pass, Pattern, pattern, rewrite
+from pymlir.rewrite import Pass, Pattern, folded, pattern, rewrite
 
 __all__ = ["ExpandStridedMetadata", "patterns"]
 
@@ -109,6 +109,9 @@ def _of_view(op: _Reshaped) -> _Metadata:
 
 @pattern
 def expand_view(op: _Reshaped) -> Value:
+    for user in op.users:
+        if isinstance(user, memref.Dim):
+            folded(user)  # The size of a view can be an affine symbol; that of a cast cannot.
     base, offset, sizes, strides = _of_view(op)
     type = ranked(op)
     layout = layout_of(type)

@@ -27,7 +27,11 @@ class Mem2Reg(Pass, name="mem2reg"):
             if region is None or not isinstance(op, SlotAllocation) or not has_dominance(region):
                 continue
             slot, type = op.results[0], op.slot_type()
-            if type is None or not all(_is_simple(each, slot, type) for each in slot.users):
+            if (
+                type is None
+                or op.is_unused
+                or not all(_is_simple(each, slot, type) for each in slot.users)
+            ):
                 continue
             graph = graphs[region] = graphs.get(region) or _Graph(region)
             # A slot whose address was kept in this one may now be promotable itself.

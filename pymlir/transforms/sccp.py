@@ -42,7 +42,11 @@ class SCCP(Pass, name="sccp"):
             key = home, dialect, constant, value.type
             if key not in made:
                 with at_start(home, value.site):
-                    made[key] = materialize_constant(dialect, constant, value.type)
+                    built = materialize_constant(dialect, constant, value.type)
+                # Several dialects may build their constants with one op.
+                made[key] = made.setdefault((home, type(built), constant, value.type), built)
+                if built is not made[key] and built is not None and built.op is not None:
+                    built.op.erase()
             if (twin := made[key]) is not None:
                 value.replace_all_uses_with(twin)
             return twin is not None

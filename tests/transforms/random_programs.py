@@ -1,8 +1,8 @@
 """Random programs with no undefined behaviour. `@f` gives a checksum of all that it computes."""
 
-INTEGERS = {"i1": 1, "i8": 8, "i32": 32, "i64": 64}
-FLOATS = {"f32": "i32", "f64": "i64"}
-NUMBERS = ["i8", "i32", "i64", *FLOATS]
+INTEGERS = {"i1": 1, "i8": 8, "i13": 13, "i32": 32, "i64": 64}
+FLOATS = {"f16": 16, "bf16": 16, "f32": 32, "f64": 64}
+NUMBERS = ["i8", "i13", "i32", "i64", *FLOATS]
 TOTAL = "addi subi muli andi ori xori addi subi maxsi maxui minsi minui".split()
 DIVISIONS = "divsi divui remsi remui ceildivsi ceildivui floordivsi".split()
 FLOAT_OPS = "addf subf mulf divf maximumf minimumf".split()
@@ -73,14 +73,16 @@ class Function:
         return self.keep(f"arith.{op} {lhs}, {rhs} : {type}", type)
 
     def cast(self, type):
-        source = self.random.choice([each for each in [*INTEGERS, *FLOATS] if each != type])
+        # No op casts between the two floats of 16 bits, and LLVM rounds twice on the way to bf16.
+        sources = ["f32", "i8"] if type == "bf16" else {**INTEGERS, **FLOATS}
+        source = self.random.choice([each for each in sources if type not in (each, each[1:])])
         value, sign = self.value(source), self.random.choice(["si", "ui"])
         if source in INTEGERS and type in INTEGERS:
             op = "trunci" if INTEGERS[source] > INTEGERS[type] else f"ext{sign}"
         elif source in INTEGERS:
             op = f"{sign}tofp"
         elif type in FLOATS:
-            op = "extf" if type == "f64" else "truncf"
+            op = "extf" if FLOATS[type] > FLOATS[source] else "truncf"
         else:
             size, limit = self.emit(f"math.absf {value} : {source}"), self.constant(source, 99.0)
             fits = self.emit(f"arith.cmpf olt, {size}, {limit} : {source}")
@@ -135,6 +137,47 @@ class Function:
         self.body(depth, type, f"{dialect}.yield $\n}}", (carried, type), (number, "i32"))
         self.scope.append((result, type))
 
+    def countdown(self, type, depth):
+        left, carried, one = self.name(), self.name(), self.constant("i32", 1)
+        inits = f"{left} = {self.masked('i32', 3)}, {carried} = {self.value(type)}"
+        result, types = self.name(), f"i32, {type}"
+        self.lines.append(f"{result}:2 = scf.while ({inits}) : ({types}) -> ({types}) {{")
+        again = self.emit(f"arith.cmpi sge, {left}, {one} : i32")
+        self.lines.append(f"scf.condition({again}) {left}, {carried} : {types}\n}} do {{")
+        self.lines.append(f"^body({left}: i32, {carried}: {type}):")
+        fewer, outer = self.emit(f"arith.subi {left}, {one} : i32"), list(self.scope)
+        self.scope += [(left, "i32"), (carried, type)]
+        self.statements(self.random.randint(0, 3), depth + 1)
+        self.lines.append(f"scf.yield {fewer}, {self.value(type)} : {types}\n}}")
+        self.scope = [*outer, (f"{result}#1", type)]
+
+    def switch(self, type, depth):
+        result = self.emit(f"scf.index_switch {self.index(3)} -> {type} case 1 {{")
+        self.body(depth, type, "scf.yield $\n} case 2 {")
+        self.body(depth, type, "scf.yield $\n} default {")
+        self.body(depth, type, "scf.yield $\n}")
+        self.scope.append((result, type))
+
+    def expression(self, depth):
+        if not depth:
+            return self.random.choice(["d0", "d0", "d1", "5"])
+        operator = self.random.choice(["+", "-", "*", "mod", "floordiv", "ceildiv"])
+        rhs = self.expression(depth - 1) if operator in "+-" else self.random.choice([2, 3, 4, 8])
+        return f"({self.expression(depth - 1)} {operator} {rhs})"
+
+    def affine(self, type, depth):
+        """Maps of a counter, whose range and step the simplifier may use."""
+        counter, carried, lower = self.name(), self.name(), self.random.randint(-4, 4)
+        bounds = f"{lower} to {self.random.randint(0, 9)} step {self.random.choice([1, 2, 4])}"
+        state = f"iter_args({carried} = {self.index(7)}) -> index"
+        result, last = self.emit(f"affine.for {counter} = {bounds} {state} {{"), counter
+        for op in self.random.choice([["apply", "apply"], ["apply", "min"], ["max"]]):
+            results = ", ".join(self.expression(2) for _ in range(1 if op == "apply" else 2))
+            last = self.emit(f"affine.{op} affine_map<(d0, d1) -> ({results})>({last}, {counter})")
+        scaled = self.emit(f"arith.muli {carried}, {self.constant('index', 31)} : index")
+        self.lines.append(f"affine.yield {self.emit(f'index.add {scaled}, {last}')} : index\n}}")
+        self.keep(f"arith.index_cast {result} : index to i32", "i32")
+
     def blocks(self, type, depth):
         """A counted loop of branches, with a switch inside."""
         left, carried, joined = self.name(), self.name(), self.name()
@@ -154,10 +197,11 @@ class Function:
 
     def statements(self, count, depth):
         simple = [self.arithmetic] * 6 + [self.cast, self.select, self.call] + [self.access] * 3
+        nested = [self.branch, self.loop, self.blocks, self.countdown, self.switch, self.affine]
         for _ in range(count):
             type = self.random.choice(self.types)
-            if depth < 2 and self.random.random() < 0.2:
-                self.random.choice([self.branch, self.loop, self.blocks])(type, depth)
+            if depth < 2 and self.random.random() < 0.25:
+                self.random.choice(nested)(type, depth)
             else:
                 self.random.choice(simple)(type)
 
@@ -168,10 +212,8 @@ class Function:
             value = self.emit(
                 f"arith.select {is_nan}, {self.constant(type, 9.0)}, {value} : {type}"
             )
-            value, type = (
-                self.emit(f"arith.bitcast {value} : {type} to {FLOATS[type]}"),
-                FLOATS[type],
-            )
+            value = self.emit(f"arith.bitcast {value} : {type} to i{FLOATS[type]}")
+            type = f"i{FLOATS[type]}"
         return value if type == "i64" else self.emit(f"arith.extui {value} : {type} to i64")
 
     def text(self, head, size):
@@ -188,13 +230,15 @@ class Function:
         self.statements(size, 0)
         for type, (scalar, _) in self.slots.items():
             self.keep(f"memref.load {scalar}[] : memref<{type}>", type)
+        return "\n".join([f"func.func {head}{SIGNATURE} {{", *self.finished()])
+
+    def finished(self):
+        """The lines, ending with the return of the checksum."""
         total, prime = self.constant("i64", 17), self.constant("i64", 1099511628211)
         for value, type in self.scope:
             mixed = self.emit(f"arith.xori {total}, {self.bits(value, type)} : i64")
             total = self.emit(f"arith.muli {mixed}, {prime} : i64")
-        return "\n".join(
-            [f"func.func {head}{SIGNATURE} {{", *self.lines, f"return {total} : i64\n}}"]
-        )
+        return [*self.lines, f"return {total} : i64\n}}"]
 
 
 def program(random):

@@ -11,17 +11,23 @@ import pymlir
 from pymlir.dialects import arith
 from tests.support import run_tool, upstream_opt
 from tests.transforms.random_programs import program
+from tests.transforms.random_vectors import vector_program
 
 PASSES = [
     "canonicalize", "canonicalize{region-simplify=aggressive}", "canonicalize{top-down=false}",
     "cse", "sccp", "inline", "symbol-dce", "loop-invariant-code-motion", "mem2reg", "arith-expand",
     "lower-affine", "lower-affine,convert-scf-to-cf", "lower-affine,convert-scf-to-cf,mem2reg",
 ]  # fmt: skip
+VECTOR_PASSES = [
+    "canonicalize", "canonicalize{top-down=false}", "cse", "sccp", "expand-strided-metadata",
+    "convert-vector-to-scf", "convert-vector-to-scf{full-unroll}",
+]  # fmt: skip
 INPUTS = [(0, 0, 0.0), (5, -3, 1.5), (-(2**63), 2**31 - 1, -1e30), (123456789123, 77, -0.3)]
 TO_LLVM = "--lower-affine --convert-scf-to-cf --convert-to-llvm".split()
 # Lowered first, a program is out of the reach of the passes that `compile` itself runs.
 LOWER = (
-    "lower-affine,convert-scf-to-cf,convert-to-llvm{filter-dialects=arith,cf,math,memref,ub},"
+    "expand-strided-metadata,lower-affine,convert-scf-to-cf,"
+    "convert-to-llvm{filter-dialects=arith,cf,index,math,memref,ub,vector},"
     "reconcile-unrealized-casts"
 )
 EXAMPLES = int(os.environ.get("PYMLIR_EXAMPLES", 30))
@@ -32,14 +38,11 @@ def results(text, *passes):
     return [compiled.f(*arguments) for arguments in INPUTS]
 
 
-def check_pipelines(examples):
-    @settings(
-        max_examples=examples,
-        phases=[Phase.generate],
-    )
-    @given(st.integers(0, 2**32), st.lists(st.sampled_from(PASSES), min_size=2, max_size=6))
+def check_pipelines(examples, generate=program, choices=PASSES):
+    @settings(max_examples=examples, phases=[Phase.generate])
+    @given(st.integers(0, 2**32), st.lists(st.sampled_from(choices), min_size=2, max_size=6))
     def same_bits(seed, passes):
-        text = program(random.Random(seed))
+        text = generate(random.Random(seed))
         assert results(text, *passes) == results(text), text
 
     same_bits()
@@ -47,6 +50,10 @@ def check_pipelines(examples):
 
 def test_pipelines_keep_results():
     check_pipelines(EXAMPLES)
+
+
+def test_pipelines_keep_the_results_of_vector_ops():
+    check_pipelines(EXAMPLES // 2, vector_program, VECTOR_PASSES)
 
 
 def test_a_wrong_fold_is_caught(monkeypatch):

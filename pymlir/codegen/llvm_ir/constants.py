@@ -32,7 +32,11 @@ from pymlir.ir.integers import decimal_text, signed
 from pymlir.ir.strings import from_bytes, quote
 
 ZERO = "zeroinitializer"
-SPECIAL = {llvm.ZeroAttr(): ZERO, llvm.UndefAttr(): "undef", llvm.PoisonAttr(): "poison"}
+SPECIAL: dict[Attribute, str] = {
+    llvm.ZeroAttr(): ZERO,
+    llvm.UndefAttr(): "undef",
+    llvm.PoisonAttr(): "poison",
+}
 _EXPRESSIONS = frozenset("add sub xor trunc bitcast addrspacecast ptrtoint inttoptr".split())
 
 

@@ -96,7 +96,9 @@ def _plain(
 
 @rule
 def _cast(body: Body, op: Cast) -> str:
-    return f"{op.name[5:]}{flags(op)} {body.typed(op.arg)} to {body.types[op.type]}"
+    # Only a bitcast may keep the type in LLVM IR.
+    head = "bitcast" if op.arg.type is op.type else f"{op.name[5:]}{flags(op)}"
+    return f"{head} {body.typed(op.arg)} to {body.types[op.type]}"
 
 
 @rule

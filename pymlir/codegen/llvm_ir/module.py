@@ -26,7 +26,12 @@ _LAYOUT = "e-i64:64-i128:128"
 """Accesses get their alignment as the text is read, and LLVM's own default for i64 is 4 bytes."""
 _APART = frozenset(("builtin.module", "gpu.module", "gpu.binary"))
 """Compiled on their own."""
-_WORDS = {llvm.Undef: "undef", llvm.Poison: "poison", llvm.Zero: ZERO, llvm.NoneToken: "none"}
+_WORDS: dict[type, str] = {
+    llvm.Undef: "undef",
+    llvm.Poison: "poison",
+    llvm.Zero: ZERO,
+    llvm.NoneToken: "none",
+}
 
 
 def translate(module: Operation) -> str:

@@ -9,6 +9,7 @@ from pymlir.conversion.convert_vector_to_llvm.rows import convertible, lane_numb
 from pymlir.conversion.llvm_common import MemRefDescriptor, element_address, llvm_types
 from pymlir.conversion.vector_expansion.transfers import Transfer, has_scalar_elements
 from pymlir.dialects import llvm, vector
+from pymlir.dialects.memref.base import layout_of, ranked
 from pymlir.dialects.vector.base import type_of
 from pymlir.dialects.vector.shapes import stored_bits
 from pymlir.ir import Value, element_type, i1
@@ -95,14 +96,11 @@ def lower_transfer(op: Transfer, new: Converted) -> Any:
     type, mask = new(op.vector_type), op.mask and new(op.mask)
     address, alignment = _address(new, op.base, op.indices), _alignment(op, new)
     load, store = "masked.load", "masked.store"
-    axis, strides = op.axes[0] if op.axes else None, op.base.type.strided.strides  # type: ignore[attr-defined]
+    axis, strides = op.axes[0] if op.axes else None, layout_of(ranked(op.base)).strides
     if axis is not None and strides[axis] != 1:
         steps = lane_numbers(row_type(type).with_element(llvm_types(new).index_type))
-        address, load, store = (
-            _scattered(new, op.base, address, steps, axis),
-            "masked.gather",
-            "masked.scatter",
-        )
+        address = _scattered(new, op.base, address, steps, axis)
+        load, store = "masked.gather", "masked.scatter"
         mask = mask or llvm.Constant(1, row_type(type).with_element(i1))
     if isinstance(op, vector.TransferWrite):
         if mask is None:

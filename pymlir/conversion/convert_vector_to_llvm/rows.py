@@ -13,14 +13,19 @@ from pymlir.ir import DenseElementsAttr, Operation, Type, Value, VectorType, i64
 from pymlir.rewrite import Converted, Pattern, lowering
 from pymlir.rewrite.patterns import annotated_roots
 
+_MAX_ELEMENTS = 2**18
+
 
 def convertible(function: Callable[[Any, Converted], Any]) -> Pattern:
     """Like `lowering`, for ops all of whose types LLVM has."""
 
     @wraps(function)
     def guarded(op: Operation, new: Converted) -> Any:
-        is_known = llvm_types(new).can_convert(*op.operand_types, *op.result_types)
-        return function(op, new) if is_known else None
+        types = *op.operand_types, *op.result_types
+        for type in types:
+            if isinstance(type, VectorType) and type.num_elements > _MAX_ELEMENTS:
+                raise op.error(f"cannot be lowered: '{type}' has over {_MAX_ELEMENTS} elements")
+        return function(op, new) if llvm_types(new).can_convert(*types) else None
 
     return lowering(roots=annotated_roots(function))(guarded)
 

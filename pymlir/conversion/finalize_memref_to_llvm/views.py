@@ -142,8 +142,10 @@ def lower_reshape(op: memref.Reshape, new: Converted) -> Value:
 
 
 @lowering
-def lower_dim(op: memref.Dim, new: Converted) -> Value:
+def lower_dim(op: memref.Dim, new: Converted) -> Value | None:
     types = llvm_types(new)
+    if not types.can_convert(op.source.type):
+        return None
     if not isinstance(op.source.type, MemRefType):
         ranked_at = UnrankedDescriptor(types, new(op.source)).pointer()
         address = extent_address(new, op.source, ranked_at, new(op.index))

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import product
 from typing import Any
 
 from pymlir.conversion.llvm_common.type_converter import llvm_types
+from pymlir.conversion.unroll_limit import unrolled_positions
 from pymlir.dialects import llvm
 from pymlir.ir import Operation, Type, Value
 from pymlir.rewrite import Converted, Pattern
@@ -25,7 +25,7 @@ def unrolled(build: Callable[..., Value], operands: Sequence[Value], type: Type)
     if not shape:
         return build(type, *operands)
     whole: Value = llvm.Poison(type=type)
-    for position in product(*map(range, shape)):
+    for position in unrolled_positions(shape):
         parts = [
             llvm.ExtractValue(each, position) if isinstance(each.type, llvm.ArrayType) else each
             for each in operands

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import product
 
+from pymlir.conversion.unroll_limit import unrolled_positions
 from pymlir.dialects import arith, ub, vector
 from pymlir.dialects.vector.base import dims_of, vector_with
 from pymlir.ir import MLIRError, Type, Value, VectorType, element_type
@@ -17,7 +17,7 @@ def positions(type: Type, count: int | None = None) -> Iterator[Position]:
     dims = dims_of(type)[:count]
     if any(scalable for _, scalable in dims):
         raise MLIRError(f"cannot unroll the scalable dimension of '{type}'")
-    return product(*[range(size) for size, _ in dims])
+    return unrolled_positions([size for size, _ in dims])
 
 
 def part_of(whole: Value, position: Sequence[int | Value]) -> Value:

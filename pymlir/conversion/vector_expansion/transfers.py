@@ -47,8 +47,8 @@ def reorder_transfer(op: Transfer) -> Sequence[Value] | None:
 
 
 def extent(base: Value, axis: int) -> Value:
-    size = base.type.shape[axis]  # type: ignore[attr-defined]
-    if size is not None:
+    assert isinstance(base.type, MemRefType | TensorType)
+    if (size := base.type.shape[axis]) is not None:
         return as_value(size)
     is_memref = isinstance(base.type, MemRefType)
     return memref.Dim(base, axis) if is_memref else tensor.Dim(base, as_value(axis))

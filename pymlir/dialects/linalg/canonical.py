@@ -19,6 +19,7 @@ from pymlir.dialects.tensor.canonical_casts import (
 )
 from pymlir.dialects.tensor.casts import before_cast, cast_to, knows_all_of
 from pymlir.ir import AffineDim, MLIRError, Operation, Region, Value, before, insert
+from pymlir.ods import Op
 from pymlir.rewrite.patterns import canonical
 
 
@@ -38,11 +39,11 @@ def _agree(op: StructuredOp, shapes: Sequence[Sequence[int | None]]) -> dict[int
     return sizes
 
 
-def _is_valid_with(op: Operation, operands: Sequence[Value]) -> bool:
+def _is_valid_with(op: Op, operands: Sequence[Value]) -> bool:
     """Whether the op's types would still fit together; sharper ones can show a mismatch."""
     twin = op.create(operands, (), op.attributes, [Region() for _ in op.regions])
     try:
-        twin.verify_types()  # type: ignore[attr-defined]
+        twin.verify_types()
     except MLIRError:
         return False
     finally:

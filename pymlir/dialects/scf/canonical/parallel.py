@@ -158,7 +158,7 @@ def drop_idle_shared_tensors(op: Forall) -> bool:
 def _run_once(op: Forall) -> Sequence[Value]:
     """Inline a loop that has no counters left, with plain insertions for its parallel ones."""
     last, results = op.body.entry.terminator, list(op.shared)
-    insertions = [(each, op.body.arguments.index(each.operands[1])) for each in _insertions(op)]  # type: ignore[arg-type]
+    insertions = [(each, each.operands[1].number) for each in _insertions(op)]
     op.body.entry.inline_before(op, op.shared)
     for each, position in insertions:
         source, _, *entries = each.operands
