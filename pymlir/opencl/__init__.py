@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
@@ -26,29 +27,29 @@ if TYPE_CHECKING:
 __all__ = ["Kernel", "LocalMemory", "Program"]
 
 _REMEMBERED_RANGES = 256
+_SEVERAL_WORDS = re.compile(r"\s*(-[DI]\s|-\S+\s+-[A-Za-z])")
 
 
 class Program:
     """OpenCL C, given as text or as the path of a file, for the target "cpu", "cuda" or "hip".
 
-    After `build`, its kernels are its attributes.
+    After `build`, its kernels are its attributes. With `check`, an access out of bounds on the
+    CPU raises `MLIRError`.
     """
 
-    def __init__(self, source: str | os.PathLike[str], target: str = "cpu") -> None:
+    def __init__(
+        self, source: str | os.PathLike[str], target: str = "cpu", *, check: bool = True
+    ) -> None:
         if isinstance(source, str):
             self._source = Source(source)
         else:
             self._source = Source.decode(Path(source).read_bytes(), os.fspath(source))
-        self._target = target
+        self._target, self._check = target, check
         self._kernels: dict[str, Kernel] | None = None
 
-    def build(self, options: str | Sequence[str] = ()) -> Self:
+    def build(self, options: str | Sequence[str] | None = None) -> Self:
         """Compile with clBuildProgram's options. Bad input raises `MLIRError`."""
-        try:
-            words = shlex.split(options) if isinstance(options, str) else list(options)
-        except ValueError as error:
-            raise MLIRError(f"cannot read the build options: {error}") from None
-        code = _Code(self._source, words, self._target)
+        code = _Code(self._source, _words(options or ()), self._target, self._check)
         self._kernels = {each.name: Kernel(each, code) for each in code.signatures}
         return self
 
@@ -67,15 +68,26 @@ class Program:
         return kernel
 
 
+def _words(options: str | Sequence[str]) -> list[str]:
+    """An item of a list is one word, unless it has options with spaces between, as "-D N=4" has."""
+    try:
+        if isinstance(options, str):
+            return shlex.split(options)
+        split = [shlex.split(each) if _SEVERAL_WORDS.match(each) else [each] for each in options]
+    except ValueError as error:
+        raise MLIRError(f"cannot read the build options: {error}") from None
+    return [word for words in split for word in words]
+
+
 class _Code:
     """A program's kernels, compiled for arrays that lie apart, and on demand for any arrays."""
 
-    def __init__(self, source: Source, options: Sequence[str], target: str) -> None:
+    def __init__(self, source: Source, options: Sequence[str], target: str, check: bool) -> None:
         from pymlir.frontend.opencl.kernels import promise_all_distinct
 
         self.target = target
         self._module, self.signatures = read_program(source, options)
-        if open_device(target).has_host_memory:
+        if check and open_device(target).has_host_memory:
             for kernel in self._module.walk(gpu.Func):
                 kernel.set_attribute(GUARDED, UNIT)
         self.for_distinct = Kernels(

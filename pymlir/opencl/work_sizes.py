@@ -7,6 +7,8 @@ from math import prod
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from pymlir.ir import MLIRError
 
 if TYPE_CHECKING:
@@ -47,6 +49,7 @@ def _three(sizes: Sequence[int], filler: int = 1) -> Size3:
 
 
 def _read(sizes: Any, what: str, least: int, count: int | None = None) -> list[int]:
+    sizes = sizes.tolist() if isinstance(sizes, np.ndarray) else sizes
     found = list(sizes) if isinstance(sizes, tuple | list) else [sizes]
     valid = all(isinstance(each, Integral) and least <= int(each) < 2**62 for each in found)
     if not valid or not 1 <= len(found) <= 3:

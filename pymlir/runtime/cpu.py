@@ -72,7 +72,7 @@ class Kernel(NamedTuple):
         if prod(grid) >= 2**63:
             raise MLIRError(f"a grid of {grid} has too many work-groups")
         code = self.source.compiled(self.name, block)
-        return pool().bind(code.addresses[self.name], code.calls_python, grid, block, shared_bytes)
+        return pool().bind(code.addresses[self.name], grid, block, shared_bytes)
 
 
 class CPU(Device):

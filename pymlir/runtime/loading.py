@@ -65,7 +65,6 @@ class Loaded:
             elif not name.startswith("llvm.") and not native.is_in_process(name):
                 cause = f"@{name} is not defined, by the module, the runtime or the C library"
                 raise MLIRError(cause, user.site)
-        self.calls_python = bool(bound)
         entries.define_as_helpers(module, list(bound))
         for function in table.values():
             if isinstance(function, llvm.Func) and not function.is_external:

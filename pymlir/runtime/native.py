@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from ctypes import CFUNCTYPE, c_int64, c_void_p
+from ctypes import CFUNCTYPE, c_int, c_int64, c_void_p
 from functools import cache
 from importlib.resources import files
 from itertools import count
@@ -17,25 +17,27 @@ from pymlir.codegen import toolchain
 from pymlir.codegen.cpu.entries import DISPATCH
 from pymlir.codegen.cpu.machine import machine_code
 from pymlir.ir import MLIRError
+from pymlir.runtime import crashes
 
 Handler = Callable[[int, int], None]
 """A helper as compiled code sees it: it takes the addresses of the two arrays of pointers."""
 
 libc = ctypes.CDLL(None)
-_Dispatch = CFUNCTYPE(c_void_p, c_int64, c_void_p, c_void_p)
-_JumpBuffer = c_int64 * 64
+_Dispatch = CFUNCTYPE(c_int, c_int64, c_void_p, c_void_p)
 _SUPPORT = "pymlir.support"
-_EXPORTS = ("guard", "serve", "leave", "launch", "open", "close")
+_EXPORTS = ("guard", "serve", "leave", "launch", "key", "actions", "crashed")
 _names = count()
 _linking = threading.RLock()
 
 
 class _Running(threading.local):
-    jump: Any = None
     failure: BaseException | None = None
 
+    def __init__(self) -> None:
+        self._signal_stack = crashes.SignalStack()
 
-_running = _Running()
+
+running = _Running()
 
 
 @cache
@@ -65,12 +67,15 @@ def _link(name: str, source: str, exports: Sequence[str], imports: Mapping[str, 
 def support() -> Any:
     """The symbols of support.ll."""
     source = files(__package__).joinpath("support.ll").read_text()
-    return _link(_SUPPORT, source, [f"pymlir.{each}" for each in _EXPORTS], {})
+    symbols = _link(_SUPPORT, source, [f"pymlir.{each}" for each in _EXPORTS], {})
+    libc.pthread_key_create(c_void_p(symbols["pymlir.key"]), None)
+    crashes.catch(symbols["pymlir.crashed"], symbols["pymlir.actions"])
+    return symbols
 
 
 @cache
 def _guard() -> Any:
-    return CFUNCTYPE(None, c_void_p, c_void_p, c_void_p, c_void_p)(support()["pymlir.guard"])
+    return CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)(support()["pymlir.guard"])
 
 
 def is_in_process(symbol: str) -> bool:
@@ -80,15 +85,16 @@ def is_in_process(symbol: str) -> bool:
 
 
 def call(entry: int, first: Any = None, second: Any = None) -> None:
-    """Call `void entry(void *, void *)` without the GIL. What a helper raises is raised here."""
-    outer, _running.jump = _running.jump, _JumpBuffer()
-    try:
-        _guard()(_running.jump, entry, first, second)
-    finally:
-        _running.jump = outer
-    if (failure := _running.failure) is not None:
-        _running.failure = None
-        raise failure
+    """Call `void entry(void *, void *)` without the GIL. If it fails or crashes, raise."""
+    running.failure = None
+    if status := _guard()(entry, first, second):
+        raise failure_of(status)
+
+
+def failure_of(status: int) -> BaseException:
+    """The exception for what this thread's guard gave: what a helper raised, or the crash."""
+    failure, running.failure = running.failure, None
+    return failure or crashes.describe(status)
 
 
 class Library:
@@ -101,13 +107,13 @@ class Library:
         imports: Mapping[str, int],
         handlers: Sequence[Handler],
     ) -> None:
-        def run(number: int, arguments: int, results: int) -> int | None:
+        def run(number: int, arguments: int, results: int) -> int:
             try:
                 handlers[number](arguments, results)
             except BaseException as failure:
-                _running.failure = failure
-                return ctypes.addressof(_running.jump)
-            return None
+                running.failure = failure
+                return 1
+            return 0
 
         self._dispatch = _Dispatch(run)
         imports = {**imports, DISPATCH: ctypes.cast(self._dispatch, c_void_p).value or 0}

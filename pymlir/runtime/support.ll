@@ -2,26 +2,64 @@
 
 declare i32 @_setjmp(ptr) returns_twice
 declare void @_longjmp(ptr, i32) noreturn
+declare i32 @raise(i32)
+declare ptr @pthread_getspecific(i32)
+declare i32 @pthread_setspecific(i32, ptr)
+declare i32 @sigaction(i32, ptr, ptr)
 
-; Calls an entry, and returns early if a helper unwinds to %jump.
-define void @pymlir.guard(ptr %jump, ptr %entry, ptr %first, ptr %second) {
-  %again = call i32 @_setjmp(ptr %jump) returns_twice
-  %fresh = icmp eq i32 %again, 0
+; Under this key, a thread that is in compiled code has the place to jump to if that fails.
+@pymlir.key = global i32 0
+; What each signal did before.
+@pymlir.actions = global [32 x [32 x i64]] zeroinitializer
+
+define ptr @pymlir.set_jump(ptr %jump) {
+  %key = load i32, ptr @pymlir.key
+  %old = call ptr @pthread_getspecific(i32 %key)
+  %status = call i32 @pthread_setspecific(i32 %key, ptr %jump)
+  ret ptr %old
+}
+
+; Calls an entry. Gives 0, or -1 if a helper failed, or the signal of a crash.
+define i32 @pymlir.guard(ptr %entry, ptr %first, ptr %second) noinline {
+  %jump = alloca [64 x i64], align 16
+  %outer = call ptr @pymlir.set_jump(ptr %jump)
+  %status = call i32 @_setjmp(ptr %jump) returns_twice
+  %fresh = icmp eq i32 %status, 0
   br i1 %fresh, label %run, label %done
 run:
   call void %entry(ptr %first, ptr %second)
   br label %done
 done:
+  %own = call ptr @pymlir.set_jump(ptr %outer)
+  ret i32 %status
+}
+
+; Calls a helper in Python, out of which nothing may jump.
+define void @pymlir.help(ptr %dispatch, i64 %number, ptr %arguments, ptr %results) {
+  %jump = call ptr @pymlir.set_jump(ptr null)
+  %status = call i32 %dispatch(i64 %number, ptr %arguments, ptr %results)
+  %none = call ptr @pymlir.set_jump(ptr %jump)
+  %fine = icmp eq i32 %status, 0
+  br i1 %fine, label %done, label %leave
+leave:
+  call void @_longjmp(ptr %jump, i32 -1)
+  unreachable
+done:
   ret void
 }
 
-define void @pymlir.unwind(ptr %jump) {
-  %fine = icmp eq ptr %jump, null
-  br i1 %fine, label %done, label %leave
+; A signal handler. A fault of other code goes to the earlier handler.
+define void @pymlir.crashed(i32 %signal) {
+  %jump = call ptr @pymlir.set_jump(ptr null)
+  %foreign = icmp eq ptr %jump, null
+  br i1 %foreign, label %hand_back, label %leave
 leave:
-  call void @_longjmp(ptr %jump, i32 1)
+  call void @_longjmp(ptr %jump, i32 %signal)
   unreachable
-done:
+hand_back:
+  %action = getelementptr [32 x i64], ptr @pymlir.actions, i32 %signal
+  %status = call i32 @sigaction(i32 %signal, ptr %action, ptr null)
+  %raised = call i32 @raise(i32 %signal)
   ret void
 }
 
@@ -70,11 +108,9 @@ done:
 }
 
 ; The open launch or null, the launches so far, the workers that are in a launch, those that
-; sleep, the two ends of the pipe that they sleep on, the current launch, and a mutex.
-%Pool = type { ptr, i64, i64, i64, i32, i32, %Launch, [16 x i64] }
+; sleep, the two ends of the pipe that they sleep on, and the current launch.
+%Pool = type { ptr, i64, i64, i64, i32, i32, %Launch }
 
-declare i32 @pthread_mutex_lock(ptr)
-declare i32 @pthread_mutex_unlock(ptr)
 declare i32 @sched_yield()
 declare i32 @usleep(i32)
 declare i64 @read(i32, ptr, i64)
@@ -128,11 +164,12 @@ define void @pymlir.leave(ptr %pool) {
   ret void
 }
 
-define void @pymlir.launch(ptr %plan, ptr %arguments) {
+; Gives what the guard gives, for the calling thread's share.
+define i32 @pymlir.launch(ptr %plan, ptr %arguments) {
   %pool = load ptr, ptr %plan
-  call void @pymlir.open(ptr %plan, ptr %arguments)
+  %status = call i32 @pymlir.guard(ptr @pymlir.open, ptr %plan, ptr %arguments)
   call void @pymlir.close(ptr %pool)
-  ret void
+  ret i32 %status
 }
 
 ; A plan is a pool and a launch without arguments. The caller works too, so it never has to wait
@@ -143,8 +180,6 @@ start:
   %pool = extractvalue { ptr, %Launch } %whole, 0
   %bare = extractvalue { ptr, %Launch } %whole, 1
   %record = insertvalue %Launch %bare, ptr %arguments, 5
-  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 7
-  %locked = call i32 @pthread_mutex_lock(ptr %mutex)
   %launch = getelementptr %Pool, ptr %pool, i64 0, i32 6
   store %Launch %record, ptr %launch
   %total = extractvalue %Launch %record, 1
@@ -196,8 +231,6 @@ nap:
   %slept = call i32 @usleep(i32 50)
   br label %look
 done:
-  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 7
-  %unlocked = call i32 @pthread_mutex_unlock(ptr %mutex)
   ret void
 }
 

@@ -13,11 +13,10 @@ from pymlir.runtime import native
 from pymlir.runtime.device import Size3
 
 _CHUNKS_PER_THREAD = 16
-# A plan, and the fields of a %Pool ahead of its mutex, in support.ll.
+# A plan and a %Pool, as in support.ll.
 _Plan = ctypes.c_uint64 * 13
 _POOL = struct.Struct("4q2i96x")
-_MUTEX_BYTES = 128
-_Launch = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
+_Launch = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 
 
 def core_count() -> int:
@@ -29,7 +28,8 @@ class Pool:
 
     def __init__(self) -> None:
         self._support, self._threads = native.support(), core_count()
-        self._state = ctypes.create_string_buffer(_POOL.size + _MUTEX_BYTES)
+        self._state = ctypes.create_string_buffer(_POOL.size)
+        self._launch = _Launch(self._support["pymlir.launch"])
         self._pipe = os.pipe()
         self._reset()
         # A forked child has none of the threads, and maybe the traces of one at work.
@@ -39,8 +39,7 @@ class Pool:
 
     def _reset(self) -> None:
         _POOL.pack_into(self._state, 0, 0, 0, 0, 0, *self._pipe)
-        native.libc.pthread_mutex_init(ctypes.byref(self._state, _POOL.size), None)
-        self._may_fail = threading.Lock()
+        self._launching = threading.Lock()
         self._failures: list[BaseException] = []
 
     def _serve(self) -> None:
@@ -52,7 +51,7 @@ class Pool:
                 native.call(self._support["pymlir.leave"], self._state)
 
     def bind(
-        self, entry: int, may_fail: bool, grid: Size3, block: Size3, shared_bytes: int
+        self, entry: int, grid: Size3, block: Size3, shared_bytes: int
     ) -> Callable[[int], None]:
         """A function that runs the grid, given the address of the arguments."""
         groups = grid[0] * grid[1] * grid[2]
@@ -60,15 +59,14 @@ class Pool:
         plan = _Plan(
             ctypes.addressof(self._state), 0, groups, chunk, entry, *grid, *block, shared_bytes
         )
-        return partial(self._guarded if may_fail else _Launch(self._support["pymlir.launch"]), plan)
+        return partial(self._run, plan)
 
-    def _guarded(self, plan: object, parameters: int) -> None:
-        with self._may_fail:
+    def _run(self, plan: object, parameters: int) -> None:
+        with self._launching:
             self._failures.clear()
-            try:
-                native.call(self._support["pymlir.open"], plan, parameters)
-            finally:
-                native.call(self._support["pymlir.close"], self._state)
+            native.running.failure = None
+            if status := self._launch(plan, parameters):
+                raise native.failure_of(status)
             if self._failures:
                 raise self._failures[0]
 

@@ -99,8 +99,8 @@ func.func @seven() -> i32 {
     ("flags", "status", "message"),
     [
         (["-e", "seven"], 0, "7\n"),
-        (["-e", "wild"], 1, "error: -: the program crashed"),
-        (["-e", "wild", "--check"], 1, "<stdin>:8:8: error: 'memref.load' is out of bounds"),
+        (["-e", "wild"], 1, "<stdin>:1:1: error: the program crashed"),
+        (["-e", "wild", "--check"], 1, "<stdin>:8:8: error: this access is out of bounds"),
         (["-e", "read"], 1, "takes arguments"),
         ([], 1, "there is no function @main"),
     ],

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 from pymlir.codegen.cpu.building import element_pointer
 from pymlir.dialects import llvm
-from pymlir.ir import IntegerAttr, Operation, Type, Value, at_end, i64
+from pymlir.ir import IntegerAttr, Operation, Type, Value, at_end, i32, i64
 
 DISPATCH = "pymlir.dispatch"
-"""Takes a helper's number and the two arrays; gives a `jmp_buf` if the helper failed."""
-UNWIND = "pymlir.unwind"
+"""Takes a helper's number and the two arrays; gives whether the helper failed."""
+_HELP = "pymlir.help"
 _pointer = llvm.PointerType()
 
 
@@ -63,8 +63,8 @@ def _places(types: Sequence[Type]) -> tuple[Value, list[Value]]:
 def define_as_helpers(module: Operation, declarations: Sequence[llvm.Func]) -> None:
     """Give each declaration a body that calls `DISPATCH` with its position in the list."""
     with at_end(module.regions[0].entry, module.site):
-        llvm.Func(DISPATCH, llvm.FuncType(_pointer, [i64, _pointer, _pointer]))
-        llvm.Func(UNWIND, llvm.FuncType(llvm.VoidType(), [_pointer]))
+        llvm.Func(DISPATCH, llvm.FuncType(i32, [i64, _pointer, _pointer]))
+        llvm.Func(_HELP, llvm.FuncType(llvm.VoidType(), [_pointer, i64, _pointer, _pointer]))
     for number, function in enumerate(declarations):
         function.no_inline = True
         with at_end(function.body.add_block(function.input_types), function.site):
@@ -73,5 +73,5 @@ def define_as_helpers(module: Operation, declarations: Sequence[llvm.Func]) -> N
                 llvm.Store(value, place)
             results, places = _places(function.output_types)
             which = llvm.Constant(IntegerAttr(number), type=i64)
-            _call(UNWIND, _call(DISPATCH, [which, arguments, results], [_pointer]), [])
+            _call(_HELP, [llvm.AddressOf(DISPATCH, type=_pointer), which, arguments, results], [])
             llvm.Return(*[llvm.Load(places[0], type=type) for type in function.output_types])

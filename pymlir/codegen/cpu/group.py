@@ -15,7 +15,7 @@ from pymlir.codegen.cpu.building import (
     multiply,
     value_of,
 )
-from pymlir.dialects import func, memref, scf
+from pymlir.dialects import arith, cf, func, memref, scf
 from pymlir.ir import (
     FunctionType,
     InsertionPoint,
@@ -110,6 +110,8 @@ class Group:
                     sizes, alignment=min(CACHE_LINE, byte_size(type.element) * 16), type=type
                 )
             buffer = memref.Alloc(sizes, alignment=CACHE_LINE, type=type)
+            start = memref.ExtractAlignedPointerAsIndex(buffer)
+            cf.Assert(arith.CmpI("ne", start, value_of(0)), "a work-group needs too much memory")
         with before(self._end):
             memref.Dealloc(buffer)
         return buffer

@@ -48,9 +48,9 @@ def guard_accesses(group: Group) -> None:
         with before(op):
             match op:
                 case memref.Load() | memref.Store() | memref.AtomicRMW():
-                    stretch(op.memref, *op.indices)
+                    stretch(op.memref, op.indices[0])
                 case memref.GenericAtomicRMW():
-                    stretch(*op.operands[:2])
+                    stretch(op.operands[0], op.operands[1])
                 case vector.Load() | vector.Store():
                     moved = op.value.type if isinstance(op, vector.Store) else op.type
                     assert isinstance(moved, VectorType)

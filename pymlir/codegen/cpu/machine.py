@@ -12,6 +12,8 @@ from functools import cache
 from pymlir.codegen import toolchain
 
 _IDLE_SECONDS = 5
+_MOST_OPTIMISED_BYTES = 1 << 20
+"""LLVM's optimiser takes 10 s over a function of so much IR, and minutes over a larger one."""
 
 
 @cache
@@ -19,6 +21,11 @@ def host_machine() -> toolchain.Machine:
     binding = toolchain.llvm()
     triple, chip = binding.get_process_triple(), binding.get_host_cpu_name()
     return toolchain.Machine(triple, chip, binding.get_host_cpu_features().flatten(), slp=True)
+
+
+def _machine_for(source: str) -> toolchain.Machine:
+    is_huge = max(map(len, source.split("\ndefine "))) > _MOST_OPTIMISED_BYTES
+    return host_machine()._replace(level=0) if is_huge else host_machine()
 
 
 def machine_code(source: str) -> bytes:
@@ -37,7 +44,7 @@ def _compile(source: str) -> bytes:
         if code is None:
             _compiler.cache_clear()
     # The child has gone: it was idle, or LLVM failed, and then `emit` says how.
-    return code or toolchain.emit(source, host_machine(), "object")
+    return code or toolchain.emit(source, _machine_for(source), "object")
 
 
 class _Compiler:
@@ -81,5 +88,6 @@ def _serve(connection: socket.socket) -> None:
     connection.settimeout(_IDLE_SECONDS)
     binding, requests = toolchain.llvm(), connection.makefile("rb")
     while True:
-        code = toolchain._emit(binding, pickle.load(requests), host_machine(), "object", ())
+        source = pickle.load(requests)
+        code = toolchain._emit(binding, source, _machine_for(source), "object", ())
         connection.sendall(pickle.dumps(code))

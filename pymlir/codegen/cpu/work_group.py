@@ -55,9 +55,9 @@ def work_group_module(source: gpu.Module, settings: Settings, only: str | None =
     for op in source.body.entry:
         if gpu.is_kernel(op) and not isinstance(op, gpu.Func):
             raise op.error("is a kernel, which has to be a 'gpu.func' to run on the CPU")
-    with at_end(module.body.entry, source.site):
-        for kernel in source.kernels:
-            if only in (None, kernel.sym_name):
+    for kernel in source.kernels:
+        if only in (None, kernel.sym_name):
+            with at_end(module.body.entry, kernel.site):
                 _lower_kernel(kernel, settings)
     _copy_used_symbols(source, module)
     remove_memory_spaces(module)

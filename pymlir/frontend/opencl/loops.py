@@ -26,6 +26,7 @@ from pymlir.frontend.opencl.parser import Node
 from pymlir.frontend.opencl.statements import Statements
 from pymlir.frontend.opencl.usage import STEPS, Usage, is_name, usage_of
 from pymlir.ir import Block, Region, Value, index
+from pymlir.ir.builder import current_site
 
 _PLAIN_UNARY = ("+", "-", "~", "!", "sizeof")
 
@@ -88,7 +89,7 @@ class Loops(Statements):
         carried = self._carry(variables, usage)
         inits, outside = carried.pack(), flow.values
         types = [each.type for each in inits]
-        before, after = Block(types, flow.point.site), Block(types, flow.point.site)
+        before, after = Block(types, current_site()), Block(types, current_site())
         is_do = isinstance(node, c_ast.DoWhile)
         flow.values = dict(outside)
         with flow.inside(before):

@@ -79,7 +79,9 @@ class Memory:
         views = self._views.setdefault(buffer, {})
         if element not in views:
             with at_start(self.entry):
-                views[element] = UnrealizedConversionCast([], type=memref_type(buffer, element))
+                views[element] = UnrealizedConversionCast(
+                    [], result_types=[memref_type(buffer, element)]
+                )
         return views[element].results[0]
 
     def access(

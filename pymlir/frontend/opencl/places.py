@@ -71,6 +71,7 @@ class InLanes:
 
     def store(self, operand: Operand) -> None:
         assert isinstance(operand, Number)
+        positions: Sequence[int | Value]
         positions = [self.positions] if isinstance(self.positions, Value) else self.positions
         if len(set(positions)) < len(positions):
             raise MLIRError("cannot assign to a swizzle that repeats a component")

@@ -101,7 +101,7 @@ class _Lexer:
 class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
-        self.lexer = _Lexer(self.lexer)
+        self.lexer: Any = _Lexer(vars(self)["lexer"])
         self.macros: dict[str, Any] = {}
         self.rewrite_paths: list[tuple[str, str]] = []
         self.auto_pragma_once_enabled = self.expand_filemacro = False

@@ -16,6 +16,7 @@ from pymlir.frontend.opencl.c_types import INT, VOID, Array, Numeric, PointerTo,
 from pymlir.frontend.opencl.casts import as_number, implicit
 from pymlir.frontend.opencl.expressions import Expressions
 from pymlir.frontend.opencl.flow import NOTHING, Variable, flag
+from pymlir.frontend.opencl.nested_labels import has_nested_labels, without_nested_labels
 from pymlir.frontend.opencl.numbers import (
     FALSE,
     TRUE,
@@ -97,7 +98,7 @@ class Statements(Expressions):
             case c_ast.Label():
                 self.statement(node.stmt)
             case c_ast.Case() | c_ast.Default():
-                raise MLIRError("a case label must stand directly in its switch")
+                raise MLIRError("a case label must be inside a switch")
             case c_ast.EmptyStatement():
                 pass
             case _:
@@ -155,6 +156,8 @@ class Statements(Expressions):
 
     def _switch(self, node: Node) -> None:
         """Each section runs if the chosen one is it or an earlier one, and none has jumped."""
+        if has_nested_labels(node):
+            return self.statement(without_nested_labels(node))
         selector = as_number(self.value(node.cond))
         if selector.type.is_float or selector.type.is_vector:
             raise MLIRError(f"cannot switch on '{selector.type}'", site_of(node.cond))

@@ -19,7 +19,7 @@ from pymlir.frontend.opencl.numbers import Number, convert
 from pymlir.frontend.opencl.operators import from_mask
 from pymlir.ir import Value, element_type, i1, i32
 
-_ONE_FLOAT = {
+_ONE_FLOAT: dict[str, Callable[..., Any]] = {
     "acos": math.Acos, "acosh": math.Acosh, "asin": math.Asin, "asinh": math.Asinh,
     "atan": math.Atan, "atanh": math.Atanh, "cbrt": math.Cbrt, "ceil": math.Ceil, "cos": math.Cos,
     "cosh": math.Cosh, "erf": math.Erf, "erfc": math.Erfc, "exp": math.Exp, "exp2": math.Exp2,
@@ -29,7 +29,7 @@ _ONE_FLOAT = {
     "sqrt": math.Sqrt, "tan": math.Tan, "tanh": math.Tanh, "trunc": math.Trunc,
     "isfinite": math.IsFinite, "isinf": math.IsInf, "isnan": math.IsNaN,
 }  # fmt: skip
-_TWO_FLOATS = {
+_TWO_FLOATS: dict[str, Callable[..., Any]] = {
     "atan2": math.Atan2, "copysign": math.CopySign, "divide": arith.DivF, "fmax": arith.MaxNumF,
     "fmin": arith.MinNumF, "fmod": arith.RemF, "max": arith.MaxNumF, "min": arith.MinNumF,
     "pow": math.PowF, "powr": math.PowF,

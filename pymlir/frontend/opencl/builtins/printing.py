@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 
 from pymlir.dialects import arith, gpu, scf
 from pymlir.frontend.opencl.builtins.call import Call
 from pymlir.frontend.opencl.c_types import CHAR, DOUBLE, INT, LONG, Numeric
 from pymlir.frontend.opencl.casts import is_null
-from pymlir.frontend.opencl.numbers import Number, convert, from_index, known, lanes
+from pymlir.frontend.opencl.numbers import FALSE, Number, convert, from_index, known, lanes
 from pymlir.frontend.opencl.operators import mask_of
 from pymlir.frontend.opencl.pointers import Buffer, Operand, Pointer
 from pymlir.ir import MLIRError, Value, index
@@ -59,22 +58,36 @@ class _Output:
             self.text(f"%{layout}s" % text)
         elif not isinstance(operand, Pointer):
             raise MLIRError(f"'%s' takes a string, not '{operand.type}'")
-        elif layout:
-            raise MLIRError(f"'%{layout}s' takes a string literal; other strings need a plain '%s'")
         else:
             self.flush()
-            self._characters(operand.retyped(CHAR))
+            self._characters(layout, operand.retyped(CHAR))
 
-    def _characters(self, first: Pointer) -> None:
-        def read(position: Value) -> tuple[Value, Sequence[Value]]:
-            character = self.call.memory.load_number(first.moved(from_index(position, LONG)), CHAR)
-            return mask_of("!=", character, known(0, CHAR)), [position, character.emit()]
+    def _characters(self, layout: str, first: Pointer) -> None:
+        """A string that is not known until run time."""
+        width, dot, precision = layout.lstrip("-+ #0").partition(".")
 
-        def write(position: Value, character: Value) -> Sequence[Value]:
-            gpu.Printf("%c", [convert(Number(CHAR, character), INT).emit()])
-            return [arith.AddI(position, arith.Constant(1, index))]
+        def character(position: Value) -> Number:
+            return self.call.memory.load_number(first.moved(from_index(position, LONG)), CHAR)
 
-        scf.while_([arith.Constant(0, index)], read, write)
+        def goes_on(position: Value) -> Value:
+            most = arith.Constant(int(precision or 0) if dot else -1, index)
+            return scf.if_(
+                arith.CmpI("ne", position, most),
+                lambda: [mask_of("!=", character(position), known(0, CHAR))],
+                lambda: [FALSE.emit()],
+            )[0]
+
+        def pad(on_the_right: bool) -> None:
+            if width and on_the_right == ("-" in layout):
+                with scf.loop(length, int(width)):
+                    gpu.Printf(" ", [])
+
+        zero, one = arith.Constant(0, index), arith.Constant(1, index)
+        (length,) = scf.while_([zero], goes_on, lambda position: [arith.AddI(position, one)])
+        pad(on_the_right=False)
+        with scf.loop(0, length) as position:
+            gpu.Printf("%c", [convert(character(position), INT).emit()])
+        pad(on_the_right=True)
 
     def numbers(self, match: re.Match[str], operand: Operand) -> None:
         layout, _, count, length, letter = match.groups()

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from pymlir.dialects import arith, gpu
 from pymlir.frontend.opencl.builtins.call import Builtin, Call
 from pymlir.frontend.opencl.c_types import UINT, ULONG
@@ -10,9 +13,10 @@ from pymlir.frontend.opencl.memory import fence
 from pymlir.frontend.opencl.numbers import Number, choose, from_index, known, truth
 from pymlir.frontend.opencl.operators import binary
 from pymlir.frontend.opencl.pointers import Operand
+from pymlir.ir import Value
 
 # Each takes an axis and the global offset along it.
-QUERIES = {
+QUERIES: dict[str, Callable[[Any, Value], Value]] = {
     "get_global_id": lambda axis, offset: arith.AddI(gpu.GlobalId(axis), offset),
     "get_global_offset": lambda axis, offset: offset,
     "get_global_size": lambda axis, offset: arith.MulI(gpu.GridDim(axis), gpu.BlockDim(axis)),
