@@ -78,9 +78,8 @@ def merge_kernels(module: Operation) -> gpu.Module:
     """
     modules = list(module.walk(gpu.Module))
     if not modules:
-        raise MLIRError(
-            "the program has no kernels", (module.regions[0].entry.first_op or module).site
-        )
+        start = module.regions[0].entry.first_op or module
+        raise MLIRError("the program has no kernels", start.site)
     first, symbols = modules[0], Symbols()
     for op in [op for other in modules[1:] for op in other.body.entry]:
         twin = symbols.table(first).get(symbol_name(op) or "")

@@ -82,9 +82,8 @@ def check_launches(module: Operation, chip: str) -> None:
         )
         for size, what, limit in asked:
             if (known := size and constant_int(size) or 0) > limit:
-                raise MLIRError(
-                    f"the launch has {known} {what}, but {chip} allows {limit}", launch.site
-                )
+                message = f"the launch has {known} {what}, but {chip} allows {limit}"
+                raise MLIRError(message, launch.site)
 
 
 def check_memory(module: gpu.Module, chip: str, workgroup_limit: int, private_limit: int) -> None:

@@ -50,10 +50,8 @@ def isolated(work: Callable[[], T]) -> T:
     Its result is pickled. Its failure, of any kind, is an `MLIRError` here.
     """
     # No other thread may be inside llvmlite at the fork, or the child would wait for it.
-    with (
-        llvm().ffi.lib._lock,
-        warnings.catch_warnings(action="ignore", category=DeprecationWarning),
-    ):
+    quiet = warnings.catch_warnings(action="ignore", category=DeprecationWarning)
+    with llvm().ffi.lib._lock, quiet:
         reading, writing = os.pipe()
         if (child := os.fork()) == 0:
             _report(work, writing)

@@ -74,10 +74,8 @@ def _resources(kernels: gpu.Module, chip: str) -> list[targets.Resources]:
 
         with suppress(MLIRError):
             if (device := cuda.connect()).chip == chip:
-                ptx, sizes = (
-                    gpu_pipeline.serialize(kernels),
-                    map(_threads, limits.kernels_of(kernels)),
-                )
+                ptx = gpu_pipeline.serialize(kernels)
+                sizes = map(_threads, limits.kernels_of(kernels))
                 return [device.measure(ptx, *pair) for pair in zip(found, sizes, strict=True)]
     return found
 

@@ -17,6 +17,11 @@ from tests.support import needs, shared
 
 EMULATED = ["gfx942", "gfx1100"]
 GPUS = [*EMULATED, "cuda", "hip"]
+AIRCC_PIPELINES = (
+    "builtin.module(func.func(lower-affine,convert-linalg-to-loops,convert-scf-to-cf),gpu-kernel-outlining)",
+    "builtin.module(rocdl-attach-target{chip=gfx942 O=3},gpu.module(convert-gpu-to-rocdl{chipset=gfx942 runtime=HIP},reconcile-unrealized-casts),gpu-module-to-binary,func.func(gpu-async-region),gpu-to-llvm,convert-to-llvm,reconcile-unrealized-casts)",
+)
+"""What MLIR-AIR runs after its own two passes."""
 
 
 def device(target):
