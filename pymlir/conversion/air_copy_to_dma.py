@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from pymlir.conversion.air_common import indices as ix
 from pymlir.conversion.air_common.indices import Index
@@ -11,6 +11,10 @@ from pymlir.conversion.air_common.windows import viewed
 from pymlir.dialects import air, memref
 from pymlir.ir import IntegerAttr, MemRefType, Operation, Value, before, element_type, i32
 from pymlir.rewrite import Pass
+
+__all__ = ["AirCopyToDma"]
+
+_COPIES = "memref.copy", "linalg.copy", "linalg.pack", "linalg.unpack"
 
 
 class _Axis(NamedTuple):
@@ -49,10 +53,11 @@ class _View(NamedTuple):
         return self.with_dims([self.dims()[position] for position in order])
 
     def window(self) -> air.Window:
-        axes, own = self.axes, _static_strides(self.root)
+        axes, type = self.axes, self.root.type
         # As many offsets as the root has dimensions count in its strides, not in these.
-        if isinstance(self.root.type, MemRefType) and len(axes) == self.root.type.rank:
-            if any(a.offset != 0 and a.stride != s for a, s in zip(axes, own or (), strict=True)):
+        if isinstance(type, MemRefType) and type.strided and len(axes) == type.rank:
+            pairs = zip(axes, type.strided.strides, strict=True)
+            if any(axis.offset != 0 and axis.stride != own for axis, own in pairs):
                 axes = [_Axis(0, 1, 1), *axes]
         return air.Window(self.root, *map(list, zip(*axes, strict=True)))
 
@@ -64,11 +69,17 @@ def _static_strides(buffer: Value) -> list[int] | None:
     )
 
 
+def _is_reinterpreted(buffer: Value) -> TypeGuard[memref.ReinterpretCast]:
+    """Whether it gives a shape to memory that starts where its source does."""
+    if not isinstance(buffer, memref.ReinterpretCast):
+        return False
+    type = buffer.source.type
+    return not isinstance(type, MemRefType) or (type.layout is None and type.rank > 0)
+
+
 def _whole(buffer: Value) -> _View | None:
     """A view of all of `buffer`; None unless its strides are known."""
-    if isinstance(buffer, memref.ReinterpretCast) and not isinstance(
-        buffer.source.type, MemRefType
-    ):
+    if _is_reinterpreted(buffer):
         strides = [ix.literal(each) for each in buffer.mixed_strides]
         axes = [_Axis(0, *pair) for pair in zip(buffer.mixed_sizes, strides, strict=True)]
         start, shown = ix.literal(buffer.mixed_offsets[0]), [*range(len(axes))]
@@ -106,11 +117,10 @@ def _is_foldable(buffer: Value) -> bool:
         return False
     if isinstance(buffer, memref.ExpandShape) and not buffer.type.is_static:
         return False
-    is_open = isinstance(source, memref.ReinterpretCast) and not isinstance(
-        source.source.type, MemRefType
+    kinds = memref.SubView, memref.Transpose, memref.ExpandShape, memref.Cast
+    return isinstance(buffer, kinds) and (
+        _is_reinterpreted(source) or bool(_static_strides(source))
     )
-    is_known = is_open or bool(_static_strides(source))
-    return is_known and isinstance(buffer, memref.SubView | memref.Transpose | memref.ExpandShape)
 
 
 def _view_of(buffer: Value) -> _View | None:
@@ -125,17 +135,14 @@ def _view_of(buffer: Value) -> _View | None:
             view = _sliced(view, op)
         elif isinstance(op, memref.Transpose):
             view = view.permuted(op.permutation.positions or ())
-        else:
+        elif isinstance(op, memref.ExpandShape):
             view = view.split([[op.type.shape[n] for n in group] for group in op.reassociation])
     return view
 
 
 def _window_of(buffer: Value) -> air.Window:
-    is_cast = isinstance(buffer, memref.ReinterpretCast) and not isinstance(
-        buffer.source.type, MemRefType
-    )
-    view = _view_of(buffer) if is_cast or _is_foldable(buffer) else None
-    return view.window() if view is not None and view.axes else air.Window(buffer)
+    view = _view_of(buffer) if _is_reinterpreted(buffer) or _is_foldable(buffer) else None
+    return view.window().simplified() if view is not None and view.axes else air.Window(buffer)
 
 
 def _tiled_window(op: Any, plain: Value) -> air.Window | None:
@@ -156,30 +163,42 @@ def _to_dma(op: Operation) -> air.DmaMemcpyNd | None:
     source, target = op.operands[:2]
     if op.results or air.memory_space(source.type) == air.memory_space(target.type):
         return None
-    if element_type(source.type) is not element_type(target.type) or not hasattr(
-        source.type, "memory_space"
-    ):
+    is_buffer = hasattr(source.type, "memory_space")
+    if not is_buffer or element_type(source.type) is not element_type(target.type):
         return None
     src = _tiled_window(op, source) if op.name == "linalg.pack" else _window_of(source)
     dst = _tiled_window(op, target) if op.name == "linalg.unpack" else _window_of(target)
     return air.DmaMemcpyNd.between(dst, src) if dst and src else None
 
 
+def _fold_views(dma: air.DmaMemcpyNd) -> None:
+    for side in dma.sides:
+        window = dma.window(side)
+        if not (window.offsets or window.sizes):
+            dma.set_window(side, _window_of(window.memref))
+
+
+def _erase_unused_views(buffer: Value) -> None:
+    while (view := buffer.op) and not view.is_erased and viewed(buffer) and view.is_unused:
+        buffer = view.operands[0]
+        view.erase()
+
+
 class AirCopyToDma(Pass, name="air-copy-to-dma"):
     """Turn `memref.copy` and linalg's copy, pack and unpack between memory spaces into DMAs."""
 
     def run(self, root: Operation) -> None:
-        for op in root.walk():
-            if op.name not in ("memref.copy", "linalg.copy", "linalg.pack", "linalg.unpack"):
-                continue
-            sides = op.operands[:2]
+        for op in root.regions[0].walk():
             with before(op):
-                if _to_dma(op) is None:
+                if isinstance(op, air.DmaMemcpyNd) and op.pad_before is None:
+                    sides: Sequence[Value] = op.src, op.dst
+                    _fold_views(op)
+                elif op.name in _COPIES and _to_dma(op):
+                    sides = op.operands[:2]
+                    op.erase()
+                else:
                     continue
-            op.erase()
             for side in sides:
-                while side.op and not side.op.is_erased and viewed(side) and side.op.is_unused:
-                    view, side = side.op, side.op.operands[0]
-                    view.erase()
+                _erase_unused_views(side)
         for number, dma in enumerate(root.walk(air.DmaMemcpyNd), 1):
             dma.set_attribute("id", IntegerAttr(number, i32))

@@ -8,6 +8,8 @@ from pymlir.dialects import air
 from pymlir.ir import Operation, before
 from pymlir.rewrite import Pass, option
 
+__all__ = ["AirInsertLaunchAroundHerd"]
+
 
 def _surround(inner: air.Hierarchy, kind: type[Level], rank: int) -> Level:
     """Put `inner` in a new level of one instance, which takes over its tokens."""

@@ -7,6 +7,8 @@ from pymlir.conversion.air_common.structure import loop_bounds
 from pymlir.dialects import affine
 from pymlir.rewrite import option
 
+__all__ = ["AirParToHerd"]
+
 
 class AirParToHerd(ParallelToAir, name="air-par-to-herd"):
     """Turn parallel loops with constant bounds into herds. Outer dimensions stay a loop."""

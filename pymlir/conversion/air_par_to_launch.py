@@ -14,6 +14,8 @@ from pymlir.conversion.air_common.from_loops import (
 from pymlir.dialects import air
 from pymlir.rewrite import option
 
+__all__ = ["AirParToLaunch"]
+
 
 class AirParToLaunch(ParallelToAir, name="air-par-to-launch"):
     """Turn parallel loops into launches. Launches do not nest, so by default the outermost."""

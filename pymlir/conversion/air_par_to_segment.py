@@ -5,6 +5,8 @@ from __future__ import annotations
 from pymlir.conversion.air_common.from_loops import AnyLoop, ParallelToAir, as_scf, to_level
 from pymlir.dialects import air
 
+__all__ = ["AirParToSegment"]
+
 
 class AirParToSegment(ParallelToAir, name="air-par-to-segment"):
     """Turn parallel loops into segments with iteration spaces."""

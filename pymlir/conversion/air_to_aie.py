@@ -5,6 +5,8 @@ from __future__ import annotations
 from pymlir.ir import MLIRError, Operation
 from pymlir.rewrite import Pass
 
+__all__ = ["AirToAie"]
+
 
 class AirToAie(Pass, name="air-to-aie"):
     """Fail: AI Engine (NPU) targets are not supported."""

@@ -26,6 +26,8 @@ from pymlir.ir import (
 from pymlir.ir.builder import insert
 from pymlir.rewrite import Pass
 
+__all__ = ["ConvertAsyncToRuntimeCalls"]
+
 
 class ConvertAsyncToRuntimeCalls(Pass, name="convert-async-to-runtime-calls"):
     """Outline each `async.execute`, and leave the scheduling to pymlir's CPU runtime."""

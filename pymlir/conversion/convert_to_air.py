@@ -11,6 +11,8 @@ from pymlir.dialects import air, memref
 from pymlir.ir import IntegerAttr, Operation
 from pymlir.rewrite import Pass
 
+__all__ = ["ConvertToAir"]
+
 
 class ConvertToAir(Pass, name="convert-to-air"):
     """Turn outermost parallel loops into launches, innermost into herds, and copies into DMAs.
@@ -21,7 +23,7 @@ class ConvertToAir(Pass, name="convert-to-air"):
     def run(self, root: Operation) -> None:
         AirCopyToDma().run(root)
         loops = [from_loops.as_scf(loop) for loop in from_loops.parallel_loops(root)]
-        reducing = {loop for loop in loops if loop.results}
+        reducing = {loop for loop in loops if set(loop.result_types) - {air.token}}
         loops = [loop for loop in loops if reducing.isdisjoint(loop.ancestors())]
         tops = {op for op in loops if not (from_loops.depth_of(op) or op.enclosing(air.Hierarchy))}
         herds = {op for op in loops if op not in tops and from_loops.is_innermost(op)} | reducing

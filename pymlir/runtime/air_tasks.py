@@ -38,6 +38,9 @@ class _Future(_Waitable):
         self.members: list[_Future] = []
         self.is_set = self.is_error = False
 
+    def has_settled(self) -> bool:
+        return self.is_set
+
 
 class _End:
     """One put or get, as the compiled code describes it."""
@@ -143,9 +146,7 @@ class _Run:
             return MLIRError("deadlock: every task awaits something that none will give")
         names = [what for what, _ in ends[:_MOST_NAMED]]
         more = f" and {len(ends) - len(names)} more" if len(ends) > len(names) else ""
-        error = MLIRError(
-            f"deadlock: blocked for ever are the {', '.join(names)}{more}", ends[0][1]
-        )
+        error = MLIRError(f"deadlock: nothing can unblock {', '.join(names)}{more}", ends[0][1])
         for what, site in ends[1:_MOST_NAMED]:
             error.note(f"the {what} is blocked here", site)
         return error
@@ -214,7 +215,7 @@ def pymlir_async_await(handle: int, must_succeed: int) -> None:
     future = _current.run.futures[handle]
     for each in (future, *future.members):
         if not each.is_set:
-            _task().wait(each, lambda awaited=each: awaited.is_set)  # type: ignore[misc]
+            _task().wait(each, each.has_settled)
     if must_succeed and pymlir_async_is_error(handle):
         raise MLIRError("the awaited operand is in the error state")
 

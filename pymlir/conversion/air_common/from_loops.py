@@ -107,12 +107,13 @@ def _counts(loop: Loop) -> list[ix.Index]:
 
 def to_level(loop: Loop, kind: type[Level]) -> Level:
     """Replace a loop by a launch or a segment."""
-    if loop.results:
+    if any(type is not air.token for type in loop.result_types):
         raise loop.error(f"with a reduction cannot become '{kind.name}', only 'air.herd'")
     with before(loop):
         level = _empty_level(kind, _counts(loop))
     _fill(level, loop, level.ids)
-    loop.erase()
+    # The level is synchronous, so only the initial tokens are left to wait for.
+    loop.replace_with(loop.inits if isinstance(loop, scf.Parallel) else ())
     isolate(level)
     return level
 

@@ -11,6 +11,7 @@ from pymlir.conversion.air_common.traffic import check_balance
 from pymlir.conversion.air_common.windows import check_transfer
 from pymlir.conversion.air_to_async.privates import replicate_private_buffers
 from pymlir.conversion.air_to_async.transfers import Outliner, lower_channel
+from pymlir.conversion.air_to_async.values import await_late
 from pymlir.dialects import affine, air, async_, func, scf
 from pymlir.ir import (
     UNIT,
@@ -29,7 +30,7 @@ from pymlir.ir import (
 from pymlir.ods import is_effect_free
 from pymlir.rewrite import Pass
 
-__all__ = ["AirToAsync", "prepare_for_cpu"]
+__all__ = ["AirToAsync"]
 
 _Bounds = Sequence[tuple[ix.Index, ix.Index, ix.Index]]
 
@@ -45,6 +46,8 @@ class AirToAsync(Pass, name="air-to-async"):
             if level.enclosing(air.Hierarchy) is None:
                 structure.run_passes_for(level, affine="lower-affine")
         structure.open_hierarchy(root)
+        for transfer in root.walk(air.Transfer):
+            check_transfer(transfer)
         replicate_private_buffers(root)
         for level in root.walk(air.Hierarchy):
             for constant in [op for op in level.body.entry if op.is_constant]:
@@ -57,10 +60,16 @@ class AirToAsync(Pass, name="air-to-async"):
                 inputs, outputs = (map(_converted, t) for t in (op.input_types, op.output_types))
                 op.set_signature(list(inputs), list(outputs))
                 op.set_attribute("llvm.emit_c_interface", None if op.is_external else UNIT)
-        outliner = Outliner(root)
+        outliner, waits = Outliner(root), []
+        can_block = any(root.walk(air.ChannelEnd))
         for op in root.walk(post_order=True):
             with before(op):
-                _lower(op, outliner)
+                if isinstance(op, air.Execute):
+                    waits += _lower_execute(op)
+                else:
+                    _lower(op, outliner)
+        for wait in waits if can_block else ():
+            await_late(wait)
         for channel in root.walk(air.Channel):
             lower_channel(channel)
 
@@ -72,8 +81,6 @@ def prepare_for_cpu(module: Operation) -> None:
         structure.inline_device_calls(module)
         structure.open_hierarchy(module)
         if _first_gpu_op(module) is None:
-            for transfer in module.walk(air.Transfer):
-                check_transfer(transfer)
             check_balance(module)
             AirToAsync().run(module)
     if any(op.dialect_name == "async" or _is_channel_call(op) for op in module.walk()):
@@ -145,8 +152,6 @@ def _lower(op: Operation, outliner: Outliner) -> None:
         _finish(op, op.dependencies, lambda: None)
     elif isinstance(op, air.Transfer):
         _finish(op, op.dependencies, outliner.prepare(op))
-    elif isinstance(op, air.Execute):
-        _lower_execute(op)
     elif isinstance(op, air.Hierarchy):
         _lower_level(op)
     elif isinstance(op, scf.Parallel) and op.results:
@@ -156,16 +161,20 @@ def _lower(op: Operation, outliner: Outliner) -> None:
         op.erase()
 
 
-def _lower_execute(op: air.Execute) -> None:
-    # Its values are awaited at once, so they should not wait for what they do not need.
-    is_eager = all(each.name == "memref.alloc" or is_effect_free(each) for each in op.body.entry)
-    is_eager = is_eager and bool(op.outputs) and bool(op.dependencies)
+def _lower_execute(op: air.Execute) -> list[async_.Await]:
+    """Gives the awaits of its values, unless they are sure not to depend on another task."""
+    # Allocations and arithmetic need not wait for the op's dependencies, though its token does.
+    is_free = all(each.name == "memref.alloc" or is_effect_free(each) for each in op.body.entry)
+    is_eager = is_free and bool(op.outputs) and bool(op.dependencies)
+    is_prompt = is_free and all(v.op and v.op.is_constant for v in op.body.captured_values())
     types = op.result_types[1:]
     task = _task(
         () if is_eager else op.dependencies, lambda: structure.move_here(op.body.entry), types
     )
-    values = [async_.Await(each).results[0] for each in task.outputs]
-    op.replace_with([_task(op.dependencies, list).done if is_eager else task.done, *values])
+    waits = [async_.Await(each) for each in task.outputs]
+    done = _task(op.dependencies, list).done if is_eager else task.done
+    op.replace_with([done, *[each.results[0] for each in waits]])
+    return [] if is_prompt else waits
 
 
 def _lower_level(level: air.Hierarchy) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from pymlir.conversion.air_common import indices as ix
 from pymlir.conversion.air_common import structure
 from pymlir.conversion.air_common.copies import lower_dma
@@ -87,6 +89,9 @@ def _lower_kernel(kernel: gpu.Launch, wave_size: int) -> None:
         if own and group.takes_turns(herd):
             limit = f"a constant size, and at most {MAX_ITEMS} work-items"
             raise own[0].error(f"needs its herd to have {limit}")
+        if prod(ix.integers(herd.sizes) or [0]) != group.waves:
+            for op in herd.walk(gpu.AllReduce):
+                raise op.error("needs its herd to be the whole work-group")
         if group.lower_herd(herd):
             barriers += own
     make_uniform(kernel, barriers + handovers)

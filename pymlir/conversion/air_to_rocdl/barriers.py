@@ -8,6 +8,7 @@ from pymlir.conversion.air_common.structure import is_local, own_accesses
 from pymlir.conversion.air_common.windows import root_of
 from pymlir.conversion.air_to_rocdl.dependence import (
     Dependence,
+    Varies,
     is_private,
     is_whole_buffer,
 )
@@ -24,6 +25,7 @@ class _Access(NamedTuple):
     role: Role | None
     """None for an access by a whole herd, seen from outside it."""
     is_dma: bool
+    by_lane: bool
 
 
 class _Summary(NamedTuple):
@@ -49,7 +51,7 @@ def place_barriers(group: WorkGroup, dependence: Dependence, roles: Roles) -> li
 
 class _Placer:
     def __init__(self, group: WorkGroup, dependence: Dependence, roles: Roles) -> None:
-        self.kernel, self.dependence, self.roles = group.kernel, dependence, roles
+        self.group, self.dependence, self.roles = group, dependence, roles
         self.summaries: dict[Operation, _Summary] = {}
         self.placed: list[Operation] = []
 
@@ -57,8 +59,9 @@ class _Placer:
         if isinstance(op, gpu.Barrier):
             return _Summary(_NOTHING, _NOTHING, True)
         role, is_dma = self.roles.get(op, Role.EACH), isinstance(op, air.DmaMemcpyNd)
+        by_lane = self.group.team(op)[1] > 1 and self.dependence.of(op) == Varies.BY_LANE
         own = frozenset(
-            _Access(buffer and root_of(buffer), writes, role, is_dma)
+            _Access(buffer and root_of(buffer), writes, role, is_dma, by_lane)
             for buffer, writes in own_accesses(op)
             if not is_private(buffer)
         )
@@ -71,6 +74,8 @@ class _Placer:
                     self.place(block.terminator)
                 return _Summary(first, _NOTHING, _surely_runs(op))
         if isinstance(op, air.Herd):
+            if self.group.lanes > 1 and self.group.takes_turns(op):
+                self.separate_turns(op, last, first)
             first, last = (frozenset(a._replace(role=None) for a in each) for each in (first, last))
         return _Summary(first, last, _surely_runs(op) and all(p.has_barrier for p in parts))
 
@@ -86,6 +91,14 @@ class _Placer:
             pending = summary.last if summary.has_barrier else pending | summary.last
             has_barrier |= summary.has_barrier
         return _Summary(first, pending, has_barrier)
+
+    def separate_turns(
+        self, herd: air.Herd, last: frozenset[_Access], first: frozenset[_Access]
+    ) -> None:
+        """The PEs that one wave runs in turn share its copy of the herd's own buffers."""
+        reused = [each for each in last if each.root is None or is_local(each.root)]
+        if self.clash(frozenset(reused), first, herd):
+            self.place(herd.body.entry.terminator)
 
     def place(self, op: Operation) -> None:
         with before(op):
@@ -109,15 +122,18 @@ class _Placer:
     def is_distinct(self, root: Value) -> bool:
         """Whether it is an allocation. Two arguments may well be one array."""
         is_fresh = root.op is not None and root.op.name in ("memref.alloc", "gpu.alloc")
-        return is_fresh or is_whole_buffer(root, self.kernel)
+        return is_fresh or is_whole_buffer(root, self.group.kernel)
 
 
 def _unordered(a: _Access, b: _Access, together: bool) -> bool:
     """Whether `a` needs a barrier to come before `b`, which all the work-group may reach."""
     if a.role is None or b.role is None or a.role is not b.role or a.role is Role.SHARED:
         return True
-    # Work-items that run ops as written order them themselves, but a DMA is complete for all.
-    return together and a.is_dma and a.root is b.root and a.writes != b.writes
+    if a.root is not b.root:
+        return False
+    # Lanes order their own accesses themselves. But a DMA is complete for all, and all see the
+    # same at a place that does not depend on the lane.
+    return a.by_lane != b.by_lane or (together and a.is_dma and a.writes != b.writes)
 
 
 def _surely_runs(op: Operation) -> bool:

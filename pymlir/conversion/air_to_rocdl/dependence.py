@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 
 from pymlir.conversion.air_common.structure import own_accesses
@@ -36,7 +36,27 @@ def asks_for_lane(op: Operation) -> bool:
 def _varies_by_itself(op: Operation) -> Varies:
     if op.name in _LANE_OPS or op.name.startswith(("gpu.subgroup_mma", "rocdl.", "nvvm.")):
         return Varies.BY_LANE
-    return Varies.BY_PE if isinstance(op, gpu.SubgroupId) else Varies.NEVER
+    return _by_wave(op) if isinstance(op, gpu.SubgroupId) else Varies.NEVER
+
+
+def _by_wave(op: Operation) -> Varies:
+    """Outside a herd, waves are not PEs: they are parts of one team, as lanes are."""
+    return Varies.BY_PE if op.enclosing(air.Herd) else Varies.BY_LANE
+
+
+def _agreement(op: Operation) -> Varies | None:
+    """How much a collective's result varies, whatever its operands do. None for other ops."""
+    if isinstance(op, gpu.AllReduce):
+        return Varies.NEVER
+    is_whole_wave = isinstance(op, gpu.SubgroupReduce) and op.cluster_size is None
+    return _by_wave(op) if is_whole_wave or isinstance(op, gpu.SubgroupBroadcast) else None
+
+
+def _deciding_operands(op: Operation) -> Sequence[Value]:
+    """Leaves out what a loop only carries."""
+    if isinstance(op, scf.While):
+        return [op.condition_op.condition]
+    return op.operands[:3] if isinstance(op, scf.For) else op.operands
 
 
 def is_private(buffer: Value | None) -> bool:
@@ -72,10 +92,11 @@ class Dependence:
     def _connect(self, op: Operation, seeds: dict[object, Varies]) -> None:
         inputs, control = ("inputs", op), ("control", op)
         seeds[inputs] = _varies_by_itself(op)
-        is_for = isinstance(op, scf.For)
-        self._flow(op.operands[:3] if is_for else op.operands, inputs)
-        if not isinstance(op, gpu.AllReduce):  # It gives every work-item the same value.
+        self._flow(_deciding_operands(op), inputs)
+        if (agreement := _agreement(op)) is None:
             self._flow([inputs], *op.results)
+        else:
+            seeds[op.results[0]] = agreement
         self._flow([("control", op.parent_op), ("inputs", op.parent_op)], control)
         if isinstance(op, air.Herd):
             seeds.update(dict.fromkeys(op.ids, Varies.BY_PE))
@@ -83,6 +104,13 @@ class Dependence:
             self._flow([inputs], op.induction_variable)
             for parts in zip(op.inits, op.yielded, op.carried, op.results, strict=True):
                 self._flow(parts[:2], *parts[2:])
+        elif isinstance(op, scf.While):
+            self._flow([inputs], *op.before.arguments, *op.after.arguments)
+            for *sources, carried in zip(op.inits, op.yielded, op.before.arguments, strict=True):
+                self._flow(sources, carried)
+            passed = zip(op.condition_op.values, op.after.arguments, op.results, strict=True)
+            for source, *targets in passed:
+                self._flow([source], *targets)
         elif op.regions:
             blocks = [block for region in op.regions for block in region.blocks]
             self._flow([inputs], *[each for block in blocks for each in block.arguments])

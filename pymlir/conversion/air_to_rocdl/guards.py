@@ -56,6 +56,10 @@ def make_uniform(kernel: gpu.Launch, barriers: Collection[Operation]) -> None:
 
     Each round takes them out of the outermost loops and branches on which work-items differ.
     """
+    for barrier in barriers:
+        for op in list(barrier.ancestors()):
+            if isinstance(op, scf.IndexSwitch) and kernel.contains(op):
+                _to_branches(op)
     while barriers:
         dependence = Dependence(kernel)
         holders: dict[Operation, None] = dict.fromkeys(barriers)
@@ -69,11 +73,27 @@ def make_uniform(kernel: gpu.Launch, barriers: Collection[Operation]) -> None:
         for op in divergent:
             if isinstance(op, scf.For):
                 _equalise_trips(op)
+            elif isinstance(op, scf.While):
+                _repeat_while_any(op, None)
             elif isinstance(op, scf.If):
                 for branch in _one_armed(op, None):
                     _split(branch, holders, dependence)
             else:
                 raise _cannot_hold_barrier(op)
+
+
+def _to_branches(op: scf.IndexSwitch) -> None:
+    def from_case(number: int) -> Sequence[Value]:
+        if number == len(op.cases):
+            return move_here(op.default_region.entry)
+        return scf.if_(
+            ix.compare("eq", op.selector, op.cases[number]),
+            lambda: move_here(op.case_regions[number].entry),
+            lambda: from_case(number + 1),
+        )
+
+    with before(op):
+        op.replace_with(from_case(0))
 
 
 def _cannot_hold_barrier(op: Operation) -> Exception:
@@ -140,6 +160,8 @@ def _split(branch: scf.If, holders: Collection[Operation], dependence: Dependenc
                         bound = op.operands[number]
                         idle_bound = arith.Constant(idle, bound.type)
                         op.set_operand(number, arith.Select(active, bound, idle_bound))
+            elif isinstance(op, scf.While):
+                _repeat_while_any(op, active)
             elif not isinstance(op, gpu.Barrier):
                 raise _cannot_hold_barrier(op)
 
@@ -163,3 +185,31 @@ def _equalise_trips(loop: scf.For) -> None:
         trips = ix.value(ix.trip_count(lower, upper, step))
         most = gpu.AllReduce(cast(trips, i32), "maxsi", uniform=True, type=i32)
         loop.replace_with(scf.for_(0, cast(most, index), 1, loop.inits, trip))
+
+
+def _repeat_while_any(loop: scf.While, active: Value | None) -> None:
+    """Let every work-item go round until the last is done. Those that are keep their results."""
+    count = len(loop.inits)
+
+    def test(is_going: Value, *carried: Value) -> tuple[Value, Sequence[Value]]:
+        passed = scf.if_(
+            is_going,
+            lambda: move_here(loop.before.entry, carried[:count]),
+            lambda: [is_going, *carried[count:]],
+        )
+        votes = gpu.AllReduce(arith.ExtUI(passed[0], type=i32), "maxsi", uniform=True, type=i32)
+        return arith.TruncI(votes, type=i1), passed
+
+    def step(is_going: Value, *passed: Value) -> Sequence[Value]:
+        following = scf.if_(
+            is_going, lambda: move_here(loop.after.entry, passed), lambda: loop.inits
+        )
+        return [is_going, *following, *passed]
+
+    with before(loop):
+        start = [
+            active or arith.Constant(1, i1),
+            *loop.inits,
+            *map(_placeholder, loop.result_types),
+        ]
+        loop.replace_with(scf.while_(start, test, step)[1:])

@@ -9,8 +9,18 @@ from pymlir.conversion.air_common import indices as ix
 from pymlir.conversion.air_common.structure import is_local, move_here
 from pymlir.conversion.air_common.windows import views_of
 from pymlir.dialects import air, func, gpu, memref, scf
-from pymlir.ir import Operation, at_end, before
-from pymlir.ods import is_effect_free
+from pymlir.ir import (
+    FloatType,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    Operation,
+    Value,
+    after,
+    at_end,
+    before,
+)
+from pymlir.ods import LoopOp, is_effect_free
 
 
 def outermost_launch(op: Operation) -> air.Launch | None:
@@ -51,8 +61,21 @@ def _gather_users(alloc: memref.Alloc) -> None:
 
 def _is_own(alloc: memref.Alloc, launch: air.Launch) -> bool:
     """Whether the buffer need not last from one run of the launch to the next."""
-    is_grid = any(ix.literal(size) != 1 for size in launch.sizes)
-    return not alloc.operands and (is_grid or launch.block is alloc.block)
+    if alloc.operands:
+        return False
+    loops = [op for op in launch.ancestors() if isinstance(op, LoopOp) and not op.contains(alloc)]
+    if not loops:
+        return True
+    users = {user for view in views_of(alloc) for user in view.users}
+    first = next(op for op in launch.walk() if op in users)
+    holder = first.parent_op
+    return _overwrites(first, alloc) and holder is not None and all(map(holder.contains, users))
+
+
+def _overwrites(op: Operation, buffer: Value) -> bool:
+    if isinstance(op, air.DmaMemcpyNd | air.ChannelGet):
+        return op.dst is buffer and not op.window("dst").simplified().sizes
+    return op.name in ("linalg.fill", "linalg.copy", "memref.copy") and op.operands[1] is buffer
 
 
 def _wrap(ops: Sequence[Operation]) -> None:
@@ -66,36 +89,47 @@ def _wrap(ops: Sequence[Operation]) -> None:
     if block is None or any(isinstance(holder, func.Func) for holder in holders):
         raise ops[0].error("shares a buffer or a channel across a branch, so no kernel can hold it")
     places = [number for number, op in enumerate(block) if op in holders]
-    span = _with_users(block.ops[places[0] : places[-1] + 1])
+    span = block.ops[places[0] : places[-1] + 1]
     with before(span[0]):
         launch = air.Launch.with_body([])
     for op in span:
         launch.body.entry.insert(op, launch.body.entry.last_op)
     first_kept: Operation = launch
+    derived = _derived_from_memory(span)
     for op in reversed(span):
-        if any(not launch.contains(user) for result in op.results for user in result.users):
-            if not isinstance(op, memref.Alloc) and not is_effect_free(op):
-                raise op.error("gives a value to the host, but must run in a kernel")
+        wanted = [each for each in op.results if not all(map(launch.contains, each.users))]
+        if wanted and op not in derived:
             op.move_before(first_kept)
             first_kept = op
+        for result in wanted if op in derived else ():
+            _hand_to_host(result, launch)
 
 
-def _with_users(span: list[Operation]) -> list[Operation]:
-    """Lengthen a run of ops to the last that uses what it has read from memory."""
-    inside, derived = set(span), set()
+def _derived_from_memory(span: Sequence[Operation]) -> set[Operation]:
+    derived: set[Operation] = set()
     for op in span:
         is_read = not isinstance(op, memref.Alloc) and not is_effect_free(op)
-        if is_read or any(each.op in derived for each in op.operands):
+        if is_read or any(each.op in derived for inner in op.walk() for each in inner.operands):
             derived.add(op)
-            users = [user for result in op.results for user in result.users]
-            chains = [each for user in users for each in (user, *user.ancestors())]
-            wanted = {each for each in chains if each.block is op.block} - inside
-            while (
-                wanted - inside and (following := span[-1].next_op) and not following.is_terminator
-            ):
-                span.append(following)
-                inside.add(following)
-    return span
+    return derived
+
+
+def _hand_to_host(value: Value, launch: air.Launch) -> None:
+    """Bring a number out of the kernel, through global memory."""
+    assert value.op is not None
+    if not isinstance(value.type, IntegerType | IndexType | FloatType):
+        raise value.op.error("gives a value to the host, but must run in a kernel")
+    type = MemRefType([], value.type)
+    with before(launch):
+        cell = gpu.Alloc([], result_types=[type]).results[0]
+    with after(launch):
+        copy = memref.Alloc(type=type)
+        gpu.Memcpy(copy, cell, result_types=[])
+        value.replace_all_uses_with(memref.Load(copy, []), where=lambda op: not launch.contains(op))
+        memref.Dealloc(copy)
+        gpu.Dealloc(cell, result_types=[])
+    with after(value.op):
+        memref.Store(value, cell, [])
 
 
 def _lone_level(level: air.Hierarchy, launch: air.Launch) -> air.Hierarchy | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pymlir.conversion.air_common.structure import move_here, values_defined_by
 from pymlir.dialects import air, arith, func
 from pymlir.ir import Block, Operation, Value, at_start, before, i1
+from pymlir.ods import is_effect_free
 
 
 def start_producers_first(root: Operation) -> None:
@@ -36,7 +37,8 @@ def _delay(
         op = op.next_op
         uses = any(value.op in moved for inner in op.walk() for value in inner.operands)
         if uses or queues & ends.get(op, set()):
-            if op is producer or air.token not in op.result_types:
+            can_wait = air.token in op.result_types or (is_effect_free(op) and bool(op.results))
+            if op is producer or not can_wait:
                 return
             moved[op] = None
             queues |= ends.get(op, set())

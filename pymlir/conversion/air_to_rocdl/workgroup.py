@@ -88,8 +88,8 @@ class WorkGroup:
 
     def lower_herd(self, herd: air.Herd) -> bool:
         """Replace `herd` by its body, on its waves. Gives whether some waves stay out of it."""
-        sizes = [ix.literal(size) for size in herd.sizes]
         with before(herd), ExitStack() as nest:
+            sizes = [ix.trip_count(0, size, 1) for size in herd.sizes]
             if self.box:
                 point = ix.digits(self.wave, self.box)
                 limits = zip(point, [*sizes, *[1] * len(self.box)], self.box, strict=False)

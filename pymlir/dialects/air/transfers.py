@@ -6,14 +6,11 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from pymlir.dialects.air.hierarchy import Rank
-from pymlir.dialects.air.tokens import (
-    AsyncOp,
-    Dependencies,  # noqa: F401  (formats name it)
-    WaitAll,
-)
+from pymlir.dialects.air.tokens import AsyncOp, WaitAll, parse_dependencies, print_dependencies
 from pymlir.ir import (
     ArrayAttr,
     IntegerAttr,
+    MemRefType,
     Operation,
     Symbols,
     Type,
@@ -24,6 +21,7 @@ from pymlir.ir import (
 from pymlir.ods import (
     DenseI32ArrayAttr,
     DenseI64ArrayAttr,
+    Directive,
     DynamicIndexList,  # noqa: F401  (formats name it)
     FlatSymbolRefAttr,
     I64ArrayAttr,
@@ -44,6 +42,7 @@ from pymlir.ods import (
     verify_mixed,
 )
 from pymlir.rewrite.patterns import canonical
+from pymlir.syntax import Printer
 
 GLOBAL, SHARED, PRIVATE = 0, 1, 2
 """The memory spaces L3, L2 and L1."""
@@ -86,13 +85,32 @@ class Window(NamedTuple):
 
         return Window(self.memref, *[[literal(e) for e in getattr(self, n)] for n in _LISTS])
 
+    def simplified(self) -> Window:
+        """With empty lists if it walks its whole memref in order, as it can from offset 0 only."""
+        type, (_, offsets, sizes, strides) = self.memref.type, self.with_literals()
+        if not (sizes and isinstance(type, MemRefType) and type.is_static and type.layout is None):
+            return self
+        count = 1
+        for size, stride in zip(reversed(sizes), reversed(strides), strict=True):
+            if not isinstance(size, int) or size < 1 or (size > 1 and stride != count):
+                return self
+            count *= size
+        is_shifted = any(isinstance(offset, int) and offset for offset in offsets)
+        return Window(self.memref) if count == type.num_elements and not is_shifted else self
+
 
 def _window_format(side: str) -> str:
     lists = [f"custom<DynamicIndexList>(${side}_{n}, $static_{side}_{n})" for n in _LISTS]
     return f"${side} `` {' '.join(lists)}"
 
 
-_HEAD = "custom<Dependencies>(type($async_token), $dependencies)"
+def _print_head(printer: Printer, type: Type | None, tokens: Sequence[Value]) -> str:
+    text = print_dependencies(printer, type, tokens)
+    return text and f"{text} "
+
+
+Head = Directive(parse_dependencies, _print_head)
+_HEAD = "custom<Head>(type($async_token), $dependencies)"
 
 
 class Transfer(AsyncOp):
@@ -163,7 +181,7 @@ class DmaMemcpyNd(_Source, _Destination, Transfer, name="air.dma_memcpy_nd"):
 
     sides = "dst", "src"
     format = f"""
-        {_HEAD} ` ` `(` {_window_format("dst")} `,` {_window_format("src")} `)`
+        {_HEAD} `(` {_window_format("dst")} `,` {_window_format("src")} `)`
         attr-dict `:` `(` type($dst) `,` type($src) `)`
     """
 
@@ -307,6 +325,16 @@ def write_constants_as_literals(op: Transfer) -> bool:
         if (folded := window.with_literals()) != window:
             op.set_window(side, folded)
     return len(op.operands) != count
+
+
+@canonical
+def write_whole_memrefs_as_empty_lists(op: Transfer) -> bool:
+    for side in op.sides if op.pad_before is None else ():
+        window = op.window(side)
+        if (simple := window.simplified()) is not window:
+            op.set_window(side, simple)
+            return True
+    return False
 
 
 @canonical

@@ -1,17 +1,17 @@
-"""AIR programs written briefly, and run on every target that is present."""
+"""AIR programs written briefly, and run on one target."""
 
 import re
-from functools import cache
 
 import numpy as np
+import pytest
 
 import pymlir
 from pymlir.conversion.air_common.from_loops import isolate
 from pymlir.dialects import air, gpu
 from pymlir.ir import constant_int
 from pymlir.ir.source import Source
-from pymlir.runtime.device import default_target
 from pymlir.syntax import parse_source
+from tests.codegen import processors
 
 _ELEMENTS = {"int8": "i8", "int16": "i16", "int32": "i32", "float32": "f32", "float64": "f64"}
 
@@ -67,21 +67,33 @@ def block_size(text, wave_size=64):
     return constant_int(launch.block_x)
 
 
-@cache
-def targets():
-    return sorted({"cpu", default_target()})
+def run(where, module, name, *arguments, wave_size=64):
+    if where.startswith("gfx"):
+        processors.emulator()
+        _need_a_bare_launch(pymlir.parse(str(module)), wave_size)
+    processors.run(where, str(module), name, *arguments, wave_size=wave_size)
 
 
-def check(body, expected, top="", wave_size=64, types=None, paths=("",), **arguments):
-    """Run the program by each of `paths` (a pass to run first), and compare the named arrays."""
+def _need_a_bare_launch(module, wave_size):
+    """The emulator runs one kernel on the function's arguments, and no host code."""
+    launches = list(module.run(f"air-to-rocdl{{wave-size={wave_size}}}").walk(gpu.Launch))
+    for launch in launches:
+        is_bare = all(op is launch or op.is_constant for op in launch.block.ops[:-1])
+        if len(launches) > 1 or not is_bare or launch.parent_op.name != "func.func":
+            pytest.skip("the emulator does not run host code")
+        if any(constant_int(each) is None for each in launch.operands):
+            pytest.skip("the emulator needs a constant grid")
+
+
+def check_on(where, body, expected, top="", wave_size=64, types=None, paths=("",), **arguments):
+    """Run the program, and compare the named arrays. On the CPU, once after each of `paths`."""
     text = program(body, top, types, **arguments)
-    for path in paths:
-        for target in ["cpu"] if path == "air-to-async" else targets():
-            module = lowered(text, wave_size) if path == "air-to-rocdl" else pymlir.parse(text)
-            if path not in ("", "air-to-rocdl"):
-                module.run(path)
-            given = {k: v if isinstance(v, int) else v.copy() for k, v in arguments.items()}
-            pymlir.compile(module, target, wave_size).f(*given.values())
-            for name, wanted in expected.items():
-                np.testing.assert_array_equal(given[name], wanted, f"{name}: {path} on {target}")
+    for path in paths if where == "cpu" else [""]:
+        module = lowered(text, wave_size) if path == "air-to-rocdl" else pymlir.parse(text)
+        if path not in ("", "air-to-rocdl"):
+            module.run(path)
+        given = {k: v if isinstance(v, int) else v.copy() for k, v in arguments.items()}
+        run(where, module, "f", *given.values(), wave_size=wave_size)
+        for name, wanted in expected.items():
+            np.testing.assert_array_equal(given[name], wanted, f"{name}, after '{path}'")
     return text

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pymlir
-from tests.conversion.air.programs import check, lowered, numbers, program, zeros
+from tests.conversion.air.programs import lowered, numbers, program, zeros
 from tests.support import refused, upstream_opt
 
 BOTH = ["", "air-to-rocdl"]
@@ -14,7 +14,7 @@ def run_on_cpu(body, top, **arguments):
     pymlir.compile(program(body, top, **arguments)).f(*arguments.values())
 
 
-def test_a_launch_feeds_its_herd_through_an_array_of_channels():
+def test_a_launch_feeds_its_herd_through_an_array_of_channels(check):
     top = "air.channel @in [2, 2]\nair.channel @out [2, 2]"
     body = """air.launch (%b) in (%nb=%c3) {
       scf.parallel (%p, %q) = (%c0, %c0) to (%c2, %c2) step (%c1, %c1) {
@@ -34,7 +34,7 @@ def test_a_launch_feeds_its_herd_through_an_array_of_channels():
 
 
 @pytest.mark.parametrize("width", [4, 4096])
-def test_a_broadcast_reaches_consumers_that_start_first(width):
+def test_a_broadcast_reaches_consumers_that_start_first(check, width):
     top = "air.channel @c [1] {broadcast_shape = [3]}"
     body = f"""air.launch () in () {{
       %consumers = air.herd async tile (%x) in (%n=%c3) {{
@@ -51,7 +51,7 @@ def test_a_broadcast_reaches_consumers_that_start_first(width):
     check(body, {"out": np.stack([a] * 3)}, top, paths=BOTH, a=a, out=zeros(3, 5, width))
 
 
-def test_a_put_may_choose_its_receiver_and_pad():
+def test_a_put_may_choose_its_receiver_and_pad(check):
     top = "air.channel @c [1] {broadcast_shape = [2], depth = 2}"
     body = """air.launch () in () {
       scf.for %k = %c0 to %c4 step %c1 {
@@ -67,7 +67,7 @@ def test_a_put_may_choose_its_receiver_and_pad():
     check(body, {"out": expected}, top, paths=BOTH, a=a, out=numbers(2, 2, 3))
 
 
-def test_pes_exchange_around_a_ring_any_number_of_times():
+def test_pes_exchange_around_a_ring_any_number_of_times(check):
     body = """air.herd tile (%x) in (%size=%c4) {
       %m = alloc 2xi32, 2
       %right = arith.addi %x, %c1 : index
@@ -83,7 +83,7 @@ def test_pes_exchange_around_a_ring_any_number_of_times():
     check(body, {"a": np.roll(a, 3, 0)}, "air.channel @ring [4]", paths=BOTH, a=a, n=3)
 
 
-def test_pes_pass_a_running_sum_along():
+def test_pes_pass_a_running_sum_along(check):
     body = """air.herd tile (%x) in (%size=%c5) {
       %m = alloc 1xi32, 2
       memref.store %i0, %m[%c0]
@@ -106,7 +106,7 @@ def test_pes_pass_a_running_sum_along():
     check(body, {"a": a.cumsum()}, "air.channel @chain [5]", paths=BOTH, a=a)
 
 
-def test_lanes_read_what_their_pe_got():
+def test_lanes_read_what_their_pe_got(check):
     body = """air.launch () in () {
       put @c[] (%a[*])
       air.herd tile (%x) in (%size=%c2) {
@@ -118,6 +118,47 @@ def test_lanes_read_what_their_pe_got():
       } }"""
     a, top = numbers(64), "air.channel @c [1] {broadcast_shape = [2]}"
     check(body, {"out": [a, a]}, top, a=a, out=zeros(2, 64))
+
+
+def test_an_execute_may_give_a_value_that_a_later_put_brings(check):
+    body = """air.launch () in () { air.segment {
+      %m = alloc 8xi32, 1
+      %got = get async @c[] (%m[*])
+      %read, %v = air.execute [%got] -> (i32) {
+        %w = memref.load %m[%c1]
+        air.execute_terminator %w : i32
+      }
+      %twice = arith.addi %v, %v : i32
+      %stored = air.execute [%read] { memref.store %twice, %out[%c0]
+      }
+      put @c[] (%a[*])
+      air.wait_all [%stored] } }"""
+    a = numbers(8)
+    check(body, {"out": 2 * a[1:2]}, "air.channel @c []", paths=BOTH, a=a, out=zeros(1))
+
+
+def test_data_goes_down_and_up_every_level(check):
+    top = "air.channel @l3 []\nair.channel @o3 []\nair.channel @l2 [2]\nair.channel @o2 [2]"
+    body = """air.launch (%b) in (%nb=%c3) {
+      %sent = put async @l3[] (%a[%b, 0] [8] [1])
+      %back = get async @o3[] (%out[%b, 0] [8] [1])
+      %done = air.segment async {
+        %m = alloc 8xi32, 1
+        %r = alloc 8xi32, 1
+        %g = get async @l3[] (%m[*])
+        %p0 = put async [%g] @l2[%c0] (%m[0] [4] [2])
+        %p1 = put async [%g] @l2[%c1] (%m[1] [4] [2])
+        %g0 = get async @o2[%c0] (%r[0] [4] [1])
+        %g1 = get async @o2[%c1] (%r[4] [4] [1])
+        %o = put async [%g0, %g1] @o3[] (%r[*])
+        %h = air.herd async tile (%x) in (%n=%c2) {
+          %own = alloc 4xi32, 2
+          get @l2[%x] (%own[*])
+          linalg.add ins(%own, %own : !own, !own) outs(%own : !own)
+          put @o2[%x] (%own[*])
+        } } }"""
+    a = numbers(3, 8)
+    check(body, {"out": 2 * np.c_[a[:, ::2], a[:, 1::2]]}, top, paths=BOTH, a=a, out=zeros(3, 8))
 
 
 REQUEST_AND_REPLY = """air.launch () in () {
@@ -152,11 +193,14 @@ TWO_AHEAD = """
   get @c[] (%a[0] [2] [1])"""
 
 
-def test_depth_is_how_many_puts_can_be_unread():
+def test_depth_is_how_many_puts_can_be_unread(check):
     a = numbers(4)
     check(TWO_AHEAD, {"a": np.roll(a, 2)}, "air.channel @c [] {depth = 2}", paths=BOTH, a=a)
+
+
+def test_a_put_waits_while_the_channel_is_full():
     with pytest.raises(pymlir.MLIRError, match=r"deadlock: .* put on @c\[\]"):
-        run_on_cpu(TWO_AHEAD, "air.channel @c []", a=a)
+        run_on_cpu(TWO_AHEAD, "air.channel @c []", a=numbers(4))
 
 
 def test_a_deadlock_names_every_blocked_end():

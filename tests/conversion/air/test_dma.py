@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 import pytest
 
-from tests.conversion.air.programs import check, lowered, numbers, program, zeros
+from tests.conversion.air.programs import lowered, numbers, program, zeros
 from tests.support import refused, upstream_opt
 
 
@@ -27,13 +27,13 @@ def in_launch(body):
         ("[3, 0] [2, 4] [0, 1]", lambda a: a[[3, 3], :4]),
     ],
 )
-def test_addresses(source, expected):
+def test_addresses(check, source, expected):
     a = numbers(8, 8)
     body = in_launch(f"dma (%out[*], %a{source})")
     check(body, {"out": expected(a).ravel()}, a=a, out=zeros(8), n=4)
 
 
-def test_padding():
+def test_padding(check):
     a, pads = numbers(8, 8), "{pad_before = array<i32: 1, 2>, pad_after = array<i32: 2, 0>}"
     body = in_launch(f"dma (%out[0, 1] [6, 7] [9, 1], %a[2, 1] [3, %n] [8, 1]) {pads}")
     out = numbers(6, 9)
@@ -42,7 +42,7 @@ def test_padding():
     check(body, {"out": expected}, paths=["", "air-to-async"], a=a, out=out, n=5)
 
 
-def test_views_and_dynamic_shapes():
+def test_views_and_dynamic_shapes(check):
     view = "memref<?x3xi32, strided<[?, 2], offset: ?>>"
     body = in_launch(f"""
       %v = memref.subview %a[1, 1] [%n, 3] [1, 2] : !a to {view}
@@ -69,7 +69,7 @@ def random_window(rng, sizes):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_random_copies(seed):
+def test_random_copies(check, seed):
     rng, lines, arrays, expected = random.Random(seed), [], {}, {}
 
     def entries(values):
@@ -98,7 +98,7 @@ def test_random_copies(seed):
     upstream_opt(str(lowered(check(in_launch("\n".join(lines)), expected, **arrays))))
 
 
-def test_aligned_copies_are_wide_and_others_are_checked():
+def test_aligned_copies_are_wide_and_others_are_checked(check):
     def lowering(offset):
         body = in_launch(f"%at = arith.muli %n, %c8 : index\n dma (%out[*], %a[{offset}] [64] [1])")
         a = numbers(128, dtype=np.float32)
@@ -133,4 +133,5 @@ def test_no_loop_divides(source):
 )
 def test_a_copy_that_is_sure_to_be_wrong_is_refused(operands, message):
     arrays = {"a": zeros(8, 8), "out": zeros(8), "real": zeros(8, dtype=np.float32), "n": 0}
-    refused(program(in_launch(f"dma ({operands})"), **arrays), message, "air-to-rocdl")
+    for lowering in "air-to-rocdl", "air-to-async":
+        refused(program(in_launch(f"dma ({operands})"), **arrays), message, lowering)

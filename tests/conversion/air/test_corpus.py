@@ -1,0 +1,73 @@
+"""MLIR-AIR's own tests, in ../shared. docs/air.md gives these figures."""
+
+import re
+import shlex
+
+import pytest
+
+import pymlir
+from pymlir.tools.opt import main
+from tests.conversion.air.programs import lowered
+from tests.support import SHARED, filecheck, shared, upstream_opt
+
+CORPUS = SHARED / "corpus/air"
+PASSES = re.compile(
+    r"-+(air-par-to-(launch|segment|herd)|air-copy-to-dma|air-insert-launch-around-herd"
+    r"|air-to-(async|rocdl)|air-gpu-outlining|cse|canonicalize"
+    r"|split-input-file|verify-diagnostics)(=.*)?|%s"
+)
+
+
+def pymlir_opt(tmp_path, *arguments):
+    """The output; None if the input is refused."""
+    output = tmp_path / "out.mlir"
+    return None if main([*map(str, arguments), "-o", str(output)]) else output.read_text()
+
+
+def test_files_that_expect_no_error_print_to_a_fixed_point(tmp_path):
+    files = sorted(shared("corpus/air").rglob("*.mlir"))
+    files = [each for each in files if "expected-error" not in each.read_text()]
+    flags, missed = ["--allow-unregistered-dialect", "--split-input-file"], []
+    for path in files:
+        first = pymlir_opt(tmp_path, path, *flags)
+        if first is None or first != pymlir_opt(tmp_path, tmp_path / "out.mlir", *flags):
+            missed.append(path.name)
+    assert files and not missed
+
+
+@pytest.mark.parametrize("name", ["channel", "memcpy", "rank"])
+def test_invalid_files_are_refused_at_the_marked_lines(name):
+    chunks = shared(f"corpus/air/lit/Dialect/AIR/air_{name}_invalid.mlir").read_text()
+    for chunk in chunks.split("// -----"):
+        mark = re.search(r"expected-error *(@\+1|@below)?", chunk)
+        if mark is None:
+            pymlir.parse(chunk)
+            continue
+        with pytest.raises(pymlir.MLIRError) as caught:
+            pymlir.parse(chunk)
+        line = chunk[: mark.start()].count("\n") + 1 + bool(mark[1])
+        assert caught.value.diagnostic.position.line == line
+
+
+def run_lines():
+    for path in sorted(CORPUS.glob("lit/Conversion/*/*.mlir")):
+        for line in re.findall(r"RUN: air-opt (.*)", path.read_text()):
+            flags, _, judge = line.partition("|")
+            if all(map(PASSES.fullmatch, shlex.split(flags))):
+                yield pytest.param(path, shlex.split(flags), shlex.split(judge), id=path.stem)
+
+
+@pytest.mark.parametrize(("path", "flags", "judge"), list(run_lines()))
+def test_conversions_pass_their_check_lines(tmp_path, path, flags, judge):
+    output = pymlir_opt(tmp_path, *[path if each == "%s" else each for each in flags])
+    assert output is not None
+    if judge:
+        filecheck(output, path.read_text(), tmp_path, *judge[2:])
+
+
+@pytest.mark.parametrize(
+    "name", ["4k_4k_mul/air_sync", "dma_copy/air_dma_copy", "simple_test/simple_test"]
+)
+def test_upstream_accepts_the_gpu_programs_as_lowered(name):
+    text = str(lowered(shared(f"corpus/air/gpu/{name}.mlir").read_text()))
+    assert "gpu.launch" in upstream_opt(text) and "air.herd" not in text
