@@ -24,7 +24,7 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
 
     wave_size: int = option(default=64, help="The lanes of a PE, as for air-to-rocdl.")
     matmul_tile: tuple[int, ...] = option(
-        default=(128, 64, 16), help="A work-group's rows, columns and depth in a contraction."
+        default=(64, 128, 16), help="A work-group's rows, columns and depth in a contraction."
     )
     matrix_cores: str = option(default="none", help="For f16 and bf16: none, mfma or mma-sync.")
     matrix_core_tile: tuple[int, ...] = option(

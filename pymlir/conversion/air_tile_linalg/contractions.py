@@ -136,51 +136,46 @@ class LaneProducts(Products):
         return rows, columns
 
     def accumulate(self, origin: dict[int, Index], totals: Value) -> None:
+        size = self.nest.sizes[self.k]
+        whole = ix.multiply(ix.divide(size, self.depth), self.depth)
+        if whole != 0:
+            with scf.loop(0, whole, self.depth) as start:
+                self._add_tile(origin | {self.k: start}, totals, self.depth, self.depth)
+        if not divides(self.depth, size):
+            with scf.loop(whole, size, self.RUN) as start:
+                count = ix.minimum(ix.subtract(size, start), self.RUN)
+                self._add_tile(origin | {self.k: start}, totals, self.RUN, count)
+
+    def _add_tile(self, origin: Point, totals: Value, depth: int, count: Index) -> None:
+        """Stage `depth` values of k, and use the first `count`."""
         nest, kernel, k, sides = self.nest, self.kernel, self.k, self.sides
-        whole = ix.multiply(ix.divide(nest.sizes[k], self.depth), self.depth)
         buffers = {
             # A tile that is turned on its way in is padded, to spread its stores over the banks.
-            loop: kernel.shared(
-                [self.depth, self.tile[loop] + self.RUN * (e.fastest == k)], e.element
-            )
+            loop: kernel.shared([depth, self.tile[loop] + self.RUN * (e.fastest == k)], e.element)
             for loop, e in sides.items()
         }
-        with scf.loop(0, whole, self.depth) as start:
-            with kernel.herd() as item:
-                for loop, each in sides.items():
-                    tile = {k: self.depth, loop: self.tile[loop]}
-                    stage(
-                        nest, kernel, item, each, origin | {k: start}, tile, buffers[loop], whole=k
-                    )
-            with kernel.herd() as item:
-                owned = dict(zip(sides, self.owned(item), strict=True))
-                with scf.loop(0, self.depth) as at:
-                    factors = [self._staged(buffers[n], at, owned[n], sides[n]) for n in sides]
-                    self._update(totals, factors)
-        if not divides(self.depth, nest.sizes[k]):
-            with kernel.herd() as item:
-                owned = dict(zip(sides, self.owned(item), strict=True))
-                with scf.loop(whole, nest.sizes[k]) as at:
-                    factors = [self._direct(origin | {k: at}, n, owned[n], sides[n]) for n in sides]
-                    self._update(totals, factors)
+        with kernel.herd() as item:
+            for loop, each in sides.items():
+                tile, whole = {k: depth, loop: self.tile[loop]}, k if count == depth else None
+                stage(nest, kernel, item, each, origin, tile, buffers[loop], whole)
+        with kernel.herd() as item:
+            owned = dict(zip(sides, self.owned(item), strict=True))
+            with scf.loop(0, count) as at:
+                factors = [self._staged(buffers[n], at, owned[n], sides[n]) for n in sides]
+                self._update(totals, *factors)
 
     def _staged(self, buffer: Value, at: Value, runs: Sequence[Run], each: Operand) -> list[Value]:
         width = gcd(self.RUN, WIDE_BYTES // each.element_bytes)
         starts = [ix.add(run.start, n) for run in runs for n in range(0, run.length, width)]
         return [part for start in starts for part in split(load(buffer, [at, start], width), width)]
 
-    def _direct(self, origin: Point, loop: int, runs: Sequence[Run], each: Operand) -> list[Value]:
-        places = [ix.add(ix.add(origin[loop], r.start), n) for r in runs for n in range(r.length)]
-        clamped = [self.nest.clamped(loop, place, self.tile[loop]) for place in places]
-        return [each.piece({**origin, loop: place}) for place in clamped]
-
-    def _update(self, totals: Value, factors: Sequence[Sequence[Value]]) -> None:
+    def _update(self, totals: Value, left: Sequence[Value], right: Sequence[Value]) -> None:
         """Apply the body at each crossing of the left and right factors."""
-        held = [self.kernel.private([self.SIDE], values[0].type) for values in factors]
-        for buffer, values in zip(held, factors, strict=True):
-            for n, value in enumerate(values):
-                store(value, buffer, [n])
-        with scf.loop(0, self.SIDE) as i, scf.loop(0, self.SIDE) as j:
-            found = {self.left: load(held[0], [i]), self.right: load(held[1], [j])}
-            elements = [*[found[each] for each in self.nest.ins], load(totals, [i, j])]
-            store(self.nest.apply(elements, {})[0], totals, [i, j])
+        held = self.kernel.private([self.SIDE], right[0].type)
+        for j, value in enumerate(right):
+            store(value, held, [j])
+        for i, value in enumerate(left):
+            with scf.loop(0, self.SIDE) as at:
+                found = {self.left: value, self.right: load(held, [at])}
+                elements = [*[found[each] for each in self.nest.ins], load(totals, [i, at])]
+                store(self.nest.apply(elements, {})[0], totals, [i, at])

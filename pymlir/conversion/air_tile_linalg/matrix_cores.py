@@ -194,6 +194,9 @@ class CoreProducts(Products):
     ) -> None:
         how = self.how
         together = len(how.left) // 4
+        if together > 1 and self._lies_along_k(self.operands[0]):
+            # Regroup it all the same, or ptxas repeats the moves before every instruction.
+            left, right = ([[*row[::2], *row[1::2]] for row in each] for each in (left, right))
         steps = range(0, RUN, 4)
         firsts = range(0, len(left), together)
         a = {(i, k): join([left[i + n][k + e] for n, e in how.left]) for i in firsts for k in steps}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from math import prod
 
 from pymlir.conversion.air_common import indices as ix
 from pymlir.conversion.air_common.copies import WIDE_BYTES
@@ -13,6 +14,10 @@ from pymlir.conversion.air_tile_linalg.nest import Nest, Operand, Point, load, s
 from pymlir.conversion.air_tile_linalg.staging import stage, tiled
 from pymlir.dialects import scf
 from pymlir.ir import Value
+
+_MANY_RESULTS = 2**17
+_LEAST_COLUMNS = 32
+_TILE_BYTES = STAGING_BYTES // 2
 
 
 def _step(
@@ -41,17 +46,24 @@ def _write(nest: Nest, point: Point, totals: Sequence[Value]) -> None:
 
 
 def tile(nest: Nest, kernel: Kernel, rows: int, depth: int) -> None:
-    """Inputs that are reduced along their rows are fetched by the whole work-group, in tiles."""
+    """Where the results are too few to keep memory busy, whole work-groups fetch their inputs."""
     along, across = nest.reduced[-1], nest.parallel[-1] if nest.parallel else -1
-    staged = [e for e in nest.ins if e.is_read and e.fastest == along and across in e.loops]
+    results = ix.integers(nest.sizes[loop] for loop in nest.parallel)
+    directions = [along] if results and prod(results) >= _MANY_RESULTS else [along, across]
+    staged = [
+        e for e in nest.ins if e.is_read and e.fastest in directions and {along, across} <= e.loops
+    ]
+    if any(each.fastest == across for each in staged):
+        rows = max(rows, _LEAST_COLUMNS)
     size = nest.sizes[along]
-    while depth > 16 and (
-        sum(each.element_bytes for each in staged) * rows * depth > STAGING_BYTES // 2
-        or (isinstance(size, int) and size < depth)
-    ):
+
+    def fits(depth: int) -> bool:
+        is_short = isinstance(size, int) and size < depth
+        return not is_short and sum(e.element_bytes for e in staged) * rows * depth <= _TILE_BYTES
+
+    while depth > 16 and not fits(depth):
         depth //= 2
-    fits = sum(each.element_bytes for each in staged) * rows * depth <= STAGING_BYTES // 2
-    if staged and fits and len(nest.reduced) == 1 and not (isinstance(size, int) and size < depth):
+    if staged and len(nest.reduced) == 1 and fits(depth):
         _by_tiles(nest, kernel, staged, rows, depth)
         return
     with each_point(nest, kernel) as point:
@@ -64,11 +76,20 @@ def _by_tiles(nest: Nest, kernel: Kernel, staged: list[Operand], rows: int, dept
     run = WIDE_BYTES // max(each.element_bytes for each in staged)
     with tiled(nest, kernel, {across: rows}, ITEMS) as origin:
         whole = ix.multiply(ix.divide(nest.sizes[along], depth), depth)
-        buffers = {
-            each: kernel.shared([rows, depth + WIDE_BYTES // each.element_bytes], each.element)
-            for each in staged
-        }
+        tiles = {each: {along: depth, across: rows} for each in staged}
+        buffers = {}
+        for each in staged:
+            shape = [depth, rows]
+            if each.fastest == along:
+                tiles[each] = {across: rows, along: depth}
+                shape = [rows, depth + WIDE_BYTES // each.element_bytes]
+            buffers[each] = kernel.shared(shape, each.element)
         cells = [kernel.private([1], output.element) for output in nest.outs]
+
+        def staged_run(each: Operand, item: Value, at: Value) -> list[Value]:
+            if each.fastest == along:
+                return split(load(buffers[each], [item, at], run), run)
+            return [load(buffers[each], [ix.add(at, n), item]) for n in range(run)]
 
         def own_point(item: Value) -> dict[int, Index]:
             return origin | {across: nest.clamped(across, ix.add(origin[across], item), rows)}
@@ -82,13 +103,13 @@ def _by_tiles(nest: Nest, kernel: Kernel, staged: list[Operand], rows: int, dept
         with scf.loop(0, whole, depth) as start:
             with kernel.herd() as item:
                 for each, buffer in buffers.items():
-                    first, shape = origin | {along: start}, {across: rows, along: depth}
-                    stage(nest, kernel, item, each, first, shape, buffer, whole=along)
+                    first = origin | {along: start}
+                    stage(nest, kernel, item, each, first, tiles[each], buffer, whole=along)
             with kernel.herd() as item, scf.when(ix.compare("ult", item, rows)):
                 point = own_point(item)
 
                 def add_run(at: Value, *carried: Value) -> Sequence[Value]:
-                    parts = {e: split(load(b, [item, at], run), run) for e, b in buffers.items()}
+                    parts = {each: staged_run(each, item, at) for each in staged}
                     totals: Sequence[Value] = carried
                     for n in range(run):
                         here = point | {along: ix.add(ix.add(start, at), n)}
