@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pymlir._version import __version__ as __version__
-from pymlir.ir import Context, MLIRError, Source, verify
+from pymlir.ir import Context, MLIRError, Operation, Source, verify
 
 if TYPE_CHECKING:
     from pymlir.dialects.builtin import Module
+else:
+
+    def __getattr__(name: str) -> Any:
+        """`pymlir.opencl` and the other public packages are imported on first use."""
+        if name not in ("dialects", "ods", "opencl", "rewrite", "runtime", "syntax", "testing"):
+            raise AttributeError(f"module 'pymlir' has no attribute '{name}'")
+        return import_module(f"pymlir.{name}")
+
 
 __all__ = ["Context", "MLIRError", "compile", "parse", "verify"]
 
@@ -21,6 +30,8 @@ def parse(
     from pymlir.syntax import parse_source
 
     source = Source(text) if isinstance(text, str) else text
+    if not isinstance(source, Source):
+        raise TypeError(f"expected MLIR text as a str or a Source, not {type(text).__name__}")
     module = parse_source(source, context or Context(allow_unregistered=allow_unregistered))
     verify(module)
     assert isinstance(module, Module)
@@ -42,7 +53,7 @@ def compile(
     """
     from pymlir import runtime
 
-    module = parse(program) if isinstance(program, str | Source) else program.clone()
+    module = program.clone() if isinstance(program, Operation) else parse(program)
     return runtime.compile(
         module, target=target, wave_size=wave_size, fp_contract=fp_contract, check=check
     )

@@ -83,6 +83,16 @@ def test_dense_attributes_convert_to_and_from_numpy(dtype):
     np.testing.assert_array_equal(parse_attribute(str(dense)).to_numpy(), array)
 
 
+def test_a_constant_takes_an_array():
+    constant = arith.Constant(np.arange(3.0), ir.VectorType([3], ir.f16))
+    assert constant.value is parse_attribute("dense<[0.0, 1.0, 2.0]> : vector<3xf16>")
+
+
+def test_parse_names_what_it_takes():
+    with pytest.raises(TypeError, match="a str or a Source, not bytes"):
+        pymlir.parse(b"module {}")
+
+
 def test_elements_that_numpy_lacks_widen():
     assert parse_attribute("dense<[1.5, -2.0]> : tensor<2xbf16>").to_numpy().tolist() == [1.5, -2]
     narrow = ir.DenseElementsAttr.from_numpy([-4, 3], parse_type("vector<2xi3>"))
@@ -148,5 +158,6 @@ def test_importing_loads_little_and_changes_no_setting():
         import pymlir
         assert not [m for m in sys.modules if m.startswith(("pymlir.dialects", "numpy", "llvmlite"))]
         pymlir.parse("module {}")
-        assert state() == before"""
+        assert state() == before
+        assert pymlir.opencl.Program and not hasattr(pymlir, "opengl")"""
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pymlir.dialects.arith.attributes import dialect
 from pymlir.dialects.ub import POISON, Poison
@@ -31,6 +31,9 @@ from pymlir.ir.elements import ElementsAttr, pack
 from pymlir.ir.integers import decimal_text
 from pymlir.ods import AllTypesMatch, ConstantLike, OpValue, Pure, TypedAttr, attr, result
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 
 def filled(number: float | Attribute, type: Type) -> Attribute:
     """A number as an attribute of `type`: a splat, if that is shaped."""
@@ -48,6 +51,7 @@ class Constant(OpValue, name="arith.constant"):
     """An integer, a float, or the elements of a vector or tensor.
 
     `Constant(attribute)`, or `Constant(number, type)`, which fills a shaped type with the number.
+    A NumPy array of the type's shape may stand for the number.
     """
 
     traits = [ConstantLike, Pure, AllTypesMatch("value", "output")]
@@ -58,7 +62,7 @@ class Constant(OpValue, name="arith.constant"):
 
     def __init__(
         self,
-        value: float | Attribute,
+        value: float | Attribute | NDArray[Any],
         type: Type | None = None,
         *,
         attributes: Mapping[str, Attribute] | None = None,
@@ -67,8 +71,10 @@ class Constant(OpValue, name="arith.constant"):
         if type is None and not isinstance(value, Attribute):
             raise TypeError("Constant needs a type to go with a number")
         typed: Any = value
-        if type is not None and getattr(value, "type", None) is not type:
-            typed = filled(value, type)
+        if isinstance(type, ShapedType) and getattr(value, "ndim", 0):
+            typed = DenseElementsAttr.from_numpy(value, type)
+        elif type is not None and getattr(value, "type", None) is not type:
+            typed = filled(typed, type)
         stored = {**attributes, "value": typed} if attributes else {"value": typed}
         self._initialize((), (typed.type,), stored, site or current_site())
         insert(self)
