@@ -176,3 +176,9 @@ class SliceOp(Interface):
             [*op.mixed_offsets, *op.mixed_sizes, *op.mixed_strides] for op in (self, other)
         )
         return len(mine) == len(theirs) and all(map(same_entry, mine, theirs))
+
+
+def sizes_agree(first: Shape, second: Shape) -> bool:
+    """Whether the ranks are equal, and so are the sizes that both know."""
+    pairs = zip(first, second, strict=False)
+    return len(first) == len(second) and all(a == b or None in (a, b) for a, b in pairs)

@@ -292,10 +292,14 @@ class CtPop(IntegerUnary, name="math.ctpop"):
     compute = staticmethod(lambda a, width: a.bit_count())
 
 
+_WIDEST_POWER = 4096
+"""The time that a power takes grows with the cube of the width."""
+
+
 def _integer_power(base: int, power: int, width: int) -> int | None:
     base, power = signed(base, width), signed(power, width)
     if power >= 0:
-        return pow(base, power, 1 << width)
+        return pow(base, power, 1 << width) if width <= _WIDEST_POWER else None
     return None if base == 0 else pow(base, power & 1) if abs(base) == 1 else 0
 
 

@@ -78,12 +78,14 @@ class Driver(Listener):
         self.plans: dict[type[Operation], _Plan] = {}
         self.pending: dict[Operation, None] = {}
         self.touched: dict[Block | None, None] = {}
+        self.edited: Operation | None = None
         self.unsettled: set[Operation] | None = None
         self.recent: deque[str] = deque(maxlen=100)
         self.sweep_end = 0
 
     def inserted(self, op: Operation) -> None:
         self.pending[op] = self.touched[op.block] = None
+        self.edited = op
 
     modified = inserted
 
@@ -220,17 +222,15 @@ class Driver(Listener):
                     self.count(f"{op.name} fold", op)
                 elif self.replace_by_fold(op, outcome, dialect):
                     continue
-                waiting = len(pending)
+                self.edited = None
                 for each in patterns:
                     name = each.name
                     rewritten = each.function(op)
                     if rewritten is None or rewritten is False:
-                        if len(pending) == waiting:
+                        if self.edited is None or self.edited.block is None:
                             continue
-                        name, rewritten = (
-                            f"{name} (which changes the IR but reports no match)",
-                            True,
-                        )
+                        name += " (which changes the IR but reports no match)"
+                        rewritten = True
                     if rewritten is not True and rewritten is not op:
                         op.replace_with(replacement_values(rewritten))
                     elif not op.is_erased:
@@ -264,5 +264,6 @@ class Driver(Listener):
 
     def divergence(self, op: Operation) -> MLIRError:
         names = ", ".join(name for name, _ in Counter(self.recent).most_common(5))
+        names = names or "a pattern that builds ops, erases them and reports no match"
         message = f"no fixed point after {self.rewrites} rewrites; still applying: {names}"
         return MLIRError(message, op.site)

@@ -120,7 +120,7 @@ def replacement_values(outcome: Rewritten) -> Sequence[Any]:
         return outcome.results
     if isinstance(outcome, Value):
         return (outcome,)
-    if isinstance(outcome, Sequence) and all([isinstance(v, _REPLACEMENTS) for v in outcome]):
+    if isinstance(outcome, Sequence) and all(isinstance(v, _REPLACEMENTS) for v in outcome):
         return outcome
     raise TypeError(f"a pattern gives values, an op, True or None, not {outcome!r}")
 

@@ -46,26 +46,23 @@ def _marked(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
 
 
 class HtmlReport(Instrument):
-    """Records the whole IR after each pass; `html` gives the page."""
+    """Records each pass's op, as the pass found and left it; `html` gives the page."""
 
     def __init__(self, title: str = "pymlir") -> None:
         self._title = title
         self._stages: list[tuple[str, list[str], list[str]]] = []
+        self._found: dict[tuple[Pass, Operation], list[str]] = {}
         self._root: Operation | None = None
 
-    def _record(self, title: str, op: Operation) -> None:
-        root = [op, *op.ancestors()][-1]
-        lines = str(root).split("\n")
-        self._stages.append((title, self._stages[-1][2] if root is self._root else lines, lines))
-        self._root = root
-
     def before_pass(self, current: Pass, op: Operation) -> None:
-        if [op, *op.ancestors()][-1] is not self._root:
-            self._record("input", op)
+        if (root := [op, *op.ancestors()][-1]) is not self._root:
+            self._root, lines = root, str(root).split("\n")
+            self._stages.append(("input", lines, lines))
+        self._found[current, op] = str(op).split("\n")
 
     def after_pass(self, current: Pass, op: Operation) -> None:
-        name = symbol_name(op)
-        self._record(f"{current.name} on @{name}" if name else current.name, op)
+        title = f"{current.name} on @{name}" if (name := symbol_name(op)) else current.name
+        self._stages.append((title, self._found.pop((current, op)), str(op).split("\n")))
 
     def html(self) -> str:
         from html import escape

@@ -21,6 +21,9 @@ from pymlir.ir import (
 )
 from pymlir.ir.affine import apply_operator
 
+_MAX_COMPOSED_SIZE = 128
+"""A chain of maps that each use their operand twice would double in size at each step."""
+
 
 class Applied(NamedTuple):
     """A map, and the values of its dimensions and then its symbols."""
@@ -126,6 +129,11 @@ def _replaced(expr: AffineExpr, old: AffineExpr, new: AffineExpr) -> AffineExpr:
     return expr.reduce(lambda leaf: new if leaf is old else leaf, apply_operator)
 
 
+def _size(expr: AffineExpr) -> int:
+    """The number of leaves, as written."""
+    return expr.reduce(lambda leaf: 1, lambda kind, lhs, rhs: lhs + rhs)
+
+
 def _summands(expr: AffineExpr) -> list[AffineExpr]:
     found = []
     while isinstance(expr, AffineBinary) and expr.kind == "+":
@@ -184,10 +192,12 @@ def compose(applied: Applied) -> Applied:
             map = source.attributes["map"]
             assert isinstance(map, AffineMap)
             inner = tidy(Applied(map, tuple(source.operands)))
-            (expr,) = inner.results_after(dims, symbols)
+            more_dims, more_symbols = list(dims), list(symbols)
+            (expr,) = inner.results_after(more_dims, more_symbols)
             changed = [_replaced(each, leaf, expr) for each in results]
-            if expr.is_symbolic or not leaf.is_symbolic or all(_is_well_formed(e) for e in changed):
-                results = changed
+            fits = expr.is_symbolic or not leaf.is_symbolic or all(map(_is_well_formed, changed))
+            if fits and all(_size(each) <= _MAX_COMPOSED_SIZE for each in changed):
+                results, dims, symbols = changed, more_dims, more_symbols
     composed = tidy(Applied.of(results, dims, symbols))
     return Applied(simplify_map(composed.map), composed.inputs)
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.dialects import tensor
-from pymlir.dialects._views import as_value
+from pymlir.dialects._views import as_value, sizes_agree
 from pymlir.dialects.linalg.base import StructuredOp, element_of, is_buffer, is_tensor, shape_of
 from pymlir.dialects.linalg.composite import Softmax
 from pymlir.dialects.linalg.generic import Broadcast, Generic, Transpose
 from pymlir.dialects.linalg.named import Copy, Fill, NamedOp
 from pymlir.dialects.linalg.relayout import Pack, RelayoutOp
-from pymlir.dialects.tensor.base import sizes_agree, type_of
+from pymlir.dialects.tensor.base import type_of
 from pymlir.dialects.tensor.canonical_casts import (
     absorb_casts_into_destinations,
     rebuilt,
@@ -89,11 +89,12 @@ def move_cast_to_output(op: tensor.Cast) -> bool | None:
     if op.type is result.type or not knows_all_of(op.type, result.type):
         return None
     operands, number = list(producer.operands), len(producer.ins) + result.number
+    operands[number] = cast = tensor.Cast.create([operands[number]], [op.type], site=op.site)
+    if not _is_valid_with(producer, operands):
+        cast.erase()
+        return None
     with before(producer):
-        operands[number] = cast = tensor.Cast(operands[number], type=op.type)
-        if not _is_valid_with(producer, operands):
-            cast.erase()
-            return None
+        insert(cast)
         results = rebuilt(producer, operands, [v.type for v in operands[len(producer.ins) :]])
     sharper = results[result.number]
     assert isinstance(sharper, tensor.Cast)

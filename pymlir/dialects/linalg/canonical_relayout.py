@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from pymlir.dialects import tensor
-from pymlir.dialects._views import known_int
+from pymlir.dialects._views import known_int, sizes_agree
 from pymlir.dialects.linalg.base import StructuredOp, shape_of
 from pymlir.dialects.linalg.relayout import Pack, RelayoutOp, Unpack
-from pymlir.dialects.tensor.base import sizes_agree
 from pymlir.dialects.tensor.canonical_casts import rebuilt, with_shape
 from pymlir.dialects.tensor.casts import before_cast, cast_to
 from pymlir.ir import MLIRError, Operation, Value, insert

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pymlir.dialects._views import sizes_agree
 from pymlir.dialects.linalg.base import absorb_memref_casts, is_buffer, is_tensor, shape_of
-from pymlir.dialects.tensor.base import sizes_agree
 from pymlir.ir import Folded, TensorType, Value, i32
 from pymlir.ir.shaped import compatible_shapes
 from pymlir.ods import (

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pymlir.dialects._views import Mixed, known_int, same_entry, static_or_none
+from pymlir.dialects._views import Mixed, known_int, same_entry, sizes_agree, static_or_none
 from pymlir.dialects.linalg.base import element_of, is_tensor, shape_of
-from pymlir.dialects.tensor.base import resized_splat, sizes_agree
+from pymlir.dialects.tensor.base import resized_splat
 from pymlir.ir import Folded, TensorType, Type, Value, constant_of, index
 from pymlir.ods import (
     DenseI64ArrayAttr,

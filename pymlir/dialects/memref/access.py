@@ -7,6 +7,7 @@ from typing import Self
 
 from pymlir.dialects import arith
 from pymlir.dialects._structured import check_types
+from pymlir.dialects._views import sizes_agree
 from pymlir.dialects.memref.base import (
     Alignment,
     AnyMemRef,
@@ -108,7 +109,9 @@ class Copy(Op, name="memref.copy"):
 
     def fold(self) -> Folded:
         operands = tuple(map(uncast, self.operands))
-        if operands == self.operands:
+        shapes = [each.type.shape for each in operands if isinstance(each.type, MemRefType)]
+        # Sharper types can show a mismatch, in a copy that never runs.
+        if operands == self.operands or (len(shapes) == 2 and not sizes_agree(*shapes)):
             return None
         self.operands = operands
         return True

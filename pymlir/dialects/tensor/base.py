@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pymlir.dialects._views import Shape
 from pymlir.dialects.arith import materialize
 from pymlir.ir import DenseElementsAttr, Operation, TensorType, Type, Value, constant_of
 from pymlir.ods import Dialect, OpValue, tensor_of
@@ -25,12 +24,6 @@ def type_of(value: Value) -> TensorType:
     """The type of a value that is known to be a ranked tensor."""
     assert isinstance(value.type, TensorType)
     return value.type
-
-
-def sizes_agree(first: Shape, second: Shape) -> bool:
-    """Whether the ranks are equal, and so are the sizes that both know."""
-    pairs = zip(first, second, strict=False)
-    return len(first) == len(second) and all(a == b or None in (a, b) for a, b in pairs)
 
 
 def resized_splat(source: Value, type: Type) -> DenseElementsAttr | None:

@@ -11,10 +11,11 @@ from pymlir.dialects._views import (
     fold_constants,
     in_bounds,
     known_int,
+    sizes_agree,
     slice_fields,
     static_or_none,
 )
-from pymlir.dialects.tensor.base import sizes_agree, type_of
+from pymlir.dialects.tensor.base import type_of
 from pymlir.dialects.tensor.casts import (
     Bitcast,
     Cast,

@@ -9,10 +9,11 @@ from pymlir.dialects._views import (
     SliceOp,
     check_rank_reduction,
     known_int,
+    sizes_agree,
     static_or_none,
     total,
 )
-from pymlir.dialects.tensor.base import NamedResult, resized_splat, sizes_agree, type_of
+from pymlir.dialects.tensor.base import NamedResult, resized_splat, type_of
 from pymlir.dialects.tensor.elements import verify_element_region
 from pymlir.ir import Folded, TensorType, Value, constant_of, index
 from pymlir.ods import (

@@ -175,10 +175,11 @@ class Shuffle(OpValue, name="vector.shuffle"):
         first, second, mask = type_of(self.first), type_of(self.second), list(self.mask)
         if not first.rank:
             return None
-        size = first.shape[0]
-        if mask == list(range(size)):
+        size, start = first.shape[0], mask[0]
+        is_run = mask == list(range(start, start + len(mask)))
+        if is_run and (start, len(mask)) == (0, size):
             return self.first
-        if mask == list(range(size, size + second.shape[0])):
+        if is_run and (start, len(mask)) == (size, second.shape[0]):
             return self.second
         if poison_of(self.first) and poison_of(self.second):
             return POISON
