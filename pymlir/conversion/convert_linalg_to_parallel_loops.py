@@ -6,6 +6,8 @@ from pymlir.conversion.convert_linalg_to_loops import patterns
 from pymlir.ir import Operation
 from pymlir.rewrite import Pass, rewrite
 
+__all__ = ["ConvertLinalgToParallelLoops"]
+
 
 class ConvertLinalgToParallelLoops(Pass, name="convert-linalg-to-parallel-loops"):
     """Lower linalg's structured ops on memrefs to parallel loops. Those on tensors stay."""

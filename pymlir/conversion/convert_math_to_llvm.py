@@ -96,7 +96,7 @@ def lower_integer_power(op: Operation, type: Type, base: Value, power: Value) ->
     zero, one = llvm.Constant(0, type), llvm.Constant(1, type)
     product: Value = llvm.Select(_is_odd(power), base, one)
     square, rest = base, power
-    for _ in range(width_of(type) - 2):
+    for _ in unrolled_positions([width_of(type) - 2]):
         square, rest = llvm.Mul(square, square), llvm.LShr(rest, one)
         product = llvm.Select(_is_odd(rest), llvm.Mul(product, square), product)
     is_unit = llvm.ICmp("eq", _call("abs", base, False, type=type), one)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pymlir.conversion.vector_expansion import transfers
 from pymlir.conversion.vector_expansion.building import both, part_of, positions, spread
 from pymlir.conversion.vector_expansion.transfers import Transfer, row_transfer, row_type, stepped
-from pymlir.conversion.vector_expansion.unrolling import unroll_print
+from pymlir.conversion.vector_expansion.unrolling import close_print, unroll_print
 from pymlir.dialects import arith, memref, scf, vector
 from pymlir.dialects._views import as_value
 from pymlir.dialects.vector.base import dims_of, type_of, vector_with
@@ -118,9 +118,7 @@ def print_in_a_loop(op: vector.Print) -> list[Value] | None:
         with scf.when(arith.CmpI("ne", lane, as_value(0))):
             vector.Print(None, "comma")
         vector.Print(vector.Extract.at(source, lane), "no_punctuation")
-    vector.Print(None, "close")
-    if op.punctuation != "no_punctuation":
-        vector.Print(None, op.punctuation)
+    close_print(op)
     return []
 
 

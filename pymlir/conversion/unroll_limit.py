@@ -14,5 +14,5 @@ MAX_PARTS = 2**14
 def unrolled_positions(shape: Sequence[int]) -> Iterator[tuple[int, ...]]:
     """Each position in `shape`, for a lowering that builds ops for each."""
     if prod(shape) > MAX_PARTS:
-        raise MLIRError(f"cannot unroll a vector into {prod(shape)} parts; the most is {MAX_PARTS}")
+        raise MLIRError(f"cannot unroll this op into {prod(shape)} parts; the most is {MAX_PARTS}")
     return product(*map(range, shape))

@@ -29,7 +29,7 @@ class Canonicalize(Pass, name="canonicalize"):
     disable_patterns: tuple[str, ...] = option(default=(), help="leave out these patterns")
     enable_patterns: tuple[str, ...] = option(default=(), help="use only these patterns")
 
-    def patterns(self) -> Iterable[Pattern]:
+    def _patterns(self) -> Iterable[Pattern]:
         if not self.enable_patterns and not self.disable_patterns:
             return canonical_patterns()
         return [
@@ -43,7 +43,7 @@ class Canonicalize(Pass, name="canonicalize"):
         if self.region_simplify not in _LEVELS:
             wanted = ", ".join(_LEVELS)
             raise MLIRError(f"region-simplify is one of {wanted}, not '{self.region_simplify}'")
-        driver = Driver(root, self.patterns(), simplify_regions=self.region_simplify != "disabled")
+        driver = Driver(root, self._patterns(), simplify_regions=self.region_simplify != "disabled")
         rewrites = self.max_num_rewrites if self.max_num_rewrites >= 0 else None
         # As upstream's does, a run with short sweeps ends after ten.
         sweeps = 10 if self.max_iterations < 0 and rewrites is not None else self.max_iterations

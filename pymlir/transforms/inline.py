@@ -6,6 +6,7 @@ from typing import Any
 
 from pymlir.ir import Block, Operation, Region
 from pymlir.ir.cloning import clone_region
+from pymlir.ir.diagnostics import emit
 from pymlir.ir.dominance import has_dominance
 from pymlir.ir.locations import CallSiteLoc
 from pymlir.ir.registry import op_class
@@ -16,6 +17,10 @@ from pymlir.rewrite import Pass, option, run_passes
 from pymlir.transforms.call_graph import CallGraph
 
 __all__ = ["Inline"]
+
+# Functions that each call the next twice would double the code at every level.
+_MIN_COPIES = 250_000
+_COPIES_PER_OP = 100
 
 
 class Inline(Pass, name="inline"):
@@ -33,32 +38,37 @@ class Inline(Pass, name="inline"):
         if not root.has(SymbolTable):
             raise root.error("is not a symbol table, which inline needs")
         graph = CallGraph(root)
+        limit = allowance = max(_MIN_COPIES, _COPIES_PER_OP * len(list(root.walk())))
         for function in graph.callees_first():
-            self.simplify(function)
+            self._simplify(function)
             for _ in range(self.max_iterations):
-                if not self.inline_calls(function, graph):
+                if not (copied := self._inline_calls(function, graph, allowance)):
                     break
-                self.simplify(function)
+                allowance -= copied
+                self._simplify(function)
+        if allowance <= 0:
+            emit("warning", f"inline stopped after copying {limit} ops", root.site)
         graph.erase_unused()
 
-    def simplify(self, function: Operation) -> None:
+    def _simplify(self, function: Operation) -> None:
         if self.default_pipeline:
             run_passes(function, self.default_pipeline, verify_each=False)
 
-    def inline_calls(self, caller: Operation, graph: CallGraph) -> bool:
-        ops, changed = list(caller.walk()), False
+    def _inline_calls(self, caller: Operation, graph: CallGraph, allowance: int) -> int:
+        """Gives how many ops it copied."""
+        ops, copied = list(caller.walk()), 0
         # Last first, so that splitting a block moves each op once.
         for call in reversed(ops):
             callee = graph.callee(call)
-            if callee is None or callee is caller or callee.contains(call):
+            if callee is None or callee is caller or callee.contains(call) or copied >= allowance:
                 continue
             body = list(callee.walk())
             if 0 <= self.inlining_threshold < (len(body) - 1) * 100 // (len(ops) - 1):
                 continue
             if all(graph.callee(op) is not callee for op in body) and _fits(call, callee, body):
                 _inline(call, callee.regions[0])
-                changed = True
-        return changed
+                copied += len(body)
+        return copied
 
 
 def _takes_branches(region: Region) -> bool:

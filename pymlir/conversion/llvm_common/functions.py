@@ -89,6 +89,7 @@ class Declarations:
     def __init__(self) -> None:
         self._symbols = Symbols()
         self._strings: dict[tuple[Operation, str, int], str] = {}
+        self._last_string: Operation | None = None
 
     @staticmethod
     def _module() -> Operation:
@@ -137,9 +138,9 @@ class Declarations:
             type, value = llvm.ArrayType(len(to_bytes(text)) + 1, i8), StringAttr(text + "\0")
             with detached():
                 made = llvm.Global(name, type, value, True, None, address_space, linkage="private")
-            self._symbols = Symbols()
+            first = module.regions[0].entry.first_op
+            if first is not self._last_string:
+                self._symbols = Symbols()  # Another `Declarations` has been at the module's start.
             made.sym_name = f"{name}_{len(self._symbols.table(module))}"
-            self._strings[key] = self._symbols.insert(
-                module, made, module.regions[0].entry.first_op
-            )
+            self._strings[key], self._last_string = self._symbols.insert(module, made, first), made
         return llvm.AddressOf(self._strings[key], type=llvm.PointerType(address_space))

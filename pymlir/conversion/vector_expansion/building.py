@@ -50,6 +50,13 @@ def arranged(value: Value, axes: Sequence[int], target: Type) -> Value:
     dims = dims_of(target)
     if not dims:
         return value
+    if axes and not any(scalable for _, scalable in dims):
+        # Spreading last keeps the transpose small.
+        value = transposed(value, [axes.index(axis) for axis in sorted(axes)])
+        shape = [size if axis in axes else 1 for axis, (size, _) in enumerate(dims)]
+        type = VectorType(shape[min(axes) :], element_type(value.type))
+        value = value if value.type is type else vector.ShapeCast(value, type=type)
+        return spread(value, vector_with(dims, type.element))
     order = [axis for axis in range(len(dims)) if axis not in axes] + list(axes)
     wide = spread(value, vector_with([dims[axis] for axis in order], element_type(value.type)))
     return transposed(wide, [order.index(axis) for axis in range(len(dims))])

@@ -58,9 +58,12 @@ def unroll_access(op: Access) -> Sequence[Value] | None:
     def row(position: Position) -> Value | None:
         operands = [part_of(v, position) if dims_of(v.type) else v for v in op.operands]
         if not isinstance(op, vector.Gather | vector.Scatter):
-            end = op.operands.index(op.base) + len(op.indices)
-            for number, step in enumerate(position, end - len(position)):
-                operands[number] = arith.AddI(operands[number], as_value(step))
+            first = op.operands.index(op.base) + 1
+            for axis, step in enumerate(position, len(op.indices) - type.rank):
+                if step and axis < 0:
+                    raise op.error("cannot be lowered: its vector has more rows than its memref")
+                if step:
+                    operands[first + axis] = arith.AddI(op.indices[axis], as_value(step))
         # What is promised of the first row's address says nothing of the others.
         is_first = not any(position) or isinstance(op, vector.Gather | vector.Scatter)
         attributes = {k: v for k, v in op.attributes.items() if k != "alignment" or is_first}
@@ -120,6 +123,16 @@ def select_among_rows(op: vector.Extract | vector.Insert) -> Value | None:
     return found
 
 
+def close_print(op: vector.Print) -> None:
+    """Build what follows the last element."""
+    vector.Print(None, "close")
+    if op.punctuation == "newline":
+        # Upstream would read the next op's result as the operand of a bare `vector.print`.
+        vector.Print(string="\n")
+    elif op.punctuation != "no_punctuation":
+        vector.Print(None, op.punctuation)
+
+
 @pattern
 def unroll_print(op: vector.Print) -> list[Value] | None:
     source = op.source
@@ -130,7 +143,5 @@ def unroll_print(op: vector.Print) -> list[Value] | None:
         if any(position):
             vector.Print(None, "comma")
         vector.Print(part_of(source, position), "no_punctuation")
-    vector.Print(None, "close")
-    if op.punctuation != "no_punctuation":
-        vector.Print(None, op.punctuation)
+    close_print(op)
     return []
