@@ -13,10 +13,11 @@ import argparse
 import ctypes
 import os
 import re
+import resource
+import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
@@ -30,17 +31,21 @@ from pymlir.ir import MemRefType, Operation, constant_int
 from pymlir.runtime.device import Device, open_device
 
 SIZE = 4096
-_OUTLINE = "func.func(lower-affine,convert-scf-to-cf),gpu-kernel-outlining"
-_NVIDIA = "nvvm-attach-target{chip=sm_90 O=3},gpu.module(convert-gpu-to-nvvm,{0}),{1}{format=isa}"
-_AMD = (
-    "rocdl-attach-target{chip=gfx942 O=3},gpu.module(convert-gpu-to-rocdl{chipset=gfx942},{0}),{1}"
+_OUTLINE = "func.func(lower-affine,convert-linalg-to-loops,convert-scf-to-cf),gpu-kernel-outlining"
+_NVIDIA = (
+    "nvvm-attach-target{chip=sm_90 O=3},gpu.module(convert-gpu-to-nvvm,reconcile-unrealized-casts),"
+    "gpu-module-to-binary{format=isa}"
 )
+_AMD = (
+    "rocdl-attach-target{chip=gfx942 O=3},"
+    "gpu.module(convert-gpu-to-rocdl{chipset=gfx942 runtime=HIP},reconcile-unrealized-casts),"
+    "gpu-module-to-binary"
+)
+_HOST = "func.func(gpu-async-region),gpu-to-llvm,convert-to-llvm,reconcile-unrealized-casts"
 
 
-def upstream_command(lowering: str) -> list[str]:
-    lowering = lowering.replace("{0}", "reconcile-unrealized-casts")
-    lowering = lowering.replace("{1}", "gpu-module-to-binary")
-    return ["mlir-opt-22", f"--pass-pipeline=builtin.module({_OUTLINE},{lowering})"]
+def upstream(*passes: str) -> list[str]:
+    return ["mlir-opt-22", f"--pass-pipeline=builtin.module({','.join(passes)})"]
 
 
 def baseline(arguments: argparse.Namespace) -> None:
@@ -48,7 +53,7 @@ def baseline(arguments: argparse.Namespace) -> None:
     lane = r"\1_t = gpu.thread_id x\n\1_w = arith.constant 64 : index\n\1 = arith.remui \1_t, \1_w : index"
     text = re.sub(r"(%\w+) = gpu.lane_id", lane, arguments.lowering.read_text())
     text = text.replace(", 5>", ", #gpu.address_space<private>>")  # 5 is AMD's number for it.
-    subprocess.run(upstream_command(_NVIDIA), input=text, text=True, check=True)
+    subprocess.run(upstream(_OUTLINE, _NVIDIA), input=text, text=True, check=True)
 
 
 def launcher(
@@ -104,8 +109,8 @@ def run_times(arguments: argparse.Namespace) -> None:
     theirs = pymlir.parse(arguments.baseline.read_text(), allow_unregistered=True)
     theirs.run("canonicalize")  # For the launch's sizes; the kernel is already compiled.
     (binary,) = theirs.walk(gpu.Binary)
-    upstream = measure(launcher(device, theirs, binary.selected.data, matrices))
-    print(f"{'upstream':36} {upstream:6.2f} ms")
+    reference = measure(launcher(device, theirs, binary.selected.data, matrices))
+    print(f"{'upstream':36} {reference:6.2f} ms")
     variants = {"pymlir": gpu_pipeline.TUNING}
     if arguments.ablate:
         for name in gpu_pipeline.TUNING:
@@ -114,8 +119,8 @@ def run_times(arguments: argparse.Namespace) -> None:
     for title, tuning in variants.items():
         plain, fused = ours(False, tuning), ours(True, tuning)
         print(
-            f"{title:36} {plain:6.2f} ms, {upstream / plain:.2f} times upstream's speed; "
-            f"with --fp-contract {fused:.2f} ms, {upstream / fused:.2f} times"
+            f"{title:36} {plain:6.2f} ms, {reference / plain:.2f} times upstream's speed; "
+            f"with --fp-contract {fused:.2f} ms, {reference / fused:.2f} times"
         )
     if arguments.cublas:
         print(f"{'cuBLAS, no TF32':36} {measure(cublas(matrices)):6.2f} ms")
@@ -133,29 +138,46 @@ def cublas(matrices: list[int]) -> Callable[[], object]:
     return lambda: library.cublasSgemm_v2(handle, *sizes, one, b, SIZE, a, SIZE, zero, c, SIZE)
 
 
+def cpu_seconds(commands: list[list[str]], source: bytes, environment: dict[str, str]) -> float:
+    """Of commands that each read what the one before wrote, with their child processes."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    for command in commands:
+        source = subprocess.check_output(command, input=source, env=environment)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
 def compile_times(arguments: argparse.Namespace) -> None:
     """From text to a linked gfx942 code object, with no kernel cached."""
     from pymlir.codegen.amdgpu.rocm import find_lld
 
+    program, lowering = arguments.program.read_bytes(), arguments.lowering.read_bytes()
+    ways = {
+        "pymlir-cc": ([[sys.executable, "-m", "pymlir.tools.cc", "-", "--emit=binary"]], program),
+        "upstream, MLIR-AIR's two pipelines": (
+            [upstream(_OUTLINE), upstream(_AMD, _HOST)],
+            lowering,
+        ),
+        "upstream, one command with no host code": ([upstream(_OUTLINE, _AMD)], lowering),
+    }
+    times: dict[str, list[float]] = {name: [] for name in ways}
     with tempfile.TemporaryDirectory() as folder:
-        # Upstream looks for the linker under a ROCm installation.
+        # Upstream wants the linker and the device libraries under one prefix.
         Path(folder, "llvm/bin").mkdir(parents=True)
         Path(folder, "llvm/bin/ld.lld").symlink_to(find_lld())
+        rocm = Path(os.environ.get("ROCM_PATH", "/opt/rocm"))
+        libraries = rocm / "amdgcn" if (rocm / "amdgcn").exists() else rocm / "lib/amdgcn"
+        Path(folder, "amdgcn").symlink_to(libraries)
         environment = os.environ | {"PYMLIR_CACHE_DIR": folder, "ROCM_PATH": folder}
-        commands = {
-            "upstream": [*upstream_command(_AMD), arguments.lowering],
-            "pymlir": [sys.executable, "-m", "pymlir.tools.cc", arguments.program, "--emit=binary"],
-        }
-        times: dict[str, list[float]] = {name: [] for name in commands}
         for _ in range(arguments.repeats):
-            for name, command in commands.items():
-                for entry in Path(folder).glob("kernels/*"):
-                    entry.unlink()
-                start = time.perf_counter()
-                subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
-                times[name].append(time.perf_counter() - start)
-    theirs, ours = [min(each) for each in times.values()]
-    print(f"upstream {theirs:.2f} s, pymlir {ours:.2f} s: {ours / theirs:.2f} times as long")
+            shutil.rmtree(Path(folder, "kernels"), ignore_errors=True)
+            for name, (commands, source) in ways.items():
+                times[name].append(cpu_seconds(commands, source, environment))
+    ours = median(times.pop("pymlir-cc"))
+    print(f"CPU time, the median of {arguments.repeats} runs\n{'pymlir-cc':42} {ours:.2f} s")
+    for name, each in times.items():
+        theirs = median(each)
+        print(f"{name:42} {theirs:.2f} s; pymlir takes {ours / theirs:.2f} times as long")
 
 
 def main() -> None:

@@ -163,4 +163,4 @@ class ConvertGpuToNVVM(Pass, name="convert-gpu-to-nvvm"):
 
     def run(self, root: Operation) -> None:
         assert isinstance(root, gpu.Module)
-        _NVVMLowering(root, self.index_bitwidth or 64, self.use_bare_ptr_memref_call_conv).run()
+        _NVVMLowering(root, self.index_bitwidth, self.use_bare_ptr_memref_call_conv).run()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from math import prod
 
@@ -36,7 +37,10 @@ __all__ = ["ConvertGpuToROCDL"]
 
 WAVE64 = "rocdl.wave64"
 """Marks a module that a chip with a choice must run in waves of 64."""
+LOWERED_FOR = "rocdl.lowered_for"
+"""Names the chip, on a module whose exchanges between lanes suit that chip's generation alone."""
 
+_CHIPS = r"gfx(000|[678][01]\d|90[\dac]|94[012]|950|10[13]\d|1[12][05]\d)"
 _CONSTANT_SPACE = 4
 _NATIVE_F32 = ("exp", "exp2", "log", "log2", "log10")
 _ARGUMENTS_PER_CALL = 7
@@ -50,7 +54,10 @@ class _ROCDLLowering(DeviceLowering):
 
     def choose_wave(self, chip: str) -> None:
         self.native_wave = 32 if len(chip) == len("gfx1100") else 64
+        self.permutes_by_halves = chip.startswith("gfx11")
         exchanges = [op for op in self.module.walk() if isinstance(op, EXCHANGES)]
+        if exchanges or any(self.module.walk(gpu.AllReduce)):
+            self.module.set_attribute(LOWERED_FOR, StringAttr(chip))
         if any(self.wave_size(op) > self.native_wave for op in exchanges):
             self.native_wave = 64
             self.module.set_attribute(WAVE64, UNIT)
@@ -66,11 +73,9 @@ class _ROCDLLowering(DeviceLowering):
 
     def axis_value(self, op: gpu.AxisQuery, limit: int) -> Value:
         if isinstance(op, gpu.ThreadId | gpu.BlockId):
-            name = (
-                f"{'workitem' if isinstance(op, gpu.ThreadId) else 'workgroup'}.id.{op.dimension}"
-            )
+            level = "workitem" if isinstance(op, gpu.ThreadId) else "workgroup"
             bounds = {"range": llvm.ConstantRangeAttr(32, 0, limit + 1)}
-            found: Value = rocdl.op(name)(type=i32, attributes=bounds)
+            found: Value = rocdl.op(f"{level}.id.{op.dimension}")(type=i32, attributes=bounds)
             return found
         if not isinstance(op, gpu.BlockDim | gpu.GridDim):
             raise op.error("cannot be lowered: these chips have no clusters")
@@ -128,8 +133,8 @@ class _ROCDLLowering(DeviceLowering):
         return attributes | exact
 
     def printf(self, template: str, arguments: Sequence[Value]) -> None:
+        text = self.declarations.string(template, "printf_format", _CONSTANT_SPACE)
         if self.runtime == "OpenCL":
-            text = self.declarations.string(template, "printf_format", _CONSTANT_SPACE)
             type = llvm.FuncType(i32, [text.type], True)
             self.declarations.function("printf", type)
             llvm.Call("printf", [text, *arguments], var_callee_type=type, result_types=[i32])
@@ -143,17 +148,10 @@ class _ROCDLLowering(DeviceLowering):
             return value if value.type is i64 else cast(value, type=i64)
 
         zero = llvm.Constant(0, i64)
-        text = llvm.AddrSpaceCast(
-            self.declarations.string(template, "printf_format", _CONSTANT_SPACE), type=llvm.ptr
-        )
         length = llvm.Constant(len(to_bytes(template)) + 1, i64)
-        state = call(
-            "append_string_n",
-            call("begin", zero),
-            text,
-            length,
-            llvm.Constant(int(not arguments), i32),
-        )
+        text = llvm.AddrSpaceCast(text, type=llvm.ptr)
+        is_last = llvm.Constant(int(not arguments), i32)
+        state = call("append_string_n", call("begin", zero), text, length, is_last)
         for start in range(0, len(arguments), _ARGUMENTS_PER_CALL):
             group = [as_bits(each) for each in arguments[start : start + _ARGUMENTS_PER_CALL]]
             is_last = llvm.Constant(int(start + len(group) == len(arguments)), i32)
@@ -166,7 +164,7 @@ class ConvertGpuToROCDL(Pass, name="convert-gpu-to-rocdl"):
     """Lower all that a `gpu.module` holds to the llvm and rocdl dialects."""
 
     anchor = "gpu.module"
-    chipset: str = option(default="gfx942", help="the chip, which decides the hardware's wave size")
+    chipset: str = option(default="", help="the chip; by default the target's, else gfx942")
     runtime: str = option(default="HIP", help="whose printf to call: HIP or OpenCL")
     index_bitwidth: int = option(default=0, help="the width of index; 0 for 64")
     use_bare_ptr_memref_call_conv: bool = option(
@@ -177,11 +175,11 @@ class ConvertGpuToROCDL(Pass, name="convert-gpu-to-rocdl"):
         assert isinstance(root, gpu.Module)
         if self.runtime not in ("HIP", "OpenCL", "unknown"):
             raise MLIRError(f"unknown runtime '{self.runtime}'; the runtimes are HIP and OpenCL")
-        if not self.chipset.startswith("gfx"):
-            raise MLIRError(f"invalid chipset name '{self.chipset}'")
-        width, bare_pointers = self.index_bitwidth or 64, self.use_bare_ptr_memref_call_conv
-        lowering = _ROCDLLowering(root, width, bare_pointers)
+        attached = [each.chip for each in root.targets or () if isinstance(each, rocdl.TargetAttr)]
+        chip = self.chipset or next(iter(attached), "gfx942")
+        if not re.fullmatch(_CHIPS, chip):
+            raise MLIRError(f"unknown chip '{chip}'")
+        lowering = _ROCDLLowering(root, self.index_bitwidth, self.use_bare_ptr_memref_call_conv)
         lowering.runtime = self.runtime
-        lowering.permutes_by_halves = self.chipset.startswith("gfx11")
-        lowering.choose_wave(self.chipset)
+        lowering.choose_wave(chip)
         lowering.run()

@@ -9,8 +9,9 @@ import pymlir
 from pymlir.codegen import gpu_pipeline
 from pymlir.dialects import gpu
 from pymlir.transforms.kernel_analysis.forms import Atom, Form
-from tests.codegen.processors import GPUS, launch, run
+from tests.codegen.processors import GPUS, device, launch, run
 from tests.support import opt
+from tests.transforms.random_kernels import random_kernel, results
 
 
 def tiled_product(seed):
@@ -109,9 +110,26 @@ def test_random_tiles_give_the_same_values_with_the_passes_on_and_off(seed):
         np.testing.assert_array_equal(c, expected)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_random_loops_and_branches_give_the_same_values(seed):
+    plain, better = [tuned(random_kernel(seed), *passes) for passes in ((), gpu_pipeline.TUNING)]
+    assert str(plain) != str(better)
+    np.testing.assert_equal(results(better, seed), results(plain, seed))
+
+
+@pytest.mark.parametrize("first", [100, 110, 120])
+@pytest.mark.parametrize("target", ["cuda", "hip"])
+def test_random_loops_and_branches_on_gpus(target, first):
+    device(target)
+    for seed in range(first, first + 10):
+        text = random_kernel(seed)
+        np.testing.assert_equal(results(text, seed, target), results(text, seed), f"seed {seed}")
+
+
+@pytest.mark.parametrize("first", [20, 40, 60])
 @pytest.mark.parametrize("where", GPUS)
-def test_random_tiles_on_gpus(where):
-    for seed in range(20, 22 if where.startswith("gfx") else 80):
+def test_random_tiles_on_gpus(where, first):
+    for seed in range(first, first + (1 if where.startswith("gfx") else 12)):
         text, wave, *shapes = tiled_product(seed)
         a, b, expected = inputs(seed, *shapes)
         c = np.full_like(expected, np.nan)

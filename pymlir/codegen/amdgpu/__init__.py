@@ -6,12 +6,12 @@ import re
 from typing import TYPE_CHECKING
 
 from pymlir.codegen import limits, targets, toolchain
-from pymlir.codegen.amdgpu.rocm import device_libraries, link
+from pymlir.codegen.amdgpu.rocm import PROVIDED, device_libraries, link
 from pymlir.codegen.llvm_ir import translate
 from pymlir.codegen.targets import Format, Resources
-from pymlir.conversion.convert_gpu_to_rocdl import WAVE64, ConvertGpuToROCDL
+from pymlir.conversion.convert_gpu_to_rocdl import LOWERED_FOR, WAVE64, ConvertGpuToROCDL
 from pymlir.dialects import gpu, rocdl
-from pymlir.ir import Attribute
+from pymlir.ir import Attribute, MLIRError, StringAttr
 from pymlir.rewrite import run_passes
 
 if TYPE_CHECKING:
@@ -29,13 +29,16 @@ def lower(module: gpu.Module, options: Options) -> None:
 
 
 def _is_provided(name: str) -> bool:
-    return name.startswith(("__ocml_", "__ockl_")) or name == "printf"
+    return any(map(name.startswith, PROVIDED.values()))
 
 
 def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
     assert isinstance(target, rocdl.TargetAttr)
     chip = target.chip
     targets.check_chip(chip, "amdgpu")
+    assumed = module.attributes.get(LOWERED_FOR)
+    if isinstance(assumed, StringAttr) and assumed.value[:-2] != chip[:-2]:
+        raise MLIRError(f"the kernels were lowered for {assumed.value}, and cannot run on {chip}")
     limits.check_memory(module, chip, limits.amd_workgroup_bytes(chip), _PRIVATE_BYTES)
     calls = limits.external_calls(module, lambda name: bool(target.link) or _is_provided(name))
     wide = "+wavefrontsize64" if WAVE64 in module.attributes else ""

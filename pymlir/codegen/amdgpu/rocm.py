@@ -12,14 +12,25 @@ from pymlir.codegen.toolchain import Library, install_prefixes
 from pymlir.dialects import llvm, rocdl
 from pymlir.ir import MLIRError, StringAttr
 
+PROVIDED = {"ocml": ("__ocml_",), "ockl": ("__ockl_", "printf")}
+"""How the names of each library's functions start."""
+
+# LLVM turns `printf` into a call of this, but only after the libraries are linked.
+_PRINTF_NEEDS = """declare ptr addrspace(1) @__printf_alloc(i32)
+@llvm.compiler.used = appending global [1 x ptr] [ptr @__printf_alloc], section "llvm.metadata"
+"""
+
 
 def _prefixes() -> list[str]:
     return install_prefixes(["ROCM_PATH"], "/opt/rocm")
 
 
 def _read(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return file.read()
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise MLIRError(f"cannot read the library {path}: {error.strerror}") from None
 
 
 def _bitcode(name: str, user: llvm.Call) -> bytes:
@@ -56,8 +67,10 @@ def device_libraries(
     """What to link for these calls, after the target's own files."""
     files = target.link.elements if target.link else ()
     libraries: list[Library] = [_read(each.value) for each in files if isinstance(each, StringAttr)]
-    for name in ("ocml", "ockl"):
-        user = next((call for call in calls if f"{call.callee}".startswith(f"__{name}_")), None)
+    if any(call.callee == "printf" for call in calls):
+        libraries.append(_PRINTF_NEEDS)
+    for name, prefixes in PROVIDED.items():
+        user = next((call for call in calls if f"{call.callee}".startswith(prefixes)), None)
         libraries += [_bitcode(name, user)] if user else []
     return [*libraries, _settings(target, is_wave64)] if libraries else []
 
@@ -91,5 +104,6 @@ def link(relocatable: bytes) -> bytes:
         command = [find_lld(), "-shared", "--no-undefined", file.name, "-o", "-"]
         done = subprocess.run(command, capture_output=True)
     if done.returncode:
-        raise MLIRError(f"ld.lld failed: {done.stderr.decode(errors='replace').strip()}")
+        cause = done.stderr.decode(errors="replace").partition("\n")[0]
+        raise MLIRError(f"linking failed: {cause}")
     return done.stdout

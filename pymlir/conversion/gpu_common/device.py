@@ -25,6 +25,7 @@ from pymlir.ir import (
     IntegerAttr,
     IntegerType,
     MemRefType,
+    MLIRError,
     Operation,
     Symbols,
     Type,
@@ -52,6 +53,8 @@ class DeviceLowering:
     def __init__(
         self, module: gpu.Module, index_width: int = 64, bare_pointers: bool = False
     ) -> None:
+        if not 0 <= index_width <= 64:
+            raise MLIRError(f"index-bitwidth must be from 0 to 64, not {index_width}")
         self.module = module
         numbers = {"global": 1, "workgroup": WORKGROUP_SPACE, "private": self.private_space}
         spaces = {gpu.AddressSpace.attribute(name): number for name, number in numbers.items()}
@@ -60,7 +63,7 @@ class DeviceLowering:
             is_private = isinstance(space, IntegerAttr) and space.value == 5
             return self.private_space if is_private else spaces.get(space)
 
-        self.types = LLVMTypeConverter(index_width, space_number)
+        self.types = LLVMTypeConverter(index_width or 64, space_number)
         self.kernel_types = self.types.with_bare_pointers(bare_pointers)
         self.declarations = Declarations()
         self._shared: dict[tuple[Type, int], str] = {}
