@@ -186,8 +186,15 @@ def decorate_access(op: llvm.Load | llvm.Store) -> bool:
 def patterns() -> list[Pattern]:
     """For one conversion. They need no type converter."""
     own = _Lowering(Declarations())
-    methods = own.lower_block_2d, own.lower_block, own.lower_prefetch, own.lower_product
-    return [*map(pattern, (*methods, own.lower_fence, own.lower_id)), decorate_access]
+    return [
+        pattern(own.lower_block_2d),
+        pattern(own.lower_block),
+        pattern(own.lower_prefetch),
+        pattern(own.lower_product),
+        pattern(own.lower_fence),
+        pattern(own.lower_id),
+        decorate_access,
+    ]
 
 
 class ConvertXeVMToLLVM(Pass, name="convert-xevm-to-llvm"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 from pymlir.codegen.cpu.barriers import wave_barrier
 from pymlir.codegen.cpu.building import divide_up, multiply
@@ -103,13 +103,14 @@ def _tile(op: Block2d) -> Iterator[tuple[Value, Value]]:
 
 def _load_tile(op: xevm.BlockLoad2d) -> Value:
     assert isinstance(op.type, VectorType)
-    word, elements = IntegerType(op.elem_size_in_bits), []
+    word = IntegerType(op.elem_size_in_bits)
+    elements: list[Value] = []
+
+    def load(address: Value) -> list[Value]:
+        return [llvm.Load(address, type=word, alignment=1)]
+
     for address, inside in _tile(op):
-
-        def load(address: Value = address) -> list[Value]:
-            return [llvm.Load(address, type=word, alignment=1)]
-
-        elements += scf.if_(inside, load, lambda: [_number(0, word)])
+        elements += scf.if_(inside, partial(load, address), lambda: [_number(0, word)])
     whole = vector.FromElements(elements, type=VectorType((len(elements),), word))
     return _retyped(whole, op.type.element)
 

@@ -8,10 +8,12 @@ from pymlir.codegen import limits, targets, toolchain
 from pymlir.codegen.llvm_ir import translate
 from pymlir.codegen.targets import Format, Resources
 from pymlir.codegen.xevm.bfloat import emulate_bfloat
+from pymlir.codegen.xevm.block_arguments import split_block_arguments
 from pymlir.codegen.xevm.kernels import XeLowering
+from pymlir.codegen.xevm.masks import expand_masked_accesses
 from pymlir.codegen.xevm.vectors import legalize_vectors
 from pymlir.dialects import gpu, xevm
-from pymlir.ir import Attribute
+from pymlir.ir import Attribute, MLIRError, Operation
 
 if TYPE_CHECKING:
     from pymlir.codegen.gpu_pipeline import Options
@@ -32,14 +34,23 @@ def lower(module: gpu.Module, options: Options) -> None:
     XeLowering(module).run()
 
 
+def legalize(module: Operation) -> None:
+    """Rewrite what the llvm dialect has and SPIR-V lacks."""
+    expand_masked_accesses(module)
+    legalize_vectors(module)
+    emulate_bfloat(module)
+    split_block_arguments(module)
+
+
 def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
     assert isinstance(target, xevm.TargetAttr)
     targets.check_chip(target.chip, "xevm")
+    if not 0 <= target.O <= 3:
+        raise MLIRError(f"the optimisation level must be from 0 to 3, not {target.O}")
     limits.check_memory(module, target.chip, _WORKGROUP_BYTES, _PRIVATE_BYTES)
     limits.external_calls(module, lambda name: name.startswith(("_Z", "__spirv", "__builtin_IB")))
     module = module.clone()
-    legalize_vectors(module)
-    emulate_bfloat(module)
+    legalize(module)
     extensions = f"--spirv-ext={','.join('+' + each for each in _EXTENSIONS)}"
     machine = toolchain.Machine(target.triple, "", level=target.O, options=(extensions,))
     source, output = translate(module), _OUTPUTS[format]

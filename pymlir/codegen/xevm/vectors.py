@@ -124,7 +124,8 @@ def _reduced(op: Operation) -> Value:
 
 
 def _piecewise(op: Operation, new: Converted, type: llvm.ArrayType) -> Value:
-    operands, pieces = new(op.operands), []
+    operands = new(op.operands)
+    pieces: list[Value] = []
     for number in range(type.count):
         parts = [
             llvm.ExtractValue(each, [number]) if isinstance(each.type, llvm.ArrayType) else each
@@ -166,6 +167,10 @@ def legalize_vectors(module: Operation) -> None:
         if op.name.startswith(_REDUCE):
             with before(op):
                 op.replace_with(_reduced(op))
+        elif isinstance(op, llvm.GetElementPtr) and isinstance(op.elem_type, VectorType):
+            # LLVM pads such a vector in memory, but not the array that would stand for it.
+            if (count := op.elem_type.num_elements) not in _LENGTHS and count.bit_count() != 1:
+                raise op.error(f"needs a power of two as the length of '{op.elem_type}' in SPIR-V")
     types = NestedTypes()
     types.rule(_split)
     retype(module, types, _split_op)

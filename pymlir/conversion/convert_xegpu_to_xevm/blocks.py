@@ -201,7 +201,8 @@ def _surface_operands(op: Access, payload: Value, group: int, stateful: bool) ->
     bits = bit_width(type.element) * group
     size = arith.Constant(bits // 8, i32)
     address = vector.Extract.at(vector.BitCast(payload, type=_ADDRESSES), 0)
-    width, height, pitch = [vector.Extract.at(payload, word) for word in (WIDTH, HEIGHT, PITCH)]
+    extents: list[Value] = [vector.Extract.at(payload, word) for word in (WIDTH, HEIGHT, PITCH)]
+    width, height, pitch = extents
     place = list(map(_number, reversed(mixed_offsets(op) or [0, 0])))
     if stateful:
         held = [vector.Extract.at(payload, word) for word in (COLUMN, ROW)]

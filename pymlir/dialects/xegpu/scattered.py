@@ -130,8 +130,11 @@ def _verify_with_offsets(op: Load | Store) -> None:
         if chunk > 1 or not has_one_address:
             raise op.error("expecting chunk size 1, a scalar mask and offset for a scalar value")
         return
-    is_lane = has_one_address or (chunk > 1 and len(shape) == 1)
-    if prod(shape) != (chunk if is_lane else prod(mask) * chunk):
+    if has_one_address or chunk > 1:
+        fits = prod(shape) == chunk or (len(shape) > 1 and not has_one_address)
+    else:
+        fits = prod(shape) == prod(mask)
+    if not fits:
         raise op.error(f"expects {chunk} elements for each element of the mask")
     if prod(mask) > 1 and mask != shape[: -1 if chunk > 1 else None]:
         raise op.error("mask should match value except the chunk size dim")

@@ -5,8 +5,6 @@ from __future__ import annotations
 from pymlir.ir import (
     ArrayAttr,
     DictionaryAttr,
-    MLIRError,
-    StringAttr,
 )
 from pymlir.ods import (
     AttrDef,
@@ -68,12 +66,3 @@ class TargetAttr(AttrDef, name="xevm.target", format="(`<` struct(params)^ `>`)?
     chip: str = "bmg"
     flags: DictionaryAttr | None = None
     linkFiles: ArrayAttr | None = None
-
-    def verify(self) -> None:
-        if not 0 <= self.O <= 3:
-            raise MLIRError("the optimization level must be a number between 0 and 3")
-        if not (self.triple and self.chip):
-            raise MLIRError("the target triple and chip cannot be empty")
-        files = self.linkFiles.elements if self.linkFiles else ()
-        if not all(isinstance(each, StringAttr) and each.value for each in files):
-            raise MLIRError("each of linkFiles must be a path")
