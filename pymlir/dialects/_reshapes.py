@@ -7,7 +7,7 @@ from functools import reduce
 from typing import TypeAlias
 
 from pymlir.dialects._views import Mixed, Shape, as_value, has_identity_layout, known_int, product
-from pymlir.ir import DYNAMIC, Folded, MemRefType, ShapedType, Type, Value, index
+from pymlir.ir import Folded, MemRefType, ShapedType, Type, Value, index
 from pymlir.ods import (
     DenseI64ArrayAttr,
     DynamicIndexList,  # noqa: F401  (a format below names it)
@@ -171,13 +171,6 @@ class Expand(Reshape):
         expanded, given = _shaped(self.type), self.static_output_shape
         verify_mixed(self, "output shape", self.output_shape, given, expanded.rank)
         self.verify_groups(_shaped(self.source.type), expanded)
-        for dim, (size, entry) in enumerate(zip(expanded.shape, given, strict=True)):
-            if size is not None and size != entry and self.is_strict(entry):
-                raise self.error(f"invalid output shape provided at pos {dim}")
-
-    def is_strict(self, entry: int) -> bool:
-        """Whether this entry of the output shape has to equal a static size of the result."""
-        return entry != DYNAMIC
 
 
 def _have_no_layout(*values: Value) -> bool:

@@ -62,9 +62,14 @@ class Symbols:
     def lookup(self, start: Operation, reference: SymbolRefAttr | str) -> Operation | None:
         """What `reference` names, seen from the nearest symbol table at or around `start`."""
         path = [reference] if isinstance(reference, str) else [reference.root, *reference.nested]
-        found = nearest_symbol_table(start)
+        found: Operation | None = start
+        while found is not None and SymbolTable not in found.all_traits:
+            # An unregistered op may be a symbol table; it is taken for one if it has the name.
+            if not found.is_registered and path[0] in self.table(found):
+                break
+            found = found.parent_op
         for name in path:
-            if found is None or not found.has(SymbolTable):
+            if found is None or (found.is_registered and not found.has(SymbolTable)):
                 return None
             found = self.table(found).get(name)
         return found

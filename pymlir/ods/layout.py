@@ -47,6 +47,8 @@ class Layout:
         count, fixed = len(self.items(op)), len(self.fields) - self.varying
         if self.segments:
             sizes = _lengths(op._attributes, self.segments)
+            if not count and self.segments not in op._attributes:
+                return [0] * len(self.fields)
             if sizes is None or len(sizes) != len(self.fields) or sum(sizes) != count:
                 raise op.error(
                     f"requires '{self.segments}', an array of {len(self.fields)} i32 sizes "

@@ -58,7 +58,7 @@ VARYING = 'affine.for %i = 0 to 4 { %n = "x.make"() : () -> index '
         (VARYING + "%v = affine.apply affine_map<()[s0] -> (s0)>()[%i] }", "dimensional operand"),
         ("%v = affine.load %m[%a] : memref<?x?xf32>", "must equal memref rank"),
         ("%v = affine.apply affine_map<(d0) -> (d0, d0)>(%a)", "one value"),
-        ("%v = affine.min affine_map<(d0) -> (d0)>(%a, %b)", "expected 1 dimension"),
+        ("%v = affine.min affine_map<(d0) -> (d0)>(%a, %b)", "operand count"),
         ("affine.for %i = affine_map<() -> (0, 1)>() to 4 {}", "'max' prefix"),
         ("affine.for %i = 0 to 4 step -1 {}", "positive"),
         ('%v = affine.parallel (%i) = (0) to (4) reduce ("addi") -> f32 { affine.yield %x : f32 }', "cannot match"),

@@ -178,7 +178,7 @@ class _Applying(StructuredOp):
             operands, types = op._short_operands(), [elements[-1].type]
             inner = kind.create(operands, types, attributes, site=current_site())
             if isinstance(inner, UnregisteredOp):
-                inner.name = name
+                inner.name, inner.properties = name, None
             return insert(inner).results
 
         fill_body(op, compute)

@@ -58,12 +58,22 @@ def _build(name: str, *operands: Value) -> Value:
     return insert(op).results[0]
 
 
-def _complex(function: str, *operands: Value) -> Value:
+def _complex(function: str, type: Type, *operands: Value) -> Value:
     """There is no complex dialect here, so its ops stay opaque."""
-    op = UnregisteredOp.create(operands, [operands[0].type], site=current_site())
+    op = UnregisteredOp.create(operands, [type], site=current_site())
     op.name = f"complex.{function}"
-    op.properties = DictionaryAttr.of({"fastmath": arith.FastMath.attribute("none")})
+    if function != "create":
+        op.properties = DictionaryAttr.of({"fastmath": arith.FastMath.attribute("none")})
     return insert(op).results[0]
+
+
+def _to_complex(value: Value, type: ComplexType, cast: str) -> Value:
+    old, part = value.type, type.element
+    if isinstance(old, ComplexType):
+        parts = [_complex(name, old.element, value) for name in ("re", "im")]
+        return _complex("create", type, *[convert(each, part) for each in parts])
+    real = convert(value, part, cast)
+    return _complex("create", type, real, arith.Constant(0, part)) if real.type is part else value
 
 
 def apply(function: str, *operands: Value) -> Value:
@@ -81,7 +91,7 @@ def apply(function: str, *operands: Value) -> Value:
         name = {"abs": "math.absf", "negf": "arith.negf"}.get(function, f"math.{function}")
         return _build(name, first)
     if isinstance(type, ComplexType) and function in ("add", "sub", "mul", "div"):
-        return _complex(function, *operands)
+        return _complex(function, type, *operands)
     if function in BINARY and isinstance(type, FloatType | IntegerType):
         if op := BINARY[function][0 if isinstance(type, FloatType) else 2 if type is i1 else 1]:
             return _build(op, *operands)
@@ -91,6 +101,8 @@ def apply(function: str, *operands: Value) -> Value:
 def convert(value: Value, type: Type, cast: str = "cast_signed") -> Value:
     """Build the conversion of a scalar. Where there is none, the value stays as it is."""
     old, unsigned = value.type, cast == "cast_unsigned"
+    if isinstance(type, ComplexType) and isinstance(type.element, FloatType) and old is not type:
+        return _to_complex(value, type, cast)
     if old is index and isinstance(type, IntegerType):
         return arith.IndexCast(value, type=type)
     if not isinstance(old, IntegerType | FloatType) or not isinstance(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from pymlir.dialects.llvm.base import dialect
 from pymlir.ir import FloatType, IntegerType, MLIRError, OpaqueType, Type, VectorType
@@ -38,7 +38,7 @@ def parse_inner_type(parser: AttributeParser) -> Type:
 
 def inner_type_text(printer: AttributePrinter, type: Type) -> str:
     text = printer.type(type)
-    is_short = isinstance(type, LLVMType) and not is_float(type)
+    is_short = isinstance(type, LLVMType) and not is_float(type) and is_compatible(type)
     return text.removeprefix("!llvm.") if is_short else text
 
 
@@ -286,16 +286,20 @@ def _is_outwardly_compatible(type: Type) -> bool:
     return isinstance(type, LLVMType) or SignlessInteger.accepts(type) or is_float(type)
 
 
+_compatible: WeakSet[Type] = WeakSet()
+
+
 def is_compatible(type: Type) -> bool:
     """Whether LLVM has this type, and all inside it."""
     pending, seen = [type], set()
     while pending:
         each = pending.pop()
-        if not _is_outwardly_compatible(each):
-            return False
-        if each not in seen:
+        if each not in seen and each not in _compatible:
+            if not _is_outwardly_compatible(each):
+                return False
             seen.add(each)
             pending += [inner for inner in each.children() if isinstance(inner, Type)]
+    _compatible.update(seen)
     return True
 
 

@@ -30,6 +30,7 @@ from pymlir.ir import (
     Value,
     index,
 )
+from pymlir.ir.attributes import OpaqueAttr
 from pymlir.ods import (
     Allocates,
     AnyAttr,
@@ -239,7 +240,7 @@ class Global(Op, name="memref.global"):
         if isinstance(value, ElementsAttr):
             if (value.type.shape, value.type.element) != (type.shape, type.element):
                 raise self.error(f"initial value of type '{value.type}' does not fit '{type}'")
-        elif value not in (None, UNIT):
+        elif value not in (None, UNIT) and not isinstance(value, OpaqueAttr):
             raise self.error(f"initial value should be a unit or elements attribute, not {value}")
 
 

@@ -225,11 +225,11 @@ class ExpandShape(_reshapes.Expand, name="memref.expand_shape"):
     source: Value = operand(StridedMemRef)
     output = result(StridedMemRef, name="expand_shape")
 
-    def is_strict(self, entry: int) -> bool:
-        return True
-
     def verify_types(self) -> None:
         super().verify_types()
+        for dim, size in enumerate(ranked(self).shape):
+            if size not in (None, self.static_output_shape[dim]):
+                raise self.error(f"invalid output shape provided at pos {dim}")
         wanted = expanded_type(ranked(self.source), ranked(self).shape, self.reassociation)
         if wanted is not self.type:
             raise self.error(f"expected expanded type to be '{wanted}' but found '{self.type}'")
