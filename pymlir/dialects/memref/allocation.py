@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
-from pymlir.dialects import arith
 from pymlir.dialects._structured import Branching, check_types
 from pymlir.dialects.memref.base import (
     Alignment,
@@ -34,7 +33,6 @@ from pymlir.ir.attributes import OpaqueAttr
 from pymlir.ods import (
     Allocates,
     AnyAttr,
-    AnyScalar,
     AutomaticAllocationScope,
     Directive,
     FlatSymbolRefAttr,
@@ -115,10 +113,6 @@ class Alloca(Allocation, SlotAllocation, name="memref.alloca"):
         return type.element if type.is_static and type.num_elements == 1 else None
 
     def initial_value(self, type: Type) -> Value:
-        if isinstance(type, MemRefType) and type.is_static and type.layout is None:
-            return Alloca(type=type)
-        if AnyScalar.accepts(type):
-            return arith.Constant(0, type)
         from pymlir.dialects import ub
 
         return ub.Poison(type=type)
