@@ -31,7 +31,9 @@ from pymlir.ir import MemRefType, Operation, constant_int
 from pymlir.runtime.device import Device, open_device
 
 SIZE = 4096
-_OUTLINE = "func.func(lower-affine,convert-linalg-to-loops,convert-scf-to-cf),gpu-kernel-outlining"
+_OUTLINE = "func.func(lower-affine,convert-scf-to-cf),gpu-kernel-outlining"
+# Upstream's linalg pass moves constants out of the launch, which would slow the baseline's kernel.
+_FIRST = _OUTLINE.replace("lower-affine", "lower-affine,convert-linalg-to-loops")
 _NVIDIA = (
     "nvvm-attach-target{chip=sm_90 O=3},gpu.module(convert-gpu-to-nvvm,reconcile-unrealized-casts),"
     "gpu-module-to-binary{format=isa}"
@@ -50,7 +52,9 @@ def upstream(*passes: str) -> list[str]:
 
 def baseline(arguments: argparse.Namespace) -> None:
     """The program is written for waves of 64 lanes, so a lane id is the thread id modulo 64."""
-    lane = r"\1_t = gpu.thread_id x\n\1_w = arith.constant 64 : index\n\1 = arith.remui \1_t, \1_w : index"
+    lane = r"""\1_thread = gpu.thread_id x
+        \1_wave = arith.constant 64 : index
+        \1 = arith.remui \1_thread, \1_wave : index"""
     text = re.sub(r"(%\w+) = gpu.lane_id", lane, arguments.lowering.read_text())
     text = text.replace(", 5>", ", #gpu.address_space<private>>")  # 5 is AMD's number for it.
     subprocess.run(upstream(_OUTLINE, _NVIDIA), input=text, text=True, check=True)
@@ -154,10 +158,7 @@ def compile_times(arguments: argparse.Namespace) -> None:
     program, lowering = arguments.program.read_bytes(), arguments.lowering.read_bytes()
     ways = {
         "pymlir-cc": ([[sys.executable, "-m", "pymlir.tools.cc", "-", "--emit=binary"]], program),
-        "upstream, MLIR-AIR's two pipelines": (
-            [upstream(_OUTLINE), upstream(_AMD, _HOST)],
-            lowering,
-        ),
+        "upstream, MLIR-AIR's pipelines": ([upstream(_FIRST), upstream(_AMD, _HOST)], lowering),
         "upstream, one command with no host code": ([upstream(_OUTLINE, _AMD)], lowering),
     }
     times: dict[str, list[float]] = {name: [] for name in ways}
