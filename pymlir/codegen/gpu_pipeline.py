@@ -60,11 +60,11 @@ def prepare(module: Operation, options: Options) -> None:
         _run(module, "convert-linalg-to-loops")
     if "affine" in dialects_in(module):
         _run(module, "lower-affine")
+    _run(module, "gpu-launch-sink-index-computations", "air-gpu-outlining")
     if {"xegpu", "xevm"} & dialects_in(module):
         options = options._replace(wave_size=16)  # As Intel's programs are written.
         is_foreign = options.chip not in targets.CHIPS["xevm"]
         _run(module, f"convert-xegpu-to-xevm{{portable={str(is_foreign).lower()}}}")
-    _run(module, "gpu-launch-sink-index-computations", "air-gpu-outlining")
     limits.check_launches(module, options.chip)
     for function in module.walk(gpu.Func):
         if gpu.wave_size_of(function) is None:
