@@ -6,17 +6,18 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from pymlir.codegen.cpu.guards import GUARDED
+from pymlir.codegen.cpu.group import ANY_BLOCK, GUARDED
 from pymlir.dialects import gpu
 from pymlir.frontend.opencl import read_program
 from pymlir.ir import UNIT, MLIRError, Source
 from pymlir.ir.diagnostics import did_you_mean
 from pymlir.opencl.arguments import Checker, LocalMemory
 from pymlir.opencl.passing import Packet, as_memrefs
+from pymlir.opencl.quick_calls import QuickPack, quick_pack
 from pymlir.opencl.work_sizes import Sizes, plan
 from pymlir.runtime.device import open_device
 from pymlir.runtime.kernels import Kernels
@@ -26,7 +27,11 @@ if TYPE_CHECKING:
 
 __all__ = ["Kernel", "LocalMemory", "Program"]
 
-_REMEMBERED_RANGES = 256
+_Range = tuple[Sizes, Sizes | None, Sizes | None]
+"""A call's global size, local size and global offset."""
+_Start = tuple[Callable[[Any], None], Sequence[int]]
+"""What starts a launch, and the kernel's last arguments."""
+_REMEMBERED_RANGES = 4096
 _SEVERAL_WORDS = re.compile(r"\s*(-[DI]\s|-\S+\s+-[A-Za-z])")
 
 
@@ -87,9 +92,10 @@ class _Code:
 
         self.target = target
         self._module, self.signatures = read_program(source, options)
-        if check and open_device(target).has_host_memory:
-            for kernel in self._module.walk(gpu.Func):
-                kernel.set_attribute(GUARDED, UNIT)
+        if open_device(target).has_host_memory:
+            for kernel, signature in zip(self._module.walk(gpu.Func), self.signatures, strict=True):
+                kernel.set_attribute(GUARDED, UNIT if check else None)
+                kernel.set_attribute(ANY_BLOCK, None if signature.sees_groups else UNIT)
         self.for_distinct = Kernels(
             promise_all_distinct(self._module.clone()), target, fp_contract=True
         )
@@ -107,7 +113,7 @@ class Kernel:
         self.num_args = len(signature.parameters)
         self._signature, self._code = signature, code
         self._checker = Checker(signature, code.target)
-        self._starts = lru_cache(_REMEMBERED_RANGES)(self._prepare)
+        self._known: dict[tuple[_Range, int, bool], list[_Start]] = {}
         is_on_host = open_device(code.target).has_host_memory
         self._packet = Packet(signature.inputs) if is_on_host else None
 
@@ -122,12 +128,24 @@ class Kernel:
 
         A size is a number or up to three. Without a local size, one is chosen.
         """
+        sizes = global_size, local_size, global_offset
+        try:
+            starts = self._known[sizes, 0, False]
+        except (KeyError, TypeError):  # A list cannot be a key.
+            starts = []
+        if len(starts) == 1 and (packed := self._quick_pack(arguments, starts[0][1])):
+            starts[0][0](packed)
+        else:
+            self._check_and_run(sizes, arguments)
+
+    @cached_property
+    def _quick_pack(self) -> QuickPack:
+        return quick_pack(self._signature, self._packet)
+
+    def _check_and_run(self, sizes: _Range, arguments: Sequence[Any]) -> None:
         try:
             values, spans, local_bytes, overlap = self._checker.check(arguments)
-            try:
-                starts = self._starts(global_size, local_size, global_offset, local_bytes, overlap)
-            except TypeError:  # Lists cannot be remembered.
-                starts = self._prepare(global_size, local_size, global_offset, local_bytes, overlap)
+            starts = self._starts(sizes, local_bytes, overlap)
         except MLIRError as error:
             if error.diagnostic.site is not None:
                 raise
@@ -139,17 +157,22 @@ class Kernel:
             else:
                 start(self._packet.pack(values, spans, trailing))
 
-    def _prepare(
-        self,
-        global_size: Sizes,
-        local_size: Sizes | None,
-        global_offset: Sizes | None,
-        local_bytes: int,
-        overlap: bool,
-    ) -> list[tuple[Callable[[Any], None], Sequence[int]]]:
-        """For each launch of a range, what starts it, and the kernel's last arguments."""
+    def _starts(self, sizes: _Range, local_bytes: int, overlap: bool) -> list[_Start]:
+        key = sizes, local_bytes, overlap
+        try:
+            starts = self._known.get(key)
+        except TypeError:
+            return self._prepare(*key)
+        if starts is None:
+            if len(self._known) >= _REMEMBERED_RANGES:
+                self._known.clear()
+            starts = self._known[key] = self._prepare(*key)
+        return starts
+
+    def _prepare(self, sizes: _Range, local_bytes: int, overlap: bool) -> list[_Start]:
+        """One for each launch of a range."""
         code, name = self._code, self.function_name
-        launches = plan(self._signature, code.target, global_size, local_size, global_offset)
+        launches = plan(self._signature, code.target, *sizes)
         kernels = code.for_overlapping if overlap else code.for_distinct
         return [
             (

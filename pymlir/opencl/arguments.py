@@ -1,12 +1,8 @@
-"""Checking a call's arguments against the kernel's parameters.
-
-Some programs launch a small kernel thousands of times, so the usual argument takes a short path.
-"""
+"""Checking a call's arguments against the kernel's parameters."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from ctypes import addressof, c_char
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
@@ -23,7 +19,6 @@ if TYPE_CHECKING:
 _LOCAL_ALIGNMENT = 128
 _LOCAL_BYTES = {"cuda": 48 << 10, "hip": 64 << 10}
 _HOST_LOCAL_BYTES = 2 << 20
-_from_buffer = c_char.from_buffer
 _Check = Callable[[Any], Any]
 Spans = dict[int, tuple[int, int]]
 """Where each array starts and ends, by its position among the arguments."""
@@ -36,7 +31,7 @@ class LocalMemory:
     size: int
 
 
-def _dtype_of(type: Numeric) -> np.dtype[Any]:
+def dtype_of(type: Numeric) -> np.dtype[Any]:
     """That of a scalar, or of a vector's lanes."""
     return np.dtype({"s": "i"}.get(type.kind, type.kind) + str(type.bits // 8))
 
@@ -60,14 +55,14 @@ def _check_dtype(dtype: np.dtype[Any], type: CType) -> None:
         if dtype.itemsize != type.size or lacks_field:
             layout = f"{type.size} bytes with fields at {wanted}"
             raise MLIRError(f"needs a structured dtype of {layout}, not {dtype}")
-    elif isinstance(type, Numeric) and dtype != (lane := _dtype_of(type)):
+    elif isinstance(type, Numeric) and dtype != (lane := dtype_of(type)):
         if {field[0] for field in fields} != {lane} or dtype.itemsize != type.size:
             raise MLIRError(f"needs {lane}, not {dtype}")
 
 
 def _scalar(c_type: Numeric) -> _Check:
     """Gives a Python number; an integer as the signed one with its bits."""
-    own, is_float, (low, high) = _dtype_of(c_type).type, c_type.is_float, c_type.limits
+    own, is_float, (low, high) = dtype_of(c_type).type, c_type.is_float, c_type.limits
     usual, sign_bit = (own, float if is_float else int), 1 << c_type.bits - 1
 
     def check(value: Any) -> float:
@@ -90,8 +85,8 @@ def _by_value(type: CType, value: Any) -> Any:
     """A vector or struct, as an array of its bytes."""
     if isinstance(type, Numeric) and isinstance(value, tuple | list):
         passed = type if type.is_float else type.with_kind("s")
-        value = np.array(list(map(_scalar(type.scalar), value)), _dtype_of(passed))
-        value = value.view(_dtype_of(type))
+        value = np.array(list(map(_scalar(type.scalar), value)), dtype_of(passed))
+        value = value.view(dtype_of(type))
     if not isinstance(value, np.ndarray | np.generic):
         raise MLIRError(f"needs a NumPy value, not {_describe(value)}")
     _check_dtype(value.dtype, type)
@@ -102,11 +97,7 @@ def _by_value(type: CType, value: Any) -> Any:
 
 
 def _buffer(target: CType, is_written: bool) -> _Check:
-    usual = _dtype_of(target) if isinstance(target, Numeric) else None
-
     def check(value: Any) -> Any:
-        if type(value) is np.ndarray and value.dtype is usual and value.flags.carray:
-            return value
         if not isinstance(value, np.ndarray):
             raise MLIRError(f"needs a NumPy array, not {_describe(value)}")
         _check_dtype(value.dtype, target)
@@ -143,8 +134,6 @@ class Checker:
                 self._checks.append(partial(_by_value, type))
         self._locals = [at for at, check in enumerate(self._checks) if check is _local]
         self._arrays = [at for at, t in enumerate(signature.inputs) if isinstance(t, MemRefType)]
-        written = [at for at in self._arrays if signature.written[at]]
-        self._rivals = {(min(a, b), max(a, b)) for a in written for b in self._arrays if a != b}
 
     def check(self, arguments: Sequence[Any]) -> tuple[list[Any], Spans, int, bool]:
         """Gives the arrays and numbers, in which a `LocalMemory` has become its offset; the spans;
@@ -167,15 +156,10 @@ class Checker:
             values[at], local_bytes = local_bytes, local_bytes + values[at]
         if (needed := local_bytes + self._signature.local_bytes) > self._local_limit:
             raise MLIRError(f"needs {needed} bytes of local memory, of {self._local_limit}")
-        spans, overlap = {}, False
-        for at in self._arrays:
-            array = values[at]
-            try:
-                start = addressof(_from_buffer(array))
-            except (TypeError, ValueError):  # That quick way takes no read-only or empty array.
-                start = array.ctypes.data
-            spans[at] = start, start + array.nbytes
-        for one, other in self._rivals:
-            if spans[one][0] < spans[other][1] and spans[other][0] < spans[one][1]:
-                overlap = True
+        starts = {at: values[at].ctypes.data for at in self._arrays}
+        spans = {at: (start, start + values[at].nbytes) for at, start in starts.items()}
+        overlap = any(
+            spans[one][0] < spans[other][1] and spans[other][0] < spans[one][1]
+            for one, other in self._signature.rivals
+        )
         return values, spans, local_bytes, overlap

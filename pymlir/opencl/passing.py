@@ -30,35 +30,34 @@ def as_memrefs(inputs: Sequence[Type], values: Sequence[Any]) -> list[Any]:
     return passed
 
 
+def _slot(type: Type) -> str:
+    if isinstance(type, FloatType):
+        return _FLOAT_SLOTS[type.width]
+    return _DESCRIPTOR if isinstance(type, MemRefType) else "q"
+
+
 class Packet(threading.local):
     """The arguments of a kernel that uses the host's memory: a word each, and pointers to them."""
 
     def __init__(self, inputs: Sequence[Type]) -> None:
-        self._element_sizes = [
+        self.element_sizes = [
             bit_width(type.element) // 8 if isinstance(type, MemRefType) else 0 for type in inputs
         ]
-        slots = [
-            _DESCRIPTOR
-            if size
-            else _FLOAT_SLOTS[type.width]
-            if isinstance(type, FloatType)
-            else "q"
-            for type, size in zip(inputs, self._element_sizes, strict=True)
-        ]
-        self._layout = Struct("<" + "".join(slots))
-        self._words = (c_int64 * (self._layout.size // _WORD))()
-        places = range(addressof(self._words), addressof(self._words) + self._layout.size, _WORD)
+        self.layout = Struct("<" + "".join(map(_slot, inputs)))
+        self.words = (c_int64 * (self.layout.size // _WORD))()
+        places = range(addressof(self.words), addressof(self.words) + self.layout.size, _WORD)
         self._pointers = (c_int64 * len(places))(*places)
+        self.address = addressof(self._pointers)
 
     def pack(self, values: Sequence[Any], spans: Spans, trailing: Sequence[int]) -> int:
         """The address of the pointers, valid until this thread packs again."""
         fields: list[Any] = []
-        sizes = self._element_sizes
+        sizes = self.element_sizes
         for at, value in enumerate(values):
             if sizes[at]:
                 start, end = spans[at]
                 fields += start, start, 0, (end - start) // sizes[at], 1
             else:
                 fields.append(value)
-        self._layout.pack_into(self._words, 0, *fields, *trailing)
-        return addressof(self._pointers)
+        self.layout.pack_into(self.words, 0, *fields, *trailing)
+        return self.address

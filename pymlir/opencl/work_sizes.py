@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,6 +20,7 @@ Size3 = tuple[int, int, int]
 
 _MAX_GROUPS = 2**31 - 1
 _CHOSEN_ITEMS = 256
+_STREAMED_ITEMS = 4096
 _GOOD_WIDTH = 64
 """A multiple of every SIMD width and wave size."""
 
@@ -59,12 +61,13 @@ def _read(sizes: Any, what: str, least: int, count: int | None = None) -> list[i
     return list(map(int, found))
 
 
-def _choose(items: Size3, limits: _Limits) -> Size3:
+def _choose(items: Size3, limits: _Limits, count: int) -> Size3:
     """A large group that divides the range, filling x first and in whole waves if it can."""
     block: list[int] = []
-    for size, most in zip(items, (_CHOSEN_ITEMS, _CHOSEN_ITEMS, limits.depth), strict=True):
-        room = min(most, _CHOSEN_ITEMS // prod(block), max(size, 1))
-        divisors = [each for each in range(1, room + 1) if size % each == 0]
+    for size, most in zip(items, (count, count, limits.depth), strict=True):
+        room = min(most, count // prod(block), max(size, 1))
+        step = 16 if size % 16 == 0 and room >= 16 else 1
+        divisors = [each for each in range(step, room + 1, step) if size % each == 0]
         block.append(max(divisors, key=lambda each: (min(each & -each, 16), each)))
     return _three(block)
 
@@ -98,13 +101,18 @@ def plan(
         block = _three(_read(local_size, "local size", 1, count))
         if required not in (None, block):
             raise MLIRError(f"requires the local size {required}, not {block}")
+    # The CPU streams a short kernel through memory fastest in long rows, if it cannot tell.
+    streams = limits is _HOST_LIMITS and not kernel.sees_groups and not kernel.has_loops
     if block is not None:
-        return _launch(items, block, trailing, limits)
-    block, rest = _choose(items, limits), items[0] % _GOOD_WIDTH
+        launches = _launch(items, block, trailing, limits)
+        if not streams or items[0] % 16:
+            return launches
+    choose = partial(_choose, limits=limits, count=_STREAMED_ITEMS if streams else _CHOSEN_ITEMS)
+    block, rest = choose(items), items[0] % _GOOD_WIDTH
     if kernel.sees_groups or block[0] % 16 == 0 or items[0] < 4 * _GOOD_WIDTH:
         return _launch(items, block, trailing, limits)
     # An awkward width, such as a prime, would leave the vector unit idle: its end runs apart.
     main, end = (items[0] - rest, *items[1:]), (rest, *items[1:])
     shifted = trailing[0] + main[0], *trailing[1:]
     parts = (main, trailing), (end, shifted)
-    return [each for part, at in parts for each in _launch(part, _choose(part, limits), at, limits)]
+    return [each for part, at in parts for each in _launch(part, choose(part), at, limits)]

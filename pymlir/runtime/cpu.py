@@ -9,7 +9,7 @@ from collections.abc import Callable
 from math import prod
 from typing import Any, NamedTuple
 
-from pymlir.codegen.cpu.group import LAUNCH_ARGUMENTS
+from pymlir.codegen.cpu.group import ANY_BLOCK, LAUNCH_ARGUMENTS, MAX_LANES
 from pymlir.codegen.cpu.machine import host_machine
 from pymlir.codegen.gpu_pipeline import Options
 from pymlir.dialects import gpu
@@ -35,24 +35,28 @@ class Source:
     def __init__(self, module: gpu.Module, device: Device, fp_contract: bool, check: bool) -> None:
         self._module, self._device = module, device
         self._fp_contract, self._check = fp_contract, check
-        self._compiled: dict[tuple[str, Size3], Loaded] = {}
+        self._any_block = {each.sym_name for each in module.kernels if ANY_BLOCK in each.attributes}
+        self._compiled: dict[tuple[str, Size3 | None], Loaded] = {}
         self._variables: dict[str, int] = {}
         self._compiling = threading.Lock()
 
     def compiled(self, name: str, block: Size3) -> Loaded:
-        with self._compiling:
-            if (name, block) not in self._compiled:
-                with collector_paused():
-                    self._compiled[name, block] = self._compile(name, block)
-            return self._compiled[name, block]
-
-    def _compile(self, name: str, block: Size3) -> Loaded:
-        from pymlir.codegen.cpu.work_group import Settings, work_group_module
-
         if prod(block) > MAX_BLOCK_ITEMS:
             raise MLIRError(f"a work-group may have {MAX_BLOCK_ITEMS} items, not {prod(block)}")
+        key = name, None if name in self._any_block and block[0] % MAX_LANES == 0 else block
+        with self._compiling:
+            if key not in self._compiled:
+                with collector_paused():
+                    self._compiled[key] = self._compile(*key)
+            return self._compiled[key]
+
+    def _compile(self, name: str, block: Size3 | None) -> Loaded:
+        from pymlir.codegen.cpu.work_group import Settings, work_group_module
+
+        has_cheap_masks = "+avx512bw" in host_machine().features.split(",")
+        settings = Settings(block, MAX_LANES, self._check, has_cheap_masks, width_step=MAX_LANES)
         return Loaded(
-            work_group_module(self._module, Settings(block, check=self._check), name),
+            work_group_module(self._module, settings, name),
             [Export(name, direct_arguments=LAUNCH_ARGUMENTS)],
             self._device,
             fp_contract=self._fp_contract,

@@ -262,6 +262,124 @@ def test_bad_calls_raise_before_anything_runs(program):
     assert not out.any() and not real.any()
 
 
+@pytest.fixture(scope="module")
+def risky():
+    return Program("""#define i get_global_id(0)
+kernel void whole(global float *a, int n) { a[i] = 1; }
+kernel void masked(global float *a, int n) { if (i > 2 && i < n) a[i - 3] = a[i - 2]; }
+kernel void before(global float *a, int n) { if (i & 1) a[i + n] = 1; }
+kernel void scattered(global float *a, int n) { if (i < n) a[2 * i] = 1; }
+kernel void gathered(global float *a, int n) { float x = a[i * i % n]; if (x < 0) a[0] = x; }
+kernel void rows(global float *a, int n) { float s = 0; for (int k = 0; k < n; k++) s += a[i + i + k]; if (s < 0) a[0] = s; }
+kernel void vectors(global float *a, int n) { vstore3((float3)1, i, a + n); }
+kernel void atomic(global float *a, int n) { atomic_xchg(a + n, 1); }
+kernel void own(global float *a, int n) { float p[4] = {0}; p[n] = 1; a[i] = p[i & 3]; }
+kernel void shared(global float *a, int n) { local float t[32]; t[i + n] = 1; barrier(1); a[i] = t[n]; }
+""").build()
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "length", "good", "bad"),
+    [
+        (3, "masked", 20, 22, 23),
+        (4, "before", 31, -1, -2),
+        (4, "before", 31, -1, 0),
+        (5, "scattered", 21, 11, 12),
+        (6, "gathered", 961, 961, 962),
+        (7, "rows", 132, 70, 71),
+        (8, "vectors", 97, 1, 2),
+        (9, "atomic", 5, 4, 5),
+        (10, "own", 32, 3, 4),
+        (11, "shared", 32, 0, 1),
+    ],
+)
+def test_the_first_access_out_of_bounds_raises(risky, line, name, length, good, bad):
+    room = np.zeros(length + 128, np.float32)
+    getattr(risky, name)(32, 32, room[64:-64], good)
+    with pytest.raises(MLIRError, match=f":{line}:.* error: this access is out of bounds"):
+        getattr(risky, name)(32, 32, room[64:-64], bad)
+    assert not room[:64].any() and not room[-64:].any()
+
+
+def test_a_range_beyond_its_array_raises_and_the_kernel_still_works(risky):
+    a = np.zeros(1 << 16, np.float32)
+    with pytest.raises(MLIRError, match="out of bounds"):
+        risky.whole(1 << 30, None, a, 0)
+    risky.whole(a.shape, None, a, 0)
+    assert a.all()
+
+
+def test_without_check_a_stray_read_is_let_through():
+    source, room = "kernel void k(global int *a) { a[0] = a[1]; }", np.arange(2, dtype=np.int32)
+    Program(source, check=False).build().k(1, 1, room[:1])
+    assert room.tolist() == [1, 1]
+
+
+def test_private_arrays_too_large_for_memory_raise():
+    source = "kernel void k(global int *a) { int p[500000000]; p[a[0]] = 1; barrier(1); a[0] = p[a[1]]; }"
+    with pytest.raises(MLIRError, match="too much memory"):
+        Program(source).build().k(4096, 4096, np.zeros(2, np.int32))
+
+
+def test_a_repeated_call_is_checked_as_the_first_was():
+    add = (
+        Program("""kernel void add(global const int *a, global int *b, uchar n, float x) {
+        b[0] += a[0] + n + x; b[0] += a[0]; }""")
+        .build()
+        .add
+    )
+    a, b = np.ones((2, 2), np.int32)
+    for n in (1, np.uint8(200)):
+        add(1, 1, a, b, n, 2.0)
+    assert b[0] == 210
+    add(1, 1, a, a, 0, 0)
+    assert a[0] == 4
+    askew = np.zeros(9, np.uint8)[1:].view(np.int32)
+    wrong = [(a, b, 256, 0.0), (a, b, 1.0, 0.0), (a, b, 1), (a, b.astype(int), 1, 0.0)]
+    wrong += [(a, each, 1, 0.0) for each in (b[::-1], askew, np.broadcast_to(b, 2))]
+    for arguments in wrong:
+        with pytest.raises(MLIRError):
+            add(1, 1, *arguments)
+    assert b[0] == 210
+
+
+def test_sums_in_an_element_of_an_array():
+    source = """kernel void k(global int *a, global int *b, global const int *x, int n) {
+        int i = get_global_id(0);
+        for (int k = i; k < n; k++) { a[3 * i] += x[k]; a[3 * i] ^= k; }
+        for (int k = 0; k < n; k++) { b[i] += k; b[i + 32 * (k & 1)] *= 3; }
+        for (int k = n; k < n; k++) a[1 << 20] += k; }"""
+    x, (a, b), wanted = np.arange(32, dtype=np.int32), np.ones((2, 96), "i4"), np.ones((2, 96), int)
+    Program(source).build().k(32, 16, a, b, x, 9)
+    for i in range(32):
+        for k in range(i, 9):
+            wanted[0, 3 * i] = wanted[0, 3 * i] + k ^ k
+        for k in range(9):
+            wanted[1, i] += k
+            wanted[1, i + 32 * (k & 1)] *= 3
+    assert [a.tolist(), b.tolist()] == wanted.tolist()
+
+
+@pytest.mark.parametrize(
+    ("size", "local"), [((48, 6, 2), (8, 2, 1)), ((8208, 2, 1), (16, 2, 1)), ((6, 4, 2), (3, 2, 2))]
+)
+def test_a_kernel_blind_to_groups_covers_its_range_once(size, local):
+    source = """kernel void k(global int *a, int w, int h) {
+        a[((get_global_id(2) - 1) * h + get_global_id(1)) * w + get_global_id(0) - 5] += 1; }"""
+    a = np.zeros(size, np.int32)
+    Program(source).build().k(np.array(size), local, a, *size[:2], global_offset=(5, 0, 1))
+    assert (a == 1).all()
+
+
+@pytest.mark.parametrize(
+    "options", ["-DA=1 -D B='2 + 3'", ["-D", "A", "-DB=2 + 3"], ["-D A=1 -DB=5"], ["-DA -DB=5"]]
+)
+def test_build_options_as_text_or_a_list(options):
+    out = np.zeros(1, np.int32)
+    Program("kernel void k(global int *a) { *a = A + B; }").build(options).k(1, 1, out)
+    assert out[0] == 6
+
+
 def test_names(program):
     assert [each.function_name for each in program.all_kernels()][:2] == ["ids", "count"]
     with pytest.raises(AttributeError, match="did you mean 'count'"):

@@ -1,6 +1,8 @@
 """pymlir-run, and the helpers that its programs call."""
 
+import platform
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -108,3 +110,96 @@ func.func @seven() -> i32 {
 def test_outcomes(flags, status, message):
     done = pymlir_run(*flags, text=WILD)
     assert done.returncode == status and message in done.stdout + done.stderr
+
+
+CRASHES = """
+import sys, threading, numpy as np, pymlir
+program, m = pymlir.compile(sys.stdin.read()), np.zeros(640, np.int32)
+def calls():
+    for function, arguments in [(program.divide, (1, 0)), (program.endless, (m,)), (program.spread, (m, 1 << 45))]:
+        try:
+            function(*arguments)
+        except pymlir.MLIRError as error:
+            print(str(error).partition(" (")[0])
+    program.spread(m, 1)
+    print(m.sum(), flush=True)
+calls()
+thread = threading.Thread(target=calls)
+thread.start(), thread.join()
+__import__("ctypes").string_at(8)
+"""
+FRAGILE = """func.func @divide(%a: i32, %b: i32) -> i32 {
+  %r = arith.divsi %a, %b : i32
+  return %r : i32 }
+func.func @endless(%m: memref<?xi32>) -> index {
+  %i = call @endless(%m) : (memref<?xi32>) -> index
+  %v = memref.load %m[%i] : memref<?xi32>
+  %r = arith.index_cast %v : i32 to index
+  memref.store %v, %m[%r] : memref<?xi32>
+  return %r : index }
+func.func @spread(%m: memref<?xi32>, %step: index) {
+  %c1 = arith.constant 1 : index
+  %n = arith.constant 640 : index
+  gpu.launch blocks(%b, %by, %bz) in (%gx = %n, %gy = %c1, %gz = %c1) threads(%t, %ty, %tz) in (%sx = %c1, %sy = %c1, %sz = %c1) {
+    %i = arith.muli %b, %step : index
+    %v = arith.constant 1 : i32
+    memref.store %v, %m[%i] : memref<?xi32>
+    gpu.terminator }
+  return }"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only there does a division trap")
+def test_a_crash_of_compiled_code_is_an_exception_and_other_crashes_are_left_alone():
+    command = [sys.executable, "-c", CRASHES]
+    done = subprocess.run(command, input=FRAGILE, capture_output=True, text=True)
+    errors = [f"<string>:{at}: error: the program crashed" for at in ("1:1", "4:1", "13:3")]
+    assert done.stdout.splitlines() == [*errors, "640"] * 2
+    assert done.returncode == -signal.SIGSEGV
+
+
+AIR = """func.func @main() {
+  %c1 = arith.constant 1 : index
+  %a = memref.alloc() : memref<64xf32>
+  air.launch (%x) in (%n = %c1) args(%la = %a) : memref<64xf32> {
+    air.segment args(%sa = %la) : memref<64xf32> {
+      %one = arith.constant 1 : index
+      air.herd tile (%tx, %ty) in (%nx = %one, %ny = %one) args(%m = %sa) : memref<64xf32> {
+        %lane = gpu.lane_id
+        %c2 = arith.constant 2 : index
+        %few = arith.cmpi ult, %lane, %c2 : index
+        %own = memref.alloc() : memref<2xf32, 2>
+        %v = arith.constant dense<1.0> : vector<2xf32>
+        %at = arith.constant dense<[0, 1]> : vector<2xi32>
+        %first = vector.constant_mask [1] : vector<2xi1>
+        %both = vector.constant_mask [2] : vector<2xi1>
+        GOOD
+        BAD
+      }
+    }
+  }
+  return
+}"""
+MASKED = "vector.maskedstore %m[%lane], %{}, %v : memref<64xf32>, vector<2xi1>, vector<2xf32>"
+SCATTER = "vector.scatter %m[%lane] [%at], %{}, %v : memref<64xf32>, vector<2xi32>, vector<2xi1>, vector<2xf32>"
+TRANSFER = (
+    "vector.transfer_write %v, %m[%lane] {{in_bounds = [{}]}} : vector<2xf32>, memref<64xf32>"
+)
+DMA = "air.dma_memcpy_nd (%m[%lane] [{0}] [1], %own[0] [{0}] [1]) : (memref<64xf32>, memref<2xf32, 2>)"
+BEYOND = "this access is out of bounds: index 0 is 64, and the size is 64"
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "cause"),
+    [
+        (MASKED.format("first"), MASKED.format("both"), BEYOND),
+        (SCATTER.format("first"), SCATTER.format("both"), BEYOND),
+        (TRANSFER.format("false"), TRANSFER.format("true"), BEYOND),
+        (DMA.format(1), DMA.format(2), BEYOND),
+        ("gpu.barrier", "scf.if %few { gpu.barrier }", "only some work-items of the group reach"),
+    ],
+    ids=["masked", "scatter", "transfer", "dma", "barrier"],
+)
+def test_check_gives_the_line_in_a_herd(good, bad, cause):
+    program = pymlir.compile(AIR.replace("GOOD", good).replace("BAD", bad), check=True)
+    with pytest.raises(pymlir.MLIRError, match=rf"<string>:17:\d+: error: {cause}"):
+        program.main()

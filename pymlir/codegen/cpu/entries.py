@@ -34,6 +34,8 @@ def add_entry(
 ) -> None:
     """Add a way to call `function`. Its last `direct_arguments` are in the second array."""
     assert function.block is not None
+    if direct_arguments:
+        function.no_inline = True  # Or LLVM would optimise it twice.
     with at_end(function.block, function.site):
         entry = llvm.Func(entry_name(number), llvm.FuncType(llvm.VoidType(), [_pointer] * 2))
     with at_end(entry.body.add_block([_pointer] * 2), function.site):

@@ -31,6 +31,11 @@ from pymlir.ir import (
     index,
 )
 
+GUARDED = "cpu.guarded"
+"""Marks a kernel whose accesses get bounds checks."""
+ANY_BLOCK = "cpu.any_block"
+"""Marks a kernel that gains nothing from a known block size, so one compilation serves many."""
+MAX_LANES = 16
 LAUNCH_ARGUMENTS = 10
 """After the kernel's own: the block id, grid size and block size, then the dynamic bytes."""
 STACK_BYTES = 1 << 20

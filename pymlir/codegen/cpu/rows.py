@@ -34,6 +34,8 @@ from pymlir.ods.effects import effects_of
 STEPS_AHEAD = 64
 TRANSPOSE = "pymlir.transpose"
 _SIDE = 8
+_GATHERING_LANES = 4
+"""With more, the rows evict one another from the cache."""
 
 
 class RowWalks(NamedTuple):
@@ -41,8 +43,8 @@ class RowWalks(NamedTuple):
     """Those that can be read ahead."""
     subscript_ops: Sequence[Operation]
     """The ops of the body that compute their subscripts."""
-    is_complete: bool
-    """Whether no other access walks along rows."""
+    most_lanes: int
+    """Fewer than the gang's, if other accesses walk along rows too."""
 
 
 def find_row_walks(loop: scf.For, lanes: LaneAnalysis, group: Group) -> RowWalks:
@@ -55,7 +57,7 @@ def find_row_walks(loop: scf.For, lanes: LaneAnalysis, group: Group) -> RowWalks
         or lanes.diverges(loop)
         or bit_width(loop.step.type) < 32
     ):
-        return RowWalks((), (), True)
+        return RowWalks((), (), group.lanes)
     body = loop.body.entry
     slopes: dict[Value, int] = {loop.induction_variable: 1}
     walks: list[Operation] = []
@@ -81,7 +83,15 @@ def find_row_walks(loop: scf.For, lanes: LaneAnalysis, group: Group) -> RowWalks
     needed = {op.indices[0] for op in loads}
     for op in reversed(body.ops):
         needed.update(op.operands if needed.intersection(op.results) else ())
-    return RowWalks(loads, [op for op in body if needed.intersection(op.results)], loads == walks)
+    subscript_ops = [op for op in body if needed.intersection(op.results)]
+    return RowWalks(loads, subscript_ops, group.lanes if loads == walks else _lanes_for(walks))
+
+
+def _lanes_for(walks: Sequence[Operation]) -> int:
+    """A row that is updated in place goes fastest alone: a gather waits long for a scatter."""
+    read = {op.memref for op in walks if isinstance(op, memref.Load)}
+    written = {op.memref for op in walks if isinstance(op, memref.Store)}
+    return 1 if read & written else _GATHERING_LANES
 
 
 def _slope(op: Operation, known: Sequence[int | None]) -> int | None:

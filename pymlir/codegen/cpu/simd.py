@@ -47,12 +47,12 @@ Mask = Value | None
 
 _MAX_NESTING = 24
 _MAX_VERSIONS = 2
-_ROW_LANES = 4
-"""For loops that gather along rows: with more, the rows evict one another from the cache."""
 _SCALAR_ONLY = ("math.fpowi", "math.ipowi")
 
 
-def vectorize(group: Group, private: Sequence[Operation]) -> Sequence[Operation]:
+def vectorize(
+    group: Group, private: Sequence[Operation], has_cheap_masks: bool
+) -> Sequence[Operation]:
     """Turn the item into a gang, and give the private buffers that replace the given ones.
 
     After `NotVectorizable`, the group is unusable.
@@ -62,7 +62,7 @@ def vectorize(group: Group, private: Sequence[Operation]) -> Sequence[Operation]
     buffers = linearize(group, private)
     group.hoist_invariants()
     scalar = group.body.entry
-    vectorizer = _Vectorizer(fence_serial_runs(group), group)
+    vectorizer = _Vectorizer(fence_serial_runs(group), group, has_cheap_masks)
     with at_end(group.body.add_block()):
         vectorizer.seed(group.thread_id[0])
         scf.Yield(vectorizer.block(scalar, None))
@@ -84,8 +84,9 @@ class _Vectorizer:
     The scalar is the first lane's. Of a strided value it serves only to address memory.
     """
 
-    def __init__(self, lanes: LaneAnalysis, group: Group) -> None:
+    def __init__(self, lanes: LaneAnalysis, group: Group, has_cheap_masks: bool) -> None:
         self.lanes, self.group, self.width = lanes, group, group.lanes
+        self._has_cheap_masks = has_cheap_masks
         self._ahead: dict[Operation, tuple[Value, Values]] = {}
         self._scalars: dict[Value, Value] = {}
         self._vectors: dict[Value, Value] = {}
@@ -162,7 +163,7 @@ class _Vectorizer:
         if (
             outer is not None
             or self._versions >= _MAX_VERSIONS
-            or not any(isinstance(op, memref.Load | memref.Store) for op in region.walk())
+            or not self._suffers_from_masks(region)
             or has_barrier(region.parent_op)
         ):
             return body(mask)
@@ -170,6 +171,13 @@ class _Vectorizer:
         results = scf.if_(vector.Reduction("and", mask), lambda: body(None), lambda: body(mask))
         self._versions -= 1
         return results
+
+    def _suffers_from_masks(self, region: Region) -> bool:
+        """Even where masks are cheap, they slow stores down. That is lost in a loop of loads."""
+        loops = {op for op in region.walk() if isinstance(op, scf.For | scf.While)}
+        if self._has_cheap_masks and loops:
+            return any(isinstance(op, memref.Store) for loop in loops for op in loop.walk())
+        return any(isinstance(op, memref.Load | memref.Store) for op in region.walk())
 
     def _if(self, op: scf.If, mask: Mask) -> Values:
         branches = [partial(self._region, region, op.results) for region in op.regions]
@@ -199,8 +207,8 @@ class _Vectorizer:
             return self._divergent_for(op, mask, inits)
         lower, upper, step = map(self.scalar, op.operands[:3])
         walks = find_row_walks(op, self.lanes, self.group)
-        if not walks.is_complete and self.width > _ROW_LANES:
-            raise NotVectorizable(_ROW_LANES)
+        if self.width > walks.most_lanes:
+            raise NotVectorizable(walks.most_lanes)
         if walks.loads:
             return self._for_reading_ahead(op, walks, mask, inits)
         loop = scf.For(lower, upper, step, inits, attributes=op.attributes)
@@ -353,8 +361,10 @@ class _Vectorizer:
         if op in self._ahead:
             return vector.Load(*self._ahead[op], type=type)
         if self.lanes[subscript].stride != 1:
-            subscripts, every = self._subscripts(subscript, mask), self._filled(1, i1)
-            return vector.Gather(buffer, [value_of(0)], subscripts, every, zeros, type=type)
+            on = mask if self._has_cheap_masks else None
+            subscripts = self._subscripts(subscript, None if on else mask)
+            on = on or self._filled(1, i1)
+            return vector.Gather(buffer, [value_of(0)], subscripts, on, zeros, type=type)
         if mask is None:
             return vector.Load(buffer, [self.scalar(subscript)], type=type)
         return vector.MaskedLoad(buffer, [self.scalar(subscript)], mask, zeros, type=type)

@@ -11,8 +11,8 @@ from pymlir.codegen.cpu.accumulators import promote_accumulators
 from pymlir.codegen.cpu.barriers import split_at_barriers
 from pymlir.codegen.cpu.building import Index, add, divide_up, multiply, remove_dead_ops, value_of
 from pymlir.codegen.cpu.collectives import Collective, lower_collectives
-from pymlir.codegen.cpu.group import CACHE_LINE, LAUNCH_ARGUMENTS, Group
-from pymlir.codegen.cpu.guards import GUARDED, guard_accesses
+from pymlir.codegen.cpu.group import CACHE_LINE, GUARDED, LAUNCH_ARGUMENTS, MAX_LANES, Group
+from pymlir.codegen.cpu.guards import guard_accesses
 from pymlir.codegen.cpu.inlining import bind_arguments, inline_calls, yield_instead
 from pymlir.codegen.cpu.serial_runs import NotVectorizable, has_barrier
 from pymlir.codegen.cpu.simd import vectorize
@@ -35,17 +35,20 @@ from pymlir.ir import (
 )
 from pymlir.ir.symbols import referenced_symbols
 
-MAX_LANES = 16
 DEFAULT_WAVE_SIZE = 64
 _REGISTER_ELEMENTS = 32
 
 
 class Settings(NamedTuple):
-    """As the options of the `gpu-work-groups` pass."""
+    """The first three are the options of the `gpu-work-groups` pass."""
 
     block_size: Sequence[int] | None = None
     lanes: int = MAX_LANES
     check: bool = False
+    has_cheap_masks: bool = False
+    """Whether the CPU masks loads and stores at no cost, as with AVX-512."""
+    width_step: int = 1
+    """Without a block size: a number that divides the x size of every block."""
 
 
 def work_group_module(source: gpu.Module, settings: Settings, only: str | None = None) -> Module:
@@ -93,7 +96,7 @@ def _build(kernel: gpu.Func, settings: Settings, most_lanes: int) -> None:
     inline_calls(body, kernel.parent_op)
     block_size = settings.block_size or kernel.known_block_size
     wave_size = gpu.wave_size_of(kernel) or DEFAULT_WAVE_SIZE
-    width = block_size[0] if block_size else 1
+    width = block_size[0] if block_size else settings.width_step
     if any(isinstance(op, Collective) for op in body.walk()):
         width = gcd(width, wave_size)
     uses_xevm = any(op.dialect_name == "xevm" for op in body.walk())
@@ -121,7 +124,7 @@ def _build(kernel: gpu.Func, settings: Settings, most_lanes: int) -> None:
         promote_accumulators(group)
     if group.lanes > 1:
         try:
-            private = vectorize(group, private)
+            private = vectorize(group, private, settings.has_cheap_masks)
         except NotVectorizable:
             group.function.erase()
             raise

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
 
 from pycparser import c_ast
 
-from pymlir.dialects import gpu, memref
+from pymlir.dialects import gpu, memref, scf
 from pymlir.dialects.builtin import Module
 from pymlir.frontend.opencl.c_types import BOOL, VOID, Numeric, PointerTo, Qualified, Record
 from pymlir.frontend.opencl.calls import Translator
@@ -56,6 +58,13 @@ class Signature:
     required_local_size: Sequence[int] | None
     sees_groups: bool
     """False if the kernel does the same however its range is cut into work-groups and launches."""
+    has_loops: bool
+
+    @cached_property
+    def rivals(self) -> list[tuple[int, int]]:
+        """The pairs of buffer arguments of which one at least is written."""
+        buffers = [at for at, type in enumerate(self.inputs) if isinstance(type, MemRefType)]
+        return [(a, b) for a, b in combinations(buffers, 2) if self.written[a] or self.written[b]]
 
 
 def _scratch_translator(unit: Unit) -> Translator:
@@ -168,6 +177,7 @@ class _Kernel:
             local_bytes,
             sizes,
             sees_groups,
+            any(isinstance(op, scf.For | scf.While) for op in self.op.walk()),
         )
 
     def _allocate(self, buffer: Buffer, type: MemRefType, shared: memref.Global | None) -> Value:

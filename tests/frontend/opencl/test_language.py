@@ -254,3 +254,33 @@ def test_random_jumps_agree_with_python(seed):
     out = np.zeros(64, np.int32)
     Program(source).build().k(64, 16, out)
     assert out.tolist() == [scope["f"](x) for x in range(64)]
+
+
+def test_case_labels_inside_loops_and_branches():
+    prelude = """
+    int duff(int count) {
+        int sum = 0, i = 0, rounds = (count + 2) / 3;
+        switch (count % 3) {
+            case 0: do { sum += ++i; case 2: sum += ++i; case 1: sum += ++i; } while (--rounds);
+        }
+        return sum;
+    }
+    int tangled(int x) {
+        int trace = 0, i = 7;
+        switch (x) {
+            for (i = 0; i < 9; i++) { int lost = trace += 100; case 0: trace += 1; }
+            break;
+            case 1: if (x == 0) { case 2: trace += 20; } else { default: trace += 30; }
+            trace += 4;
+        }
+        return trace;
+    }"""
+    cases = {f"duff({count} * n)": count * (count + 1) // 2 for count in range(1, 8)}
+    cases |= {f"tangled({x} * n)": trace for x, trace in enumerate([102, 34, 24, 34])}
+    check(cases, prelude=prelude)
+
+
+def test_printf_pads_a_string_chosen_at_run_time(capfd):
+    setup = 'constant char *s = n ? "yes" : "no"; printf("[%s][%5s][%-5s][%4.1s]", s, s, s, s);'
+    evaluate(["0"], setup)
+    assert capfd.readouterr().out == "[yes][  yes][yes  ][   y]"

@@ -67,6 +67,7 @@ def _copy(call: Call) -> Operand:
     )
     if type != other or {destination.target.space, source.target.space} != {"global", "local"}:
         raise call.mismatch()
+    call.launch.sees_groups = True
     stride = call.number(3, ULONG) if is_strided else known(1, ULONG)
     item: Value = gpu.ThreadId("z")
     items: Value = gpu.BlockDim("z")
@@ -83,6 +84,7 @@ def _copy(call: Call) -> Operand:
 
 def _wait(call: Call) -> Operand:
     call.expect(2)
+    call.launch.sees_groups = True
     gpu.Barrier()
     return NOTHING
 
