@@ -135,8 +135,9 @@ def _view_of(buffer: Value) -> _View | None:
             view = _sliced(view, op)
         elif isinstance(op, memref.Transpose):
             view = view.permuted(op.permutation.positions or ())
-        elif isinstance(op, memref.ExpandShape):
-            view = view.split([[op.type.shape[n] for n in group] for group in op.reassociation])
+        elif isinstance(op, memref.ExpandShape) and isinstance(op.type, MemRefType):
+            shape = op.type.static_shape
+            view = view.split([[shape[n] for n in group] for group in op.reassociation])
     return view
 
 

@@ -53,7 +53,8 @@ def multiply(a: Index, b: Index) -> Index:
 
 
 def product(entries: Iterable[Index]) -> Index:
-    return reduce(multiply, entries, 1)
+    one: Index = 1
+    return reduce(multiply, entries, one)
 
 
 def dot(coordinates: Iterable[Index], strides: Iterable[Index], start: Index = 0) -> Index:

@@ -206,9 +206,9 @@ class Traffic:
         channel, is_put = self.channels[end], isinstance(end, air.ChannelPut)
         shape = channel.size if is_put else channel.receivers
         dest = getattr(end, "dest", None)
-        given = [*end.indices, *[0] * len(shape)][: len(shape)]
+        given: list[int | Value] = [*end.indices, *[0] * len(shape)]
         axes: list[Sequence[int]] = []
-        for entry, size, reached in zip(given, shape, channel.receivers, strict=True):
+        for entry, size, reached in zip(given, shape, channel.receivers, strict=False):
             fans_out = size != reached
             at = scope.number(dest if dest and fans_out else entry)
             if at is None:

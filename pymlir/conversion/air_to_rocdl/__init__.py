@@ -9,12 +9,12 @@ from pymlir.conversion.air_common import structure
 from pymlir.conversion.air_common.copies import lower_dma
 from pymlir.conversion.air_common.traffic import check_balance
 from pymlir.conversion.air_common.windows import check_transfer
-from pymlir.conversion.air_to_rocdl import buffers, kernels, tokens
+from pymlir.conversion.air_to_rocdl import buffers, gathering, kernels, tokens
 from pymlir.conversion.air_to_rocdl.barriers import place_barriers
 from pymlir.conversion.air_to_rocdl.channels import pair_channels
 from pymlir.conversion.air_to_rocdl.dependence import Dependence, Varies
-from pymlir.conversion.air_to_rocdl.guards import make_uniform
 from pymlir.conversion.air_to_rocdl.roles import Role, Roles
+from pymlir.conversion.air_to_rocdl.uniformity import make_uniform
 from pymlir.conversion.air_to_rocdl.workgroup import MAX_ITEMS, WorkGroup
 from pymlir.dialects import air, func, gpu, memref, scf
 from pymlir.ir import MLIRError, Operation, Value, before
@@ -39,9 +39,9 @@ class AirToRocdl(Pass, name="air-to-rocdl"):
         tokens.start_producers_first(root)
         tokens.remove_tokens(root)
         for function in root.walk(func.Func):
-            kernels.gather_into_launches(function)
+            gathering.gather_into_launches(function)
         for launch in root.walk(air.Launch):
-            if kernels.outermost_launch(launch) is launch:
+            if gathering.outermost_launch(launch) is launch:
                 _to_loops(launch)
                 _lower_kernel(kernels.start_kernel(launch), self.wave_size)
         for channel in root.walk(air.Channel):

@@ -131,7 +131,8 @@ class _Rings:
 
     def lower(self, end: air.ChannelEnd) -> Operation:
         rank, axes = len(self.shape), broadcast_axes(self.channel)
-        point: list[ix.Index] = [*end.indices, *[0] * rank][:rank]
+        point: list[ix.Index] = [*end.indices, *[0] * rank]
+        del point[rank:]
         if isinstance(end, air.ChannelPut) and end.dest is not None:
             point[axes[0]] = end.dest
         sender = [0 if size == 1 else at for at, size in zip(point, self.shape, strict=True)]

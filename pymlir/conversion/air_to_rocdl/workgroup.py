@@ -39,7 +39,7 @@ class WorkGroup:
             self.lane, self.wave = ix.digits(self.thread, [self.lanes, self.waves])
 
     def _bounding_box(self) -> list[int]:
-        asks = [op for op in self.kernel.walk() if isinstance(op, _AXIS_QUERIES)]
+        asks: list[Operation] = [op for op in self.kernel.walk() if isinstance(op, _AXIS_QUERIES)]
         keepers = asks or [herd for herd in self.herds if _keeps_private_data(herd)]
         if not keepers or not self.herds:
             return []

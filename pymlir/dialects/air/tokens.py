@@ -77,7 +77,7 @@ class AsyncOp(Op):
     def print_head(self, printer: Printer) -> str:
         """` @name async [%tokens]`, or what there is of it."""
         name = symbol_name(self)
-        order = print_dependencies(printer, self.async_token and token, self.dependencies)
+        order = print_dependencies(printer, token if self.results else None, self.dependencies)
         return ("" if name is None else f" {symbol(name)}") + (order and f" {order}")
 
 

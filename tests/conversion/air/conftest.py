@@ -5,7 +5,8 @@ import pytest
 from tests.conversion.air.programs import check_on
 
 
-@pytest.fixture(params=["cpu", "gfx942", "cuda", "hip"])
+# For gfx942 the emulator loses what an atomic returns, and gets some 16-bit code wrong.
+@pytest.fixture(params=["cpu", "gfx1100", "cuda", "hip"])
 def where(request):
     return request.param
 

@@ -13,7 +13,7 @@ import numpy as np
 from tests.conversion.air.programs import numbers
 
 SIZE, OWN, MOST_PES = 448, 8, 6
-SHAPES = [(1,), (2,), (3,), (4,), (6,), (1, 2), (2, 2), (3, 2), (2, 3), (2, 1)]
+SHAPES = [(1,), (2,), (3,), (4,), (5,), (1, 2), (2, 2), (3, 2), (2, 3), (2, 1)]
 OPERATORS = {"addi": "+", "muli": "*", "xori": "^", "subi": "-"}
 
 

@@ -110,14 +110,15 @@ def test_lanes_read_what_their_pe_got(check):
     body = """air.launch () in () {
       put @c[] (%a[*])
       air.herd tile (%x) in (%size=%c2) {
-        %m = alloc 64xi32, 2
+        %m = alloc 4xi32, 2
         %lane = gpu.lane_id
         get @c[%x] (%m[*])
-        %v = memref.load %m[%lane]
+        %at = arith.remui %lane, %c4 : index
+        %v = memref.load %m[%at]
         memref.store %v, %out[%x, %lane]
       } }"""
-    a, top = numbers(64), "air.channel @c [1] {broadcast_shape = [2]}"
-    check(body, {"out": [a, a]}, top, a=a, out=zeros(2, 64))
+    a, top = numbers(4), "air.channel @c [1] {broadcast_shape = [2]}"
+    check(body, {"out": np.tile(a, (2, 16))}, top, a=a, out=zeros(2, 64))
 
 
 def test_an_execute_may_give_a_value_that_a_later_put_brings(check):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pymlir
+from tests.codegen.processors import GPUS
 from tests.conversion.air.programs import run
 from tests.support import ROOT
 
@@ -34,6 +35,7 @@ def compare(where, example, *passes):
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
+@pytest.mark.parametrize("where", ["cpu", *GPUS])
 def test_an_example_matches_numpy(where, example):
     compare(where, example)
 
