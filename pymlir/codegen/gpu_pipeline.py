@@ -68,7 +68,8 @@ def prepare(module: Operation, options: Options) -> None:
     limits.check_launches(module, options.chip)
     for function in module.walk(gpu.Func):
         if gpu.wave_size_of(function) is None:
-            function.set_attribute(gpu.WAVE_SIZE, IntegerAttr(options.wave_size, i32))
+            asked = function.attributes.get("intel_reqd_sub_group_size")
+            function.set_attribute(gpu.WAVE_SIZE, asked or IntegerAttr(options.wave_size, i32))
 
 
 def merge_kernels(module: Operation) -> gpu.Module:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pymlir.conversion.llvm_common import Declarations
 from pymlir.conversion.llvm_common.opencl import call_builtin, pointer_code, type_code
 from pymlir.conversion.scalar_to_llvm import resized
-from pymlir.dialects import llvm, xevm
+from pymlir.dialects import llvm, vector, xevm
 from pymlir.dialects.xevm.attributes import LoadCacheControl, StoreCacheControl
 from pymlir.dialects.xevm.blocks import Block2d
 from pymlir.dialects.xevm.hardware import check_product, check_tile, require_llvm_types, share_bits
@@ -17,6 +17,7 @@ from pymlir.ir import (
     Attribute,
     IntegerAttr,
     IntegerType,
+    MLIRError,
     Operation,
     Type,
     Value,
@@ -66,7 +67,15 @@ def _decorations(control: Attribute | None) -> dict[str, Attribute]:
 
 
 def _cast(value: Value, type: Type) -> Value:
-    return value if value.type is type else llvm.Bitcast(value, type=type)
+    if value.type is type:
+        return value
+    # Integers with a sign are not LLVM's, and wait for the lowering of the vector dialect.
+    has_sign = any(getattr(element_type(each), "sign", "") for each in (value.type, type))
+    if has_sign and isinstance(value.type, VectorType) and isinstance(type, VectorType):
+        return vector.BitCast(value, type=type)
+    if has_sign:
+        raise MLIRError(f"cannot take a '{value.type}' as a '{type}'; use signless integers")
+    return llvm.Bitcast(value, type=type)
 
 
 def _packed(type: Type, element: Type) -> Type:
@@ -145,7 +154,9 @@ class _Lowering:
         ]
         a, b = [each.replace("s", "i") for each in (types.a, types.b)]
         name = f"intel_sub_group_{a}_{b}_matrix_mad_k{op.shape.k}"
-        product = call_builtin(self.declarations, name, arguments, total, pure=True)
+        are_unsigned = types.a.startswith("u"), types.b.startswith("u"), False
+        codes = list(map(type_code, [each.type for each in arguments], are_unsigned))
+        product = call_builtin(self.declarations, name, arguments, total, codes, pure=True)
         return _cast(product.results[0], op.type)
 
     def lower_fence(self, op: xevm.MemFence) -> list[Value]:

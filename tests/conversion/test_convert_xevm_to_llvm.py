@@ -65,12 +65,20 @@ def test_the_built_ins_are_upstreams():
         "xevm.prefetch %p : (!llvm.ptr<1>)",
         product("f16", "f16", "f32", 16, 0, 1, 2),
         product("bf16", "bf16", "f32", 16, 0, 1, 2),
-        product("u8", "s8", "s32", 32, 0, 1, 1),
         product("tf32", "tf32", "f32", 8, 3, 2, 2),
         "xevm.local_id.y : i64\nxevm.local_size.x : i64\nxevm.group_id.z : i64\nxevm.group_count.x : i64",
     )
-    # OpenCL's name for a signed byte is i8.
-    assert calls(opt(text, PASS)) == calls(upstream_opt(text, f"--{PASS}").replace("_s8_", "_i8_"))
+    assert calls(opt(text, PASS)) == calls(upstream_opt(text, f"--{PASS}"))
+
+
+def test_integer_products_have_the_names_that_intels_compiler_defines():
+    text = function(
+        product("u8", "s8", "s32", 32, 0, 1, 1), product("s4", "u4", "s32", 64, 0, 1, 1)
+    )
+    assert calls(opt(text, PASS)) == [
+        "@_Z36intel_sub_group_u8_i8_matrix_mad_k32Dv8_tDv8_iS0_",
+        "@_Z36intel_sub_group_i4_u4_matrix_mad_k64Dv8_sDv8_jDv8_i",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,12 @@ from pymlir.codegen.cpu.building import divide_up, multiply
 from pymlir.codegen.cpu.group import Group
 from pymlir.dialects import arith, gpu, llvm, memref, scf, vector, xevm
 from pymlir.dialects.xevm.blocks import SUBGROUP_SIZE, Block2d
-from pymlir.dialects.xevm.hardware import check_product, check_tile, require_llvm_types
+from pymlir.dialects.xevm.hardware import (
+    check_product,
+    check_tile,
+    check_wave_size,
+    require_llvm_types,
+)
 from pymlir.ir import (
     IntegerType,
     Operation,
@@ -46,8 +51,7 @@ def lower_xevm(group: Group) -> None:
     lowering = _Lowering(group)
     for op in group.ops():
         if op.dialect_name == "xevm":
-            if group.wave_size != SUBGROUP_SIZE:
-                raise op.error(f"needs a wave size of {SUBGROUP_SIZE}, not {group.wave_size}")
+            check_wave_size(op, group.wave_size)
             require_llvm_types(op)
             with before(op):
                 op.replace_with(lowering.results(op))
@@ -188,6 +192,8 @@ class _Lowering:
     def _product(self, op: xevm.MMA) -> Value:
         assert isinstance(op.type, VectorType)
         check_product(op)
+        if isinstance(self.group.items, int) and self.group.items % SUBGROUP_SIZE:
+            raise op.error(f"needs whole subgroups of 16, not {self.group.items} work-items")
         m, k, types = op.shape.m, op.shape.k, op.types
         left, right = _retyped(_as_sums(op.a, types.a), i32), _as_sums(op.b, types.b)
         assert isinstance(right.type, VectorType)

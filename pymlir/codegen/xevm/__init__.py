@@ -11,6 +11,7 @@ from pymlir.codegen.xevm.bfloat import emulate_bfloat
 from pymlir.codegen.xevm.block_arguments import split_block_arguments
 from pymlir.codegen.xevm.kernels import XeLowering
 from pymlir.codegen.xevm.masks import expand_masked_accesses
+from pymlir.codegen.xevm.tiles import warn_of_missing_builtins
 from pymlir.codegen.xevm.vectors import legalize_vectors
 from pymlir.dialects import gpu, xevm
 from pymlir.ir import Attribute, MLIRError, Operation
@@ -31,6 +32,7 @@ _OUTPUTS: dict[Format, toolchain.Output] = {"llvm": "llvm", "isa": "isa", "binar
 
 def lower(module: gpu.Module, options: Options) -> None:
     module.targets = [xevm.TargetAttr(chip=options.chip)]
+    warn_of_missing_builtins(module)
     XeLowering(module).run()
 
 

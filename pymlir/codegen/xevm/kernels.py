@@ -6,20 +6,25 @@ from collections.abc import Sequence
 
 from pymlir.conversion import convert_xevm_to_llvm
 from pymlir.conversion.gpu_common import DeviceLowering
+from pymlir.conversion.gpu_common.device import BUFFER_ALIGNMENT, WORKGROUP_SPACE
 from pymlir.conversion.gpu_common.subgroups import Wave, word
 from pymlir.conversion.llvm_common.opencl import call_builtin, mangled, type_code
 from pymlir.conversion.reconcile_unrealized_casts import ReconcileUnrealizedCasts
 from pymlir.dialects import arith, gpu, llvm, memref, xevm
+from pymlir.dialects.xegpu.access import is_shared
 from pymlir.dialects.xevm.blocks import SUBGROUP_SIZE
+from pymlir.dialects.xevm.hardware import check_wave_size
 from pymlir.ir import (
     UNIT,
     Attribute,
     IntegerAttr,
     MemRefType,
+    MLIRError,
     Type,
     Value,
-    after,
     at_start,
+    before,
+    constant_int,
     i32,
     insert,
 )
@@ -38,6 +43,11 @@ class XeLowering(DeviceLowering):
     native_wave = SUBGROUP_SIZE
 
     def run(self) -> None:
+        for op in self.module.walk():
+            if isinstance(op, memref.Alloc):
+                _allocate_statically(op)
+            elif op.dialect_name == "xevm":
+                check_wave_size(op, self.wave_size(op))
         # A memref with no memory space is global, unless one such is on the stack.
         stacked = [op.type for op in self.module.walk(memref.Alloca)]
         on_stack = any(isinstance(t, MemRefType) and t.memory_space is None for t in stacked)
@@ -45,17 +55,26 @@ class XeLowering(DeviceLowering):
         convert(self.module, convert_xevm_to_llvm.patterns(), illegal=[xevm.dialect])
         super().run()
         ReconcileUnrealizedCasts().run(self.module)
-        for function in self.module.walk(llvm.Func):
-            function.cconv = "spir_kernelcc" if gpu.is_kernel(function) else "spir_funccc"
-            if gpu.is_kernel(function):
-                _take_global_pointers(function)
         for op in self.module.walk():
-            if isinstance(op, llvm.Call):
-                op.cconv = "spir_funccc"
+            if isinstance(op, llvm.Func | llvm.Call):
+                op.cconv = "spir_kernelcc" if gpu.is_kernel(op) else "spir_funccc"
+            if isinstance(op, llvm.Func) and gpu.is_kernel(op):
+                _take_global_pointers(op)
             elif isinstance(op, llvm.Alloca) and op.type is not llvm.ptr:
-                with after(op):
-                    slot = llvm.Alloca(op.size, op.elem_type, op.alignment)
-                    op.replace_with(llvm.AddrSpaceCast(slot, type=op.type))
+                with before(op):
+                    op.replace_with(self._placed(op))
+
+    def _placed(self, slot: llvm.Alloca) -> Value:
+        """SPIR-V's stack is all private, so shared memory is a variable of the module."""
+        if slot.type is not llvm.PointerType(WORKGROUP_SPACE):
+            private = llvm.Alloca(slot.size, slot.elem_type, slot.alignment)
+            return llvm.AddrSpaceCast(private, type=slot.type)
+        if (count := constant_int(slot.size)) is None:
+            raise MLIRError("a buffer in shared local memory needs a static size", slot.site)
+        array = llvm.ArrayType(count, slot.elem_type)
+        alignment = max(slot.alignment or 0, BUFFER_ALIGNMENT)
+        name = self._workgroup_global("__shared", array, alignment, linkage="internal")
+        return llvm.AddressOf(name, type=slot.type)
 
     def patterns(self) -> list[Pattern]:
         return super().patterns() + convert_xevm_to_llvm.patterns()
@@ -104,6 +123,15 @@ class XeLowering(DeviceLowering):
     def fail(self, message: str) -> None:
         """A kernel cannot stop itself in SPIR-V, so it only says what failed."""
         self.printf(message.replace("%", "%%") + "\n", [])
+
+
+def _allocate_statically(buffer: memref.Alloc) -> None:
+    """A kernel has no heap, but Intel's programs ask for shared local memory this way."""
+    if is_shared(buffer.type) and not buffer.operands:
+        for release in [each for each in buffer.users if isinstance(each, memref.Dealloc)]:
+            release.erase()
+        with before(buffer):
+            buffer.replace_with(memref.Alloca(alignment=buffer.alignment, type=buffer.type))
 
 
 def _take_global_pointers(kernel: llvm.Func) -> None:

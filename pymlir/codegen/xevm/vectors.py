@@ -19,15 +19,15 @@ from pymlir.ir import (
     Type,
     Value,
     VectorType,
-    before,
     bit_width,
     constant_int,
     element_type,
+    i1,
     i32,
     insert,
 )
 from pymlir.ods import Pure
-from pymlir.rewrite import Converted
+from pymlir.rewrite import Converted, convert, pattern
 
 _LENGTHS = 2, 3, 4, 8, 16
 _WIDEST = 16
@@ -116,6 +116,17 @@ def _picked(position: Value, number: int, chosen: Value, other: Value) -> Value:
     )
 
 
+def _by_selects(op: llvm.ExtractElement | llvm.InsertElement, vector: Value) -> Value:
+    elements = _elements(vector)
+    if isinstance(op, llvm.InsertElement):
+        changed = [_picked(op.position, n, op.value, each) for n, each in enumerate(elements)]
+        return _built(vector.type, changed)
+    found = elements[0]
+    for number, each in enumerate(elements[1:], 1):
+        found = _picked(op.position, number, each, found)
+    return found
+
+
 def _reduced(op: Operation) -> Value:
     kind = op.name.removeprefix(_REDUCE)
     combine: Any = _REDUCTIONS.get(kind) or llvm.intrinsic(_FLOAT_EXTREMES.get(kind, kind))
@@ -145,14 +156,8 @@ def _split_op(op: Operation, new: Converted) -> Value | None:
         case llvm.ShuffleVector():
             both = _elements(new(op.v1)) + _elements(new(op.v2))
             return _built(type, [both[each] for each in op.mask])
-        case llvm.ExtractElement():
-            found, *others = _elements(new(op.vector))
-            for number, each in enumerate(others, 1):
-                found = _picked(op.position, number, each, found)
-            return found
-        case llvm.InsertElement():
-            old = enumerate(_elements(new(op.vector)))
-            return _built(type, [_picked(op.position, n, op.value, each) for n, each in old])
+        case llvm.ExtractElement() | llvm.InsertElement():
+            return _by_selects(op, new(op.vector))
     is_map = isinstance(op, _ELEMENTWISE) or (isinstance(op, Intrinsic) and op.has(Pure))
     if is_map and isinstance(op.results[0].type, VectorType) and isinstance(type, llvm.ArrayType):
         return _piecewise(op, new, type)
@@ -161,16 +166,23 @@ def _split_op(op: Operation, new: Converted) -> Value | None:
     return None
 
 
+def _simplified(op: Operation) -> Value | None:
+    """For the ops that fail on vectors of any length."""
+    if op.name.startswith(_REDUCE):
+        return _reduced(op)  # LLVM's own expansion needs lengths that SPIR-V lacks.
+    if isinstance(op, llvm.ExtractElement | llvm.InsertElement):
+        # Intel's compiler crashes on a variable position in a mask.
+        if element_type(op.vector.type) is i1 and constant_int(op.position) is None:
+            return _by_selects(op, op.vector)
+    if isinstance(op, llvm.GetElementPtr) and isinstance(op.elem_type, VectorType):
+        # LLVM pads such a vector in memory, but not the array that would stand for it.
+        if (count := op.elem_type.num_elements) not in _LENGTHS and count.bit_count() != 1:
+            raise op.error(f"needs a power of two as the length of '{op.elem_type}' in SPIR-V")
+    return None
+
+
 def legalize_vectors(module: Operation) -> None:
-    # SPIR-V has no reductions of vectors, and LLVM's expansion of them needs other lengths.
-    for op in module.walk():
-        if op.name.startswith(_REDUCE):
-            with before(op):
-                op.replace_with(_reduced(op))
-        elif isinstance(op, llvm.GetElementPtr) and isinstance(op.elem_type, VectorType):
-            # LLVM pads such a vector in memory, but not the array that would stand for it.
-            if (count := op.elem_type.num_elements) not in _LENGTHS and count.bit_count() != 1:
-                raise op.error(f"needs a power of two as the length of '{op.elem_type}' in SPIR-V")
+    convert(module, [pattern(roots=[Operation])(_simplified)])
     types = NestedTypes()
     types.rule(_split)
     retype(module, types, _split_op)

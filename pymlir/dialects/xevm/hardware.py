@@ -60,6 +60,11 @@ def share_bits(type: Type) -> int:
     return type.num_elements * (32 if is_padded else bit_width(type.element))
 
 
+def check_wave_size(op: Operation, size: int) -> None:
+    if size != SUBGROUP_SIZE:
+        raise op.error(f"needs a wave size of {SUBGROUP_SIZE}, not {size}")
+
+
 def require_llvm_types(op: Operation) -> None:
     """Refuse the element types that XeVM's ops take and LLVM lacks."""
     for type in (*op.operand_types, *op.result_types):

@@ -1,9 +1,12 @@
 """XeVM's ops on the CPU, against NumPy models of the Khronos layouts."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
-from tests.codegen.xevm.kernels import kernel, pointer, run
+import pymlir
+from tests.codegen.xevm.kernels import kernel, pointer, run, spirv
 
 ROWS, BYTES_WIDE, PITCH = 40, 80, 96
 SURFACE = f"""
@@ -207,3 +210,37 @@ def test_shuffles_and_reductions_stay_within_a_subgroup(type, dtype):
     run(kernel(f"%m: {memory}", body, 2), found)
     sums = values.reshape(2, 16).sum(1).repeat(16)
     np.testing.assert_array_equal(found[1:], [values[items ^ 5], values[items & 16 | 5], sums])
+
+
+def with_subgroup_size(size, query):
+    return f"""module attributes {{gpu.container_module}} {{
+      gpu.module @k {{
+        gpu.func @g(%m: memref<32xindex>) kernel attributes {{intel_reqd_sub_group_size = {size} : i32}} {{
+          %t = gpu.thread_id x
+          {query}
+          memref.store %lane, %m[%t] : memref<32xindex>
+          gpu.return
+        }}
+      }}
+      func.func @f(%m: memref<32xindex>) {{
+        %c1 = arith.constant 1 : index
+        %c32 = arith.constant 32 : index
+        gpu.launch_func @k::@g blocks in (%c1, %c1, %c1) threads in (%c32, %c1, %c1) args(%m : memref<32xindex>)
+        return
+      }}
+    }}"""
+
+
+def test_a_kernel_with_no_xe_op_follows_intels_attribute():
+    lanes = np.zeros(32, "i8")
+    pymlir.compile(with_subgroup_size(16, "%lane = gpu.lane_id"), "cpu").f(lanes)
+    np.testing.assert_array_equal(lanes, np.arange(32) % 16)
+
+
+@pytest.mark.parametrize(
+    "compile", [partial(pymlir.compile, target="cpu"), spirv], ids=["cpu", "pvc"]
+)
+def test_xe_ops_need_16_lanes(compile):
+    query = "%id = xevm.lane_id : i32\n%lane = arith.index_cast %id : i32 to index"
+    with pytest.raises(pymlir.MLIRError, match="needs a wave size of 16, not 32"):
+        compile(with_subgroup_size(32, query))

@@ -10,7 +10,7 @@ import pytest
 import pymlir
 from pymlir.codegen.xevm import legalize
 from pymlir.dialects import gpu
-from tests.codegen.xevm.kernels import kernel, spirv, validate
+from tests.codegen.xevm.kernels import kernel, spirv, validate, warnings_of
 from tests.support import ROOT, refused, same_as_upstream
 
 EXAMPLE = ROOT / "examples/xegpu_matmul.mlir"
@@ -166,6 +166,17 @@ def test_attaching_a_target():
     text = "gpu.module @mine {}\ngpu.module @other {}"
     same_as_upstream(text, "xevm-attach-target")
     same_as_upstream(text, "xevm-attach-target{module=m.* chip=pvc O=3 cmd-options=-g}")
+
+
+@pytest.mark.parametrize(("rows", "count"), [(8, 1), (16, 0)])
+def test_a_tile_with_no_built_in_gets_a_warning(rows, count):
+    tile = f"!xegpu.tensor_desc<{rows}x16xf16>"
+    body = f"""
+      %d = xegpu.create_nd_tdesc %m : memref<32x32xf16> -> {tile}
+      %v = xegpu.load_nd %d[0, 0] <{{packed}}> : {tile} -> vector<{rows}xf16>
+      vector.store %v, %m[%t, %c0] : memref<32x32xf16>, vector<{rows}xf16>"""
+    found = warnings_of(lambda: spirv(kernel("%m: memref<32x32xf16>", body)))
+    assert ["packed tiles of 16 rows or more" in each for each in found] == [True] * count
 
 
 def test_too_much_shared_memory():

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.codegen.xevm.kernels import kernel, run
+import pymlir
+from tests.codegen.xevm.kernels import kernel, run, spirv
 from tests.support import ROOT
 
 MATRIX, ROW = "memref<24x48xf32>", "memref<1152xf32>"
@@ -279,7 +280,8 @@ def test_matrices_in_shared_memory(layout, arranged):
     np.testing.assert_array_equal(raw.ravel(), arranged(source).ravel())
 
 
-def test_blocks_in_shared_memory():
+@pytest.mark.parametrize("allocate", ["alloca", "alloc"])
+def test_blocks_in_shared_memory(allocate):
     shared, matrix = (
         "memref<256xf16, 3>",
         "!xegpu.mem_desc<16x16xf16, #xegpu.mem_layout<block = [16, 16]>>",
@@ -287,6 +289,7 @@ def test_blocks_in_shared_memory():
     row = "!xegpu.tensor_desc<64xf16, #xegpu.block_tdesc_attr<memory_space = slm>>"
     body = f"""
       %v = vector.load %a[%t, %c0] : memref<16x4xf16>, vector<4xf16>
+      %slm = memref.{allocate}() : {shared}
       %d = xegpu.create_nd_tdesc %slm : {shared} -> {row}
       xegpu.store_nd %v, %d[%c32] : vector<4xf16>, {row}
       gpu.barrier
@@ -295,8 +298,22 @@ def test_blocks_in_shared_memory():
       vector.store %w, %b[%t, %c0] : memref<16x2xf16>, vector<2xf16>"""
     source, target = numbers(16, 4, dtype="f2"), np.zeros((16, 2), "f2")
     signature = "%a: memref<16x4xf16>, %b: memref<16x2xf16>"
-    run(kernel(signature, body, 1, f"workgroup(%slm: {shared})"), source, target)
+    run(kernel(signature, body), source, target)
     np.testing.assert_array_equal(target, source[:, 1:3])
+    assert b"addrspace(3) global [256 x half]" in spirv(kernel(signature, body), format="llvm")
+
+
+def test_a_product_needs_all_its_lanes():
+    body = """
+      %a = arith.constant dense<1.0> : vector<8xf16>
+      %b = arith.constant dense<1.0> : vector<16xf16>
+      %c = xegpu.dpas %a, %b : vector<8xf16>, vector<16xf16> -> vector<8xf32>
+      vector.store %c, %m[%c0] : memref<8xf32>, vector<8xf32>"""
+    text = kernel("%m: memref<8xf32>", body).replace(
+        "%items = arith.constant 16", "%items = arith.constant 8"
+    )
+    with pytest.raises(pymlir.MLIRError, match="whole subgroups of 16, not 8"):
+        pymlir.compile(text, "cpu")
 
 
 @pytest.mark.parametrize(("m", "n", "k"), [(16, 32, 32), (37, 88, 56)])
