@@ -1,9 +1,11 @@
 """PolybenchGPU's kernels, unedited, on pymlir and on PoCL: results, run times and build times.
 
     python benchmarks/opencl_polybench.py CHECKOUT --peer-python PYTHON
+    python benchmarks/opencl_polybench.py CHECKOUT --target cuda --peer cpu
 
 CHECKOUT is sgrauerg/polybenchGpu, and PYTHON has PyOpenCL with PoCL. Each side lives in a process
-of its own, with its disk caches off, and they take turns.
+of its own, with its disk caches off, and they take turns. With `--peer cpu`, pymlir's CPU target
+stands in for PoCL.
 """
 
 from __future__ import annotations
@@ -24,7 +26,7 @@ from polybench_programs import PROGRAMS, inputs, launches
 
 TOLERANCE = 1e-4
 """Of the largest difference in an array, relative to its largest element."""
-HEADING = "program         size  difference | run ms: ours     PoCL  speed | build s: ours  PoCL"
+HEADING = "program         size  difference | run ms: ours     peer  speed | build s: ours  peer"
 FIRST_KERNEL = "kernel void first(global float *a) { a[get_global_id(0)] += 1; }"
 
 
@@ -96,7 +98,7 @@ def measure(side: Any, name: str, text: str, size: int, repeats: int) -> tuple[f
 def serve(kind: str, target: str) -> None:
     """Report the time to a first result, then answer requests for `measure`."""
     start = time.perf_counter()
-    side = {"pymlir": Pymlir, "pocl": PoCL}[kind](target)
+    side = (PoCL if kind == "pocl" else Pymlir)(target)
     array = side.upload(np.zeros(256, np.float32))
     side.kernel(side.build(FIRST_KERNEL, []), "first", [None])((256,), (256,), array)
     side.finish()
@@ -137,14 +139,15 @@ def main() -> int:
     parser.add_argument("checkout", type=Path)
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--target", default="cpu")
+    parser.add_argument("--peer", choices=("pocl", "cpu"), default="pocl")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=PROGRAMS, default=list(PROGRAMS))
     options = parser.parse_args()
     speeds, builds, wrong = {}, [], []
     with tempfile.TemporaryDirectory() as cache:
         sides = [
-            Worker(python, kind, options.target, cache)
-            for python, kind in ((sys.executable, "pymlir"), (options.peer_python, "pocl"))
+            Worker(sys.executable, "pymlir", options.target, cache),
+            Worker(options.peer_python, options.peer, "cpu", cache),
         ]
         print(HEADING)
         for name in options.only:
@@ -164,9 +167,9 @@ def main() -> int:
     slowest = min(speeds, key=speeds.__getitem__)
     print(f"results: {len(speeds) - len(wrong)} of {len(speeds)} match", *wrong)
     mean = geometric_mean(speeds.values())
-    print(f"speed: {mean:.2f}x PoCL's; least {speeds[slowest]:.2f}x ({slowest})")
-    print(f"cold build: {geometric_mean(builds):.2f}x PoCL's time; most {max(builds):.2f}x")
-    print(f"import to first result: {sides[0].start_up:.2f} s; PoCL {sides[1].start_up:.2f} s")
+    print(f"speed: {mean:.2f}x the peer's; least {speeds[slowest]:.2f}x ({slowest})")
+    print(f"cold build: {geometric_mean(builds):.2f}x the peer's time; most {max(builds):.2f}x")
+    print(f"import to first result: {sides[0].start_up:.2f} s; the peer {sides[1].start_up:.2f} s")
     return bool(wrong)
 
 

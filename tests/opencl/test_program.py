@@ -7,7 +7,8 @@ from pymlir import MLIRError
 from pymlir.frontend.opencl import translate
 from pymlir.ir import Source
 from pymlir.opencl import LocalMemory, Program
-from tests.codegen.processors import compiled, device, emulator, fields
+from tests.codegen.processors import compiled
+from tests.opencl.programs import built
 from tests.support import upstream_opt
 
 ALGEBRA = """
@@ -54,36 +55,9 @@ kernel void sum_groups(global const real *a, global real *sums, local real *part
 N = 37
 
 
-class Emulated:
-    """As a built program, for gfx942 in the emulator. Local memory is one argument at most."""
-
-    def __init__(self, source):
-        self.run = emulator().run
-        self.binary = compiled(str(translate(Source(source))), "gfx942")[1]
-
-    def __getattr__(self, name):
-        def launch(items, block, *arguments):
-            local = sum(each.size for each in arguments if isinstance(each, LocalMemory))
-            flat = [
-                each.ravel()
-                if isinstance(each, np.ndarray)
-                else 0
-                if isinstance(each, LocalMemory)
-                else each
-                for each in arguments
-            ]
-            given = [field for each in (*flat, 0, 0, 0, len(items)) for field in fields(each)]
-            self.run(self.binary, name, np.floor_divide(items, block).tolist(), block, given, local)
-
-        return launch
-
-
 @pytest.fixture(scope="module", params=["cpu", "cuda", "hip", "gfx942"])
 def algebra(request):
-    if request.param == "gfx942":
-        return Emulated(ALGEBRA)
-    device(request.param)
-    return Program(ALGEBRA, request.param).build()
+    return built(ALGEBRA, request.param)
 
 
 def matrices(count):
