@@ -161,7 +161,7 @@ class Operation:
 
     @attributes.setter
     def attributes(self, attributes: Mapping[str, Attribute]) -> None:
-        if self._operands is _ERASED:
+        if self.is_erased:
             _ERASED._refuse()
         self._attributes = {**self.default_attributes, **attributes}
         self._changed()

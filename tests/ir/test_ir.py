@@ -11,7 +11,7 @@ import pytest
 
 import pymlir
 from pymlir import ir
-from pymlir.dialects import builtin, func
+from pymlir.dialects import arith, builtin, func
 from pymlir.syntax import parse_attribute, parse_type, print_op
 from tests.ods import toy
 from tests.support import refused

@@ -71,7 +71,7 @@ class Constant(OpValue, name="arith.constant"):
         if type is None and not isinstance(value, Attribute):
             raise TypeError("Constant needs a type to go with a number")
         typed: Any = value
-        if isinstance(type, ShapedType) and getattr(value, "ndim", 0):
+        if isinstance(type, ShapedType) and getattr(typed, "ndim", 0) > 0:
             typed = DenseElementsAttr.from_numpy(value, type)
         elif type is not None and getattr(value, "type", None) is not type:
             typed = filled(typed, type)

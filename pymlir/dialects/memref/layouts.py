@@ -63,7 +63,7 @@ def _dropped_by_strides(full: MemRefType, reduced: MemRefType) -> set[int] | Non
 
 
 def dropped_dims(full: MemRefType, reduced: MemRefType) -> set[int] | None:
-    """The unit dimensions without which the sizes and the strides of `full` are those of `reduced`."""
+    """The unit dimensions without which `full` has the sizes and the strides of `reduced`."""
     left, dropped = list(zip(reduced.shape, layout_of(reduced).strides, strict=True)), set()
     for dim in reversed(range(full.rank)):
         if left and left[-1] == (full.shape[dim], layout_of(full).strides[dim]):

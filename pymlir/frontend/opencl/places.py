@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pymlir.dialects import vector
@@ -77,7 +77,7 @@ class InLanes:
             raise MLIRError("cannot assign to a swizzle that repeats a component")
         type = self.whole.declared.type
         assert isinstance(type, Numeric)
-        parts = zip(positions, lanes(operand), strict=True)
+        parts: Iterable[tuple[int | Value, Number]] = zip(positions, lanes(operand), strict=True)
         written = [(at, part) for at, part in parts if isinstance(at, Value) or at < type.lanes]
         if isinstance(self.whole, InMemory):  # Other work-items may be writing the other lanes.
             first = self.whole.pointer.retyped(type.scalar)
