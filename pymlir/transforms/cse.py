@@ -100,7 +100,7 @@ class _Eliminator:
         ):
             operands = tuple(sorted(operands, key=id))
         types = results[0].type if len(results) == 1 else tuple(op.result_types)
-        key = type(op), attributes, operands, types
+        key: tuple[object, ...] = type(op), attributes, operands, types
         if not op.regions:
             return key
         return None if any(len(r.blocks) > 1 for r in op.regions) else (key, _contents(op))

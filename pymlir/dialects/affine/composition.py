@@ -189,9 +189,9 @@ def compose(applied: Applied) -> Applied:
         if isinstance(source, DelinearizeIndex) and value is source.results[-1]:
             results = _undo_delinearization(source, results, dims, symbols)
         elif source is not None and source.name == "affine.apply":
-            applied = source.attributes["map"]
-            assert isinstance(applied, AffineMap)
-            inner = tidy(Applied(applied, tuple(source.operands)))
+            source_map = source.attributes["map"]
+            assert isinstance(source_map, AffineMap)
+            inner = tidy(Applied(source_map, tuple(source.operands)))
             more_dims, more_symbols = list(dims), list(symbols)
             (expr,) = inner.results_after(more_dims, more_symbols)
             changed = [_replaced(each, leaf, expr) for each in results]
