@@ -67,8 +67,7 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
                 ranges = ", ".join(f"{low} to {high}" for low, high in bounds)
                 raise MLIRError(f"{name} needs powers of two, in these ranges: {ranges}")
 
-        if not 1 <= self.wave_size <= 1024:
-            raise MLIRError("wave-size must be from 1 to 1024")
+        check("wave-size", (self.wave_size,), (1, 1024))
         check("matmul-tile", self.matmul_tile, (16, 256), (16, 256), (4, 64))
         check("matrix-core-tile", self.matrix_core_tile, (64, 256), (64, 256), (32, 64), (32, 64))
         check("transpose-tile", (self.transpose_tile,), (16, 64))

@@ -65,11 +65,11 @@ class Kernel:
     @contextmanager
     def herd(self) -> Iterator[Value]:
         """Build what each work-item does, up to the next barrier; gives its number."""
-        waves, rest = ceil_divide(self.items, self.wave_size), self.items % self.wave_size
+        waves = ceil_divide(self.items, self.wave_size)
         with _inside(air.Herd.with_body([ix.value(waves), ix.value(1)])) as (wave, _):
             lane: Index = gpu.LaneId() if self.wave_size > 1 else 0
             item = ix.value(ix.dot([wave], [self.wave_size], lane))
-            with when_all([ix.compare("ult", item, self.items)] if rest else []):
+            with when_all([ix.compare("ult", item, self.items)] * (self.items < self.wave_size)):
                 yield item
 
     def shared(self, shape: Sequence[int], element: Type) -> Value:
