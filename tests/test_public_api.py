@@ -5,7 +5,7 @@ import pkgutil
 import re
 import subprocess
 import sys
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
 
@@ -26,6 +26,14 @@ def public_modules():
         for found in pkgutil.iter_modules(import_module(f"pymlir.{folder}").__path__):
             if found.name in passes or (folder == "dialects" and found.name[0] != "_"):
                 yield import_module(f"pymlir.{folder}.{found.name}")
+
+
+@cache
+def public_classes():
+    items = [
+        getattr(each, name) for each in public_modules() for name in getattr(each, "__all__", ())
+    ]
+    return set(filter(inspect.isclass, items))
 
 
 def signature(function):
@@ -53,19 +61,18 @@ def constructor(kind):
 
 def members(kind):
     """Those of the core's classes. An op's or attribute's API is its constructor and fields."""
-    for base in (
-        kind.__mro__
-        if re.match(r"pymlir\.(?!dialects|transforms|conversion|codegen)", kind.__module__)
-        else ()
-    ):
-        if base is not kind and (not base.__name__.startswith("_") and base.__name__ != "Cursor"):
+    if re.match(r"pymlir\.(dialects|transforms|conversion|codegen)", kind.__module__):
+        return
+    # What a public base class has is pinned there, whether or not this class overrides it.
+    bases = [base for base in kind.__mro__[1:] if base in public_classes()]
+    for name, member in inspect.getmembers_static(kind):
+        member = getattr(member, "__func__", member)
+        if name.startswith("_") or any(hasattr(base, name) for base in bases):
             continue
-        for name, member in vars(base).items():
-            member = getattr(member, "__func__", member)
-            if not name.startswith("_") and (
-                inspect.isfunction(member) or inspect.isdatadescriptor(member)
-            ):
-                yield name + (signature(member) if inspect.isfunction(member) else "")
+        if inspect.isfunction(member):
+            yield name + signature(member)
+        elif inspect.isdatadescriptor(member) or isinstance(member, cached_property):
+            yield name
 
 
 def command_lines():

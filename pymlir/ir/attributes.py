@@ -166,7 +166,7 @@ class DistinctAttr(Attribute):
         return None if self.value is UNIT else "distinct"
 
     def text(self, printer: AttributePrinter) -> str:
-        number = printer.distinct_number(self)
+        number = printer._distinct_number(self)
         return f"distinct[{number}]<{'' if self.value is UNIT else printer.attribute(self.value)}>"
 
 

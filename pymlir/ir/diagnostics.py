@@ -49,7 +49,7 @@ class Diagnostic:
 
     def _source_line(self, at: FileLoc) -> str | None:
         if isinstance(self.site, tuple):
-            return self.site[0].line_at(self.site[1])
+            return self.site[0]._line_at(self.site[1])
         import linecache
 
         line = linecache.getline(at.file, at.line) if os.path.isfile(at.file) else ""

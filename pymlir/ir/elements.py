@@ -211,4 +211,4 @@ class DenseResourceAttr(ElementsAttr):
     resource: Resource
 
     def body(self, printer: AttributePrinter) -> str:
-        return f"dense_resource<{keyword_or_string(printer.resource_name(self.resource))}>"
+        return f"dense_resource<{keyword_or_string(printer._resource_name(self.resource))}>"

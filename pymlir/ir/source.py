@@ -35,7 +35,7 @@ class Source:
         start = starts[max(0, min(line - self.first_line, len(starts) - 1))]
         return min(start + max(column, 1) - 1, len(self.text))
 
-    def line_at(self, offset: int) -> str:
+    def _line_at(self, offset: int) -> str:
         """The line that holds `offset`, without its end."""
         start = self.text.rfind("\n", 0, offset) + 1
         end = self.text.find("\n", offset)

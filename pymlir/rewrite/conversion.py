@@ -44,7 +44,7 @@ def convert(
     driver = _Driver(PatternIndex(patterns), Converted(types or TypeConverter()), legality, fold)
     with listening(driver), driver.point:
         driver.run(root)
-    driver.new.resolve_casts()
+    driver.new._resolve_casts()
     refused = (False, None) if full else (False,)
     if left := [op for op in list(root.walk())[1:] if legality(op) in refused]:
         error = MLIRError(f"failed to legalize operation '{left[0].name}'", left[0].site)

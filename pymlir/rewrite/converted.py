@@ -123,7 +123,7 @@ class Converted:
         for block in region.blocks:
             self.convert_arguments(block)
 
-    def resolve_casts(self) -> None:
+    def _resolve_casts(self) -> None:
         """Remove the casts that turned out needless, and let materializers build the others."""
         for cast in self.casts:
             source = cast.operands[0].op if not cast.is_erased and cast.operands else None

@@ -58,7 +58,7 @@ class Timing(Instrument):
         path, began = self._open.pop()
         self._seconds[path] += perf_counter() - began
 
-    def stop_all(self) -> None:
+    def _stop_all(self) -> None:
         """Close the rows that an error left open."""
         while self._open:
             self.stop()

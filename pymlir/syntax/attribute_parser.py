@@ -77,7 +77,7 @@ class AttributeParser(Cursor):
             self._memo[match[1]] = found
         return found
 
-    def remembered_type(self) -> Type | None:
+    def _remembered_type(self) -> Type | None:
         """Read a type inside another, if its text has been read before."""
         match = _INNER_TYPE_GUESS.match(self.text, self.position)
         found: Type | None = None
@@ -85,7 +85,7 @@ class AttributeParser(Cursor):
             self.position = match.end()
         return found
 
-    def remember_type(self, start: int, end: int, type: Type) -> None:
+    def _remember_type(self, start: int, end: int, type: Type) -> None:
         if end - start < _LONGEST_REMEMBERED:
             self._memo[self.text[start:end]] = type
 
@@ -148,7 +148,7 @@ class AttributeParser(Cursor):
         """Any attribute. Given its `type`, a literal is not followed by one."""
         start = self.position
         if type is not None and (name := self.scan(_ATTRIBUTE_ID)) is not None:
-            return self.finish_dialect_attribute((name, start), type)
+            return self._finish_dialect_attribute((name, start), type)
         found: Attribute
         try:
             if (number := self.scan(_NUMBER)) is not None:
@@ -209,12 +209,12 @@ class AttributeParser(Cursor):
 
     # What follows a `#name` or `!name` token.
 
-    def finish_dialect_type(self, name: Token) -> Type:
+    def _finish_dialect_type(self, name: Token) -> Type:
         found = self._finish(name)
         assert isinstance(found, Type)
         return found
 
-    def finish_dialect_attribute(self, name: Token, type: Type | None) -> Attribute:
+    def _finish_dialect_attribute(self, name: Token, type: Type | None) -> Attribute:
         found = self._finish(name)
         if isinstance(found, OpaqueAttr) and (
             "." in name[0] or self.text.startswith("<", name[1] + len(name[0]))
@@ -223,7 +223,7 @@ class AttributeParser(Cursor):
             return OpaqueAttr(found.dialect, found.body, type)
         return found
 
-    def finish_location_alias(self, name: Token) -> Location:
+    def _finish_location_alias(self, name: Token) -> Location:
         """A location's alias may be defined further down, so it is read there when needed."""
         text, at = name
         if text in self.aliases or text not in self._alias_offsets:
@@ -263,7 +263,7 @@ class AttributeParser(Cursor):
         dialect = self.context.dialect(dialect_name)
         what = "type" if sigil == "!" else "attribute"
         if dialect is None:
-            self.check_unregistered(f"{what} '{text}'", dialect_name, start)
+            self._check_unregistered(f"{what} '{text}'", dialect_name, start)
             body = self._opaque_body() if has_body else ""
             body = mnemonic + body if dot else body[1:-1]
             return (OpaqueType if sigil == "!" else OpaqueAttr)(dialect_name, body)
@@ -289,7 +289,7 @@ class AttributeParser(Cursor):
         except MALFORMED as cause:
             raise malformed(f"'{kind.full_name}'", cause, (self.source, start)) from cause
 
-    def check_unregistered(self, what: str, dialect: str, at: int) -> None:
+    def _check_unregistered(self, what: str, dialect: str, at: int) -> None:
         """Refuse something of an unknown dialect, unless the context allows those."""
         if not self.context.allow_unregistered:
             from pymlir.ir.registry import bundled_dialect_names

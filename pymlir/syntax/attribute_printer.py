@@ -50,7 +50,7 @@ class AttributePrinter:
         self.texts = _Texts(self._first_text)
         self.attribute = self.type = self.texts.__getitem__
 
-    def defining_no_aliases(self) -> Self:
+    def _defining_no_aliases(self) -> Self:
         """A printer for the same file that uses an alias only if something else defines it."""
         inline = copy(self)
         inline._borrows_aliases = self.use_aliases
@@ -144,10 +144,10 @@ class AttributePrinter:
             return self.attribute(location)
         return self._borrowed(location, self.nested(location.body, self))
 
-    def distinct_number(self, attribute: Attribute) -> str:
+    def _distinct_number(self, attribute: Attribute) -> str:
         return mark("d", self._distincts.setdefault(attribute, len(self._distincts)))
 
-    def resource_name(self, resource: Resource) -> str:
+    def _resource_name(self, resource: Resource) -> str:
         """The blob's name in this file; blobs from different files may have had the same."""
         if resource not in self.resources:
             name, suffix = resource.name, 0

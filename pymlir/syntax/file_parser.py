@@ -43,7 +43,7 @@ def parse_source(source: Source, context: Context | None = None) -> Operation:
             elif parser.text[parser.position] in "}^{":
                 raise parser.error("expected an operation")
             else:
-                parser.ops_into(top)
+                parser._ops_into(top)
     parser.block_names.check_complete()
     parser.value_names.check_complete()
     module_class: Any = op_class("builtin.module")

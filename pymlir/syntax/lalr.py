@@ -59,7 +59,7 @@ def read(rule: str, cursor: AttributeParser, reductions: object) -> Any:
                 text = match[kind]
             found = moves.get(literals.get(text, ""), moves.get(kind))
             if isinstance(found, int):
-                if kind == "SHAPE_START" and (known := cursor.remembered_type()) is not None:
+                if kind == "SHAPE_START" and (known := cursor._remembered_type()) is not None:
                     stack.append(moves["simple_type"])  # type: ignore[arg-type]
                     offsets.append(match.start())
                     values.append(known)
@@ -84,7 +84,7 @@ def read(rule: str, cursor: AttributeParser, reductions: object) -> Any:
             except MLIRError as error:
                 raise error.at((cursor.source, start)) from None
             if method == "shaped_type":
-                cursor.remember_type(start, offsets[-1] + 1, value)
+                cursor._remember_type(start, offsets[-1] + 1, value)
         else:
             value = values[base + kept[0]]
         if name == rule:

@@ -181,14 +181,14 @@ class Parser(AttributeParser):
             block = region.add_block()
             for argument in arguments:
                 self._define_argument(block, *argument.ref, argument.type, argument.site)
-            self.ops_into(block)
+            self._ops_into(block)
         while self.peek("^"):
             (label, at), declared = self._read("start_block_label")
             block = self.block_names.define(label[1:], at)
             region.insert(block)
             for (name, at), type, *location in declared:
                 self._define_argument(block, name[1:], at, type, *location)
-            self.ops_into(block)
+            self._ops_into(block)
         self.expect("}")
         return region
 
@@ -201,7 +201,7 @@ class Parser(AttributeParser):
 
     # Ops.
 
-    def ops_into(self, block: Block) -> None:
+    def _ops_into(self, block: Block) -> None:
         """Read ops up to whatever cannot start one."""
         text, lines = self.text, self._lines
         while True:
@@ -261,7 +261,7 @@ class Parser(AttributeParser):
 
                 hint = did_you_mean(dialect_name, bundled_dialect_names())
                 raise self.error(f"dialect '{dialect_name}' not found for op '{name}'{hint}", at)
-            self.check_unregistered(f"op '{name}'", dialect_name, at)
+            self._check_unregistered(f"op '{name}'", dialect_name, at)
         elif not (generic and dialect.allows_unknown_ops):
             raise self.error(f"op '{name}' is unknown{did_you_mean(name, dialect.ops)}", at)
         return UnregisteredOp

@@ -175,7 +175,7 @@ class Printer(AttributePrinter):
 
     @cached_property
     def _inline(self) -> AttributePrinter:
-        return self.defining_no_aliases()
+        return self._defining_no_aliases()
 
     def _generic(self, op: Operation) -> str:
         # Upstream numbers aliases in this order: regions, types, attributes.

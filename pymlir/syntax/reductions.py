@@ -78,7 +78,7 @@ class Reductions:
         raise MLIRError(f"expected a type or attribute, but found '{word}'{hint}")
 
     def dialect_type(self, token: Token) -> Type:
-        return self.parser.finish_dialect_type(token)
+        return self.parser._finish_dialect_type(token)
 
     def function_type(self, inputs: list[Type], results: list[Type]) -> Type:
         return types.FunctionType(tuple(inputs), tuple(results))
@@ -157,7 +157,7 @@ class Reductions:
         return literal(type)
 
     def dialect_attribute(self, token: Token) -> Attribute:
-        return self.parser.finish_dialect_attribute(token, None)
+        return self.parser._finish_dialect_attribute(token, None)
 
     def boolean_attribute(self, text: str) -> Attribute:
         return attributes.TRUE if text == "true" else attributes.FALSE
@@ -208,7 +208,7 @@ class Reductions:
         return locations.UNKNOWN
 
     def location_alias(self, token: Token) -> Location:
-        return self.parser.finish_location_alias(token)
+        return self.parser._finish_location_alias(token)
 
     def name_location(self, name: Token, child: Location = locations.UNKNOWN) -> Location:
         return locations.NameLoc(unquote(name[0]), child)

@@ -82,7 +82,7 @@ class Job:
                 text = self.transform(source) + "\n\n"
         except MLIRError as error:
             errors = error.diagnostics
-        self.timing.stop_all()
+        self.timing._stop_all()
         if checking:
             from pymlir.tools.expectations import mismatches
 

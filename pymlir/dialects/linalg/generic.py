@@ -169,7 +169,7 @@ class _Applying(StructuredOp):
         prefix = name.partition(".")[0]
         dialect = parser.context.dialect(prefix)
         if dialect is None:
-            parser.check_unregistered(f"op '{name}'", prefix, start)
+            parser._check_unregistered(f"op '{name}'", prefix, start)
         kind = UnregisteredOp if dialect is None else dialect.ops.get(name)
         if kind is None or not op.operands:
             raise parser.error(f"cannot apply '{name}' to the elements here", start)
