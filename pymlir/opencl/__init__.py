@@ -96,13 +96,11 @@ class _Code:
             for kernel, signature in zip(self._module.walk(gpu.Func), self.signatures, strict=True):
                 kernel.set_attribute(GUARDED, UNIT if check else None)
                 kernel.set_attribute(ANY_BLOCK, None if signature.sees_groups else UNIT)
-        self.for_distinct = Kernels(
-            promise_all_distinct(self._module.clone()), target, fp_contract=True
-        )
+        self.for_distinct = Kernels(promise_all_distinct(self._module.clone()), target)
 
     @cached_property
     def for_overlapping(self) -> Kernels:
-        return Kernels(self._module, self.target, fp_contract=True)
+        return Kernels(self._module, self.target)
 
 
 class Kernel:

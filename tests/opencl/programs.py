@@ -27,7 +27,7 @@ class Emulated:
 
     def __init__(self, source, chip):
         self.run = emulator().run
-        self.binary = compiled(str(translate(Source(source))), chip, fp_contract=True)[1]
+        self.binary = compiled(str(translate(Source(source))), chip)[1]
 
     def __getattr__(self, name):
         def launch(items, block, *arguments):

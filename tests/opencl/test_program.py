@@ -362,3 +362,19 @@ def test_names(program):
         Program("").count  # noqa: B018
     with pytest.raises(MLIRError, match="unknown target 'gpu'"):
         Program("", "gpu").build()
+
+
+@pytest.mark.parametrize(
+    "pragma", ["", "#pragma OPENCL  FP_CONTRACT OFF", '_Pragma("OPENCL FP_CONTRACT OFF")']
+)
+def test_a_product_fuses_only_within_its_expression(pragma):
+    source = """
+    kernel void k(global float *x) {
+        float product = x[0] * x[0];
+        x[0] = product - 1;
+        x[1] = x[1] * x[1] - 1;
+        if (__builtin_expect(x[3] == 1, 1)) x[3] -= x[2] * x[2]; }"""
+    x = np.array([*[1 + 2**-13] * 3, 1], np.float32)
+    Program(pragma + source).build().k(1, 1, x)
+    within = 2**-12 if pragma else 2**-12 + 2**-26
+    assert x[[0, 1, 3]].tolist() == [2**-12, within, -within]

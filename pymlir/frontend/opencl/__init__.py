@@ -38,8 +38,9 @@ def read_program(source: Source, options: Sequence[str]) -> tuple[Module, list[S
     from pymlir.frontend.opencl.scopes import Unit
 
     settings = read_options(options)
-    tree = parse(preprocess(source, settings))
-    unit = Unit(tree.attributes, FLOAT if settings.single_precision_constants else DOUBLE)
+    tokens, pragmas = preprocess(source, settings)
+    tree, plain_float = parse(tokens), FLOAT if settings.single_precision_constants else DOUBLE
+    unit = Unit(tree.attributes, plain_float, may_fuse="OPENCL FP_CONTRACT OFF" not in pragmas)
     with detached():
         module, signatures = build_module(tree, unit, (source, 0))
     module.run("canonicalize", "cse")

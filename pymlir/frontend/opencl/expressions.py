@@ -31,7 +31,7 @@ from pymlir.frontend.opencl.initializers import Initializer
 from pymlir.frontend.opencl.literals import number_literal, quoted_literal
 from pymlir.frontend.opencl.memory import Memory
 from pymlir.frontend.opencl.numbers import FALSE, TRUE, Number, convert, known
-from pymlir.frontend.opencl.operators import COMPARISONS, binary, select_by_sign, unary
+from pymlir.frontend.opencl.operators import COMPARISONS, binary, let_fuse, select_by_sign, unary
 from pymlir.frontend.opencl.parser import Node, site_of
 from pymlir.frontend.opencl.places import (
     InLanes,
@@ -131,11 +131,12 @@ class Expressions(Declarators):
             case c_ast.BinaryOp() if node.op in ("&&", "||"):
                 return self._logical(node)
             case c_ast.BinaryOp():
-                return self.operate(node.op, self.value(node.left), self.value(node.right))
+                return self._binary(node)
             case c_ast.ArrayRef():
                 return self._subscript(self.locate(node.name), self.value(node.subscript))
             case c_ast.Assignment():
-                return self._assign(node.op[:-1], node.lvalue, self.value(node.rvalue))[1]
+                operand = self._term(node.op[:-1], node.rvalue)
+                return self._assign(node.op[:-1], node.lvalue, operand)[1]
             case c_ast.UnaryOp():
                 return self._unary(node)
             case c_ast.FuncCall():
@@ -183,6 +184,19 @@ class Expressions(Declarators):
         place = self.slot(node, "literal", declared.holding(initializer.type))
         self.initialize(place, initializer)
         return InMemory(self.memory, place)
+
+    def _binary(self, node: Node) -> Operand:
+        return self.operate(
+            node.op, *[self._term(node.op, each) for each in (node.left, node.right)]
+        )
+
+    def _term(self, symbol: str, node: Node) -> Operand:
+        """An operand. C lets a product fuse with a sum only within one expression."""
+        operand = self.value(node)
+        is_product = isinstance(node, c_ast.BinaryOp) and node.op == "*"
+        if is_product and symbol in ("+", "-") and self.unit.may_fuse:
+            let_fuse(operand)
+        return operand
 
     def operate(self, symbol: str, left: Operand, right: Operand) -> Operand:
         """A binary operator, on numbers or pointers."""

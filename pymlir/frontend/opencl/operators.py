@@ -89,6 +89,16 @@ def _compare(symbol: str, left: Number, right: Number) -> Number:
     return known([true * outcome for outcome in outcomes], truth_type(left.type))
 
 
+def let_fuse(product: object) -> None:
+    """Allow a float product, just built, to round only once with the sum that will take it."""
+    if isinstance(product, Number) and isinstance(product.data, arith.MulF):
+        product.data.fastmath = "contract"
+
+
+def _may_fuse(term: Number) -> bool:
+    return isinstance(term.data, arith.MulF) and "contract" in term.data.fastmath
+
+
 def binary(symbol: str, left: Number, right: Number) -> Number:
     """Any binary operator. `&&` and `||` are those of vectors, which evaluate both sides."""
     invalid = symbol in _ARITHMETIC and _ARITHMETIC[symbol][3] is None
@@ -113,6 +123,8 @@ def binary(symbol: str, left: Number, right: Number) -> Number:
         right = _safe_divisor(left, right)
     never_wraps = symbol in "+-*" and type.kind == "s" and not type.is_vector
     flags = {"overflow": "nsw"} if never_wraps else {}
+    if symbol in "+-" and any(map(_may_fuse, (left, right))):
+        flags["fastmath"] = "contract"
     return Number(type, row[_COLUMN[type.kind]](left.emit(), right.emit(), **flags))
 
 

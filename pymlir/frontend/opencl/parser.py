@@ -44,7 +44,7 @@ _UNSUPPORTED = dict.fromkeys(_IMAGE_WORDS, "images and samplers are") | {
     "goto": "goto is", "asm": "inline assembly is", "__asm": "inline assembly is",
     "__asm__": "inline assembly is", "reserve_id_t": "pipes are", "__block": "blocks are",
     "queue_t": "device-side enqueue is", "ndrange_t": "device-side enqueue is",
-    "__generic": "the generic address space is",
+    "__generic": "the generic address space is", "__typeof": "typeof is", "__typeof__": "typeof is",
 }  # fmt: skip
 
 
@@ -139,7 +139,8 @@ class _Parser(c_parser.CParser):  # type: ignore[misc]
             if token.type == "CPP_ID":
                 kind, text = _KEYWORDS.get(text, ("ID", text))
             elif text == "." and [each.value for each in tokens[at : at + 2]] == [".", "."]:
-                raise MLIRError("variadic functions are not supported", token.site)
+                feature = "variadic functions" if tokens[at - 2].value in ",(" else "ranges"
+                raise MLIRError(f"{feature} are not supported", token.site)
             elif not (kind := _LITERALS.get(token.type) or _PUNCTUATORS.get(text, "")):
                 cause = "unterminated literal" if text in "\"'" else f"stray {text!r} in program"
                 raise MLIRError(cause, token.site)

@@ -7,6 +7,7 @@
 #define __ENDIAN_LITTLE__ 1
 #define __kernel_exec(size, type) __kernel
 #define kernel_exec(size, type) __kernel
+#define __builtin_expect(value, expected) ((long)(value))
 
 #define cl_khr_byte_addressable_store 1
 #define cl_khr_fp16 1

@@ -106,6 +106,7 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         self.rewrite_paths: list[tuple[str, str]] = []
         self.auto_pragma_once_enabled = self.expand_filemacro = False
         self.expansions = 0
+        self.pragmas: list[str] = []
         self.site: Position | None = None
 
     def read(self, source: Source) -> list[Token]:
@@ -148,7 +149,9 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
             raise MLIRError(text, directive.site)
         if directive.value == "warning":
             emit("warning", text, directive.site)
-        elif directive.value not in ("pragma", "line") and directive.type != "CPP_INTEGER":
+        elif directive.value == "pragma":
+            self.pragmas.append(text.removeprefix("#pragma"))
+        elif directive.value != "line" and directive.type != "CPP_INTEGER":
             raise MLIRError(f"unknown directive '#{directive.value}'", directive.site)
         return True
 
@@ -165,8 +168,8 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         raise MLIRError(cause, self.site)
 
 
-def preprocess(source: Source, options: Options) -> list[Token]:
-    """The tokens of a program once directives are obeyed and macros expanded."""
+def preprocess(source: Source, options: Options) -> tuple[list[Token], set[str]]:
+    """The tokens of a program once directives are obeyed and macros expanded, and its pragmas."""
     preprocessor = _Preprocessor()
     preprocessor.path = list(options.include_folders)
     preprocessor.temp_path = [os.path.dirname(source.name)]
@@ -178,8 +181,11 @@ def preprocess(source: Source, options: Options) -> list[Token]:
         for macro in options.macros:
             preprocessor.define_text(macro)
         preprocessor.site = source, 0
-        return preprocessor.read(source)
+        tokens = preprocessor.read(source)
     except (IndexError, TypeError):  # pcpp takes a directive's operands for granted.
         raise MLIRError("malformed directive", preprocessor.site) from None
     except RecursionError:
         raise MLIRError("macros are nested too deeply", preprocessor.site) from None
+    pairs = zip(tokens, tokens[2:], strict=False)
+    quoted = [text.value.strip('"') for word, text in pairs if word.value == "_Pragma"]
+    return tokens, {" ".join(each.split()) for each in (*preprocessor.pragmas, *quoted)}

@@ -56,9 +56,11 @@ Scope = ChainMap[str, Meaning]
 class Unit:
     """A translation unit."""
 
-    def __init__(self, attributes: dict[Node, Attributes], plain_float: Numeric) -> None:
+    def __init__(
+        self, attributes: dict[Node, Attributes], plain_float: Numeric, may_fuse: bool
+    ) -> None:
         self.attributes = attributes
-        self.plain_float = plain_float
+        self.plain_float, self.may_fuse = plain_float, may_fuse
         self.scope: Scope = ChainMap({}, {n: Qualified(type) for n, type in NAMED_TYPES.items()})
         self.functions: list[Function] = []
         self.records: dict[Node, Record] = {}
