@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
-from pymlir.ir import AffineMap, Context, MLIRError, Operation, Source, equivalent, verify
+from pymlir.ir import (
+    AffineMap,
+    ArrayAttr,
+    Context,
+    MLIRError,
+    Operation,
+    Source,
+    equivalent,
+    verify,
+)
 from pymlir.syntax import parse_source, print_op
 
 
@@ -15,8 +24,9 @@ def _read(text: str) -> Operation:
 def check_round_trip(module: Operation) -> None:
     """Assert that printing and then parsing gives the same IR, in the generic and custom forms.
 
-    The custom form may drop an attribute that spells out its default. Where it writes an affine map
-    over the op's operands, it renumbers the map's inputs; it must then settle after one reading.
+    The custom form may drop an attribute that is its default or an empty list. Where it writes an
+    affine map over the op's operands, it renumbers the map's inputs; it must then settle after one
+    reading.
     """
     generic = print_op(module, generic=True, debuginfo=True)
     reread = _read(generic)
@@ -38,7 +48,11 @@ def check_round_trip(module: Operation) -> None:
 def _stated(op: Operation) -> dict[str, object]:
     fields = op.declaration.attributes if hasattr(op, "declaration") else ()
     defaults = {field.ir_name: field.default_attribute for field in fields}
-    return {name: value for name, value in op.attributes.items() if defaults.get(name) is not value}
+    return {
+        name: value
+        for name, value in op.attributes.items()
+        if name not in defaults or value not in (defaults[name], ArrayAttr(()))
+    }
 
 
 def check_only_located_errors(text: str) -> None:

@@ -27,9 +27,11 @@ def dialect_modules(draw: st.DrawFn, *dialects: ir.Dialect | str) -> Module:
     if None in found:
         raise LookupError(f"unknown dialect '{dialects[found.index(None)]}'")
     known = [each for each in found if each is not None]
+    kinds = [kind for each in known for kind in each.ops.values() if issubclass(kind, Op)]
+    if not kinds:
+        raise ValueError("these dialects declare no op")
     rng = draw(st.randoms(use_true_random=True))
     sampler = Sampler(rng, known)
-    kinds = [kind for each in known for kind in each.ops.values() if issubclass(kind, Op)]
     module = next(filter(None, map(sampler.module, rng.choices(kinds, k=_OPS_TRIED))), None)
     assume(module is not None)
     assert module is not None

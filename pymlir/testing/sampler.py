@@ -12,7 +12,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 from pymlir import ir
 from pymlir.dialects import builtin, func
 from pymlir.ir.attribute import REQUIRED
-from pymlir.ods import Enum, Flags, ImplicitTerminator, Op, ensure_terminator
+from pymlir.ods import Enum, Flags, ImplicitTerminator, Op, Symbol, ensure_terminator
 from pymlir.ods.fields import AttrField, Field
 from pymlir.syntax import parse_attribute
 
@@ -94,7 +94,7 @@ class Sampler:
         elif (definition := getattr(kind, "definition", None)) is not None:
             candidates = [each for each in [self.instance(definition)] if each is not None]
         else:
-            candidates = [*self.attributes, *self.theme]
+            candidates = [*self.attributes, *self.rng.choices(self.types, k=4)]
         return self.rng.choice([each for each in candidates if kind.accepts(each)])
 
     def _type(self, accepts: Callable[[ir.Type], bool]) -> ir.Type:
@@ -110,7 +110,7 @@ class Sampler:
     # Ops.
 
     def module(self, kind: type[Op]) -> builtin.Module | None:
-        """A valid module with one such op in a function; None if none turns up."""
+        """A valid module with one such op; None if none turns up."""
         for _ in range(ATTEMPTS):
             # A verifier refuses most tries, and an op's own constructor may refuse in any way.
             with suppress(ir.MLIRError, LookupError, TypeError), ir.detached(ir.UNKNOWN):
@@ -147,7 +147,13 @@ class Sampler:
             for layout in (declaration.operands, declaration.results)
         ]
         successors = [ir.Block() for _ in declaration.successors.fields]
-        op = kind.create(operands, results, attributes, self._regions(kind), successors)
+        op = self._self_built(kind, values, attributes) or kind.create(
+            operands, results, attributes, self._regions(kind), successors
+        )
+        if op.has(Symbol) and not operands:
+            module = builtin.Module()
+            module.body.entry.insert(op)
+            return module
         body.insert(op)
         for block in [body] * (not op.is_terminator) + successors:
             block.insert(func.Return.create())
@@ -155,6 +161,19 @@ class Sampler:
             signature = ir.FunctionType(body.argument_types, ())
             func.Func("f", signature, regions=(ir.Region(body, *successors),))
         return module
+
+    def _self_built(
+        self, kind: type[Op], values: dict[str, Any], attributes: dict[str, ir.Attribute]
+    ) -> Op | None:
+        """The op from its own constructor, if it has one, which may know what its body must be."""
+        declaration = kind.declaration
+        if not declaration.regions.fields or kind.__init__ is Op.__init__:
+            return None
+        given = {field.name: values[field.name] for field in declaration.operands.fields}
+        for field in declaration.attributes:
+            if field.ir_name in attributes:
+                given[field.name] = attributes[field.ir_name]
+        return kind(**given)
 
     def _regions(self, kind: type[Op]) -> list[ir.Region]:
         regions = [ir.Region() for _ in kind.declaration.regions.fields]

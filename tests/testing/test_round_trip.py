@@ -12,13 +12,11 @@ from tests.ods import toy
 from tests.support import opt, upstream_opt
 
 SEPARATOR = "\n// -----\n"
-UPSTREAM_DIALECTS = [
-    name for name in bundled_dialect_names() if name not in ("air", "builtin", "matrix_core")
-]
+UPSTREAM_DIALECTS = sorted({*bundled_dialect_names()} - {"air", "builtin", "dlti", "matrix_core"})
 
 
-def assert_upstream_prints(texts, *flags):
-    output = upstream_opt(SEPARATOR.join(texts), "--split-input-file", *flags)
+def assert_upstream_prints(texts, given, *flags):
+    output = upstream_opt(SEPARATOR.join(given), "--split-input-file", *flags)
     for theirs, ours in zip(output.split(SEPARATOR), texts, strict=True):
         assert theirs.strip().split("\n") == ours.split("\n")
 
@@ -37,7 +35,7 @@ def test_generic_modules_round_trip_and_print_as_upstream_does():
         texts.append(print_op(module, debuginfo=True, local_scope=True))
 
     collect()
-    assert_upstream_prints(texts, "--mlir-print-debuginfo", "--mlir-print-local-scope")
+    assert_upstream_prints(texts, texts, "--mlir-print-debuginfo", "--mlir-print-local-scope")
 
 
 @pytest.mark.parametrize("dialect", UPSTREAM_DIALECTS)
@@ -50,7 +48,8 @@ def test_declared_ops_round_trip_and_print_as_upstream_does(dialect):
         texts.append(opt(str(module)))
 
     collect()
-    assert_upstream_prints(texts)
+    # Upstream cannot read all that it prints, such as an empty list of types after a colon.
+    assert_upstream_prints(texts, [opt(text, generic=True) for text in texts])
 
 
 @given(testing.dialect_modules(toy.dialect, "air", "matrix_core"))

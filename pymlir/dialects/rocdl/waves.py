@@ -167,7 +167,7 @@ def _print_buffer_op(op: Any, printer: Printer) -> str:
     return f" {printer.values(op.operands)} : {printer.type(data.type)}"
 
 
-_DESCRIBED = "rsrc:any offset:any soffset:any aux:any"
+_DESCRIBED = f"rsrc:4xi32 {_PLACE}"
 _SYNTAX = {"parse": classmethod(_parse_buffer_op), "print": _print_buffer_op}
 row("raw.buffer.load", f"{_DESCRIBED} -> any", **_SYNTAX)
 row(each_of("raw.buffer.", f"store {_ATOMICS}"), f"data:any {_DESCRIBED}", **_SYNTAX)
