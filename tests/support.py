@@ -41,6 +41,16 @@ def upstream_opt(text, *flags):
     return run_tool("mlir-opt-22", text, "--allow-unregistered-dialect", *flags)
 
 
+def upstream_run(text, result, *libraries):
+    """What mlir-runner prints for `@main`, with libraries such as `c_runner_utils`."""
+    folder = Path(needs("mlir-runner-22")).resolve().parent.parent / "lib"
+    found = [next(folder.glob(f"libmlir_{name}.so*"), None) for name in libraries]
+    if None in found:
+        pytest.skip("upstream's runner libraries are not installed")
+    flags = [f"--shared-libs={each}" for each in found]
+    return run_tool("mlir-runner-22", text, f"--entry-point-result={result}", *flags)
+
+
 def same_as_upstream(text, *passes):
     """Assert that both forms of the text equal upstream's, and that ours reads back."""
     flags = ["--" + each.replace("{", "=", 1).removesuffix("}") for each in passes]

@@ -50,8 +50,8 @@ def test_the_wheel_has_every_file_and_needs_only_lark(wheel):
     [
         ("opt", ["--air-to-rocdl"], 0, "gpu.launch"),
         ("opt", ["--help"], 0, "--gpu-module-to-binary"),
-        ("cc", [], 1, "pymlir[codegen]"),
-        ("run", [], 1, "pymlir[codegen]"),
+        ("cc", [], 1, "its 'codegen' extra"),
+        ("run", [], 1, "its 'codegen' extra"),
     ],
 )
 def test_with_lark_alone_the_core_works_and_the_rest_names_its_extra(

@@ -9,10 +9,13 @@ from pymlir.ir import (
     MLIRError,
     Operation,
     Source,
+    StringAttr,
     equivalent,
     verify,
 )
 from pymlir.syntax import parse_source, print_op
+
+_PUBLIC = StringAttr("public")
 
 
 def _read(text: str) -> Operation:
@@ -47,12 +50,16 @@ def check_round_trip(module: Operation) -> None:
 
 def _stated(op: Operation) -> dict[str, object]:
     fields = op.declaration.attributes if hasattr(op, "declaration") else ()
-    defaults = {field.ir_name: field.default_attribute for field in fields}
-    return {
-        name: value
-        for name, value in op.attributes.items()
-        if name not in defaults or value not in (defaults[name], ArrayAttr(()))
-    }
+    stated: dict[str, object] = dict(op.attributes)
+    for field in fields:
+        if (value := op.attributes.get(field.ir_name)) is None:
+            continue
+        default = _PUBLIC if field.ir_name == "sym_visibility" else field.default_attribute
+        if value in (default, ArrayAttr(())):
+            del stated[field.ir_name]
+        elif isinstance(meaning := field.kind.view(value), bool):
+            stated[field.ir_name] = meaning
+    return stated
 
 
 def check_only_located_errors(text: str) -> None:

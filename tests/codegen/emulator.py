@@ -83,6 +83,19 @@ def _wrap_lane_numbers(emu):
     )
 
 
+def _give_cdna_whole_registers(emu):
+    """It takes v128 and up, in a 16-bit instruction, for high halves, as only RDNA has them."""
+    constant, users = emu._c, ("_compile_vop12", "_compile_vopc", "_load_vsrc0")
+
+    def bound(value, *dtype):
+        caller = sys._getframe(1)
+        if caller.f_code.co_name in users and value in (128, 384):
+            value += 128 * (".cdna." in type(caller.f_locals["inst"]).__module__)
+        return constant(value, *dtype)
+
+    emu._c = bound
+
+
 if __name__ == "__main__":
     sys.path[0] = sys.argv[1]
     replies, sys.stdout = sys.stdout.buffer, sys.stderr
@@ -90,6 +103,7 @@ if __name__ == "__main__":
 
     _map_every_local_address(emulate_amdgpu.emu)
     _wrap_lane_numbers(emulate_amdgpu.emu)
+    _give_cdna_whole_registers(emulate_amdgpu.emu)
     while sys.stdin.buffer.peek(1):
         pickle.dump(_emulate(emulate_amdgpu.run, *pickle.load(sys.stdin.buffer)), replies)
         replies.flush()

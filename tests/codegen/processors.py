@@ -12,6 +12,7 @@ from pymlir.codegen import gpu_pipeline
 from pymlir.dialects import gpu
 from pymlir.ir import constant_int
 from pymlir.runtime.device import open_device
+from tests.codegen.code_objects import kernels, metadata
 from tests.codegen.emulator import run as run_emulated
 from tests.support import needs, shared
 
@@ -48,17 +49,26 @@ def emulator():
         pytest.skip("TINYGRAD_SRC does not name a checkout of tinygrad, which has the emulator")
     needs("clang")
     lld()
-    return SimpleNamespace(run=partial(run_emulated, tools))
+    return SimpleNamespace(run=partial(_emulate, tools))
+
+
+def _emulate(tools, binary, kernel, grid, block, *arguments):
+    lanes = (facts := kernels(binary)[kernel])[".wavefront_size"]
+    if lanes == 64 and "gfx9" not in metadata(binary)["amdhsa.target"]:
+        pytest.skip("the emulator lacks RDNA's 64-lane mode")
+    if facts[".private_segment_fixed_size"] and np.prod(block) > lanes:
+        pytest.skip("the emulator's waves share one scratch buffer")
+    run_emulated(tools, binary, kernel, grid, block, *arguments)
 
 
 def compiled(text, chip, format="binary", **options):
     """The module after `prepare`, and its kernels compiled together."""
     module, settings = pymlir.parse(text), gpu_pipeline.Options(chip, **options)
     gpu_pipeline.prepare(module, settings)
-    kernels = gpu_pipeline.merge_kernels(module)
-    gpu_pipeline.lower_kernels(kernels, settings)
-    pymlir.verify(kernels)
-    return module, gpu_pipeline.serialize(kernels, format)
+    merged = gpu_pipeline.merge_kernels(module)
+    gpu_pipeline.lower_kernels(merged, settings)
+    pymlir.verify(merged)
+    return module, gpu_pipeline.serialize(merged, format)
 
 
 def fields(value):

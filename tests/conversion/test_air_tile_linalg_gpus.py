@@ -134,4 +134,4 @@ def test_factors_of_two_types_are_refused():
     text = """func.func @f(%a: vector<4xf16>, %b: vector<4xbf16>, %c: vector<4xf32>) {
       %d = matrix_core.mfma %a, %b, %c : vector<4xf16>, vector<4xbf16>
       return }"""
-    refused(text, "same element type")
+    refused(text, "to have one element type")

@@ -101,6 +101,9 @@ class Slice(ods.OpValue, name="toy.slice"):
     exact: bool = ods.flag(default=False)
     output = ods.result()
 
+    def verify_types(self) -> None:
+        ods.verify_mixed(self, "offset", self.offsets, self.static_offsets)
+
 
 class Split(ods.Op, name="toy.split"):
     """Two named results."""

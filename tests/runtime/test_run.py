@@ -5,12 +5,11 @@ import re
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import pymlir
-from tests.support import needs, run_tool, shared, upstream_opt
+from tests.support import shared, upstream_opt, upstream_run
 
 
 def pymlir_run(*arguments, text=None):
@@ -51,18 +50,9 @@ func.func @main() {
 
 
 def test_the_helpers_print_what_upstreams_do(capfd):
-    folder = Path(needs("mlir-runner-22")).resolve().parent.parent / "lib"
-    libraries = [next(folder.glob(f"libmlir_{kind}runner_utils.so*"), None) for kind in ("", "c_")]
-    if None in libraries:
-        pytest.skip("upstream's runner libraries are not installed")
     passes = "convert-vector-to-scf expand-strided-metadata lower-affine convert-scf-to-cf convert-vector-to-llvm convert-to-llvm reconcile-unrealized-casts"
     lowered = upstream_opt(PRINTS, *[f"--{each}" for each in passes.split()])
-    wanted = run_tool(
-        "mlir-runner-22",
-        lowered,
-        "--entry-point-result=void",
-        *[f"--shared-libs={each}" for each in libraries],
-    )
+    wanted = upstream_run(lowered, "void", "runner_utils", "c_runner_utils")
     pymlir.compile(PRINTS).main()
     assert re.sub("0x[0-9a-f]+", "", capfd.readouterr().out.strip()) == re.sub(
         "0x[0-9a-f]+", "", wanted

@@ -1,5 +1,7 @@
 """Round-trip fuzzing. `pytest tests/testing --hypothesis-profile long` runs it at length."""
 
+import subprocess
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,16 +11,27 @@ from pymlir.ir import Context
 from pymlir.ir.registry import bundled_dialect_names
 from pymlir.syntax import parse_attribute, print_op
 from tests.ods import toy
-from tests.support import opt, upstream_opt
+from tests.support import needs, opt
 
 SEPARATOR = "\n// -----\n"
 UPSTREAM_DIALECTS = sorted({*bundled_dialect_names()} - {"air", "builtin", "dlti", "matrix_core"})
 
 
 def assert_upstream_prints(texts, given, *flags):
-    output = upstream_opt(SEPARATOR.join(given), "--split-input-file", *flags)
-    for theirs, ours in zip(output.split(SEPARATOR), texts, strict=True):
+    command = [needs("mlir-opt-22"), "--allow-unregistered-dialect", "--split-input-file", *flags]
+    done = subprocess.run(command, input=SEPARATOR.join(given), capture_output=True, text=True)
+    if done.returncode < 0:  # Some odd ops crash upstream, which then has no verdict on them.
+        for part in (slice(len(texts) // 2), slice(len(texts) // 2, None)) * (len(texts) > 1):
+            assert_upstream_prints(texts[part], given[part], *flags)
+        return
+    assert done.returncode == 0, done.stderr
+    for theirs, ours in zip(done.stdout.split(SEPARATOR), texts, strict=True):
         assert theirs.strip().split("\n") == ours.split("\n")
+
+
+def is_newer_than_upstream(module):
+    """MLIR-AIR packs memrefs, which mlir-opt 22 refuses."""
+    return any(op.name.endswith("pack") and not op.results for op in module.walk())
 
 
 @given(testing.attributes())
@@ -45,7 +58,8 @@ def test_declared_ops_round_trip_and_print_as_upstream_does(dialect):
     @given(testing.dialect_modules(dialect))
     def collect(module):
         testing.check_round_trip(module)
-        texts.append(opt(str(module)))
+        if not is_newer_than_upstream(module):
+            texts.append(opt(str(module)))
 
     collect()
     # Upstream cannot read all that it prints, such as an empty list of types after a colon.

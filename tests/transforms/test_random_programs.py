@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import pymlir
 from pymlir.dialects import arith
-from tests.support import run_tool, upstream_opt
+from tests.support import upstream_opt, upstream_run
 from tests.transforms.random_programs import program
 from tests.transforms.random_vectors import vector_program
 
@@ -76,5 +76,5 @@ def test_upstream_agrees(seed):
       return %sum : i64
     }}"""
     lowered = upstream_opt(text + main, *TO_LLVM, "--reconcile-unrealized-casts")
-    theirs = run_tool("mlir-runner-22", lowered, "--entry-point-result=i64")
+    theirs = upstream_run(lowered, "i64", "float16_utils")
     assert results(text, "inline", "mem2reg", "sccp", "canonicalize", "cse")[1] == int(theirs)

@@ -49,7 +49,7 @@ class Execute(Op, name="async.execute"):
     traits = [ImplicitTerminator("async.yield"), AutomaticAllocationScope, RecursiveEffects]
 
     dependencies: Sequence[Value] = variadic(token, default=())
-    arguments: Sequence[Value] = variadic(ValueOrToken, default=())
+    arguments: Sequence[Value] = variadic(ValueType, default=())
     done = result(token, name="token")
     outputs = variadic_result(ValueType, name="bodyResults")
     body = region(blocks=1)

@@ -186,9 +186,8 @@ class Expressions(Declarators):
         return InMemory(self.memory, place)
 
     def _binary(self, node: Node) -> Operand:
-        return self.operate(
-            node.op, *[self._term(node.op, each) for each in (node.left, node.right)]
-        )
+        left, right = self._term(node.op, node.left), self._term(node.op, node.right)
+        return self.operate(node.op, left, right)
 
     def _term(self, symbol: str, node: Node) -> Operand:
         """An operand. C lets a product fuse with a sum only within one expression."""
