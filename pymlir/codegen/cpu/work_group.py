@@ -14,6 +14,7 @@ from pymlir.codegen.cpu.collectives import Collective, lower_collectives
 from pymlir.codegen.cpu.group import CACHE_LINE, GUARDED, LAUNCH_ARGUMENTS, MAX_LANES, Group
 from pymlir.codegen.cpu.guards import guard_accesses
 from pymlir.codegen.cpu.inlining import bind_arguments, inline_calls, yield_instead
+from pymlir.codegen.cpu.prefetches import prefetch_tiles
 from pymlir.codegen.cpu.serial_runs import NotVectorizable, has_barrier
 from pymlir.codegen.cpu.simd import vectorize
 from pymlir.codegen.cpu.spaces import remove_memory_spaces
@@ -131,6 +132,7 @@ def _build(kernel: gpu.Func, settings: Settings, most_lanes: int) -> None:
     if GUARDED in kernel.attributes:
         guard_accesses(group)
     if has_barrier(group.item):
+        prefetch_tiles(group)
         split_at_barriers(group, private, settings.check)
     else:
         for buffer in private:

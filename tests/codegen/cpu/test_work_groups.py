@@ -328,3 +328,21 @@ def test_a_global_is_one_variable_for_all_block_sizes():
     kernels.launch("k", [1], [4], [out])
     kernels.launch("k", [2], [2], [out])
     assert sorted(out) == [14, 15, 16, 17]
+
+
+@pytest.mark.parametrize(("index", "prefetches"), [("%next", 1), ("%x", 0)])
+def test_a_tile_is_prefetched_if_it_moves_with_the_loop(index, prefetches):
+    body = f"""%c16 = arith.constant 16 : index
+      %size = memref.dim %out, %c0 : memref<?xi32>
+      scf.for %k = %c0 to %size step %c16 {{
+        %next = arith.addi %k, %x : index
+        %v = memref.load %out[{index}] : memref<?xi32>
+        memref.store %v, %tile[%x] : memref<16xi32, 3>
+        gpu.barrier
+      }}
+      %last = memref.load %tile[%x] : memref<16xi32, 3>
+      %r = arith.addi %last, %id : i32
+      {STORE}"""
+    text = module(body, "workgroup(%tile: memref<16xi32, 3>)")
+    assert opt(text, "gpu-work-groups{block-size=16,1,1}").count("memref.prefetch") == prefetches
+    assert run(text, (1, 1, 1), (16, 1, 1)).tolist() == list(range(-1, 15))
