@@ -126,6 +126,8 @@ class FloatFormat(NamedTuple):
         """As upstream prints it: six digits if they read back, else all digits, else hex."""
         if not self.is_finite(bits):
             return f"0x{bits:X}"
+        if self.width > DOUBLE.width and self.encode(self.decode(bits)) != bits:
+            return f"0x{bits:X}"  # Decimals are read through a double, which would lose bits.
         negative, significand, exponent = self.decompose(bits)
         sign = "-" if negative else ""
         if not significand:

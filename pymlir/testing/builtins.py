@@ -95,8 +95,8 @@ def _raw(type: ir.Type) -> st.SearchStrategy[int]:
     if not isinstance(type, ir.FloatType):
         return bits
     numbers = st.floats(width=32).map(type.format.encode)
-    # x87 has patterns that are no number, which upstream does not keep.
-    return numbers if type.format.explicit_one else bits | numbers
+    # Upstream's text does not keep the patterns of wider types that a double cannot hold.
+    return numbers if type.width > 64 else bits | numbers
 
 
 @st.composite

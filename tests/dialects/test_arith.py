@@ -84,10 +84,14 @@ def test_syntax():
         ("arith.sitofp %i : i32 to vector<2xf32>", "shape"),
         ("arith.cmpi olt, %i, %i : i32", "one of eq"),
         ("index.casts %i : i32 to i8", "cast incompatible"),
+        ("arith.scaling_extf %x, %v : f32, vector<2xf32> to vector<2xf64>", "cannot cast"),
+        ("arith.scaling_truncf %x, %v : f32, vector<2xf32> to vector<2xf16>", "cannot cast"),
     ],
 )
 def test_refusals(line, message):
-    refused(f"func.func @f(%i: i32, %x: f32) {{\n%0 = {line}\nreturn }}", message)
+    refused(
+        f"func.func @f(%i: i32, %x: f32, %v: vector<2xf32>) {{\n%0 = {line}\nreturn }}", message
+    )
 
 
 def test_constant_builder():

@@ -54,10 +54,18 @@ def test_floats_keep_their_bits_and_print_as_upstream_does(keyword):
     text = holding(
         *[f"0x{bits:X} : {keyword}" for bits in patterns], *[f"{d} : {keyword}" for d in decimals]
     )
-    assert opt(text) == upstream_opt(text)
-    if type.width <= 64:  # Wider decimals are read through a double, as upstream reads them.
-        for bits in patterns:
-            assert parse_attribute(str(FloatAttr(bits, type))).bits == bits
+    if type.width <= 64:
+        assert opt(text) == upstream_opt(text)
+    else:  # Upstream's own decimals lose the bits that a double lacks.
+        assert upstream_opt(opt(text)) == upstream_opt(text)
+        same_as_upstream(holding(*[f"{d} : {keyword}" for d in decimals]))
+    for bits in patterns:
+        assert parse_attribute(str(FloatAttr(bits, type))).bits == bits
+
+
+def test_an_empty_comdat_reads_back():
+    printed = opt('"llvm.comdat"() <{sym_name = "a"}> ({ ^bb0: }) : () -> ()')
+    assert opt(printed) == printed
 
 
 def test_blocks_results_and_forward_references():

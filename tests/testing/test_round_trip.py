@@ -1,5 +1,6 @@
 """Round-trip fuzzing. `pytest tests/testing --hypothesis-profile long` runs it at length."""
 
+import os
 import subprocess
 
 import pytest
@@ -19,7 +20,10 @@ UPSTREAM_DIALECTS = sorted({*bundled_dialect_names()} - {"air", "builtin", "dlti
 
 def assert_upstream_prints(texts, given, *flags):
     command = [needs("mlir-opt-22"), "--allow-unregistered-dialect", "--split-input-file", *flags]
-    done = subprocess.run(command, input=SEPARATOR.join(given), capture_output=True, text=True)
+    quick_crashes = {**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1"}
+    done = subprocess.run(
+        command, input=SEPARATOR.join(given), capture_output=True, text=True, env=quick_crashes
+    )
     if done.returncode < 0:  # Some odd ops crash upstream, which then has no verdict on them.
         for part in (slice(len(texts) // 2), slice(len(texts) // 2, None)) * (len(texts) > 1):
             assert_upstream_prints(texts[part], given[part], *flags)

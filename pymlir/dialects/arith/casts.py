@@ -190,7 +190,8 @@ class _Scaling(OpValue):
     output = result(FloatLike)
 
     def verify_widths(self, narrow: Value, wide: Value) -> None:
-        if width_of(narrow.type) >= width_of(wide.type):
+        kinds = [(type(each.type), getattr(each.type, "shape", None)) for each in (narrow, wide)]
+        if kinds[0] != kinds[1] or width_of(narrow.type) >= width_of(wide.type):
             raise self.error(f"cannot cast '{self.input.type}' to '{self.type}'")
 
 

@@ -66,6 +66,7 @@ from pymlir.ods import (
     Op,
     OpValue,
     Pure,
+    SingleBlock,
     StrArrayAttr,
     StrAttr,
     Symbol,
@@ -412,7 +413,7 @@ class ComdatSelector(Op, name="llvm.comdat_selector"):
 class Comdat(Op, name="llvm.comdat"):
     """Holds comdat selectors."""
 
-    traits = [NoTerminator, NoRegionArguments, SymbolTable, Symbol]
+    traits = [NoTerminator, NoRegionArguments, SingleBlock, SymbolTable, Symbol]
     format = "$sym_name $body attr-dict"
 
     sym_name: str = attr(SymbolNameAttr)
