@@ -127,6 +127,12 @@ def _dense_arrays(draw: st.DrawFn) -> ir.Attribute:
     return ir.DenseArrayAttr(type, wrapped)
 
 
+def _fused(parts: list[ir.Location], metadata: ir.Attribute | None) -> ir.Location:
+    """As it reads back: an `unknown` that one fusion leaves goes at the next, as upstream."""
+    once = fuse(parts, metadata)
+    return fuse(list(once.locations), once.metadata) if isinstance(once, ir.FusedLoc) else once
+
+
 def locations() -> st.SearchStrategy[ir.Location]:
     """Every kind of location."""
     numbers = st.integers(0, 99)
@@ -136,7 +142,7 @@ def locations() -> st.SearchStrategy[ir.Location]:
         return st.one_of(
             st.builds(ir.NameLoc, _texts, inner),
             st.builds(ir.CallSiteLoc, inner, inner),
-            st.builds(fuse, st.lists(inner, max_size=3), st.none() | _texts.map(ir.StringAttr)),
+            st.builds(_fused, st.lists(inner, max_size=3), st.none() | _texts.map(ir.StringAttr)),
         )
 
     return st.recursive(files | st.just(ir.UNKNOWN), containers, max_leaves=3)

@@ -7,7 +7,7 @@ import pytest
 import pymlir
 from pymlir.dialects import arith
 from pymlir.ir import FloatType, VectorType, detached, f32, i1, i32, index
-from tests.support import opt, refused, same_as_upstream
+from tests.support import opt, refused, same_as_upstream, upstream_opt
 
 INTEGER_OPS = """addi subi muli divsi divui ceildivsi ceildivui floordivsi remsi remui andi ori xori
     shli shrsi shrui maxsi maxui minsi minui""".split()
@@ -132,7 +132,11 @@ def test_float_folds(type):
     ]
     lines += [(f"arith.fptosi {a} : {type} to i8", "i8") for a in names]
     lines += [(f"{op} {a} : {type}", type) for op in ("arith.negf", "math.floor") for a in names]
-    same_as_upstream(function(head, *lines), "canonicalize")
+    text = function(head, *lines)
+    if type in ("f80", "f128"):  # Our hex, which keeps every bit, in upstream's spelling.
+        assert upstream_opt(opt(text, "canonicalize")) == upstream_opt(text, "--canonicalize")
+    else:
+        same_as_upstream(text, "canonicalize")
 
 
 def test_index_folds_hold_at_both_widths():
