@@ -6,6 +6,7 @@ from pymlir.ir import (
     AffineMap,
     ArrayAttr,
     Context,
+    DictionaryAttr,
     MLIRError,
     Operation,
     Source,
@@ -16,6 +17,7 @@ from pymlir.ir import (
 from pymlir.syntax import parse_source, print_op
 
 _PUBLIC = StringAttr("public")
+_EMPTY = DictionaryAttr.of({})
 
 
 def _read(text: str) -> Operation:
@@ -27,9 +29,9 @@ def _read(text: str) -> Operation:
 def check_round_trip(module: Operation) -> None:
     """Assert that printing and then parsing gives the same IR, in the generic and custom forms.
 
-    The custom form may drop an attribute that is its default or an empty list. Where it writes an
-    affine map over the op's operands, it renumbers the map's inputs; it must then settle after one
-    reading.
+    The custom form may drop an attribute that is its default, or a list with no more than empty
+    dictionaries. Where it writes an affine map over the op's operands, it renumbers the map's
+    inputs; it must then settle after one reading.
     """
     generic = print_op(module, generic=True, debuginfo=True)
     reread = _read(generic)
@@ -55,7 +57,9 @@ def _stated(op: Operation) -> dict[str, object]:
         if (value := op.attributes.get(field.ir_name)) is None:
             continue
         default = _PUBLIC if field.ir_name == "sym_visibility" else field.default_attribute
-        if value in (default, ArrayAttr(())):
+        if value is default or (
+            isinstance(value, ArrayAttr) and all(each is _EMPTY for each in value.elements)
+        ):
             del stated[field.ir_name]
         elif isinstance(meaning := field.kind.view(value), bool):
             stated[field.ir_name] = meaning

@@ -144,3 +144,18 @@ def test_a_small_change_is_refused_just_where_upstream_refuses_it(case):
         for text, theirs in verdicts
         if accepts(text) != theirs and theirs is not None
     ] == []
+
+
+def test_masks_offsets_and_chunks_agree_just_where_upstream_says():
+    texts = [
+        f"""func.func @f(%v: {value}, %m: memref<64xf32>, %o: {offsets}, %k: {mask}) {{
+          xegpu.store %v, %m[%o], %k <{{chunk_size = {chunk}}}> : {value}, memref<64xf32>, {offsets}, {mask}
+          return
+        }}"""
+        for value in ("f32", "vector<1xf32>", "vector<4xf32>", "vector<4x4xf32>")
+        for offsets in ("index", "vector<1xindex>", "vector<4xindex>")
+        for mask in ("i1", "vector<1xi1>", "vector<4xi1>")
+        for chunk in (1, 4)
+    ]
+    verdicts = zip(texts, upstream_verdicts(texts), strict=True)
+    assert [text for text, theirs in verdicts if theirs not in (None, accepts(text))] == []

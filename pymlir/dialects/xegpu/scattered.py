@@ -130,6 +130,8 @@ def _verify_with_offsets(op: Load | Store) -> None:
         if chunk > 1 or not has_one_address:
             raise op.error("expecting chunk size 1, a scalar mask and offset for a scalar value")
         return
+    if _is_vector(op.offsets) and not _is_vector(op.mask):
+        raise op.error("expects a vector mask with a vector of offsets")
     if has_one_address or chunk > 1:
         fits = prod(shape) == chunk or (len(shape) > 1 and not has_one_address)
     else:
