@@ -25,8 +25,10 @@ from statistics import median
 import numpy as np
 
 import pymlir
-from pymlir.codegen import gpu_pipeline
+from pymlir.chips import find_chip
 from pymlir.dialects import gpu
+from pymlir.driver import flow
+from pymlir.driver.options import TUNING, Options
 from pymlir.ir import MemRefType, Operation, constant_int
 from pymlir.runtime.device import Device, open_device
 
@@ -105,9 +107,8 @@ def run_times(arguments: argparse.Namespace) -> None:
 
     def ours(fp_contract: bool, tuning: tuple[str, ...]) -> float:
         module = pymlir.parse(arguments.program.read_text())
-        options = gpu_pipeline.Options(device.chip, fp_contract=fp_contract, tuning=tuning)
-        gpu_pipeline.prepare(module, options)
-        binary = gpu_pipeline.compile_kernels(gpu_pipeline.merge_kernels(module), options)
+        options = Options(find_chip(device.chip), fp_contract=fp_contract, tuning=tuning)
+        binary = flow.compile(module, options).output
         return measure(launcher(device, module, binary, matrices))
 
     theirs = pymlir.parse(arguments.baseline.read_text(), allow_unregistered=True)
@@ -115,10 +116,10 @@ def run_times(arguments: argparse.Namespace) -> None:
     (binary,) = theirs.walk(gpu.Binary)
     reference = measure(launcher(device, theirs, binary.selected.data, matrices))
     print(f"{'upstream':36} {reference:6.2f} ms")
-    variants = {"pymlir": gpu_pipeline.TUNING}
+    variants = {"pymlir": TUNING}
     if arguments.ablate:
-        for name in gpu_pipeline.TUNING:
-            variants[f"  without {name}"] = tuple([p for p in gpu_pipeline.TUNING if p != name])
+        for name in TUNING:
+            variants[f"  without {name}"] = tuple([p for p in TUNING if p != name])
         variants["  with no tuning"] = ()
     for title, tuning in variants.items():
         plain, fused = ours(False, tuning), ours(True, tuning)

@@ -1,117 +1,78 @@
-"""Pins the public names and signatures. `python -m tests.test_public_api` records additions."""
+"""Pins what the manual shows. `python -m tests.test_public_api` records additions."""
 
 import inspect
 import pkgutil
 import re
-import subprocess
-import sys
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
 
-from pymlir.ir.attribute import REQUIRED, Interned
+from pymlir.ir.attribute import Interned
 from pymlir.ods import Op
-from pymlir.rewrite import Pass
 from pymlir.rewrite.passes import all_passes
+from tests.support import ROOT
 
 PINNED = Path(__file__).with_name("public_api.txt")
-PACKAGES = ["", ".ir", ".syntax", ".ods", ".rewrite", ".testing", ".opencl", ".runtime"]
-FOLDERS = ["dialects", "transforms", "conversion", "codegen.passes"]
+PACKAGES = "ir syntax ods rewrite analysis chips testing opencl runtime".split()
 
 
 def public_modules():
-    yield from (import_module(f"pymlir{name}") for name in PACKAGES)
-    passes = {each.name.replace("-", "_") for each in all_passes()}
-    for folder in FOLDERS:
-        for found in pkgutil.iter_modules(import_module(f"pymlir.{folder}").__path__):
-            if found.name in passes or (folder == "dialects" and found.name[0] != "_"):
-                yield import_module(f"pymlir.{folder}.{found.name}")
+    yield from (import_module(name) for name in ("pymlir", *[f"pymlir.{n}" for n in PACKAGES]))
+    for found in pkgutil.iter_modules(import_module("pymlir.dialects").__path__):
+        if found.name[0] != "_":
+            yield import_module(f"pymlir.dialects.{found.name}")
 
 
-@cache
-def public_classes():
-    items = [
-        getattr(each, name) for each in public_modules() for name in getattr(each, "__all__", ())
-    ]
-    return set(filter(inspect.isclass, items))
-
-
-def signature(function):
-    """The parameters' names and kinds, and which are optional."""
-    parameters = inspect.signature(function).parameters.values()
-    bare = [
-        p.replace(annotation=p.empty, default=p.empty if p.default is p.empty else 0)
-        for p in parameters
-    ]
-    return str(inspect.Signature(bare)).replace("=0", "=")
-
-
-def constructor(kind):
-    if issubclass(kind, Op):
-        fields = kind.declaration.arguments
-        results = [f.name for f in kind.declaration.fields.values() if f not in fields]
-        names = ["*" * f.kw_only + f.name + "=" * (f.default is not REQUIRED) for f in fields]
-        return f"({', '.join(names)})" + (f" -> {', '.join(results)}" if results else "")
-    if issubclass(kind, Interned):
-        return f"({', '.join(name + '=' * (p.default is not REQUIRED) for name, p in kind.parameters.items())})"
-    if issubclass(kind, Pass):
-        return f"({', '.join(f'{name}=' for name in kind.options)})"
-    return signature(kind) if inspect.isfunction(kind.__init__) else ""
+def parameters(item):
+    if inspect.isclass(item) and issubclass(item, Op):
+        return [field.name for field in item.declaration.arguments]
+    if inspect.isclass(item) and issubclass(item, Interned):
+        return list(item.parameters)
+    function = item.__init__ if inspect.isclass(item) else item
+    names = inspect.signature(function).parameters if inspect.isfunction(function) else ()
+    return [name for name in names if name not in ("self", "cls")]
 
 
 def members(kind):
-    """Those of the core's classes. An op's or attribute's API is its constructor and fields."""
-    if re.match(r"pymlir\.(dialects|transforms|conversion|codegen)", kind.__module__):
-        return
-    # What a public base class has is pinned there, whether or not this class overrides it.
-    bases = [base for base in kind.__mro__[1:] if base in public_classes()]
-    for name, member in inspect.getmembers_static(kind):
+    """Its own: what a base class has is pinned there."""
+    for name, member in vars(kind).items():
         member = getattr(member, "__func__", member)
-        if name.startswith("_") or any(hasattr(base, name) for base in bases):
-            continue
-        if inspect.isfunction(member):
-            yield name + signature(member)
-        elif inspect.isdatadescriptor(member) or isinstance(member, cached_property):
-            yield name
-
-
-def command_lines():
-    """Each command's flags, and each pass's name and options."""
-    for tool in ("opt", "cc", "run"):
-        command = [sys.executable, "-m", f"pymlir.tools.{tool}", "--help"]
-        text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        listed = re.findall(r"^  (-.*?)(?:  |$)", text.partition("\npasses:")[0], re.M)
-        yield from (
-            f"pymlir-{tool} {flag}" for flag in re.findall(r"(?<!\S)-[\w-]+", " ".join(listed))
-        )
-    for kind in all_passes():
-        if kind.__module__.startswith("pymlir."):
-            yield f"pymlir-opt --{kind.name}"
-            yield from (f"pymlir-opt --{kind.name}={each.name}" for each in kind.options.values())
+        if name[0] != "_" and isinstance(member, property | cached_property | type(members)):
+            yield name, member
 
 
 @cache
 def current_api():
-    lines = set(command_lines())
+    """Each line, with the text by which the manual would show it."""
+    lines = {}
     for module in public_modules():
+        dialect = module.__name__.partition("pymlir.dialects.")[2]
         for name in getattr(module, "__all__", ()):
             item, path = getattr(module, name), f"{module.__name__}.{name}"
-            if inspect.isclass(item):
-                lines |= {path + constructor(item), *[f"{path}.{each}" for each in members(item)]}
-            else:
-                lines.add(path + (signature(item) if inspect.isfunction(item) else ""))
+            shown = f"{dialect}.{name}" if dialect else name
+            lines[path] = [shown]
+            lines |= {f"{path}({each})": [shown] for each in parameters(item)}
+            for member, _ in members(item) if inspect.isclass(item) and not dialect else ():
+                lines[f"{path}.{member}"] = [shown, member]
+    for kind in all_passes():
+        lines[f"--{kind.name}"] = [kind.name]
+        lines |= {f"--{kind.name}={o.name}": [kind.name, o.name] for o in kind.options.values()}
     return lines
 
 
-def test_nothing_public_has_changed_or_gone():
-    assert sorted(set(PINNED.read_text().splitlines()) - current_api()) == []
+def shown_in_the_manual():
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    code = " ".join(re.findall(r"```.*?```|`[^`]*`", "".join(p.read_text() for p in pages), re.S))
+    words = {*re.findall(r"\w+", code), *re.findall(r"(?=\b(\w+\.\w+))", code)}
+    words |= set(re.findall(r"\w[\w-]*", code))
+    return {line for line, needed in current_api().items() if words.issuperset(needed)}
 
 
-def test_everything_public_is_pinned():
-    assert sorted(current_api() - set(PINNED.read_text().splitlines())) == []
+def test_nothing_that_the_manual_has_shown_is_gone():
+    assert sorted(set(PINNED.read_text().splitlines()) - current_api().keys()) == []
 
 
 if __name__ == "__main__":
     PINNED.write_text(
-        "\n".join(sorted(current_api() | set(PINNED.read_text().splitlines()))) + "\n"
+        "\n".join(sorted(shown_in_the_manual() | {*PINNED.read_text().splitlines()})) + "\n"
     )

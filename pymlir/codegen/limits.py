@@ -3,40 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
-from pymlir.codegen.targets import CHIPS
+from pymlir.analysis.sizes import byte_size, round_up
+from pymlir.chips import Chip
 from pymlir.dialects import gpu, llvm
-from pymlir.ir import MLIRError, Operation, Symbols, Type, VectorType, constant_int
-
-
-def amd_workgroup_bytes(chip: str) -> int:
-    return (160 if chip == "gfx950" else 64) * 1024
-
-
-class _LaunchLimits(NamedTuple):
-    dynamic_bytes: int
-    depth: int
-    groups: int
-
-
-def _limits_of(chip: str) -> _LaunchLimits | None:
-    if chip in CHIPS["amdgpu"]:
-        return _LaunchLimits(amd_workgroup_bytes(chip), 1024, 2**31 - 1)
-    if chip in CHIPS["nvptx"]:
-        return _LaunchLimits(227 * 1024, 64, 65_535)  # The memory is that of the largest chips.
-    return None
-
-
-def _size(type: Type) -> int:
-    count = 1
-    while isinstance(type, llvm.ArrayType):
-        count, type = count * type.count, type.element
-    if isinstance(type, llvm.StructType):
-        return count * sum(map(_size, type.body))
-    if isinstance(type, VectorType):
-        return count << (type.num_elements * _size(type.element) - 1).bit_length()
-    return count * -(-getattr(type, "width", 64) // 8)
+from pymlir.ir import MLIRError, Operation, Symbols, constant_int
 
 
 def kernels_of(module: gpu.Module) -> list[llvm.Func]:
@@ -60,25 +31,23 @@ def _reached(kernel: llvm.Func) -> Iterator[Operation]:
 def workgroup_bytes(kernel: llvm.Func) -> int:
     """Without what the launch adds."""
     used = [op for op in _reached(kernel) if isinstance(op, llvm.Global) and op.addr_space == 3]
-    return sum([-(-_size(each.global_type) // 4) * 4 for each in used])
+    return sum([round_up(byte_size(each.global_type), 4) for each in used])
 
 
 def _private_bytes(kernel: llvm.Func) -> int:
     slots = [op for op in _reached(kernel) if isinstance(op, llvm.Alloca)]
-    return sum([(constant_int(slot.size) or 0) * _size(slot.elem_type) for slot in slots])
+    return sum([(constant_int(slot.size) or 0) * byte_size(slot.elem_type) for slot in slots])
 
 
-def check_launches(module: Operation, chip: str) -> None:
+def check_launches(module: Operation, chip: Chip) -> None:
     """Refuse constant sizes with which the chip would refuse a launch."""
-    if (limits := _limits_of(chip)) is None:
-        return
     for launch in module.walk(gpu.LaunchFunc):
         memory = launch.dynamic_shared_memory_size
         asked = (
-            (memory, "bytes of dynamic work-group memory", limits.dynamic_bytes),
-            (launch.threads[2], "work-items along z", limits.depth),
-            (launch.grid[1], "work-groups along y", limits.groups),
-            (launch.grid[2], "work-groups along z", limits.groups),
+            (memory, "bytes of dynamic work-group memory", chip.total_workgroup_bytes),
+            (launch.threads[2], "work-items along z", chip.max_block[2]),
+            (launch.grid[1], "work-groups along y", chip.max_grid[1]),
+            (launch.grid[2], "work-groups along z", chip.max_grid[2]),
         )
         for size, what, limit in asked:
             if (known := size and constant_int(size) or 0) > limit:
@@ -86,11 +55,11 @@ def check_launches(module: Operation, chip: str) -> None:
                 raise MLIRError(message, launch.site)
 
 
-def check_memory(module: gpu.Module, chip: str, workgroup_limit: int, private_limit: int) -> None:
+def check_memory(module: gpu.Module, chip: Chip) -> None:
     for kernel in kernels_of(module):
         needs = (
-            ("work-group memory", workgroup_bytes(kernel), workgroup_limit),
-            ("private memory for each work-item", _private_bytes(kernel), private_limit),
+            ("work-group memory", workgroup_bytes(kernel), chip.workgroup_bytes),
+            ("private memory for each work-item", _private_bytes(kernel), chip.private_bytes),
         )
         for what, needed, limit in needs:
             if needed > limit:

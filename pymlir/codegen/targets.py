@@ -4,22 +4,15 @@ from __future__ import annotations
 
 import re
 from importlib import import_module
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, cast
+from typing import Literal, NamedTuple, Protocol, cast
 
+from pymlir.chips import Chip
 from pymlir.dialects import gpu
 from pymlir.ir import Attribute, MLIRError, Operation
-from pymlir.ir.diagnostics import did_you_mean
-
-if TYPE_CHECKING:
-    from pymlir.codegen.gpu_pipeline import Options
+from pymlir.rewrite import Pass
 
 Format = Literal["llvm", "isa", "binary"]
 
-CHIPS = {
-    "amdgpu": ("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"),
-    "nvptx": tuple(f"sm_{n}" for n in "70 75 80 86 87 89 90 90a 100 103 120 121".split()),
-    "xevm": ("pvc", "bmg"),
-}
 _BY_DIALECT = {"rocdl": "amdgpu", "nvvm": "nvptx", "xevm": "xevm"}
 
 
@@ -34,13 +27,16 @@ class Resources(NamedTuple):
 
 
 class BackEnd(Protocol):
-    """What `pymlir.codegen.NAME` offers."""
+    """What the module that a chip's `back_end` names offers."""
 
     OBJECT_KIND: str
     """How a `#gpu.object` calls the binary: "bin" or "assembly"."""
 
-    def lower(self, module: gpu.Module, options: Options) -> None:
-        """Attach the target for `options.chip`, and lower the module to the llvm dialect."""
+    def target(self, chip: Chip) -> Attribute:
+        """The target attribute for one of its chips."""
+
+    def lowering(self, chip: Chip, runtime: str) -> list[Pass]:
+        """The passes that take a tuned `gpu.module` to the llvm dialect."""
 
     def serialize(self, module: gpu.Module, target: Attribute, format: Format) -> bytes:
         """Compile a lowered module."""
@@ -50,20 +46,14 @@ class BackEnd(Protocol):
 
 
 def _load(name: str) -> BackEnd:
-    return cast("BackEnd", import_module(f"pymlir.codegen.{name}"))
+    is_bundled = name in _BY_DIALECT.values()
+    return cast("BackEnd", import_module(f"pymlir.codegen.{name}" if is_bundled else name))
 
 
-def check_chip(chip: str, *families: str) -> str:
-    """The name of the chip's back end, which must be one of `families` if any is given."""
-    known = {each: name for name in families or CHIPS for each in CHIPS[name]}
-    if chip not in known:
-        hint = did_you_mean(chip, known) or f"; the chips are {', '.join(known)}"
-        raise MLIRError(f"unknown chip '{chip}'{hint}")
-    return known[chip]
-
-
-def for_chip(chip: str) -> BackEnd:
-    return _load(check_chip(chip))
+def back_end_of(chip: Chip) -> BackEnd:
+    if chip.back_end == "cpu":
+        raise MLIRError(f"'{chip}' is no GPU, so it has no code objects")
+    return _load(chip.back_end)
 
 
 def for_target(target: Attribute) -> BackEnd:
@@ -79,6 +69,11 @@ def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
         return for_target(target).serialize(module, target, format)
     except MLIRError as error:
         raise error.at(_culprit(module, error).site) from None
+
+
+def serialize_first(module: gpu.Module, format: Format) -> bytes:
+    assert module.targets
+    return serialize(module, module.targets[0], format)
 
 
 def _culprit(module: gpu.Module, error: MLIRError) -> Operation:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeGuard
 
-from pymlir.conversion.air_common import indices as ix
-from pymlir.conversion.air_common.indices import Index
-from pymlir.conversion.air_common.windows import viewed
+from pymlir.analysis.memory import viewed
 from pymlir.dialects import air, memref
 from pymlir.ir import IntegerAttr, MemRefType, Operation, Value, before, element_type, i32
 from pymlir.rewrite import Pass
+from pymlir.transforms import indices as ix
+from pymlir.transforms.indices import Index
 
 __all__ = ["AirCopyToDma"]
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from pymlir.conversion.air_common.from_loops import AnyLoop, ParallelToAir, as_scf, refuse, to_herd
-from pymlir.conversion.air_common.structure import loop_bounds
+from pymlir.conversion.loops_to_air import AnyLoop, ParallelToAir, as_scf, refuse, to_herd
 from pymlir.dialects import affine
 from pymlir.rewrite import option
+from pymlir.transforms.air.structure import loop_bounds
 
 __all__ = ["AirParToHerd"]
 

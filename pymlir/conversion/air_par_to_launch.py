@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pymlir.conversion.air_common.from_loops import (
+from pymlir.conversion.loops_to_air import (
     EVERY,
     AnyLoop,
     ParallelToAir,

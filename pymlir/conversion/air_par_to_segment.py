@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pymlir.conversion.air_common.from_loops import AnyLoop, ParallelToAir, as_scf, to_level
+from pymlir.conversion.loops_to_air import AnyLoop, ParallelToAir, as_scf, to_level
 from pymlir.dialects import air
 
 __all__ = ["AirParToSegment"]

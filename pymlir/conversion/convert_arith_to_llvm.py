@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from pymlir.conversion.llvm_common import llvm_types, one_to_one, unrolled
 from pymlir.conversion.scalar_to_llvm import ToLLVM, by_rows, fast_math, is_foreign_float, resized
+from pymlir.conversion.to_llvm import llvm_types, one_to_one, unrolled
 from pymlir.dialects import arith, llvm
 from pymlir.dialects.arith.integer import width_of
 from pymlir.dialects.llvm.intrinsics import intrinsic
@@ -21,7 +21,8 @@ from pymlir.ir import (
     with_element_type,
 )
 from pymlir.rewrite import Converted, Pattern, Rewritten, lowering
-from pymlir.transforms import arith_expand, narrow_floats
+from pymlir.transforms.arith import expand as arith_expand
+from pymlir.transforms.arith import narrow_floats
 
 __all__ = ["ConvertArithToLLVM", "patterns"]
 

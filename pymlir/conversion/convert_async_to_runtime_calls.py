@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pymlir.conversion.air_common.structure import call_runtime, move_here, values_defined_by
-from pymlir.conversion.llvm_common import LLVMTypeConverter
+from pymlir.conversion.to_llvm import LLVMTypeConverter
 from pymlir.dialects import arith, async_, func, llvm
 from pymlir.dialects.async_.types import AnyAsync
 from pymlir.dialects.builtin import UnrealizedConversionCast
@@ -25,6 +24,7 @@ from pymlir.ir import (
 )
 from pymlir.ir.builder import insert
 from pymlir.rewrite import Pass
+from pymlir.transforms.air.structure import call_runtime, move_here, values_defined_by
 
 __all__ = ["ConvertAsyncToRuntimeCalls"]
 

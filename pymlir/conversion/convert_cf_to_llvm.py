@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from pymlir.conversion.llvm_common import Declarations, llvm_types
 from pymlir.conversion.scalar_to_llvm import ToLLVM
+from pymlir.conversion.to_llvm import Declarations, llvm_types
 from pymlir.dialects import cf, llvm
 from pymlir.ir import Block, DenseElementsAttr, Operation, Region, VectorType, at_end
 from pymlir.ods import FunctionOp

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pymlir.conversion.llvm_common import (
+from pymlir.conversion.to_llvm import (
     Declarations,
     LLVMTypeConverter,
     UnrankedDescriptor,
@@ -13,8 +13,8 @@ from pymlir.conversion.llvm_common import (
     lower_arguments,
     pass_arguments,
 )
-from pymlir.conversion.llvm_common.descriptors import pack
-from pymlir.conversion.llvm_common.functions import (
+from pymlir.conversion.to_llvm.descriptors import pack
+from pymlir.conversion.to_llvm.functions import (
     join_argument,
     lowered_argument_attributes,
     split_argument,

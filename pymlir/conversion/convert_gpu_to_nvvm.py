@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 
-from pymlir.conversion.gpu_common import DeviceLowering
-from pymlir.conversion.gpu_common.device import intrinsic
-from pymlir.conversion.gpu_common.subgroups import MAX_THREADS, Wave
-from pymlir.conversion.gpu_common.subgroups import word as number
+from pymlir.conversion.gpu_to_device import DeviceLowering
+from pymlir.conversion.gpu_to_device.device import intrinsic
+from pymlir.conversion.gpu_to_device.subgroups import MAX_THREADS, Wave
+from pymlir.conversion.gpu_to_device.subgroups import word as number
 from pymlir.dialects import arith, gpu, llvm, scf
 from pymlir.ir import (
     UNIT,

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from math import prod
 
-from pymlir.conversion.gpu_common import DeviceLowering
-from pymlir.conversion.gpu_common.device import intrinsic
-from pymlir.conversion.gpu_common.subgroups import EXCHANGES, Wave
-from pymlir.conversion.gpu_common.subgroups import word as number
+from pymlir.chips import Chip, find_chip
+from pymlir.conversion.gpu_to_device import DeviceLowering
+from pymlir.conversion.gpu_to_device.device import intrinsic
+from pymlir.conversion.gpu_to_device.subgroups import EXCHANGES, Wave
+from pymlir.conversion.gpu_to_device.subgroups import word as number
 from pymlir.dialects import arith, gpu, llvm, rocdl
 from pymlir.ir import (
     UNIT,
@@ -40,7 +40,6 @@ WAVE64 = "rocdl.wave64"
 LOWERED_FOR = "rocdl.lowered_for"
 """Names the chip, on a module whose exchanges between lanes suit that chip's generation alone."""
 
-_CHIPS = r"gfx(000|[678][01]\d|90[\dac]|94[012]|950|10[13]\d|1[12][05]\d)"
 _CONSTANT_SPACE = 4
 _NATIVE_F32 = ("exp", "exp2", "log", "log2", "log10")
 _ARGUMENTS_PER_CALL = 7
@@ -50,14 +49,13 @@ class _ROCDLLowering(DeviceLowering):
     private_space = 5
     runtime = "HIP"
     permutes_by_halves = False
-    """On RDNA 3, `ds_bpermute` stays within each half of a wave of 64."""
+    """Whether `ds_bpermute` stays within each half of a wave of 64."""
 
-    def choose_wave(self, chip: str) -> None:
-        self.native_wave = 32 if len(chip) == len("gfx1100") else 64
-        self.permutes_by_halves = chip.startswith("gfx11")
+    def choose_wave(self, chip: Chip) -> None:
+        self.native_wave, self.permutes_by_halves = chip.wave_size, chip.permutes_by_halves
         exchanges = [op for op in self.module.walk() if isinstance(op, EXCHANGES)]
         if exchanges or any(self.module.walk(gpu.AllReduce)):
-            self.module.set_attribute(LOWERED_FOR, StringAttr(chip))
+            self.module.set_attribute(LOWERED_FOR, StringAttr(chip.name))
         if any(self.wave_size(op) > self.native_wave for op in exchanges):
             self.native_wave = 64
             self.module.set_attribute(WAVE64, UNIT)
@@ -176,9 +174,9 @@ class ConvertGpuToROCDL(Pass, name="convert-gpu-to-rocdl"):
         if self.runtime not in ("HIP", "OpenCL", "unknown"):
             raise MLIRError(f"unknown runtime '{self.runtime}'; the runtimes are HIP and OpenCL")
         attached = [each.chip for each in root.targets or () if isinstance(each, rocdl.TargetAttr)]
-        chip = self.chipset or next(iter(attached), "gfx942")
-        if not re.fullmatch(_CHIPS, chip):
-            raise MLIRError(f"unknown chip '{chip}'")
+        # To upstream, gfx000 says that no chip is named.
+        named = [each for each in (self.chipset, *attached) if each not in ("", "gfx000")]
+        chip = find_chip(next(iter(named), "gfx942"), "amdgpu")
         lowering = _ROCDLLowering(root, self.index_bitwidth, self.use_bare_ptr_memref_call_conv)
         lowering.runtime = self.runtime
         lowering.choose_wave(chip)

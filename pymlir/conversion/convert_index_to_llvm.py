@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from pymlir.conversion.llvm_common import llvm_types, one_to_one
 from pymlir.conversion.scalar_to_llvm import ToLLVM, resized
+from pymlir.conversion.to_llvm import llvm_types, one_to_one
 from pymlir.dialects import index, llvm
 from pymlir.dialects.llvm.intrinsics import intrinsic
 from pymlir.ir import Value

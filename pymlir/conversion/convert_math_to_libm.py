@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pymlir.conversion.unroll_limit import unrolled_positions
 from pymlir.dialects import arith, func, math, vector
 from pymlir.ir import (
     FunctionType,
@@ -20,7 +19,8 @@ from pymlir.ir import (
 from pymlir.ir.attributes import UNIT
 from pymlir.ir.symbols import nearest_symbol_table
 from pymlir.rewrite import Pass, Pattern, Rewritten, convert, pattern
-from pymlir.transforms.narrow_floats import promotion
+from pymlir.transforms.arith.narrow_floats import promotion
+from pymlir.transforms.unroll_limit import unrolled_positions
 
 __all__ = ["ConvertMathToLibm", "patterns"]
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from pymlir.conversion.llvm_common import Declarations, llvm_types, one_to_one, unrolled
 from pymlir.conversion.scalar_to_llvm import ToLLVM, by_rows, fast_math, is_foreign_float, resized
-from pymlir.conversion.unroll_limit import unrolled_positions
+from pymlir.conversion.to_llvm import Declarations, llvm_types, one_to_one, unrolled
 from pymlir.dialects import llvm, math
 from pymlir.dialects.arith.floating import FloatUnary
 from pymlir.dialects.arith.integer import bool_like, width_of
 from pymlir.dialects.llvm.intrinsics import intrinsic
 from pymlir.ir import Operation, Type, Value, VectorType, f32, f64, i32
 from pymlir.rewrite import Converted, Pattern, Rewritten, lowering, option
-from pymlir.transforms.narrow_floats import promotion
+from pymlir.transforms.arith.narrow_floats import promotion
+from pymlir.transforms.unroll_limit import unrolled_positions
 
 __all__ = ["ConvertMathToLLVM", "patterns"]
 

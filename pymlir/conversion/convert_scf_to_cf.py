@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pymlir.conversion.block_splitting import split_off_head
 from pymlir.dialects import arith, cf, scf
 from pymlir.dialects._structured import inline_body
 from pymlir.dialects._views import as_value
@@ -22,6 +21,7 @@ from pymlir.ir import (
 )
 from pymlir.ods import SingleBlock
 from pymlir.rewrite import Pass, Pattern, convert, pattern
+from pymlir.transforms.core.block_splitting import split_off_head
 
 __all__ = ["ConvertSCFToCF", "patterns"]
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from pymlir.conversion.air_common import from_loops
-from pymlir.conversion.air_common.structure import own_accesses
-from pymlir.conversion.air_common.windows import views_of
+from pymlir.analysis.memory import own_accesses, views_of
+from pymlir.conversion import loops_to_air
 from pymlir.conversion.air_copy_to_dma import AirCopyToDma
-from pymlir.conversion.air_insert_launch_around_herd import AirInsertLaunchAroundHerd
 from pymlir.dialects import air, memref
 from pymlir.ir import IntegerAttr, Operation
 from pymlir.rewrite import Pass
+from pymlir.transforms.air.insert_launch_around_herd import AirInsertLaunchAroundHerd
 
 __all__ = ["ConvertToAir"]
 
@@ -22,23 +21,25 @@ class ConvertToAir(Pass, name="convert-to-air"):
 
     def run(self, root: Operation) -> None:
         AirCopyToDma().run(root)
-        loops = [from_loops.as_scf(loop) for loop in from_loops.parallel_loops(root)]
+        loops = [loops_to_air.as_scf(loop) for loop in loops_to_air.parallel_loops(root)]
         reducing = {loop for loop in loops if set(loop.result_types) - {air.token}}
         loops = [loop for loop in loops if reducing.isdisjoint(loop.ancestors())]
-        tops = {op for op in loops if not (from_loops.depth_of(op) or op.enclosing(air.Hierarchy))}
-        herds = {op for op in loops if op not in tops and from_loops.is_innermost(op)} | reducing
+        tops = {
+            op for op in loops if not (loops_to_air.depth_of(op) or op.enclosing(air.Hierarchy))
+        }
+        herds = {op for op in loops if op not in tops and loops_to_air.is_innermost(op)} | reducing
         _share_what_outlives(root, [loop for loop in loops if loop in herds])
         for loop in loops:
             if loop in herds:
-                from_loops.to_herd(loop)
+                loops_to_air.to_herd(loop)
             elif loop in tops:
-                from_loops.add_segment(from_loops.to_level(loop, air.Launch))
+                loops_to_air.add_segment(loops_to_air.to_level(loop, air.Launch))
             else:
-                from_loops.to_level(loop, air.Segment)
+                loops_to_air.to_level(loop, air.Segment)
         AirInsertLaunchAroundHerd().run(root)
 
 
-def _share_what_outlives(root: Operation, herds: list[from_loops.Loop]) -> None:
+def _share_what_outlives(root: Operation, herds: list[loops_to_air.Loop]) -> None:
     """A loop's iterations all write to one buffer, whereas in space 2 each PE has its own."""
     inside = {op: loop for loop in herds for op in loop.walk()}
     for alloc in root.walk(memref.Alloc):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from importlib import import_module
 
-from pymlir.conversion.llvm_common import LLVMTypeConverter
+from pymlir.conversion.to_llvm import LLVMTypeConverter
 from pymlir.dialects import llvm
 from pymlir.ir import MLIRError, Operation
 from pymlir.rewrite import Pass, Pattern, convert, option

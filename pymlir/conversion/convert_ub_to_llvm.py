@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from pymlir.conversion.llvm_common import llvm_types
 from pymlir.conversion.scalar_to_llvm import ToLLVM
+from pymlir.conversion.to_llvm import llvm_types
 from pymlir.dialects import llvm, ub
 from pymlir.rewrite import Converted, Pattern, Rewritten, lowering
 

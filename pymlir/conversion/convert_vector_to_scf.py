@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from pymlir.conversion.vector_expansion import transfers
-from pymlir.conversion.vector_expansion.building import both, part_of, positions, spread
-from pymlir.conversion.vector_expansion.transfers import Transfer, row_transfer, row_type, stepped
-from pymlir.conversion.vector_expansion.unrolling import close_print, unroll_print
 from pymlir.dialects import arith, memref, scf, vector
 from pymlir.dialects._views import as_value
 from pymlir.dialects.vector.base import dims_of, type_of, vector_with
 from pymlir.ir import MemRefType, Operation, Value, VectorType, at_start
 from pymlir.ods import AutomaticAllocationScope
 from pymlir.rewrite import Pass, Pattern, option, pattern, rewrite
+from pymlir.transforms.vector import transfers
+from pymlir.transforms.vector.building import both, part_of, positions, spread
+from pymlir.transforms.vector.transfers import Transfer, row_transfer, row_type, stepped
+from pymlir.transforms.vector.unrolling import close_print, unroll_print
 
 __all__ = ["ConvertVectorToSCF", "patterns"]
 

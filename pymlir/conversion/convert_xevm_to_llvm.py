@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from pymlir.conversion.llvm_common import Declarations
-from pymlir.conversion.llvm_common.opencl import call_builtin, pointer_code, type_code
 from pymlir.conversion.scalar_to_llvm import resized
+from pymlir.conversion.to_llvm import Declarations
+from pymlir.conversion.to_llvm.opencl import call_builtin, pointer_code, type_code
 from pymlir.dialects import llvm, vector, xevm
 from pymlir.dialects.xevm.attributes import LoadCacheControl, StoreCacheControl
 from pymlir.dialects.xevm.blocks import Block2d

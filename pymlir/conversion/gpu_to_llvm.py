@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.conversion import convert_to_llvm
-from pymlir.conversion.llvm_common import (
+from pymlir.conversion.to_llvm import (
     Declarations,
     LLVMTypeConverter,
     MemRefDescriptor,
@@ -17,10 +17,10 @@ from pymlir.conversion.llvm_common import (
     pass_arguments,
     size_in_bytes,
 )
-from pymlir.conversion.structured import DIRECT, dialects_in
 from pymlir.dialects import gpu, llvm
 from pymlir.ir import IntegerType, MemRefType, Operation, Type, Value, element_type, i8
 from pymlir.rewrite import Converted, Pass, Pattern, convert, lowering, option
+from pymlir.transforms.structured import DIRECT, dialects_in
 
 __all__ = ["GpuToLLVM", "patterns"]
 

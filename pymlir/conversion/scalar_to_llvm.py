@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from pymlir.conversion.llvm_common import LLVMTypeConverter, llvm_types, unrolled
+from pymlir.conversion.to_llvm import LLVMTypeConverter, llvm_types, unrolled
 from pymlir.dialects import llvm
 from pymlir.dialects.arith.integer import width_of
 from pymlir.dialects.llvm.types import is_float

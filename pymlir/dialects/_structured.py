@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from pymlir.ir import Attribute, Operation, Region, Type, Value
+from pymlir.dialects import arith
+from pymlir.dialects._views import Mixed
+from pymlir.ir import Attribute, Operation, Region, Type, Value, bit_width, constant_int
 from pymlir.ods import ensure_terminator
-from pymlir.ods.interfaces import RegionBranchOp, RegionEdge
+from pymlir.ods.interfaces import CountedLoop, RegionBranchOp, RegionEdge
 from pymlir.syntax import Argument, OperandRef, Parser, Printer
 
 
@@ -30,7 +32,7 @@ class Branching(RegionBranchOp):
         ]
 
 
-class Carrying(RegionBranchOp):
+class Carrying(RegionBranchOp, CountedLoop):
     """A loop whose body takes a counter and the carried values, which start as `inits`."""
 
     if TYPE_CHECKING:
@@ -40,6 +42,13 @@ class Carrying(RegionBranchOp):
     @property
     def induction_variable(self) -> Value:
         return self.body.arguments[0]
+
+    @property
+    def trip_count(self) -> int | None:
+        """How often the body runs, if that can be told."""
+        ((_, lower, upper, step, is_unsigned),) = self.counters()
+        is_known = lower is not None and upper is not None
+        return trip_count(lower, upper, step, is_unsigned) if is_known else None  # type: ignore[arg-type]
 
     @property
     def carried(self) -> Sequence[Value]:
@@ -56,6 +65,31 @@ class Carrying(RegionBranchOp):
         assert isinstance(self, Operation)
         passed = self.inits if source is self else source.operands
         return [RegionEdge(self.body, passed, self.carried), RegionEdge(None, passed, self.results)]
+
+
+def _bound(entry: Mixed, unsigned: bool) -> int | None:
+    """A constant bound or step, as the loop's comparison reads it."""
+    if isinstance(entry, int):
+        return entry
+    if (known := constant_int(entry)) is None:
+        return None
+    modulus = 1 << bit_width(entry.type)
+    return known % modulus if unsigned else (known + modulus // 2) % modulus - modulus // 2
+
+
+def trip_count(lower: Mixed, upper: Mixed, step: Mixed, unsigned: bool = False) -> int | None:
+    """How many iterations a loop has, if that can be told."""
+    first, last, by = (_bound(each, unsigned) for each in (lower, upper, step))
+    span = 0 if lower is upper else None if first is None or last is None else last - first
+    if span is None and isinstance(upper, arith.AddI) and upper.lhs is lower:
+        if ("nuw" if unsigned else "nsw") in upper.overflow:
+            span = _bound(upper.rhs, unsigned)
+    if span is not None and span <= 0:
+        return 0
+    # A step that is not positive is undefined, and upstream drops such a loop.
+    if by == 0 or (span is not None and by is not None and by < 0):
+        return 0
+    return None if span is None or by is None else -(-span // by)
 
 
 def inline_body(region: Region, op: Operation, arguments: Sequence[Value] = ()) -> Sequence[Value]:

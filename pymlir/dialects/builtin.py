@@ -32,7 +32,9 @@ if TYPE_CHECKING:
 
 __all__ = ["Module", "UnrealizedConversionCast", "dialect"]
 
-dialect = Dialect("builtin", "The module, and the cast that conversions leave behind.")
+dialect = Dialect(
+    "builtin", "The module, and the cast that conversions leave behind.", is_lane_wise=True
+)
 
 
 class Module(Op, name="builtin.module"):

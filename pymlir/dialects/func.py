@@ -58,7 +58,7 @@ def _constant(value: Attribute, type: Type) -> Value | None:
     return Constant(value.root, type=type) if isinstance(value, SymbolRefAttr) else None
 
 
-dialect = Dialect("func", "Functions, calls and returns.", constant=_constant)
+dialect = Dialect("func", "Functions, calls and returns.", constant=_constant, is_lane_wise=True)
 
 _Dictionaries = array_of(DictionaryAttr)
 

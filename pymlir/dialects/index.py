@@ -24,6 +24,7 @@ from pymlir.ods import (
     operand,
     result,
 )
+from pymlir.ods.interfaces import IntegerFunction
 from pymlir.rewrite.patterns import canonical
 
 __all__ = [
@@ -44,7 +45,9 @@ def _constant(value: Attribute, type: Type) -> Value | None:
     return Constant(value.value) if type is index else None
 
 
-dialect = Dialect("index", "Arithmetic on `index`, at any target's width.", constant=_constant)
+dialect = Dialect(
+    "index", "Arithmetic on `index`, at any target's width.", constant=_constant, is_lane_wise=True
+)
 
 _Predicate = EnumKind(
     "index.cmp_predicate", CmpIPredicate.enum, "How to compare two indices.", format="$value"
@@ -86,7 +89,7 @@ class SizeOf(OpValue, name="index.sizeof"):
     output = result(index)
 
 
-class Binary(OpValue):
+class Binary(OpValue, IntegerFunction):
     """An op on two indices."""
 
     traits = [NoMemoryEffect]
@@ -99,6 +102,10 @@ class Binary(OpValue):
     compute: ClassVar[staticmethod[[int, int, int], int | None]]
     identity: ClassVar[int | None] = None
     """The right operand that leaves the left one as it is."""
+
+    @property
+    def integer_function(self) -> str:
+        return f"{self.name.removeprefix('index.')}i"
 
     def fold(self) -> Folded:
         left, right = constant_int(self.lhs), constant_int(self.rhs)
@@ -254,7 +261,7 @@ def combine_constants(op: _Associative) -> Value | None:
     return type(op)(inner.lhs, type(op)(inner.rhs, op.rhs))
 
 
-class _Cast(OpValue):
+class _Cast(OpValue, IntegerFunction):
     traits = [Pure]
     format = "$input attr-dict `:` type($input) `to` type($output)"
 
@@ -279,13 +286,13 @@ class _Cast(OpValue):
 class CastS(_Cast, name="index.casts"):
     """Casts to or from `index`, truncating or copying the sign."""
 
-    read = staticmethod(signed)
+    read, integer_function = staticmethod(signed), "index_cast"
 
 
 class CastU(_Cast, name="index.castu"):
     """Casts to or from `index`, truncating or widening with zeros."""
 
-    read = staticmethod(unsigned)
+    read, integer_function = staticmethod(unsigned), "index_castui"
 
 
 def _bounds(value: Value, read: Any, width: int) -> tuple[int, int] | None:

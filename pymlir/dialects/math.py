@@ -40,7 +40,9 @@ __all__ = [
     "Sqrt", "Tan", "Tanh", "Trunc", "dialect",
 ]  # fmt: skip
 
-dialect = Dialect("math", "Elementary functions and bit counts.", constant=materialize)
+dialect = Dialect(
+    "math", "Elementary functions and bit counts.", constant=materialize, is_lane_wise=True
+)
 
 _Compute = Callable[..., int | None]
 

@@ -25,7 +25,9 @@ from pymlir.syntax import Parser, Printer
 
 __all__ = ["Global", "GlobalLoad", "GlobalLoadConst", "GlobalStore", "dialect"]
 
-dialect = Dialect("ml_program", "The globals of ML frameworks.", allows_unknown_ops=True)
+dialect = Dialect(
+    "ml_program", "The globals of ML frameworks.", allows_unknown_ops=True, is_lane_wise=True
+)
 
 
 class Global(Op, name="ml_program.global"):

@@ -12,7 +12,9 @@ def _constant(value: Attribute, type: Type) -> Value | None:
     return Poison(type=type) if value is POISON else None
 
 
-dialect = Dialect("ub", "Undefined behaviour, as values and ops.", constant=_constant)
+dialect = Dialect(
+    "ub", "Undefined behaviour, as values and ops.", constant=_constant, is_lane_wise=True
+)
 
 
 class PoisonAttr(AttrDef, name="ub.poison"):

@@ -49,6 +49,8 @@ class Dialect:
     """A namespace of ops, types and attributes. Those declared after it, under its name, join it.
 
     `constant` builds the op for an attribute that a fold gave, or gives None if it cannot.
+    With `is_lane_wise`, work-items that give an op equal operands get equal results, unless the
+    op says otherwise.
     """
 
     def __init__(
@@ -58,11 +60,13 @@ class Dialect:
         *,
         constant: Callable[[Attribute, Type], Value | None] | None = None,
         allows_unknown_ops: bool = False,
+        is_lane_wise: bool = False,
     ) -> None:
         self.name = name
         self.summary = summary
         self.constant = constant
         self.allows_unknown_ops = allows_unknown_ops
+        self.is_lane_wise = is_lane_wise
         self.module: str = sys._getframe(1).f_globals.get("__name__", "")
         self.ops = _OpTable()
         self.types: dict[str, Any] = {}

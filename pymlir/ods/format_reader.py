@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pymlir.ir import UNIT, Attribute, Region, Type
 from pymlir.ods.fields import AttrField, Field
 from pymlir.ods.format import Call, Clauses, Element, FormatError, Group, Literal, Variable
-from pymlir.ods.op_format import OpFormat
 from pymlir.ods.traits import SingleBlock, ensure_terminator
 from pymlir.syntax import OperandRef, Parser
+
+if TYPE_CHECKING:
+    from pymlir.ods.op_format import OpFormat
 
 
 class _Parts:

@@ -6,15 +6,16 @@ Only field names, which are identifiers, and `repr`s of literals go into the sou
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pymlir.ir import Attribute, Operation, Region
 from pymlir.ods.fields import AttrField, Field
 from pymlir.ods.format import Call, Clauses, Element, FormatError, Group, Literal, Spacing, Variable
-from pymlir.ods.op_format import OpFormat
 from pymlir.ods.traits import has_bare_terminator
 from pymlir.syntax import Printer
 
+if TYPE_CHECKING:
+    from pymlir.ods.op_format import OpFormat
 _EVERY = {
     "operands": "op._operands", "results": "op.results", "regions": "op.regions",
     "successors": "op._successors",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from pymlir.ir import Attribute, Block, Operation, Region, SymbolRefAttr, Type, Value
 from pymlir.ir.traits import Terminator, Trait
@@ -122,3 +122,89 @@ class SlotAccess(Interface):
     def stored_value(self) -> Value | None:
         """What the op stores, if it does."""
         return None
+
+
+class Counter(NamedTuple):
+    """An induction variable. A bound that is no single number or value is None."""
+
+    variable: Value
+    lower: int | Value | None
+    upper: int | Value | None
+    step: int | Value
+    is_unsigned: bool = False
+
+
+class CountedLoop(Interface):
+    """An op whose body runs once for each value of some induction variables."""
+
+    def counters(self) -> Sequence[Counter]:
+        raise NotImplementedError
+
+
+class IntegerFunction(Interface):
+    """An op whose result is a function of its operands that the arith dialect has."""
+
+    @property
+    def integer_function(self) -> str:
+        """That op's name without the dialect's, such as "addi"."""
+        assert isinstance(self, Operation)
+        return self.name.partition(".")[2]
+
+
+class IntegerRange(Interface):
+    """An op that can bound its one integer result."""
+
+    def integer_range(self, operands: Sequence[tuple[int, int]]) -> tuple[int, int] | None:
+        """The lowest and the highest result, given those of the operands; all are signed."""
+        raise NotImplementedError
+
+
+class ViewLike(Interface):
+    """An op whose memref results are views of an operand's memory."""
+
+    keeps_base: ClassVar[bool] = False
+    """Whether a view has its source's base pointer and element type."""
+
+    def viewed(self, result: Value) -> Value:
+        """The operand that `result` is a view of."""
+        assert isinstance(self, Operation)
+        return self.operands[0]
+
+
+class SelectLike(Interface):
+    """An op whose one result is one of some operands."""
+
+    def choices(self) -> Sequence[Value]:
+        raise NotImplementedError
+
+
+class SymbolAddress(Interface):
+    """An op whose one result is memory that has a name, and no other name."""
+
+    def addressed_symbol(self) -> str:
+        raise NotImplementedError
+
+
+class OwnsBuffers(Interface):
+    """An op, such as a kernel, that gives its body new memory as arguments."""
+
+    def own_buffers(self) -> Sequence[Value]:
+        raise NotImplementedError
+
+
+Variance = Literal["operands", "wave", "lane", "wave agreement", "group agreement"]
+
+
+class LaneVariance(Interface):
+    """An op that says how its results differ between the work-items that run it together."""
+
+    def lane_variance(self) -> Variance:
+        """As its "operands" and the memory that it reads do; also by "wave" or by "lane".
+
+        With "wave agreement" or "group agreement" they get one result, whatever their operands.
+        """
+        return "operands"
+
+
+class Convergent(Interface):
+    """An op at which work-items meet. It accesses no memory but that of its operands."""

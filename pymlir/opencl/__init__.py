@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from pymlir.codegen.cpu.group import ANY_BLOCK, GUARDED
+from pymlir.codegen.cpu.group import ANY_BLOCK, GUARDED, MAX_LANES
 from pymlir.dialects import gpu
 from pymlir.frontend.opencl import read_program
 from pymlir.ir import UNIT, MLIRError, Source
@@ -85,21 +85,21 @@ def _words(options: str | Sequence[str]) -> list[str]:
 
 
 class _Code:
-    """A program's kernels, compiled for arrays that lie apart, and on demand for any arrays."""
+    """A program's kernels, compiled for the usual call, and on demand for any."""
 
     def __init__(self, source: Source, options: Sequence[str], target: str, check: bool) -> None:
-        from pymlir.frontend.opencl.kernels import promise_all_distinct
+        from pymlir.frontend.opencl.kernels import promise_usual_call
 
-        self.target = target
+        self.target, self.chip = target, open_device(target).record_of_chip()
         self._module, self.signatures = read_program(source, options)
         if open_device(target).has_host_memory:
             for kernel, signature in zip(self._module.walk(gpu.Func), self.signatures, strict=True):
                 kernel.set_attribute(GUARDED, UNIT if check else None)
                 kernel.set_attribute(ANY_BLOCK, None if signature.sees_groups else UNIT)
-        self.for_distinct = Kernels(promise_all_distinct(self._module.clone()), target)
+        self.for_usual = Kernels(promise_usual_call(self._module.clone(), MAX_LANES), target)
 
     @cached_property
-    def for_overlapping(self) -> Kernels:
+    def for_any(self) -> Kernels:
         return Kernels(self._module, self.target)
 
 
@@ -110,7 +110,7 @@ class Kernel:
         self.function_name = signature.name
         self.num_args = len(signature.parameters)
         self._signature, self._code = signature, code
-        self._checker = Checker(signature, code.target)
+        self._checker = Checker(signature, code.chip)
         self._known: dict[tuple[_Range, int, bool], list[_Start]] = {}
         is_on_host = open_device(code.target).has_host_memory
         self._packet = Packet(signature.inputs) if is_on_host else None
@@ -170,8 +170,9 @@ class Kernel:
     def _prepare(self, sizes: _Range, local_bytes: int, overlap: bool) -> list[_Start]:
         """One for each launch of a range."""
         code, name = self._code, self.function_name
-        launches = plan(self._signature, code.target, *sizes)
-        kernels = code.for_overlapping if overlap else code.for_distinct
+        launches = plan(self._signature, code.chip, *sizes)
+        is_usual = not overlap and all(each.trailing[0] % MAX_LANES == 0 for each in launches)
+        kernels = code.for_usual if is_usual else code.for_any
         return [
             (
                 partial(kernels.launch, name, grid, block, shared_bytes=local_bytes)

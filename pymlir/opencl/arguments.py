@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pymlir.chips import Chip
 from pymlir.frontend.opencl.c_types import Array, CType, Numeric, PointerTo, Record, round_up
 from pymlir.ir import MemRefType, MLIRError
 
@@ -17,8 +18,6 @@ if TYPE_CHECKING:
     from pymlir.frontend.opencl.kernels import Signature
 
 _LOCAL_ALIGNMENT = 128
-_LOCAL_BYTES = {"cuda": 48 << 10, "hip": 64 << 10}
-_HOST_LOCAL_BYTES = 2 << 20
 _Check = Callable[[Any], Any]
 Spans = dict[int, tuple[int, int]]
 """Where each array starts and ends, by its position among the arguments."""
@@ -119,9 +118,9 @@ def _local(value: Any) -> int:
 
 
 class Checker:
-    def __init__(self, signature: Signature, target: str) -> None:
+    def __init__(self, signature: Signature, chip: Chip) -> None:
         self._signature = signature
-        self._local_limit = _LOCAL_BYTES.get(target, _HOST_LOCAL_BYTES)
+        self._local_limit = chip.total_workgroup_bytes
         self._checks: list[_Check] = []
         for parameter, is_written in zip(signature.parameters, signature.written, strict=True):
             type = parameter.declared.type

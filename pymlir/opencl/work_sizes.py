@@ -10,32 +10,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from pymlir.chips import Chip, Size3
 from pymlir.ir import MLIRError
 
 if TYPE_CHECKING:
     from pymlir.frontend.opencl.kernels import Signature
 
 Sizes = int | Sequence[int]
-Size3 = tuple[int, int, int]
 
-_MAX_GROUPS = 2**31 - 1
 _CHOSEN_ITEMS = 256
 _STREAMED_ITEMS = 4096
 _GOOD_WIDTH = 64
 """A multiple of every SIMD width and wave size."""
-
-
-class _Limits(NamedTuple):
-    items: int
-    depth: int
-    groups: Size3
-
-
-_LIMITS = {
-    "cuda": _Limits(1024, 64, (_MAX_GROUPS, 65535, 65535)),
-    "hip": _Limits(1024, 1024, (_MAX_GROUPS, _MAX_GROUPS, _MAX_GROUPS)),
-}
-_HOST_LIMITS = _Limits(4096, 4096, (_MAX_GROUPS, _MAX_GROUPS, _MAX_GROUPS))
 
 
 class Launch(NamedTuple):
@@ -61,10 +47,10 @@ def _read(sizes: Any, what: str, least: int, count: int | None = None) -> list[i
     return list(map(int, found))
 
 
-def _choose(items: Size3, limits: _Limits, count: int) -> Size3:
+def _choose(items: Size3, chip: Chip, count: int) -> Size3:
     """A large group that divides the range, filling x first and in whole waves if it can."""
     block: list[int] = []
-    for size, most in zip(items, (count, count, limits.depth), strict=True):
+    for size, most in zip(items, (count, count, chip.max_block[2]), strict=True):
         room = min(most, count // prod(block), max(size, 1))
         step = 16 if size % 16 == 0 and room >= 16 else 1
         divisors = [each for each in range(step, room + 1, step) if size % each == 0]
@@ -72,27 +58,27 @@ def _choose(items: Size3, limits: _Limits, count: int) -> Size3:
     return _three(block)
 
 
-def _launch(items: Size3, block: Size3, trailing: Sequence[int], limits: _Limits) -> list[Launch]:
+def _launch(items: Size3, block: Size3, trailing: Sequence[int], chip: Chip) -> list[Launch]:
     if any(size % part for size, part in zip(items, block, strict=True)):
         raise MLIRError(f"the local size {block} does not divide the global size {items}")
-    if prod(block) > limits.items or block[2] > limits.depth:
-        most = f"{limits.items} work-items, and {limits.depth} in z"
+    if prod(block) > chip.max_items or block[2] > chip.max_block[2]:
+        most = f"{chip.max_items} work-items, and {chip.max_block[2]} in z"
         raise MLIRError(f"the local size {block} is over the target's limit of {most}")
     grid = _three([size // part for size, part in zip(items, block, strict=True)])
-    if any(size > most for size, most in zip(grid, limits.groups, strict=True)):
-        raise MLIRError(f"{grid} work-groups are over the target's limit of {limits.groups}")
+    if any(size > most for size, most in zip(grid, chip.max_grid, strict=True)):
+        raise MLIRError(f"{grid} work-groups are over the target's limit of {chip.max_grid}")
     return [Launch(grid, block, trailing)] if all(grid) else []
 
 
 def plan(
     kernel: Signature,
-    target: str,
+    chip: Chip,
     global_size: Sizes,
     local_size: Sizes | None,
     global_offset: Sizes | None,
 ) -> list[Launch]:
     """The launches that cover a range."""
-    limits, sizes = _LIMITS.get(target, _HOST_LIMITS), _read(global_size, "global size", 0)
+    sizes = _read(global_size, "global size", 0)
     count, items = len(sizes), _three(sizes)
     offsets = [] if global_offset is None else _read(global_offset, "global offset", 0, count)
     trailing = *_three(offsets, 0), count
@@ -102,17 +88,17 @@ def plan(
         if required not in (None, block):
             raise MLIRError(f"requires the local size {required}, not {block}")
     # The CPU streams a short kernel through memory fastest in long rows, if it cannot tell.
-    streams = limits is _HOST_LIMITS and not kernel.sees_groups and not kernel.has_loops
+    streams = chip.has_host_memory and not kernel.sees_groups and not kernel.has_loops
     if block is not None:
-        launches = _launch(items, block, trailing, limits)
+        launches = _launch(items, block, trailing, chip)
         if not streams or items[0] % 16:
             return launches
-    choose = partial(_choose, limits=limits, count=_STREAMED_ITEMS if streams else _CHOSEN_ITEMS)
+    choose = partial(_choose, chip=chip, count=_STREAMED_ITEMS if streams else _CHOSEN_ITEMS)
     block, rest = choose(items), items[0] % _GOOD_WIDTH
     if kernel.sees_groups or block[0] % 16 == 0 or items[0] < 4 * _GOOD_WIDTH:
-        return _launch(items, block, trailing, limits)
+        return _launch(items, block, trailing, chip)
     # An awkward width, such as a prime, would leave the vector unit idle: its end runs apart.
     main, end = (items[0] - rest, *items[1:]), (rest, *items[1:])
     shifted = trailing[0] + main[0], *trailing[1:]
     parts = (main, trailing), (end, shifted)
-    return [each for part, at in parts for each in _launch(part, choose(part), at, limits)]
+    return [each for part, at in parts for each in _launch(part, choose(part), at, chip)]

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 from pymlir.ir import MLIRError, Operation, detached, verify
 from pymlir.ir.listener import listening
 from pymlir.ir.traits import IsolatedFromAbove
-from pymlir.rewrite.passes import Pass
+from pymlir.rewrite.passes import Pass, find_pass
 from pymlir.rewrite.pipeline import Nested, Step, parse_pipeline
 
 
@@ -42,6 +43,31 @@ def run_passes(root: Operation, *steps: Step | str, verify_each: bool = True) ->
         for step in parse_pipeline(given) if isinstance(given, str) else [given]:
             is_root = isinstance(step, Nested) and step.anchor in (root.name, "any")
             _run(root, step.steps if isinstance(step, Nested) and is_root else [step], verify_each)
+
+
+class Steps:
+    """Runs a compiler's passes on `root` by name, leaving out those with nothing to work on."""
+
+    def __init__(self, root: Operation) -> None:
+        self._root = root
+        self._names: set[str] | None = None
+
+    def has(self, *prefixes: str) -> bool:
+        """Whether the name of some op starts with one of these."""
+        if self._names is None:
+            self._names = {op.name for op in self._root.walk()}
+        return any(name.startswith(prefixes) for name in self._names)
+
+    def run(self, step: str | Pass, **settings: Any) -> Any:
+        """Gives the pass, which may have recorded what it did."""
+        step = find_pass(step)(**settings) if isinstance(step, str) else step
+        self._names = None
+        _run(self._root, [step], verify_each=False)
+        return step
+
+    def run_if(self, prefix: str | tuple[str, ...], name: str, **settings: Any) -> None:
+        if self.has(*[prefix] if isinstance(prefix, str) else prefix):
+            self.run(name, **settings)
 
 
 def _inside(op: Operation, anchor: str) -> list[Operation]:

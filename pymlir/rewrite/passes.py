@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 from pymlir.ir import MLIRError, Operation
 from pymlir.ir.diagnostics import did_you_mean
 from pymlir.ir.registry import load_entry_point
 
-# The pass `a-b` is the module `a_b` of one of these, so nothing is imported until it is needed.
-_PACKAGES = ("pymlir.transforms", "pymlir.conversion", "pymlir.codegen.passes")
 _defined: dict[str, type[Pass]] = {}
 
 
@@ -75,31 +72,31 @@ class Pass(_Configured):
 
 def find_pass(name: str) -> type[Pass]:
     """The pass of this name: already defined, bundled, or from an entry point."""
-    module = name.replace("-", "_")
-    for package in _PACKAGES if module.isidentifier() else ():
-        if name not in _defined and find_spec(f"{package}.{module}"):
-            import_module(f"{package}.{module}")
+    if name not in _defined:
+        for module in (module for listed, module in _index() if listed == name):
+            import_module(module)
+            break
     if name not in _defined:
         load_entry_point("pymlir.passes", name)
     if name not in _defined:
-        known = [*_defined, *[each.rpartition(".")[2].replace("_", "-") for each in _modules()]]
+        known = [*_defined, *dict(_index())]
         raise MLIRError(f"unknown pass '{name}'{did_you_mean(name, set(known) - {name})}")
     return _defined[name]
 
 
-def _modules() -> Iterator[str]:
-    from pkgutil import iter_modules
-
-    for package in _PACKAGES:
-        for module in iter_modules(import_module(package).__path__):
-            yield f"{package}.{module.name}"
+def _index() -> Iterator[tuple[str, str]]:
+    """Each bundled pass's name and module, from the `PASSES` of the packages that hold them."""
+    subjects = [f"transforms.{each}" for each in import_module("pymlir.transforms").SUBJECTS]
+    for package in [f"pymlir.{each}" for each in (*subjects, "conversion", "codegen", "driver")]:
+        for name, module in import_module(package).PASSES.items():
+            yield name, f"{package}.{module}"
 
 
 def all_passes() -> list[type[Pass]]:
     """Every pass, by name. This imports them all."""
     from importlib.metadata import entry_points
 
-    for module in _modules():
+    for _, module in _index():
         import_module(module)
     for entry in entry_points(group="pymlir.passes"):
         entry.load()

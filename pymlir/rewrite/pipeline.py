@@ -36,6 +36,8 @@ def _setting(text: str, kind: Any) -> Any:
         )
     kind = next(iter(get_args(kind)), kind)  # Of `int | None`, the int.
     try:
+        if hasattr(kind, "named"):
+            return kind.named(text)
         return _BOOLEANS[text.lower()] if kind is bool else kind(text)
     except (KeyError, ValueError):
         raise MLIRError(f"expected a value of type {kind.__name__}, not '{text}'") from None

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from pymlir.ir import Operation
-from pymlir.ir.collector import collector_paused
 from pymlir.runtime.device import Device, register_target
 
 if TYPE_CHECKING:
@@ -27,5 +26,4 @@ def compile(
     require("numpy", "codegen")
     from pymlir.runtime.program import compile_program
 
-    with collector_paused():
-        return compile_program(module, target, wave_size, fp_contract, check)
+    return compile_program(module, target, wave_size, fp_contract, check)

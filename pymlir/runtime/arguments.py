@@ -6,17 +6,12 @@ from collections.abc import Sequence
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
-from pymlir.ir import MemRefType, MLIRError, Site, Type
-from pymlir.runtime.access import Access
+from pymlir.analysis.arguments import Access
+from pymlir.analysis.sizes import byte_size
+from pymlir.driver.artifact import Signature
+from pymlir.ir import MemRefType, MLIRError, Type
 from pymlir.runtime.device import Device
-from pymlir.runtime.values import AnyMemRef, Pointers, encode, layout_of, size_of, word
-
-
-class Signature(NamedTuple):
-    name: str
-    site: Site
-    inputs: Sequence[Type]
-    accesses: Sequence[Access]
+from pymlir.runtime.values import AnyMemRef, Pointers, encode, layout_of, word
 
 
 class _Array(NamedTuple):
@@ -29,7 +24,7 @@ class _Array(NamedTuple):
 
     def span(self) -> range:
         """The addresses from its lowest byte to its highest."""
-        size = size_of(self.type.element)
+        size = byte_size(self.type.element)
         reaches = [
             (count - 1) * step * size for count, step in zip(self.sizes, self.strides, strict=True)
         ]
@@ -43,7 +38,7 @@ class Arguments:
     pointers: Pointers
 
     def __init__(self, signature: Signature, values: Sequence[Any], device: Device) -> None:
-        name, site, inputs, accesses = signature
+        name, site, inputs, accesses, _ = signature
         if len(values) != len(inputs):
             raise MLIRError(f"@{name} takes {len(inputs)} arguments, not {len(values)}", site)
         self._device = device
@@ -94,7 +89,9 @@ class Arguments:
             self._device.free(buffer)
 
     def _spread(self, array: _Array, shift: int) -> list[bytes]:
-        base = array.address + shift - (array.offset and array.offset * size_of(array.type.element))
+        base = (
+            array.address + shift - (array.offset and array.offset * byte_size(array.type.element))
+        )
         self.bases.add(base)
         if shift:
             self.moved.add(base)

@@ -9,19 +9,20 @@ from collections.abc import Callable
 from math import prod
 from typing import Any, NamedTuple
 
-from pymlir.codegen.cpu.group import ANY_BLOCK, LAUNCH_ARGUMENTS, MAX_LANES
+from pymlir import chips
+from pymlir.codegen.cpu.group import ANY_BLOCK, MAX_LANES
 from pymlir.codegen.cpu.machine import host_machine
-from pymlir.codegen.gpu_pipeline import Options
 from pymlir.dialects import gpu
+from pymlir.driver import flow
+from pymlir.driver.options import Options
 from pymlir.ir import MLIRError
-from pymlir.ir.collector import collector_paused
 from pymlir.runtime import native
 from pymlir.runtime.device import Device, Size3
-from pymlir.runtime.loading import Export, Loaded
+from pymlir.runtime.loading import Loaded, runtime_of
 from pymlir.runtime.threads import core_count, pool
 
-MAX_BLOCK_ITEMS = 1 << 16
-MAX_DYNAMIC_BYTES = 1 << 21
+MAX_BLOCK_ITEMS = chips.CPU.max_items
+MAX_DYNAMIC_BYTES = chips.CPU.total_workgroup_bytes
 
 _allocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
     ("aligned_alloc", native.libc)
@@ -32,9 +33,8 @@ free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", native.libc))
 class Source:
     """What the CPU loads in place of a code object. A kernel is compiled for each block size."""
 
-    def __init__(self, module: gpu.Module, device: Device, fp_contract: bool, check: bool) -> None:
-        self._module, self._device = module, device
-        self._fp_contract, self._check = fp_contract, check
+    def __init__(self, module: gpu.Module, device: Device, options: Options) -> None:
+        self._module, self._device, self._options = module, device, options
         self._any_block = {each.sym_name for each in module.kernels if ANY_BLOCK in each.attributes}
         self._compiled: dict[tuple[str, Size3 | None], Loaded] = {}
         self._variables: dict[str, int] = {}
@@ -46,23 +46,13 @@ class Source:
         key = name, None if name in self._any_block and block[0] % MAX_LANES == 0 else block
         with self._compiling:
             if key not in self._compiled:
-                with collector_paused():
-                    self._compiled[key] = self._compile(*key)
+                self._compiled[key] = self._compile(*key)
             return self._compiled[key]
 
     def _compile(self, name: str, block: Size3 | None) -> Loaded:
-        from pymlir.codegen.cpu.work_group import Settings, work_group_module
-
-        has_cheap_masks = "+avx512bw" in host_machine().features.split(",")
-        settings = Settings(block, MAX_LANES, self._check, has_cheap_masks, width_step=MAX_LANES)
-        return Loaded(
-            work_group_module(self._module, settings, name),
-            [Export(name, direct_arguments=LAUNCH_ARGUMENTS)],
-            self._device,
-            fp_contract=self._fp_contract,
-            check=self._check,
-            variables=self._variables,
-        )
+        runtime, variables = runtime_of(self._device), self._variables
+        code = flow.compile_work_group(self._module, name, block, self._options, runtime, variables)
+        return Loaded(code, self._device, variables=variables)
 
 
 class Kernel(NamedTuple):
@@ -89,7 +79,7 @@ class CPU(Device):
         self.name = f"the CPU ({host_machine().chip}, {core_count()} threads)"
 
     def compile(self, kernels: gpu.Module, options: Options, check: bool) -> Source:
-        return Source(kernels, self, options.fp_contract, check)
+        return Source(kernels, self, options)
 
     def allocate(self, size: int, host_shared: bool = False) -> int:
         address: int | None = _allocate(64, (size // 64 + 1) * 64) if size >= 0 else None

@@ -5,7 +5,8 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
-from pymlir.codegen.targets import CHIPS, Resources
+from pymlir.chips import all_chips
+from pymlir.codegen.targets import Resources
 from pymlir.codegen.toolchain import require
 from pymlir.ir import MLIRError
 from pymlir.runtime.device import Device, Size3
@@ -33,7 +34,7 @@ class CudaDevice(Device):
             for name in (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{p}" for p in ("MAJOR", "MINOR"))
         ]
         # The driver compiles PTX for any later chip.
-        known = [int(chip[3:]) for chip in CHIPS["nvptx"] if chip[3:].isdigit()]
+        known = [chip.version for chip in all_chips("nvptx")]
         own = 10 * major + minor
         self.chip = f"sm_{max([each for each in known if each <= own], default=own)}"
 

@@ -6,17 +6,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
+from pymlir.chips import CPU, Chip, find_chip
+from pymlir.chips import Size3 as Size3
 from pymlir.ir import MLIRError
 from pymlir.ir.diagnostics import did_you_mean
 from pymlir.ir.registry import load_entry_point
 
 if TYPE_CHECKING:
-    from pymlir.codegen.gpu_pipeline import Options
     from pymlir.dialects import gpu
+    from pymlir.driver.options import Options
 
-Size3: TypeAlias = tuple[int, int, int]
 
 GPU_TARGETS = ("hip", "cuda")
 TARGETS = ("cpu", *GPU_TARGETS)
@@ -41,7 +42,16 @@ class Device(ABC):
         """What `load` takes. A kernel's memref arguments are their descriptors' fields."""
         if check:
             raise MLIRError("checking runs on the cpu target only")
-        return import_module("pymlir.codegen.gpu_pipeline").compile_kernels(kernels, options)
+        from pymlir.driver.flow import compile_kernels
+
+        return compile_kernels(kernels, options._replace(chip=find_chip(self.chip)))
+
+    def record_of_chip(self) -> Chip:
+        """What to compile for. Only `compile`, which a target may override, needs a known chip."""
+        try:
+            return find_chip(self.chip)
+        except MLIRError:
+            return CPU._replace(name=self.chip, has_host_memory=self.has_host_memory)
 
     @abstractmethod
     def allocate(self, size: int, host_shared: bool = False) -> int:

@@ -8,13 +8,13 @@ from contextlib import nullcontext
 from operator import index
 from typing import Any
 
-from pymlir.codegen import gpu_pipeline
-from pymlir.dialects import gpu
-from pymlir.ir import MLIRError, Operation, Symbols
+from pymlir.driver import flow
+from pymlir.driver.options import Options
+from pymlir.ir import MLIRError, Operation
 from pymlir.runtime import cpu, native
-from pymlir.runtime.access import accesses_of
-from pymlir.runtime.arguments import Arguments, Signature
+from pymlir.runtime.arguments import Arguments
 from pymlir.runtime.device import Device, Size3, open_device
+from pymlir.runtime.loading import runtime_of
 
 _MAX_SIZE = 2**31 - 1
 _SILENT = nullcontext()
@@ -63,25 +63,14 @@ class Kernels:
         check: bool = False,
     ) -> None:
         self._device = device = open_device(target)
-        options = gpu_pipeline.Options(device.chip, wave_size, fp_contract)
-        gpu_pipeline.prepare(module, options)
-        self._kernels: dict[str, tuple[Signature, Any]] = {}
-        self._prints = any(True for _ in module.walk(gpu.Printf))
-        symbols = Symbols()
-        for source in module.walk(gpu.Module):
-            signatures = [
-                Signature(
-                    each.sym_name,
-                    each.site,
-                    each.input_types,
-                    accesses_of(each, len(each.input_types), symbols),
-                )
-                for each in source.kernels
-            ]
-            loaded = load(device, device.compile(source, options, check), self)
-            self._kernels |= {
-                each.name: (each, device.kernel(loaded, each.name)) for each in signatures
-            }
+        options = Options(device.record_of_chip(), "kernels", wave_size, fp_contract, check)
+        artifact = flow.compile(module, options, runtime_of(device))
+        loaded = {name: load(device, binary, self) for name, binary in artifact.binaries.items()}
+        self._kernels = {
+            each.name: (each, device.kernel(loaded[home], each.name))
+            for home, each in artifact.kernels
+        }
+        self._prints = artifact.prints
 
     def launch(
         self,

@@ -16,13 +16,14 @@ from typing import Any
 from pymlir.codegen import toolchain
 from pymlir.codegen.cpu.entries import DISPATCH
 from pymlir.codegen.cpu.machine import machine_code
+from pymlir.codegen.cpu.symbols import c_library
 from pymlir.ir import MLIRError
 from pymlir.runtime import crashes
 
 Handler = Callable[[int, int], None]
 """A helper as compiled code sees it: it takes the addresses of the two arrays of pointers."""
 
-libc = ctypes.CDLL(None)
+libc = c_library()
 _Dispatch = CFUNCTYPE(c_int, c_int64, c_void_p, c_void_p)
 _SUPPORT = "pymlir.support"
 _EXPORTS = ("guard", "serve", "leave", "launch", "key", "actions", "crashed")
@@ -42,9 +43,6 @@ running = _Running()
 
 @cache
 def _engine() -> Any:
-    if sys.platform == "linux":
-        for name in ("libm.so.6", "libgcc_s.so.1"):  # LLVM lowers some ops to calls into these.
-            ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
     return toolchain.llvm().create_lljit_compiler(use_jit_link=True, suppress_errors=True)
 
 
@@ -76,12 +74,6 @@ def support() -> Any:
 @cache
 def _guard() -> Any:
     return CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)(support()["pymlir.guard"])
-
-
-def is_in_process(symbol: str) -> bool:
-    with _linking:
-        _engine()
-    return "\0" not in symbol and hasattr(libc, symbol)
 
 
 def call(entry: int, first: Any = None, second: Any = None) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from pymlir.analysis.sizes import byte_size
 from pymlir.dialects import llvm
 from pymlir.ir import (
     ComplexType,
@@ -83,17 +84,6 @@ def _padded(vector: VectorType) -> tuple[int, ...]:
     return *rows, 1 << (columns - 1).bit_length()
 
 
-def size_of(type: Type) -> int:
-    """The bytes of a result."""
-    if isinstance(type, MemRefType):
-        return WORD * (3 + 2 * type.rank)
-    if isinstance(type, UnrankedMemRefType):
-        return 2 * WORD
-    if isinstance(type, VectorType):
-        return int(np.prod(_padded(type))) * size_of(type.element)
-    return WORD if isinstance(type, llvm.PointerType) else (bit_width(type) + 7) // 8
-
-
 def encode(value: Any, type: Type) -> bytes:
     """A number, or the elements of a vector."""
     if isinstance(type, IntegerType | IndexType | llvm.PointerType):
@@ -109,7 +99,7 @@ def encode(value: Any, type: Type) -> bytes:
             isinstance(value, np.generic) and value.dtype.kind == "V"
         ):
             raise MLIRError(f"expected a number for '{type}', not {_kind(value)}")
-        return FloatAttr.of(float(value), type).bits.to_bytes(size_of(type), "little")
+        return FloatAttr.of(float(value), type).bits.to_bytes(byte_size(type), "little")
     if isinstance(type, ComplexType):
         if not isinstance(value, complex | Real | np.complexfloating):
             raise MLIRError(f"expected a number for '{type}', not {_kind(value)}")
@@ -124,7 +114,7 @@ def encode(value: Any, type: Type) -> bytes:
 
 def decode(address: int, type: Type) -> Any:
     """The inverse of `encode`. A signless integer is read as signed, and an i1 as a bool."""
-    data = ctypes.string_at(address, size_of(type))
+    data = ctypes.string_at(address, byte_size(type))
     bits = int.from_bytes(data, "little")
     if isinstance(type, IntegerType | IndexType):
         bits %= 1 << type.width
@@ -166,7 +156,7 @@ def layout_of(array: Any, type: AnyMemRef) -> tuple[int, Sequence[int], Sequence
         element = element.element
     shape = [*type.shape, *inner] if isinstance(type, MemRefType) else None
     _check_array(array, type, element, shape)
-    rank, size = array.ndim - len(inner), size_of(type.element)
+    rank, size = array.ndim - len(inner), byte_size(type.element)
     if inner and array.size:
         first = array[(0,) * rank]
         if (

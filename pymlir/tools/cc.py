@@ -6,14 +6,18 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from math import prod
 from typing import Any
 
 import pymlir
-from pymlir.codegen import gpu_pipeline, limits, targets
+from pymlir.chips import Chip, all_chips, find_chip
+from pymlir.codegen import limits, targets
 from pymlir.dialects import gpu
+from pymlir.driver import flow
+from pymlir.driver.options import TUNING, Options
 from pymlir.ir import MLIRError, Operation
+from pymlir.tools import debug_flags
 from pymlir.tools.command import ArgumentParser, exit_code, load_plugin, read_source, write_output
 
 
@@ -23,7 +27,7 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add("input", help="an .mlir or .cl file; - is MLIR on standard input")
     add("-o", dest="output", default="-", metavar="FILE", help="standard output by default")
     add("--target", default="gpu", help="only gpu")
-    chips = ", ".join([chip for family in targets.CHIPS.values() for chip in family])
+    chips = ", ".join([chip.name for chip in all_chips() if not chip.has_host_memory])
     add("--gpu-arch", default="gfx942", metavar="CHIP", help=f"gfx942 by default; any of {chips}")
     add(
         "--gpu-runtime",
@@ -51,6 +55,7 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         metavar="MODULE",
         help="import a module or .py file that defines dialects",
     )
+    debug_flags.add_flags(parser)
     add("--version", action="version", version=f"pymlir {pymlir.__version__}")
     return parser.parse_args(argv)
 
@@ -65,16 +70,16 @@ def _read(arguments: argparse.Namespace) -> Operation:
     return translate(source, defines + [f"-I{each}" for each in arguments.includes])
 
 
-def _resources(kernels: gpu.Module, chip: str) -> list[targets.Resources]:
+def _resources(kernels: gpu.Module, chip: Chip) -> list[targets.Resources]:
     """PTX leaves registers to the driver, which is asked if this machine has the chip."""
     assert kernels.targets
-    found = targets.for_chip(chip).resources(kernels, kernels.targets[0])
-    if chip in targets.CHIPS["nvptx"]:
+    found = targets.back_end_of(chip).resources(kernels, kernels.targets[0])
+    if chip.back_end == "nvptx":
         from pymlir.runtime import cuda
 
         with suppress(MLIRError):
-            if (device := cuda.connect()).chip == chip:
-                ptx = gpu_pipeline.serialize(kernels)
+            if (device := cuda.connect()).chip == chip.name:
+                ptx = targets.serialize_first(kernels, "binary")
                 sizes = map(_threads, limits.kernels_of(kernels))
                 return [device.measure(ptx, *pair) for pair in zip(found, sizes, strict=True)]
     return found
@@ -85,7 +90,7 @@ def _threads(kernel: Operation) -> int:
     return int(prod(sizes.values))
 
 
-def _report(kernels: gpu.Module, chip: str) -> None:
+def _report(kernels: gpu.Module, chip: Chip) -> None:
     for each in _resources(kernels, chip):
         unknown = "set by the driver"
         scratch = unknown if each.scratch_bytes is None else f"{each.scratch_bytes} bytes"
@@ -99,48 +104,39 @@ def _report(kernels: gpu.Module, chip: str) -> None:
         print(*lines, sep="\n", file=sys.stderr)
 
 
-def _compile(module: Operation, arguments: argparse.Namespace) -> str | bytes:
-    def keep(stage: str) -> None:
+def _compile(module: Operation, chip: Chip, arguments: argparse.Namespace) -> str | bytes:
+    def watch(stage: str, module: Operation) -> None:
         if arguments.tmpdir is not None:
             os.makedirs(arguments.tmpdir, exist_ok=True)
             stem = os.path.splitext(os.path.basename(arguments.input))[0]
             write_output(os.path.join(arguments.tmpdir, f"{stem}.{stage}.mlir"), f"{module}\n")
+        if arguments.verbose and stage == "lowered":
+            for kernels in module.walk(gpu.Module):
+                _report(kernels, chip)
 
-    tuning = () if arguments.no_tuning else gpu_pipeline.TUNING
-    options = gpu_pipeline.Options(
-        arguments.gpu_arch,
+    options = Options(
+        chip,
+        arguments.emit,
         arguments.wave_size,
         arguments.fp_contract,
-        arguments.gpu_runtime,
-        tuning,
+        runtime=arguments.gpu_runtime,
+        tuning=() if arguments.no_tuning else TUNING,
     )
-    gpu_pipeline.prepare(module, options)
-    keep("outlined")
-    modules = list(module.walk(gpu.Module))
-    if arguments.emit != "mlir":
-        modules = [gpu_pipeline.merge_kernels(module)]
-    for kernels in modules:
-        gpu_pipeline.lower_kernels(kernels, options)
-    keep("lowered")
-    for kernels in modules if arguments.verbose else ():
-        _report(kernels, options.chip)
-    if arguments.emit != "mlir":
-        return gpu_pipeline.serialize(modules[0], arguments.emit)
-    gpu_pipeline.lower_host(module)
-    keep("final")
-    return f"{module}\n"
+    with ExitStack() as stack:
+        debug_flags.watch(arguments, stack)
+        return flow.compile(module, options, watch=watch).output
 
 
 def _run(arguments: argparse.Namespace) -> int:
     if arguments.target != "gpu":
         raise MLIRError(f"the target '{arguments.target}' is not supported; only gpu is")
-    targets.check_chip(arguments.gpu_arch)
     if arguments.emit == "binary" and arguments.output == "-" and sys.stdout.isatty():
         raise MLIRError("a binary is not written to a terminal; name a file with -o")
     for plugin in arguments.load_plugin:
         load_plugin(plugin)
+    chip = find_chip(arguments.gpu_arch)
     module = _read(arguments)
-    output = f"{module}\n" if arguments.emit == "input" else _compile(module, arguments)
+    output = f"{module}\n" if arguments.emit == "input" else _compile(module, chip, arguments)
     write_output(arguments.output, output)
     return 0
 

@@ -11,10 +11,11 @@ from contextlib import ExitStack
 from pymlir.ir import Context, Diagnostic, MLIRError, Source, handle_diagnostics, verify
 from pymlir.ir.diagnostics import show
 from pymlir.ir.registry import bundled_dialect_names
-from pymlir.rewrite import HtmlReport, instrumented, run_passes, trace_rewrites
-from pymlir.rewrite.debugging import PrintIR, Timing, print_rewrite
+from pymlir.rewrite import run_passes
+from pymlir.rewrite.debugging import Timing
 from pymlir.rewrite.pipeline import Step
 from pymlir.syntax import parse_source, print_op
+from pymlir.tools import debug_flags
 from pymlir.tools.command import exit_code, read_source, write_output
 from pymlir.tools.opt_arguments import help_text, parse_arguments
 
@@ -39,23 +40,6 @@ class Job:
         )
         self.timing = Timing()
         self.failed = False
-
-    def watch(self, stack: ExitStack) -> None:
-        """Set up what the debugging options ask for. Reports come even if a pass fails."""
-        options = self.options
-        before = options.mlir_print_ir_before + ["*"] * options.mlir_print_ir_before_all
-        after = options.mlir_print_ir_after + ["*"] * options.mlir_print_ir_after_all
-        only_changes = options.mlir_print_ir_after_change
-        printing = PrintIR(before, after or ["*"] * only_changes, only_changes)
-        stack.enter_context(instrumented(printing, self.timing))
-        if options.mlir_timing:
-            stack.callback(print, self.timing, file=sys.stderr)
-        if options.trace_rewrites:
-            stack.enter_context(trace_rewrites(print_rewrite))
-        if options.ir_html:
-            report = HtmlReport(options.input)
-            stack.enter_context(instrumented(report))
-            stack.callback(lambda: write_output(options.ir_html[-1], report.html()))
 
     def transform(self, source: Source) -> str:
         options, timing = self.options, self.timing
@@ -101,7 +85,7 @@ def _run(argv: Sequence[str]) -> int:
         return 0
     source, job = read_source(options.input), Job(options, steps)
     with ExitStack() as stack:
-        job.watch(stack)
+        debug_flags.watch(options, stack, job.timing)
         outputs = list(map(job.process, _chunks(source) if options.split_input_file else [source]))
     if not job.failed or options.o == "-":
         write_output(options.o, f"{_MARKER}\n".join(outputs))

@@ -10,6 +10,7 @@ from pymlir.ir import MLIRError
 from pymlir.ir.diagnostics import did_you_mean
 from pymlir.rewrite.passes import all_passes, find_pass
 from pymlir.rewrite.pipeline import Step, make_pass, parse_pipeline
+from pymlir.tools import debug_flags
 from pymlir.tools.command import ArgumentParser, load_plugin
 
 _SWITCHES = {
@@ -21,11 +22,7 @@ _SWITCHES = {
     "mlir-print-op-generic": "print the generic form",
     "mlir-print-debuginfo": "print locations",
     "mlir-print-local-scope": "print no aliases",
-    "mlir-print-ir-before-all": "print the IR to stderr before each pass",
-    "mlir-print-ir-after-all": "print the IR to stderr after each pass",
-    "mlir-print-ir-after-change": "print it only after passes that changed it",
-    "mlir-timing": "report each pass's time on stderr",
-    "trace-rewrites": "report on stderr which pattern changed which op",
+    **debug_flags.SWITCHES,
     "mlir-disable-threading": "accepted for mlir-opt's sake; passes always run on one thread",
     "show-dialects": "list the bundled dialects",
     "help": "show this, and every pass with its options",
@@ -34,9 +31,7 @@ _VALUED = {
     "pass": ("NAME[=OPTIONS]", "run a pass; also written --NAME[=OPTIONS]"),
     "pass-pipeline": ("TEXT", "run a pipeline, such as 'builtin.module(func.func(cse))'"),
     "load-plugin": ("MODULE", "import a module or .py file that defines dialects or passes"),
-    "mlir-print-ir-before": ("PASSES", "print the IR to stderr before these passes"),
-    "mlir-print-ir-after": ("PASSES", "print the IR to stderr after these passes"),
-    "ir-html": ("FILE", "write a page that shows the IR after each pass"),
+    **debug_flags.VALUED,
 }
 
 
@@ -49,10 +44,7 @@ def _parser() -> ArgumentParser:
     )
     parser.add_argument("input", nargs="?", default="-", metavar="FILE", help="default: stdin")
     parser.add_argument("-o", default="-", metavar="FILE", help="default: stdout")
-    for name, (metavar, help) in _VALUED.items():
-        parser.add_argument(f"--{name}", action="append", default=[], metavar=metavar, help=help)
-    for name, help in _SWITCHES.items():
-        parser.add_argument(f"--{name}", action="store_true", help=help)
+    debug_flags.add_flags(parser, _SWITCHES, _VALUED)
     parser.add_argument("--version", action="version", version=f"pymlir {pymlir.__version__}")
     return parser
 
@@ -63,7 +55,7 @@ def help_text() -> str:
         lines.append(f"  --{kind.name}\n      {(kind.__doc__ or '').strip().partition(chr(10))[0]}")
         for option in kind.options.values():
             default = option.default
-            shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
+            shown = ",".join(map(str, default)) if type(default) is tuple else default
             shown = str(shown).lower() if isinstance(shown, bool | None) else shown
             lines.append(f"        {option.name}={shown}  {option.help}".rstrip())
     return "\n".join(lines) + "\n"
@@ -109,7 +101,5 @@ def parse_arguments(argv: Sequence[str]) -> tuple[argparse.Namespace, list[Step]
     options = _parser().parse_args(plain)
     for plugin in options.load_plugin:
         load_plugin(plugin)
-    for names in (options.mlir_print_ir_before, options.mlir_print_ir_after):
-        names[:] = [find_pass(name).name for listed in names for name in listed.split(",")]
     steps = [[_step(name, text)] if name else parse_pipeline(text) for name, text in passes]
     return options, [step for group in steps for step in group]

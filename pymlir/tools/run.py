@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 import pymlir
 from pymlir import runtime
@@ -15,6 +16,7 @@ from pymlir.ir import MLIRError, Symbols
 from pymlir.ir.diagnostics import did_you_mean
 from pymlir.ods import FunctionOp
 from pymlir.runtime.device import default_target, open_device
+from pymlir.tools import debug_flags
 from pymlir.tools.command import ArgumentParser, exit_code, load_plugin, read_source
 
 
@@ -37,6 +39,7 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         metavar="MODULE",
         help="import a module or .py file that defines a target",
     )
+    debug_flags.add_flags(parser)
     parser.add_argument("--version", action="version", version=pymlir.__version__)
     return parser.parse_args(argv)
 
@@ -59,7 +62,10 @@ def _run(options: argparse.Namespace) -> int:
     require("numpy", "codegen")
     target = options.target or ("cpu" if options.check else default_target())
     print(f"pymlir-run: running on {open_device(target).name}", file=sys.stderr)
-    program = runtime.compile(module, target, options.wave_size, options.fp_contract, options.check)
+    with ExitStack() as stack:
+        debug_flags.watch(options, stack)
+        settings = options.wave_size, options.fp_contract, options.check
+        program = runtime.compile(module, target, *settings)
     from pymlir.runtime.runner_utils import ProgramExit
 
     try:

@@ -1,1 +1,11 @@
-"""Passes within a level. The pass `a-b` is the module `a_b`."""
+"""Passes within a level, filed by subject. A subject's `PASSES` gives each pass's module."""
+
+SUBJECTS = (
+    "core",
+    "arith",
+    "memref",
+    "scf",
+    "air",
+    "gpu",
+    "llvm",
+)

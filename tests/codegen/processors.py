@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 import pymlir
-from pymlir.codegen import gpu_pipeline
+from pymlir.chips import find_chip
 from pymlir.dialects import gpu
+from pymlir.driver import flow
+from pymlir.driver.options import Options
 from pymlir.ir import constant_int
 from pymlir.runtime.device import open_device
 from tests.codegen.code_objects import kernels, metadata
@@ -62,13 +64,9 @@ def _emulate(tools, binary, kernel, grid, block, *arguments):
 
 
 def compiled(text, chip, format="binary", **options):
-    """The module after `prepare`, and its kernels compiled together."""
-    module, settings = pymlir.parse(text), gpu_pipeline.Options(chip, **options)
-    gpu_pipeline.prepare(module, settings)
-    merged = gpu_pipeline.merge_kernels(module)
-    gpu_pipeline.lower_kernels(merged, settings)
-    pymlir.verify(merged)
-    return module, gpu_pipeline.serialize(merged, format)
+    """The module with its launches, and its kernels compiled together."""
+    module = pymlir.parse(text)
+    return module, flow.compile(module, Options(find_chip(chip), format, **options)).output
 
 
 def fields(value):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pymlir
-from pymlir.codegen.targets import CHIPS
+from pymlir.chips import all_chips
 from pymlir.dialects import gpu
 from tests.codegen.code_objects import comgr_lookup, kernels
 from tests.codegen.processors import AIRCC_PIPELINES, GPUS, compiled, emulator, fields, lld, run
@@ -31,7 +31,7 @@ def through_aircc(text):
     return pymlir.parse(text).run("air-to-rocdl", "air-gpu-outlining", *AIRCC_PIPELINES)
 
 
-@pytest.mark.parametrize("chip", CHIPS["amdgpu"])
+@pytest.mark.parametrize("chip", [each.name for each in all_chips("amdgpu")])
 def test_the_matmuls_loop_is_fused_wide_and_in_registers(chip):
     assembly = compiled(program(MATMUL), chip, "isa", fp_contract=True)[1].decode()
     loop = re.search(r"^(\.LBB\w+):.*s_cbranch\w+ \1", assembly, re.MULTILINE | re.DOTALL)[0]

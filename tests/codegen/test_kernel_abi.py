@@ -5,8 +5,9 @@ import re
 import numpy as np
 
 import pymlir
-from pymlir.codegen import gpu_pipeline
 from pymlir.dialects import gpu
+from pymlir.driver import flow
+from pymlir.driver.options import Options
 from pymlir.frontend.opencl import translate
 from pymlir.ir import Source
 from tests.codegen.code_objects import kernels, parameters
@@ -78,7 +79,7 @@ def test_parameters_are_in_the_order_of_definition():
       }
       return
     }""")
-    gpu_pipeline.prepare(module, gpu_pipeline.Options())
+    flow.outline_kernels(module, Options())
     types = [str(each) for each in next(module.walk(gpu.Func)).input_types]
     assert types == ["memref<?xindex>", "memref<index>", "index", "memref<2xindex>"]
 

@@ -8,8 +8,8 @@ import ml_dtypes
 import numpy as np
 
 import pymlir
-from pymlir.codegen import gpu_pipeline
 from pymlir.dialects import gpu
+from pymlir.driver import flow
 from pymlir.runtime import register_target
 from pymlir.runtime.cpu import CPU
 from tests.codegen.processors import device, emulator
@@ -86,7 +86,7 @@ class Emulated(CPU):
         words = sum(
             3 + 2 * each.rank if hasattr(each, "rank") else 1 for each in kernel.input_types
         )
-        return gpu_pipeline.compile_kernels(kernels, options), words
+        return flow.compile_kernels(kernels, options), words
 
     def load(self, binary):
         return binary

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import pymlir
-from pymlir.conversion import scf_types
 from pymlir.ir import ComplexType, IndexType, TupleType, i32, verify
 from pymlir.rewrite import TypeConverter, convert
+from pymlir.transforms.scf import type_conversion as scf_types
 from tests.support import refused, same_as_upstream
 
 LOOPS = """

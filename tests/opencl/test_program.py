@@ -218,7 +218,7 @@ def test_bad_calls_raise_before_anything_runs(program):
         "global size must be": lambda: program.count(-1, None, out),
         "1 to 3 integers": lambda: program.count((1, 1, 1, 1), None, out),
         "local size must be": lambda: program.count(8, 0, out),
-        "over the target's limit": lambda: program.count(8192, 8192, out),
+        "over the target's limit": lambda: program.count(2**17, 2**17, out),
         "requires the local size": lambda: program.fixed(8, 2, out, memory, memory),
         "needs a LocalMemory": lambda: program.fixed(8, 4, out, out, memory),
         "bytes of local memory": lambda: program.fixed(8, 4, out, LocalMemory(1 << 30), memory),

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import pymlir
+from pymlir.chips import all_chips
 from pymlir.codegen.amdgpu import rocm
-from pymlir.codegen.targets import CHIPS
 from pymlir.dialects import gpu
 from pymlir.tools import cc
 from tests.codegen.code_objects import kernels, metadata
@@ -60,7 +60,7 @@ def command(*flags, text=SQUARE, python=("-m", "pymlir.tools.cc"), **environment
     )
 
 
-@pytest.mark.parametrize("chip", CHIPS["amdgpu"])
+@pytest.mark.parametrize("chip", [each.name for each in all_chips("amdgpu")])
 def test_each_chip_gets_a_linked_code_object(run, chip):
     status, binary, errors = run(MATMUL, "--gpu-arch", chip, "--emit", "binary")
     assert (status, errors) == (0, "")

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import pymlir
-from pymlir.codegen import gpu_pipeline
+from pymlir.analysis.forms import Atom, Form
 from pymlir.dialects import gpu
-from pymlir.transforms.kernel_analysis.forms import Atom, Form
+from pymlir.driver import flow
+from pymlir.driver.options import TUNING, Options
 from tests.codegen.processors import GPUS, device, launch, run
 from tests.support import opt
 from tests.transforms.random_kernels import random_kernel, results
@@ -85,7 +86,7 @@ func.func @f(%A: {a}, %B: {b}, %C: {c}) {{
 
 def tuned(text, *passes, wave_size=64):
     module = pymlir.parse(text)
-    gpu_pipeline.prepare(module, gpu_pipeline.Options(wave_size=wave_size))
+    flow.outline_kernels(module, Options(wave_size=wave_size))
     return module.run(*passes)
 
 
@@ -104,7 +105,7 @@ def test_random_tiles_give_the_same_values_with_the_passes_on_and_off(seed):
     """The CPU target runs a work-item up to each barrier, so a lost barrier shows."""
     text, wave, *shapes = tiled_product(seed)
     a, b, expected = inputs(seed, *shapes)
-    for passes in ((), gpu_pipeline.TUNING):
+    for passes in ((), TUNING):
         c = np.full_like(expected, np.nan)
         pymlir.compile(tuned(text, *passes, wave_size=wave), wave_size=wave).f(a, b, c)
         np.testing.assert_array_equal(c, expected)
@@ -112,7 +113,7 @@ def test_random_tiles_give_the_same_values_with_the_passes_on_and_off(seed):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_random_loops_and_branches_give_the_same_values(seed):
-    plain, better = [tuned(random_kernel(seed), *passes) for passes in ((), gpu_pipeline.TUNING)]
+    plain, better = [tuned(random_kernel(seed), *passes) for passes in ((), TUNING)]
     assert str(plain) != str(better)
     np.testing.assert_equal(results(better, seed), results(plain, seed))
 
@@ -200,7 +201,7 @@ def loop_of(statements):
 )
 def test_loops_keep_the_order_that_they_need(statements, barriers_in_loop, buffer_size):
     text = loop_of(statements)
-    module = tuned(text, *gpu_pipeline.TUNING)
+    module = tuned(text, *TUNING)
     inside = [op for op in module.walk(gpu.Barrier) if op.parent_op.name == "scf.for"]
     (buffer,) = next(module.walk(gpu.Func)).workgroup_buffers
     assert (len(inside), buffer.type.num_elements) == (barriers_in_loop, buffer_size)

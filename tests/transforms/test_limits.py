@@ -3,7 +3,7 @@
 import pytest
 
 from pymlir.ir import handle_diagnostics
-from pymlir.transforms import inline
+from pymlir.transforms.core import inline
 from tests.support import opt, refused, upstream_opt
 
 HUGE = "vector<100000x100000xf32>"

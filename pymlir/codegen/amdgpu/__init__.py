@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
+from pymlir.chips import Chip, find_chip
 from pymlir.codegen import limits, targets, toolchain
 from pymlir.codegen.amdgpu.rocm import PROVIDED, device_libraries, link
 from pymlir.codegen.llvm_ir import translate
@@ -12,20 +12,18 @@ from pymlir.codegen.targets import Format, Resources
 from pymlir.conversion.convert_gpu_to_rocdl import LOWERED_FOR, WAVE64, ConvertGpuToROCDL
 from pymlir.dialects import gpu, rocdl
 from pymlir.ir import Attribute, MLIRError, StringAttr
-from pymlir.rewrite import run_passes
-
-if TYPE_CHECKING:
-    from pymlir.codegen.gpu_pipeline import Options
+from pymlir.rewrite import Pass
 
 OBJECT_KIND = "bin"
-_PRIVATE_BYTES = 131_056
 
 
-def lower(module: gpu.Module, options: Options) -> None:
+def target(chip: Chip) -> Attribute:
     # Version 6 of the code object would need ROCm 6.3.
-    module.targets = [rocdl.TargetAttr(O=3, chip=options.chip, abi="500")]
-    conversion = ConvertGpuToROCDL(chipset=options.chip, runtime=options.runtime)
-    run_passes(module, conversion, verify_each=False)
+    return rocdl.TargetAttr(O=3, chip=chip.name, abi="500")
+
+
+def lowering(chip: Chip, runtime: str) -> list[Pass]:
+    return [ConvertGpuToROCDL(chipset=chip.name, runtime=runtime)]
 
 
 def _is_provided(name: str) -> bool:
@@ -34,19 +32,18 @@ def _is_provided(name: str) -> bool:
 
 def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
     assert isinstance(target, rocdl.TargetAttr)
-    chip = target.chip
-    targets.check_chip(chip, "amdgpu")
+    chip = find_chip(target.chip, "amdgpu")
     assumed = module.attributes.get(LOWERED_FOR)
-    if isinstance(assumed, StringAttr) and assumed.value[:-2] != chip[:-2]:
+    if isinstance(assumed, StringAttr) and find_chip(assumed.value).generation != chip.generation:
         raise MLIRError(f"the kernels were lowered for {assumed.value}, and cannot run on {chip}")
-    limits.check_memory(module, chip, limits.amd_workgroup_bytes(chip), _PRIVATE_BYTES)
+    limits.check_memory(module, chip)
     calls = limits.external_calls(module, lambda name: bool(target.link) or _is_provided(name))
     wide = "+wavefrontsize64" if WAVE64 in module.attributes else ""
     features = f"{target.features},{wide}".strip(",")
-    is_wave64 = chip.startswith("gfx9") or "+wavefrontsize64" in features
+    is_wave64 = chip.wave_size == 64 or "+wavefrontsize64" in features
     libraries = device_libraries(calls, target, is_wave64)
     version = f"--amdhsa-code-object-version={int(target.abi) // 100}"
-    machine = toolchain.Machine(target.triple, chip, features, target.O, (version,))
+    machine = toolchain.Machine(target.triple, chip.name, features, target.O, (version,))
     source = translate(module)
 
     def make() -> bytes:

@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Sequence
 from glob import escape, glob
 
+from pymlir.chips import find_chip
 from pymlir.codegen.toolchain import Library, install_prefixes
 from pymlir.dialects import llvm, rocdl
 from pymlir.ir import MLIRError, StringAttr
@@ -53,10 +54,9 @@ def _settings(target: rocdl.TargetAttr, is_wave64: bool) -> str:
         "correctly_rounded_sqrt32": "unsafe_sqrt" not in flags,
         "wavefrontsize64": is_wave64,
     }
-    major, minor, step = int(target.chip[3:-2]), *[int(digit, 16) for digit in target.chip[-2:]]
     values = {name: f"i8 {int(is_on)}" for name, is_on in switches.items()}
     values["wavefrontsize_log2"] = f"i32 {5 + is_wave64}"
-    values["ISA_version"] = f"i32 {major * 1000 + minor * 100 + step}"
+    values["ISA_version"] = f"i32 {find_chip(target.chip).version}"
     values["ABI_version"] = f"i32 {target.abi}"
     return "\n".join([f"@__oclc_{k} = addrspace(4) constant {v}" for k, v in values.items()])
 

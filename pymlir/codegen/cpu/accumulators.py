@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pymlir.codegen.cpu.addresses import are_apart
+from pymlir.analysis.memory import Aliases
 from pymlir.codegen.cpu.building import is_harmless, is_scalar
 from pymlir.codegen.cpu.group import Group
 from pymlir.dialects import arith, memref, scf
@@ -16,6 +16,7 @@ from pymlir.ods.effects import effects_of
 
 
 def promote_accumulators(group: Group) -> None:
+    aliases = Aliases()
     for loop in list(group.item.walk(scf.For))[::-1]:
         stores = [
             op
@@ -30,7 +31,7 @@ def promote_accumulators(group: Group) -> None:
         elements = {}
         for store in stores:
             accesses = [op for op in loop.body.entry if _place(op) == _place(store)]
-            rivals = [each for each in effects if not are_apart(store.memref, each.value, group)]
+            rivals = [each for each in effects if aliases.may_alias(store.memref, each.value)]
             if len(rivals) == len(accesses) and _hoist(store.indices, loop):
                 elements[_place(store)] = accesses
         if elements:

@@ -4,45 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pymlir.codegen.cpu.building import (
-    Index,
-    add,
-    dot,
-    is_scalar,
-    multiply,
-    remove_dead_ops,
-    value_of,
-)
+from pymlir.analysis.memory import base_of
+from pymlir.codegen.cpu.building import is_scalar, remove_dead_ops
 from pymlir.codegen.cpu.group import Group
 from pymlir.codegen.cpu.serial_runs import NotVectorizable
 from pymlir.dialects import arith, memref
 from pymlir.ir import MemRefType, Operation, Value, at_start, before, bit_width
+from pymlir.transforms import indices as ix
+from pymlir.transforms.indices import Index
 
-_SAME_BASE = (
-    memref.SubView, memref.Cast, memref.ReinterpretCast, memref.CollapseShape, memref.ExpandShape,
-    memref.Transpose,
-)  # fmt: skip
 _UNBOUNDED = 2**48
-
-
-def base_buffer(view: Value) -> Value:
-    """The memref whose base pointer and element type `view` has."""
-    while isinstance(view.op, _SAME_BASE) and isinstance(view.op.operands[0].type, MemRefType):
-        view = view.op.operands[0]
-    return view
-
-
-def are_apart(first: Value, second: Value | None, group: Group) -> bool:
-    """Whether two memrefs surely share no element. None stands for any memory."""
-    if second is None:
-        return False
-    bases = {base_buffer(first), base_buffer(second)}
-    arguments = [each for each in bases if each in group.arguments]
-    allocations = [each for each in bases if isinstance(each, memref.Alloc | memref.Alloca)]
-    promises = group.function.argument_attributes
-    return len(arguments) + len(allocations) == 2 and (
-        bool(allocations) or any("llvm.noalias" in promises[each.number] for each in arguments)
-    )
 
 
 def strides_and_offset(view: Value) -> tuple[Sequence[Index], Index] | None:
@@ -65,7 +36,7 @@ def source_indices(view: memref.SubView, indices: Sequence[Index]) -> list[Index
     kept, dropped = iter(indices), view.dropped_dims
     steps = enumerate(zip(view.mixed_offsets, view.mixed_strides, strict=True))
     return [
-        add(start, multiply(0 if dim in dropped else next(kept), step))
+        ix.add(start, ix.multiply(0 if dim in dropped else next(kept), step))
         for dim, (start, step) in steps
     ]
 
@@ -78,7 +49,7 @@ def _linear_subscript(view: Value, indices: Sequence[Index]) -> Index | None:
             indices = source_indices(op, indices)
         view = op.operands[0]
     layout = strides_and_offset(view)
-    return None if layout is None else dot(indices, *layout)
+    return None if layout is None else ix.dot(indices, *layout)
 
 
 def _flat(buffer: Value) -> Value:
@@ -100,7 +71,7 @@ def is_lane_addressable(buffer: Value) -> bool:
 def linearize(group: Group, private: Sequence[Operation]) -> list[Operation]:
     """Rewrite the accesses, and give each private buffer a copy per lane, element by element."""
     with at_start(group.body.entry):
-        lane = arith.RemUI(group.thread_id[0], value_of(group.lanes))
+        lane = arith.RemUI(group.thread_id[0], ix.value(group.lanes))
     interleaved: dict[Value, memref.Alloca] = {}
     for buffer in private:
         own = buffer.results[0].type
@@ -114,7 +85,7 @@ def linearize(group: Group, private: Sequence[Operation]) -> list[Operation]:
             continue
         at = int(isinstance(op, memref.Store))
         view, *indices = op.operands[at:]
-        base = base_buffer(view)
+        base = base_of(view)
         if not isinstance(base.type, MemRefType) or not is_scalar(base.type.element):
             continue
         with before(op):
@@ -122,8 +93,8 @@ def linearize(group: Group, private: Sequence[Operation]) -> list[Operation]:
             if subscript is None:
                 continue
             if base in interleaved:
-                base, subscript = interleaved[base], dot([subscript], [group.lanes], lane)
-            op.operands = [*op.operands[:at], _flat(base), value_of(subscript)]
+                base, subscript = interleaved[base], ix.dot([subscript], [group.lanes], lane)
+            op.operands = [*op.operands[:at], _flat(base), ix.value(subscript)]
     remove_dead_ops(group.item)
     if not all(buffer.is_erased for buffer in private):
         raise NotVectorizable

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pymlir.codegen.cpu.building import as_index, element_pointer, multiply, value_of
-from pymlir.codegen.cpu.group import Group, byte_size
+from pymlir.analysis.sizes import buffer_bytes
+from pymlir.codegen.cpu.building import element_pointer
+from pymlir.codegen.cpu.group import Group
 from pymlir.conversion import convert_scf_to_cf
 from pymlir.dialects import arith, cf, func, gpu, llvm, memref, scf
 from pymlir.ir import (
@@ -28,6 +29,7 @@ from pymlir.ir import (
 )
 from pymlir.ir.dominance import DominatorTree
 from pymlir.rewrite import convert
+from pymlir.transforms import indices as ix
 
 _WAVE_ONLY = "cpu.wave_only"
 
@@ -49,7 +51,7 @@ def split_at_barriers(group: Group, private: Sequence[Operation], check: bool) -
     finished = len(barriers) + 1
     with before(group.item):
         gang = group.linear_id()
-        gang = arith.DivUI(gang, value_of(group.lanes)) if group.lanes > 1 else gang
+        gang = arith.DivUI(gang, ix.value(group.lanes)) if group.lanes > 1 else gang
     for buffer in private:
         _give_to_each_gang(group, buffer, gang)
     group.hoist_invariants()
@@ -60,7 +62,7 @@ def split_at_barriers(group: Group, private: Sequence[Operation], check: bool) -
     states = group.array(group.gangs, i32)
     bounds = [group.allocate(MemRefType([], i32)) for _ in range(2)]
     with group.prologue(), scf.loop(0, group.gangs) as each:
-        memref.Store(value_of(0, i32), states, [each])
+        memref.Store(ix.value(0, i32), states, [each])
 
     def suspend(state: Value) -> None:
         memref.Store(state, states, [gang])
@@ -71,14 +73,14 @@ def split_at_barriers(group: Group, private: Sequence[Operation], check: bool) -
     for block in group.body.blocks:
         if isinstance(end := block.terminator, scf.Yield):
             with before(end):
-                suspend(value_of(finished, i32))
+                suspend(ix.value(finished, i32))
             end.erase()
     resumes = [group.body.entry]
     for number, barrier in enumerate(barriers, 1):
         assert barrier.block is not None
         resumes.append(barrier.block.split_before(barrier.next_op))
         with before(barrier):
-            suspend(value_of(number, i32))
+            suspend(ix.value(number, i32))
         barrier.erase()
     last_open = _run_in_rounds(group, bounds, wave_barriers, sites if check else None, finished)
     dispatch, idle = Block(), group.body.add_block()
@@ -87,7 +89,7 @@ def split_at_barriers(group: Group, private: Sequence[Operation], check: bool) -
         case: Value = memref.Load(states, [gang])
         state = case
         if wave_barriers:
-            case = arith.Select(arith.CmpI("ule", state, last_open), state, value_of(finished, i32))
+            case = arith.Select(arith.CmpI("ule", state, last_open), state, ix.value(finished, i32))
         cf.Switch.of(case, (idle, ()), [(n, (each, ())) for n, each in enumerate(resumes)])
     with at_end(idle):
         suspend(state)
@@ -106,20 +108,20 @@ def _give_to_each_gang(group: Group, buffer: Operation, gang: Value) -> None:
     type = buffer.results[0].type
     if isinstance(buffer, llvm.Alloca):
         with group.prologue():
-            count = as_index(buffer.size)
-            total = arith.IndexCast(value_of(multiply(count, group.gangs)), type=i64)
+            count = ix.as_index(buffer.size)
+            total = arith.IndexCast(ix.value(ix.multiply(count, group.gangs)), type=i64)
             frames: Value = llvm.Alloca(total, buffer.elem_type, buffer.alignment, type=type)
         with before(group.item):
-            start = arith.IndexCast(value_of(multiply(count, gang)), type=i64)
+            start = arith.IndexCast(ix.value(ix.multiply(count, gang)), type=i64)
             buffer.replace_with(element_pointer(frames, start, buffer.elem_type))
         return
     if not isinstance(type, MemRefType) or type.layout is not None:
         raise buffer.error("must make a memref with the identity layout in a kernel with barriers")
-    size = type.num_elements * byte_size(type.element)
+    size = buffer_bytes(type)
     with group.prologue():
-        frames = group.array(multiply(group.gangs, size), i8)
+        frames = group.array(ix.multiply(group.gangs, size), i8)
     with before(group.item):
-        buffer.replace_with(memref.View(frames, value_of(multiply(gang, size)), [], type=type))
+        buffer.replace_with(memref.View(frames, ix.value(ix.multiply(gang, size)), [], type=type))
 
 
 def _run_in_rounds(
@@ -134,19 +136,19 @@ def _run_in_rounds(
     rounds = Region()
     with at_end(rounds.add_block([i32])):
         for bound, start in zip(bounds, (finished, 0), strict=True):
-            memref.Store(value_of(start, i32), bound)
+            memref.Store(ix.value(start, i32), bound)
         with group.prologue():
-            start_state = value_of(0, i32)
+            start_state = ix.value(0, i32)
             group.loops = scf.While([start_state], result_types=[i32], regions=(rounds, Region()))
         rounds.entry.insert(loops)
         lowest, highest = (memref.Load(bound) for bound in bounds)
         for number, site in list(enumerate(sites or (), 1))[wave_barriers:]:
-            here = value_of(number, i32)
+            here = ix.value(number, i32)
             agreed = arith.OrI(arith.CmpI("ne", lowest, here), arith.CmpI("eq", highest, here))
             cf.Assert(agreed, "only some work-items of the group reach this barrier", site=site)
-        in_wave = arith.CmpI("ule", lowest, value_of(wave_barriers, i32))
-        last_open = arith.Select(in_wave, lowest, value_of(finished, i32))
-        scf.Condition(arith.CmpI("ne", lowest, value_of(finished, i32)), [last_open])
+        in_wave = arith.CmpI("ule", lowest, ix.value(wave_barriers, i32))
+        last_open = arith.Select(in_wave, lowest, ix.value(finished, i32))
+        scf.Condition(arith.CmpI("ne", lowest, ix.value(finished, i32)), [last_open])
     with at_end(again := group.loops.regions[1].add_block([i32])):
         scf.Yield(again.arguments)
     return rounds.arguments[0]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from pymlir.codegen.cpu.addresses import base_buffer, source_indices, strides_and_offset
-from pymlir.codegen.cpu.building import Index, add, dot, multiply, value_of
-from pymlir.codegen.cpu.group import byte_size
+from pymlir.analysis.memory import base_of
+from pymlir.analysis.sizes import byte_size
+from pymlir.codegen.cpu.addresses import source_indices, strides_and_offset
 from pymlir.dialects import arith, memref, vector
 from pymlir.ir import MemRefType, Operation, Value, VectorType, i1, index
+from pymlir.transforms import indices as ix
+from pymlir.transforms.indices import Index
 
 _ACCESSES = (
     memref.Load,
@@ -23,7 +25,7 @@ _ACCESSES = (
 def _sizes(buffer: Value) -> list[Index]:
     assert isinstance(buffer.type, MemRefType)
     shape = enumerate(buffer.type.shape)
-    return [memref.Dim(buffer, value_of(dim)) if size is None else size for dim, size in shape]
+    return [memref.Dim(buffer, ix.value(dim)) if size is None else size for dim, size in shape]
 
 
 Bound = tuple[str, Index, Index, Value | None]
@@ -40,7 +42,7 @@ def bounds_of(op: Operation) -> Iterator[Bound]:
         yield from _within(buffer, indices)
         if isinstance(moved, VectorType) and moved is not buffer.type.element:
             reach = [0] * (len(indices) - moved.rank) + [size - 1 for size in moved.shape]
-            yield from _within(buffer, [*map(add, indices, reach)])
+            yield from _within(buffer, [*map(ix.add, indices, reach)])
     elif isinstance(op, vector.TransferRead | vector.TransferWrite):
         yield from _of_transfer(op)
     elif isinstance(op, vector.MaskedLoad | vector.MaskedStore):
@@ -53,11 +55,11 @@ def bounds_of(op: Operation) -> Iterator[Bound]:
         and isinstance(op.target.type, MemRefType)
     ):
         sizes = _sizes(op.source)
-        has_elements: Value = value_of(1, i1)
+        has_elements: Value = ix.value(1, i1)
         for size in sizes:
-            has_elements = arith.AndI(has_elements, arith.CmpI("ne", value_of(size), value_of(0)))
+            has_elements = arith.AndI(has_elements, arith.CmpI("ne", ix.value(size), ix.value(0)))
         for buffer in op.operands:
-            for corner in ([0] * len(sizes), [add(size, -1) for size in sizes]):
+            for corner in ([0] * len(sizes), [ix.add(size, -1) for size in sizes]):
                 yield from [(*bound[:3], has_elements) for bound in _within(buffer, corner)]
 
 
@@ -69,7 +71,7 @@ def _of_transfer(op: vector.TransferRead | vector.TransferWrite) -> Iterator[Bou
         for dim, (first, size) in enumerate(zip(op.indices, _sizes(op.base), strict=True)):
             if dim not in free:
                 yield f"index {dim}", first, size, None
-                yield f"index {dim}", add(first, lengths.get(dim, 1) - 1), size, None
+                yield f"index {dim}", ix.add(first, lengths.get(dim, 1) - 1), size, None
 
 
 def _of_lanes(
@@ -86,7 +88,7 @@ def _of_lanes(
     any_on = vector.Reduction("or", mask)
     for kind, neutral in (("minsi", 2**62), ("maxsi", -(2**62))):
         end = vector.Reduction(kind, arith.Select(mask, offsets, arith.Constant(neutral, type)))
-        for bound in _within(buffer, [*indices[:-1], add(indices[-1], end)]):
+        for bound in _within(buffer, [*indices[:-1], ix.add(indices[-1], end)]):
             yield *bound[:3], any_on
 
 
@@ -98,13 +100,18 @@ def _within(buffer: Value, indices: Sequence[Index]) -> Iterator[Bound]:
         if not isinstance(buffer.op, memref.SubView):
             break
         indices, buffer = source_indices(buffer.op, indices), buffer.op.source
-    base = base_buffer(buffer)
+    base = base_of(buffer)
     if not isinstance(base.type, MemRefType) or (layout := strides_and_offset(buffer)) is None:
         return
-    position = dot(indices, *layout)
+    position = ix.dot(indices, *layout)
     if base is not buffer and (whole := strides_and_offset(base)) is not None:
-        last = dot([add(size, -1) for size in _sizes(base)], *whole)
-        yield "the position in the whole buffer", position, add(last, 1), None
+        last = ix.dot([ix.add(size, -1) for size in _sizes(base)], *whole)
+        yield "the position in the whole buffer", position, ix.add(last, 1), None
     if isinstance(base.op, memref.View):
-        last_byte = add(multiply(add(position, 1), byte_size(base.type.element)), -1)
-        yield "the last byte", add(base.op.byte_shift, last_byte), _sizes(base.op.source)[0], None
+        last_byte = ix.add(ix.multiply(ix.add(position, 1), byte_size(base.type.element)), -1)
+        yield (
+            "the last byte",
+            ix.add(base.op.byte_shift, last_byte),
+            _sizes(base.op.source)[0],
+            None,
+        )

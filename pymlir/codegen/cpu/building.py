@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
-from typing import TypeAlias
 
-from pymlir.dialects import arith, llvm
+from pymlir.dialects import arith, llvm, vector
 from pymlir.ir import (
     Attribute,
     Context,
@@ -17,68 +16,29 @@ from pymlir.ir import (
     Source,
     Type,
     Value,
-    constant_int,
+    VectorType,
     index,
 )
 from pymlir.ods import Op
 from pymlir.ods.effects import is_trivially_dead
 from pymlir.syntax import AttributeParser
+from pymlir.transforms.indices import Index
 
-Index: TypeAlias = int | Value
 DIVISIONS = (
     arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI, arith.CeilDivSI, arith.CeilDivUI,
     arith.FloorDivSI,
 )  # fmt: skip
 
 
-def value_of(number: Index, type: Type = index) -> Value:
-    return number if isinstance(number, Value) else arith.Constant(number, type)
-
-
-def _known(number: Index) -> Index:
-    constant = constant_int(number) if isinstance(number, Value) else number
-    return number if constant is None else constant
-
-
-def add(first: Index, second: Index) -> Index:
-    first, second = _known(first), _known(second)
-    if isinstance(first, int) and isinstance(second, int):
-        return first + second
-    if first == 0 or second == 0:
-        return second if first == 0 else first
-    return arith.AddI(value_of(first), value_of(second))
-
-
-def multiply(first: Index, second: Index) -> Index:
-    first, second = _known(first), _known(second)
-    if isinstance(first, int) and isinstance(second, int):
-        return first * second
-    if first == 0 or second == 0:
-        return 0
-    if first == 1 or second == 1:
-        return second if first == 1 else first
-    return arith.MulI(value_of(first), value_of(second))
-
-
-def dot(indices: Iterable[Index], strides: Iterable[Index], start: Index = 0) -> Index:
-    for position, stride in zip(indices, strides, strict=True):
-        start = add(start, multiply(position, stride))
-    return start
-
-
-def divide_up(number: Index, divisor: int) -> Index:
-    rounded = add(number, divisor - 1)
-    if isinstance(rounded, int):
-        return rounded // divisor
-    return rounded if divisor == 1 else arith.DivUI(rounded, value_of(divisor))
-
-
-def as_index(number: Value) -> Value:
-    return number if number.type is index else arith.IndexCast(number, type=index)
-
-
 def element_pointer(array: Value, position: Index, element: Type) -> Value:
     return llvm.GetElementPtr(array, [position], element)
+
+
+def lanes_off(mask: Value, count: Callable[[Value], Value]) -> Value:
+    """How many lanes are off at one end: `count` is `math.CtTz` or `math.CtLz`."""
+    assert isinstance(mask.type, VectorType)
+    packed = vector.BitCast(mask, type=VectorType([1], IntegerType(mask.type.num_elements)))
+    return arith.IndexCastUI(count(vector.Extract.at(packed, 0)), type=index)
 
 
 def is_harmless(op: Operation) -> bool:

@@ -6,9 +6,7 @@ from collections.abc import Callable
 from math import inf, nan
 
 from pymlir.codegen.cpu.barriers import wave_barrier
-from pymlir.codegen.cpu.building import Index, as_index, divide_up, dot, multiply, value_of
 from pymlir.codegen.cpu.group import Group
-from pymlir.codegen.cpu.inlining import inlined
 from pymlir.dialects import arith, gpu, memref, scf
 from pymlir.ir import (
     FloatType,
@@ -17,8 +15,12 @@ from pymlir.ir import (
     Value,
     before,
     bit_width,
+    clone_region,
     element_type,
 )
+from pymlir.transforms import indices as ix
+from pymlir.transforms.core.inlining import splice
+from pymlir.transforms.indices import Index
 
 Collective = gpu.Shuffle | gpu.Rotate | gpu.SubgroupBroadcast | gpu.SubgroupReduce | gpu.AllReduce
 Combine = Callable[[Value, Value], Value]
@@ -56,11 +58,11 @@ class _Exchange:
     def __init__(self, group: Group, op: Collective) -> None:
         self.group, self.op, self.value = group, op, op.operands[0]
         with group.prologue():
-            self.size = multiply(divide_up(group.items, group.wave_size), group.wave_size)
+            self.size = ix.multiply(ix.divide_up(group.items, group.wave_size), group.wave_size)
         self.item = group.linear_id()
-        self.lane = arith.RemUI(self.item, value_of(group.wave_size))
-        wave = arith.DivUI(self.item, value_of(group.wave_size))
-        self.first = value_of(multiply(wave, group.wave_size))
+        self.lane = arith.RemUI(self.item, ix.value(group.wave_size))
+        wave = arith.DivUI(self.item, ix.value(group.wave_size))
+        self.first = ix.value(ix.multiply(wave, group.wave_size))
         self.barrier: Callable[[], object] = (
             gpu.Barrier if isinstance(op, gpu.AllReduce) else wave_barrier
         )
@@ -68,21 +70,21 @@ class _Exchange:
     def results(self) -> list[Value]:
         op = self.op
         if isinstance(op, gpu.Shuffle):
-            offset, width = map(as_index, op.operands[1:])
+            offset, width = map(ix.as_index, op.operands[1:])
             move: dict[str, Combine] = {"xor": arith.XOrI, "down": arith.AddI, "up": arith.SubI}
             return self._from_lane(
                 move[op.mode](self.lane, offset) if op.mode in move else offset, width
             )
         if isinstance(op, gpu.Rotate):
-            width = value_of(op.width)
-            source: Value = arith.RemUI(arith.AddI(self.lane, value_of(op.offset)), width)
+            width = ix.value(op.width)
+            source: Value = arith.RemUI(arith.AddI(self.lane, ix.value(op.offset)), width)
             return [self._from_lane(source, width)[0], arith.CmpI("ult", self.lane, width)]
         if isinstance(op, gpu.SubgroupBroadcast):
             if len(op.operands) > 1:
-                source = as_index(op.operands[1])
+                source = ix.as_index(op.operands[1])
             else:
                 source = self._reduce(self.lane, "minui", self.first, self.group.wave_size)
-            return self._from_lane(source, value_of(self.group.wave_size))[:1]
+            return self._from_lane(source, ix.value(self.group.wave_size))[:1]
         if isinstance(op, gpu.AllReduce):
             if op.kind is None:
                 return [self._reduce_by_region(op)]
@@ -92,7 +94,7 @@ class _Exchange:
             raise op.error(f"has clusters that exceed the wave size, {self.group.wave_size}")
         start = self.first
         if op.cluster_size is not None:
-            start = arith.AddI(start, arith.AndI(self.lane, value_of(~((size - 1) * stride))))
+            start = arith.AddI(start, arith.AndI(self.lane, ix.value(~((size - 1) * stride))))
         return [self._reduce(self.value, op.kind, start, size, stride)]
 
     def _publish(self, value: Value) -> Value:
@@ -102,7 +104,7 @@ class _Exchange:
         return slots
 
     def _from_lane(self, source: Value, width: Value) -> list[Value]:
-        valid = arith.CmpI("ult", source, arith.MinUI(width, value_of(self.group.wave_size)))
+        valid = arith.CmpI("ult", source, arith.MinUI(width, ix.value(self.group.wave_size)))
         slot = arith.AddI(self.first, arith.Select(valid, source, self.lane))
         received = memref.Load(self._publish(self.value), [slot])
         self.barrier()
@@ -120,7 +122,9 @@ class _Exchange:
                 memref.Store(nothing, slots, [slot])
 
         def step(member: Value, total: Value) -> list[Value]:
-            return [combine(total, memref.Load(slots, [value_of(dot([member], [stride], start))]))]
+            return [
+                combine(total, memref.Load(slots, [ix.value(ix.dot([member], [stride], start))]))
+            ]
 
         (total,) = scf.for_(0, count, 1, [nothing], step)
         self.barrier()
@@ -132,8 +136,8 @@ class _Exchange:
 
         def step(member: Value, total: Value) -> list[Value]:
             operands = total, memref.Load(slots, [member])
-            return list(inlined(op.regions[0], operands, [total.type], gpu.Yield))
+            return list(splice(clone_region(op.regions[0]), operands, [total.type]))
 
-        (total,) = scf.for_(1, self.group.items, 1, [memref.Load(slots, [value_of(0)])], step)
+        (total,) = scf.for_(1, self.group.items, 1, [memref.Load(slots, [ix.value(0)])], step)
         self.barrier()
         return total

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
-from pymlir.codegen.cpu.building import is_scalar, value_of
+from pymlir.codegen.cpu.building import is_scalar
 from pymlir.codegen.cpu.group import CACHE_LINE
 from pymlir.codegen.cpu.launches import replace_async_op
 from pymlir.dialects import arith, gpu, memref, scf
 from pymlir.ir import MemRefType, Operation, Value, before, element_type
-from pymlir.rewrite import run_passes
+from pymlir.rewrite import Pass
+from pymlir.transforms import indices as ix
 
 _NEEDLESS = (gpu.Wait, gpu.HostRegister, gpu.HostUnregister, gpu.SetDefaultDevice)
 
 
-def lower_memory_ops(module: Operation, is_host_memory: bool) -> None:
-    """To memref ops if the device's memory is the host's, and else to mgpu* calls."""
-    ops = [op for op in module.walk() if op.dialect_name == "gpu"]
-    if ops and not is_host_memory:
-        return run_passes(
-            module, "convert-scf-to-cf,func.func(gpu-async-region),gpu-to-llvm", verify_each=False
-        )
+class CpuLowerDeviceMemory(Pass, name="cpu-lower-device-memory"):
+    """Turn the gpu dialect's ops on device memory into memref ops."""
+
+    def run(self, root: Operation) -> None:
+        _lower([op for op in root.walk() if op.dialect_name == "gpu"])
+
+
+def _lower(ops: list[Operation]) -> None:
     for op in ops:
         results = []
         with before(op):
@@ -44,5 +46,5 @@ def lower_memory_ops(module: Operation, is_host_memory: bool) -> None:
 def _fill(buffer: Value, value: Value) -> None:
     assert isinstance(buffer.type, MemRefType)
     with ExitStack() as loops:
-        sizes = [memref.Dim(buffer, value_of(dim)) for dim in range(buffer.type.rank)]
+        sizes = [memref.Dim(buffer, ix.value(dim)) for dim in range(buffer.type.rank)]
         memref.Store(value, buffer, [loops.enter_context(scf.loop(0, size)) for size in sizes])

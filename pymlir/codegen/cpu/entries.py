@@ -9,16 +9,73 @@ from collections.abc import Sequence
 
 from pymlir.codegen.cpu.building import element_pointer
 from pymlir.dialects import llvm
-from pymlir.ir import IntegerAttr, Operation, Type, Value, at_end, i32, i64
+from pymlir.ir import (
+    IntegerAttr,
+    MLIRError,
+    Operation,
+    Site,
+    Symbols,
+    Type,
+    Value,
+    at_end,
+    i32,
+    i64,
+)
+from pymlir.ir.symbols import referenced_symbols
+from pymlir.rewrite import Pass, option
 
 DISPATCH = "pymlir.dispatch"
 """Takes a helper's number and the two arrays; gives whether the helper failed."""
 _HELP = "pymlir.help"
 _pointer = llvm.PointerType()
+_USERS = llvm.Call, llvm.AddressOf
 
 
-def entry_name(number: int) -> str:
-    return f"pymlir.entry.{number}"
+class CpuAddEntries(Pass, name="cpu-add-entries"):
+    """Add the entries through which Python calls functions, and the exits to its helpers."""
+
+    exports: tuple[str, ...] = ()
+    result_counts: tuple[int, ...] = option(default=(), help="one for each export")
+    direct_arguments: int = option(default=0, help="how many come in the second array")
+    helpers: tuple[str, ...] = option(default=(), help="the declarations that Python defines")
+
+    def run(self, root: Operation) -> None:
+        functions = {op.sym_name: op for op in root.regions[0].entry if isinstance(op, llvm.Func)}
+        if unknown := {*self.exports, *self.helpers} - functions.keys():
+            raise MLIRError(f"there is no llvm.func @{min(unknown)}")
+        constructors = _take_constructors(root)
+        _define_as_helpers(root, [functions[name] for name in self.helpers])
+        for function in functions.values():
+            if not function.is_external:
+                function.linkage = "internal"
+        counts = dict(zip(self.exports, self.result_counts, strict=False))
+        self.symbols = {name: f"pymlir.entry.{n}" for n, name in enumerate(self.exports)}
+        for name, symbol in self.symbols.items():
+            _add_entry(functions[name], symbol, counts.get(name, 0), self.direct_arguments)
+        self.constructors = [f"pymlir.constructor.{n}" for n in range(len(constructors))]
+        for name, symbol in zip(constructors, self.constructors, strict=True):
+            _add_entry(functions[name], symbol, 0, 0)
+
+
+def external_uses(module: Operation) -> dict[llvm.Func, Site]:
+    """The functions that the module uses and does not define, each with its first use."""
+    table, found = Symbols().table(module), dict[llvm.Func, Site]()
+    for op in module.walk():
+        for reference in referenced_symbols(op) if isinstance(op, _USERS) else ():
+            function = table.get(reference.root)
+            if isinstance(function, llvm.Func) and function.is_external:
+                if not reference.root.startswith("llvm."):
+                    found.setdefault(function, op.site)
+    return found
+
+
+def _take_constructors(module: Operation) -> list[str]:
+    found: list[tuple[int, str]] = []
+    for op in module.regions[0].entry:
+        if isinstance(op, llvm.GlobalCtors):
+            found += zip(op.priorities, op.functions, strict=True)
+            op.erase()
+    return [name for _, name in sorted(found, key=lambda pair: pair[0])]
 
 
 def _call(name: str, arguments: Sequence[Value], results: Sequence[Type]) -> Sequence[Value]:
@@ -29,15 +86,13 @@ def _slot(array: Value, position: int) -> Value:
     return llvm.Load(element_pointer(array, position, _pointer), type=_pointer)
 
 
-def add_entry(
-    function: llvm.Func, number: int, result_count: int, direct_arguments: int = 0
-) -> None:
+def _add_entry(function: llvm.Func, symbol: str, result_count: int, direct_arguments: int) -> None:
     """Add a way to call `function`. Its last `direct_arguments` are in the second array."""
     assert function.block is not None
     if direct_arguments:
         function.no_inline = True  # Or LLVM would optimise it twice.
     with at_end(function.block, function.site):
-        entry = llvm.Func(entry_name(number), llvm.FuncType(llvm.VoidType(), [_pointer] * 2))
+        entry = llvm.Func(symbol, llvm.FuncType(llvm.VoidType(), [_pointer] * 2))
     with at_end(entry.body.add_block([_pointer] * 2), function.site):
         arguments, results = entry.body.arguments
         count = len(function.input_types) - direct_arguments
@@ -62,7 +117,7 @@ def _places(types: Sequence[Type]) -> tuple[Value, list[Value]]:
     return array, places
 
 
-def define_as_helpers(module: Operation, declarations: Sequence[llvm.Func]) -> None:
+def _define_as_helpers(module: Operation, declarations: Sequence[llvm.Func]) -> None:
     """Give each declaration a body that calls `DISPATCH` with its position in the list."""
     with at_end(module.regions[0].entry, module.site):
         llvm.Func(DISPATCH, llvm.FuncType(i32, [i64, _pointer, _pointer]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pymlir.codegen.cpu.bounds import bounds_of
-from pymlir.codegen.cpu.building import DIVISIONS, Index, is_scalar, value_of
+from pymlir.codegen.cpu.building import DIVISIONS, is_scalar
 from pymlir.dialects import arith, cf, func, llvm
 from pymlir.ir import (
     FunctionType,
@@ -18,6 +18,9 @@ from pymlir.ir import (
     index,
 )
 from pymlir.ir.builder import current_site
+from pymlir.rewrite import Pass, option
+from pymlir.transforms import indices as ix
+from pymlir.transforms.indices import Index
 
 FAIL = "pymlir.fail"
 """The function that a failure calls, with its number and two values for its message."""
@@ -30,13 +33,22 @@ class Failure(NamedTuple):
     site: Site
 
 
-def lower_failures(module: Operation, check_bounds: bool) -> list[Failure]:
+class CpuLowerFailures(Pass, name="cpu-lower-failures"):
+    """Turn assertions into calls that raise in Python."""
+
+    check: bool = option(default=False, help="also test subscripts and divisors")
+
+    def run(self, root: Operation) -> None:
+        self.failures = _lower_failures(root, self.check)
+
+
+def _lower_failures(module: Operation, check_bounds: bool) -> list[Failure]:
     """Make each failure a call of `FAIL`, and list them by number."""
     failures: list[Failure] = []
 
     def require(condition: Value, message: str, *details: Index) -> None:
-        number = value_of(len(failures))
-        shown = map(value_of, details or (number, number))
+        number = ix.value(len(failures))
+        shown = map(ix.value, details or (number, number))
         func.Call(_REQUIRE, [condition, number, *shown], result_types=())
         failures.append(Failure(message, current_site()))
 
@@ -47,13 +59,13 @@ def lower_failures(module: Operation, check_bounds: bool) -> list[Failure]:
             op.erase()
         elif check_bounds and isinstance(op, DIVISIONS) and is_scalar(op.type):
             with before(op):
-                require(arith.CmpI("ne", op.rhs, value_of(0, op.type)), "division by zero")
+                require(arith.CmpI("ne", op.rhs, ix.value(0, op.type)), "division by zero")
         elif check_bounds and op.operands:
             with before(op):
                 for what, position, size, applies in bounds_of(op):
-                    inside: Value = arith.CmpI("ult", value_of(position), value_of(size))
+                    inside: Value = arith.CmpI("ult", ix.value(position), ix.value(size))
                     if applies is not None:
-                        inside = arith.Select(applies, inside, value_of(1, i1))
+                        inside = arith.Select(applies, inside, ix.value(1, i1))
                     message = f"this access is out of bounds: {what} is {{}}, and the size is {{}}"
                     require(inside, message, position, size)
     if failures:

@@ -4,17 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from math import prod
+from math import gcd
 
-from pymlir.codegen.cpu.building import (
-    Index,
-    divide_up,
-    dot,
-    is_harmless,
-    is_scalar,
-    multiply,
-    value_of,
-)
+from pymlir.analysis.sizes import buffer_bytes, byte_size
+from pymlir.codegen.cpu.building import is_harmless
 from pymlir.dialects import arith, cf, func, memref, scf
 from pymlir.ir import (
     FunctionType,
@@ -24,12 +17,12 @@ from pymlir.ir import (
     Region,
     Type,
     Value,
-    VectorType,
     at_end,
     before,
-    bit_width,
     index,
 )
+from pymlir.transforms import indices as ix
+from pymlir.transforms.indices import Index
 
 GUARDED = "cpu.guarded"
 """Marks a kernel whose accesses get bounds checks."""
@@ -41,19 +34,6 @@ LAUNCH_ARGUMENTS = 10
 STACK_BYTES = 1 << 20
 """How much of a group's memory goes on the stack, where LLVM can keep it in registers."""
 CACHE_LINE = 64
-_DESCRIPTOR_BYTES = 256
-
-
-def byte_size(element: Type) -> int:
-    """At least the bytes that one element of a memref takes."""
-    if isinstance(element, VectorType) and element.shape:
-        *rows, columns = element.shape
-        return prod(rows) << (columns * byte_size(element.element) - 1).bit_length()
-    if isinstance(element, VectorType):
-        return byte_size(element.element)
-    if is_scalar(element):
-        return 1 << max((bit_width(element) - 1).bit_length() - 3, 0)
-    return _DESCRIPTOR_BYTES
 
 
 class Group:
@@ -82,8 +62,8 @@ class Group:
         self.block_size: Sequence[Index] = block_size or launch[6:9]
         width, height, depth = self.block_size
         with at_end(entry):
-            self.items = multiply(multiply(width, height), depth)
-            self.gangs = divide_up(self.items, lanes)
+            self.items = ix.multiply(ix.multiply(width, height), depth)
+            self.gangs = ix.divide_up(self.items, lanes)
             with ExitStack() as loops:
                 z, y = (loops.enter_context(scf.loop(0, size)) for size in (depth, height))
                 x = loops.enter_context(scf.loop(0, width, lanes))
@@ -102,21 +82,21 @@ class Group:
 
     def linear_id(self) -> Value:
         width, height, _ = self.block_size
-        return value_of(dot(self.thread_id, (1, width, multiply(width, height))))
+        return ix.value(ix.dot(self.thread_id, (1, width, ix.multiply(width, height))))
 
     def allocate(self, type: MemRefType, sizes: Sequence[Value] = ()) -> Value:
         """A buffer that lasts as long as the group."""
-        size = type.num_elements * byte_size(type.element) if type.is_static else STACK_BYTES + 1
+        size = buffer_bytes(type) if type.is_static else STACK_BYTES + 1
         on_stack = self._stack_bytes + size <= STACK_BYTES
         with self.prologue():
             if on_stack:
                 self._stack_bytes += size
                 return memref.Alloca(
-                    sizes, alignment=min(CACHE_LINE, byte_size(type.element) * 16), type=type
+                    sizes, alignment=gcd(CACHE_LINE, byte_size(type.element) * 16), type=type
                 )
             buffer = memref.Alloc(sizes, alignment=CACHE_LINE, type=type)
             start = memref.ExtractAlignedPointerAsIndex(buffer)
-            cf.Assert(arith.CmpI("ne", start, value_of(0)), "a work-group needs too much memory")
+            cf.Assert(arith.CmpI("ne", start, ix.value(0)), "a work-group needs too much memory")
         with before(self._end):
             memref.Dealloc(buffer)
         return buffer

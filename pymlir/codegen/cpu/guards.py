@@ -5,14 +5,13 @@ They are for kernels whose memrefs all have one dimension and no layout, as Open
 
 from __future__ import annotations
 
-from pymlir.codegen.cpu.building import add, value_of
+from pymlir.codegen.cpu.building import lanes_off
 from pymlir.codegen.cpu.group import Group
 from pymlir.codegen.cpu.rows import TRANSPOSE
 from pymlir.dialects import arith, cf, func, math, memref, vector
 from pymlir.ir import (
     Block,
     InsertionPoint,
-    IntegerType,
     MemRefType,
     Operation,
     Value,
@@ -24,6 +23,7 @@ from pymlir.ir import (
     i1,
     index,
 )
+from pymlir.transforms import indices as ix
 
 _MESSAGE = "this access is out of bounds"
 
@@ -67,7 +67,7 @@ class _Guards:
                     self._scattered(op.base, op.indices, mask)
             case func.Call() if op.callee.startswith(TRANSPOSE):
                 buffer, starts, count, _ = op.operands
-                lasts = arith.AddI(starts, self._splat(value_of(add(count, -1))))
+                lasts = arith.AddI(starts, self._splat(ix.value(ix.add(count, -1))))
                 self._scattered(buffer, arith.MaxUI(starts, lasts), None)
 
     def _is_new(self, op: Operation, *access: object) -> bool:
@@ -85,15 +85,15 @@ class _Guards:
         if isinstance(width, Value):
             size, reach = self._limit(buffer, 1), self._span(width)[1]
             with _after_definition(reach):
-                limit: Value = arith.MaxSI(arith.SubI(size, reach), value_of(0))
+                limit: Value = arith.MaxSI(arith.SubI(size, reach), ix.value(0))
         else:
             with _after_definition(buffer):
                 if buffer.type.is_static:
-                    limit = value_of(max(buffer.type.num_elements - width + 1, 0))
+                    limit = ix.value(max(buffer.type.num_elements - width + 1, 0))
                 else:
-                    limit = memref.Dim(buffer, zero := value_of(0))
+                    limit = memref.Dim(buffer, zero := ix.value(0))
                     if width > 1:
-                        limit = arith.MaxSI(value_of(add(limit, 1 - width)), zero)
+                        limit = arith.MaxSI(ix.value(ix.add(limit, 1 - width)), zero)
         self._limits[buffer, width] = limit
         return limit
 
@@ -101,12 +101,8 @@ class _Guards:
         """The first lane that is on, and how much further the last is. Some lane is on."""
         if mask not in self._spans:
             with _after_definition(mask):
-                packed = vector.BitCast(mask, type=VectorType([1], IntegerType(self._lanes)))
-                bits = vector.Extract.at(packed, 0)
-                below, above = (
-                    arith.IndexCastUI(count(bits), type=index) for count in (math.CtTz, math.CtLz)
-                )
-                reach = arith.SubI(value_of(self._lanes - 1), arith.AddI(below, above))
+                below, above = lanes_off(mask, math.CtTz), lanes_off(mask, math.CtLz)
+                reach = arith.SubI(ix.value(self._lanes - 1), arith.AddI(below, above))
             self._spans[mask] = below, reach
         return self._spans[mask]
 

@@ -1,168 +1,135 @@
-"""How each value differs between the lanes of a gang."""
+"""How each value differs between the lanes of a gang: uniformity, sharpened by linear forms."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
+from pymlir.analysis.forms import Atom, Form
+from pymlir.analysis.integer_rules import opaque, width_of
+from pymlir.analysis.integers import Integers, counter_of
+from pymlir.analysis.uniformity import Uniformity, Varies
+from pymlir.chips import CPU
 from pymlir.codegen.cpu.group import Group
-from pymlir.dialects import arith, gpu, scf
-from pymlir.ir import IndexType, IntegerType, Operation, Value, bit_width, constant_int
+from pymlir.dialects import gpu, scf
+from pymlir.ir import Operation, Value
+from pymlir.ods import IntegerFunction
 from pymlir.ods.effects import effects_of
 
-_ID_LIMIT = 2**31
-_ANY_POWER = 2**62
 _MAX_STRIDE = 2**16
-Cast = arith.IndexCast | arith.IndexCastUI | arith.ExtSI | arith.ExtUI | arith.TruncI
+
 Structured = scf.If | scf.For | scf.While
 
 
-class Lanes(NamedTuple):
-    """Lane `l` holds `first + l * stride`; a stride of None says that nothing is known."""
-
-    stride: int | None
-    multiple: int = 1
-    """A power of two that divides `first`."""
-    limit: int | None = None
-    """If known, every lane lies between 0 and this."""
-
-
-UNIFORM, VARYING = Lanes(0), Lanes(None)
-
-
-def _power_in(number: int) -> int:
-    return min(number & -number, _ANY_POWER) or _ANY_POWER
-
-
-class LaneAnalysis:
-    """Starts from the guess that what loops carry is uniform, and retreats until that holds."""
+class LaneAnalysis(Uniformity):
+    """A value has a stride if lane `l` holds exactly `first + l * stride`."""
 
     def __init__(self, group: Group) -> None:
-        self.width = group.lanes
-        x, *others = group.thread_id
-        self._facts = dict.fromkeys([*others, *group.block_id], Lanes(0, 1, _ID_LIMIT))
-        self._facts[x] = Lanes(1, _power_in(self.width), _ID_LIMIT)
-        ops = list(lane_wise_ops(group))
-        earlier: dict[Value, Lanes] = {}
-        while earlier != self._facts:
-            earlier = dict(self._facts)
-            for op in ops:
-                self._visit(op)
+        self.width, (x, *others) = group.lanes, group.thread_id
+        self._lane = Atom("lane", 0, self.width - 1)
+        most = max(CPU.max_grid)
+        given = {each: opaque(each, 0, most) for each in (*others, *group.block_id)}
+        given |= {each: opaque(each, 1, most) for each in group.grid_size}
+        for axis, size in enumerate(group.block_size):
+            if isinstance(size, Value):
+                given[size] = opaque(size, 1, CPU.max_items, 1 if axis else self.width)
+        items = group.block_size[0] if isinstance(group.block_size[0], int) else CPU.max_items
+        gang = Form.of(Atom("gang", 0, items // self.width - 1))
+        given[x] = gang * self.width + Form.of(self._lane)
+        self.integers = Integers(group.item, given)
+        super().__init__(group.item, {x: Varies.LINEARLY})
 
-    def __getitem__(self, value: Value) -> Lanes:
-        if value not in self._facts:
-            number = constant_int(value)
-            if number is None:
-                return UNIFORM
-            self._facts[value] = Lanes(0, _power_in(number), number if number >= 0 else None)
-        return self._facts[value]
+    def by_itself(self, op: Operation) -> Varies:
+        is_followed = isinstance(op, Structured) or op.is_terminator or _is_repeatable(op)
+        return super().by_itself(op) if is_followed else Varies.BY_LANE
+
+    def is_private(self, buffer: Value) -> bool:
+        """The lanes' copies are interleaved by now, so that subscripts tell them apart."""
+        return False
+
+    def refine(self, value: Value, level: Varies) -> Varies:
+        if level is Varies.NEVER or not width_of(value.type):
+            return level
+        if (counter := counter_of(value)) is not None:
+            sources = [each for each in (counter.lower, counter.step) if isinstance(each, Value)]
+        elif isinstance(value.op, IntegerFunction) and value.op.dialect_name == "arith":
+            sources = list(value.op.operands)
+        else:
+            return level
+        # The first lane's value is computed from those of the sources.
+        if any(self.read(each) is Varies.BY_LANE for each in sources):
+            return Varies.BY_LANE
+        if all(self[each] is Varies.NEVER for each in sources):
+            return Varies.NEVER
+        form = self.integers[value]
+        is_opaque = any(leaf.kind == "value" and leaf.source is value for leaf in form.leaves)
+        stride = None if is_opaque else self._slope(form)
+        return Varies.BY_LANE if stride is None else Varies.LINEARLY if stride else Varies.NEVER
+
+    def _is_common(self, leaf: Atom) -> bool:
+        """The lanes that are still in a loop have all made as many trips."""
+        return leaf.kind != "value" or not self.read(leaf.source)
+
+    def _slope(self, form: Form) -> int | None:
+        stride = form.slope(self._lane, self._is_common)
+        return None if stride is None or abs(stride) > _MAX_STRIDE else stride
+
+    def stride(self, value: Value) -> int | None:
+        level = self[value]
+        if level is Varies.LINEARLY:
+            return self._slope(self.integers[value])
+        return None if level else 0
+
+    def likely_stride(self, value: Value) -> int | None:
+        """The stride, unless one narrower integer in it wraps around within the gang."""
+        stride = self.stride(value)
+        if stride is None:
+            return _but_for_a_wrap(self.integers[value], self._slope, self.width)
+        return stride
+
+    def slope(self, value: Value, loop: scf.For, trips: int = 0) -> int | None:
+        """How much a value grows, in each lane, with each trip of a loop.
+
+        With `trips`: unless one narrower integer in it wraps around, once, in so many.
+        """
+        counter = self.integers.counter(loop.induction_variable)
+        if counter is None:
+            return None
+
+        def slope(form: Form) -> int | None:
+            return form.slope(counter, lambda a: a.source is None or not loop.contains(a.source))
+
+        found = slope(form := self.integers[value])
+        return _but_for_a_wrap(form, slope, trips) if found is None and trips else found
 
     def is_uniform(self, *values: Value) -> bool:
-        return all(self[value].stride == 0 for value in values)
+        return not any(map(self.__getitem__, values))
 
     def diverges(self, op: Structured) -> bool:
         """Whether lanes may take different branches, or leave the loop at different times."""
-        if isinstance(op, scf.While):
-            return not self.is_uniform(op.condition_op.condition)
-        return not self.is_uniform(*op.operands[:3])
+        return bool(self.of_inputs(op))
 
     def runs_once(self, op: Operation) -> bool:
         """Whether one run of an op without regions can stand for the whole gang's."""
-        if op.regions or not self.is_uniform(*op.operands):
-            return False
-        if isinstance(op, gpu.Barrier) or op.name in ("memref.store", "vector.store", "cf.assert"):
-            return True
-        effects = effects_of(op)
-        return effects is not None and all(effect.kind == "read" for effect in effects)
+        return not op.regions and not self.of_inputs(op)
 
-    def _join(
-        self, op: Structured, sources: Sequence[Sequence[Value]], *targets: Sequence[Value]
-    ) -> None:
-        diverges = self.diverges(op)
-        for number, receivers in enumerate(zip(*targets, strict=True)):
-            if diverges or not self.is_uniform(*[each[number] for each in sources]):
-                self._facts.update(dict.fromkeys(receivers, VARYING))
 
-    def _visit(self, op: Operation) -> None:
-        if isinstance(op, scf.If):
-            yields = [block.terminator.operands for each in op.regions for block in each.blocks]
-            self._join(op, yields, op.results)
-        elif isinstance(op, scf.For):
-            lower, _, step = map(self.__getitem__, op.operands[:3])
-            stride = lower.stride if step.stride == 0 else None
-            self._facts[op.induction_variable] = Lanes(stride, min(lower.multiple, step.multiple))
-            self._join(op, [op.operands[3:], op.yielded], op.carried, op.results)
-        elif isinstance(op, scf.While):
-            self._join(op, [op.inits, op.yielded], op.before.arguments)
-            self._join(op, [op.condition_op.values], op.after.arguments, op.results)
-        elif len(op.results) == 1 and (found := self._integer(op)) is not None:
-            self._facts[op.results[0]] = found
-        elif not self.runs_once(op):
-            self._facts.update(dict.fromkeys(op.results, VARYING))
-
-    def _integer(self, op: Operation) -> Lanes | None:
-        type = op.results[0].type
-        if op.dialect_name != "arith" or not isinstance(type, IntegerType | IndexType):
-            return None
-        if not op.operands or any(self[each].stride is None for each in op.operands):
-            return None
-        found = self._cast(op) if isinstance(op, Cast) else self._binary(op)
-        if found is None:
-            return UNIFORM if self.is_uniform(*op.operands) else None
-        stride, multiple, limit = found
-        if stride is None or abs(stride) > _MAX_STRIDE:
-            return VARYING
-        fits = limit is not None and limit < 2 ** (type.width - 1)
-        return Lanes(stride, min(multiple, _ANY_POWER), limit if fits else None)
-
-    def _cast(self, op: Operation) -> Lanes | None:
-        (source,), (result,) = op.operands, op.results
-        known = self[source]
-        # Subscripts of 32 bits are taken not to wrap within a gang; narrower ones may well.
-        return known if min(bit_width(source.type), bit_width(result.type)) >= 32 else None
-
-    def _binary(self, op: Operation) -> Lanes | None:
-        if len(op.operands) != 2:
-            return None
-        lhs, rhs = op.operands
-        left, right = self[lhs], self[rhs]
-        assert left.stride is not None and right.stride is not None
-        multiple = min(left.multiple, right.multiple)
-        limits = None if left.limit is None or right.limit is None else (left.limit, right.limit)
-        if isinstance(op, arith.AddI):
-            return Lanes(left.stride + right.stride, multiple, limits and sum(limits))
-        if isinstance(op, arith.SubI):
-            return Lanes(left.stride - right.stride, multiple)
-        if isinstance(op, arith.MulI):
-            terms = [
-                stride and factor and stride * factor if factor is not None or not stride else None
-                for stride, factor in (
-                    (left.stride, constant_int(rhs)),
-                    (right.stride, constant_int(lhs)),
-                )
-            ]
-            stride = None if terms[0] is None or terms[1] is None else terms[0] + terms[1]
-            return Lanes(stride, left.multiple * right.multiple, limits and limits[0] * limits[1])
-        number = constant_int(rhs)
-        if number is None or number <= 0:
-            return None
-        if isinstance(op, arith.ShLI) and number < 32:
-            return Lanes(
-                left.stride << number, left.multiple << number, left.limit and left.limit << number
-            )
-        return self._division(op, left, number)
-
-    def _division(self, op: Operation, dividend: Lanes, divisor: int) -> Lanes | None:
-        """All lanes have one quotient if they lie in one aligned span that divides the divisor."""
-        assert dividend.stride is not None
-        multiple = min(dividend.multiple, _power_in(divisor))
-        if dividend.limit is None or not 0 <= dividend.stride * (self.width - 1) < multiple:
-            return None
-        if isinstance(op, arith.DivSI | arith.DivUI):
-            return Lanes(0, 1, dividend.limit // divisor)
-        if isinstance(op, arith.RemSI | arith.RemUI):
-            return Lanes(dividend.stride, multiple, divisor - 1)
+def _but_for_a_wrap(form: Form, slope: Callable[[Form], int | None], steps: int) -> int | None:
+    """The slope that a form has if it has it between the first and the last of so many steps."""
+    wraps = [atom for atom in form.terms if atom.kind == "wrap" and slope(Form.of(atom)) is None]
+    if len(wraps) != 1:
         return None
+    inner, modulus = wraps[0].parts
+    if (step := slope(inner)) is None or abs(step) * steps >= modulus.constant:
+        return None
+    return slope(form + (inner - Form.of(wraps[0])) * form.terms[wraps[0]])
+
+
+def _is_repeatable(op: Operation) -> bool:
+    """Whether running it again with the same operands changes nothing."""
+    if isinstance(op, gpu.Barrier) or op.name in ("memref.store", "vector.store", "cf.assert"):
+        return True
+    effects = None if op.regions else effects_of(op)
+    return effects is not None and all(effect.kind == "read" for effect in effects)
 
 
 def lane_wise_ops(group: Group) -> Iterator[Operation]:

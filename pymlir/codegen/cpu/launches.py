@@ -3,12 +3,65 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from typing import NamedTuple
 
-from pymlir.codegen.cpu.building import as_index, value_of
 from pymlir.codegen.cpu.spaces import remove_memory_spaces
+from pymlir.codegen.cpu.symbols import rename_references
 from pymlir.dialects import func, gpu, scf
 from pymlir.dialects.builtin import Module
-from pymlir.ir import Operation, SymbolRefAttr, Symbols, Value, before, symbol_name
+from pymlir.ir import (
+    FunctionType,
+    Operation,
+    Site,
+    Symbols,
+    Value,
+    at_end,
+    before,
+    constant_int,
+    symbol_name,
+)
+from pymlir.rewrite import Pass
+from pymlir.transforms import indices as ix
+
+LAUNCHER = "pymlir.launch."
+
+
+class Launch(NamedTuple):
+    """A `gpu.launch_func` that has become a call, with its sizes and then its arguments."""
+
+    symbol: str
+    binary: str
+    kernel: str
+    block: tuple[int, ...]
+    """With 0 for a size that is no constant."""
+    waits: bool
+    site: Site
+
+
+class CpuCallLaunchers(Pass, name="cpu-call-launchers"):
+    """Make each launch a call of the runtime, and take the kernels out of the module."""
+
+    def run(self, root: Operation) -> None:
+        drop_tokens(root)
+        self.launches = [
+            _call_launcher(op, n, root) for n, op in enumerate(root.walk(gpu.LaunchFunc))
+        ]
+        used = {each.binary for each in self.launches}
+        homes = [op for op in root.regions[0].entry if isinstance(op, gpu.Module | gpu.Binary)]
+        self.homes = [op for op in map(Operation.detach, homes) if op.sym_name in used]
+
+
+def _call_launcher(op: gpu.LaunchFunc, number: int, module: Operation) -> Launch:
+    if op.enclosing(Module) is not module:
+        raise op.error("is in a nested module, which is not run")
+    block, name = tuple([constant_int(size) or 0 for size in op.threads]), f"{LAUNCHER}{number}"
+    launch = Launch(name, op.kernel.root, op.kernel.leaf, block, op.stream is None, op.site)
+    with before(op):
+        call = func.Call(name, [*launch_sizes(op), *op.arguments], result_types=())
+    with at_end(module.regions[0].entry, op.site):
+        func.Func(name, FunctionType(call.operand_types, ()), "private")
+    replace_async_op(op)
+    return launch
 
 
 def drop_tokens(root: Operation) -> None:
@@ -21,7 +74,9 @@ def launch_sizes(op: gpu.LaunchFunc) -> list[Value]:
     """The grid size, the block size and the dynamic bytes, as indices."""
     if op.cluster:
         raise op.error("with clusters is not supported")
-    return [*map(as_index, [*op.grid, *op.threads, op.dynamic_shared_memory_size or value_of(0)])]
+    return [
+        *map(ix.as_index, [*op.grid, *op.threads, op.dynamic_shared_memory_size or ix.value(0)])
+    ]
 
 
 def replace_async_op(op: Operation, *results: Value) -> None:
@@ -35,14 +90,12 @@ def replace_async_op(op: Operation, *results: Value) -> None:
 def loop_over_groups(source: gpu.Module, lowered: Module, home: Operation) -> None:
     """Put the contents of `lowered` in place of `source`, and call them where it was launched."""
     symbols, prefix = Symbols(), source.sym_name
-    inner = list(lowered.walk())
+    inner = list(lowered.body.entry)
     names = {
         symbol_name(op): _adopt(op, prefix, home, symbols, source) for op in lowered.body.entry
     }
     for op in inner:
-        for key, attribute in op.attributes.items():
-            if isinstance(attribute, SymbolRefAttr) and attribute.root in names:
-                op.set_attribute(key, SymbolRefAttr(names[attribute.root]))
+        rename_references(op, {old: new for old, new in names.items() if old and old != new})
     drop_tokens(home)
     for launch in home.walk(gpu.LaunchFunc):
         if launch.kernel.root == prefix:

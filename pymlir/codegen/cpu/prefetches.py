@@ -5,7 +5,7 @@ A tile's rows lie far apart, so the processor's own prefetcher does not foresee 
 
 from __future__ import annotations
 
-from pymlir.codegen.cpu.addresses import base_buffer
+from pymlir.analysis.memory import base_of
 from pymlir.codegen.cpu.building import is_harmless
 from pymlir.codegen.cpu.group import Group
 from pymlir.codegen.cpu.serial_runs import has_barrier
@@ -24,7 +24,7 @@ def prefetch_tiles(group: Group) -> None:
             if isinstance(load, memref.Load | vector.Load) and load not in seen:
                 seen.add(load)
                 is_copy = all(isinstance(op, memref.Store | vector.Store) for op in load.users)
-                if is_copy and base_buffer(load.operands[0]) in group.arguments:
+                if is_copy and base_of(load.operands[0]) in group.arguments:
                     _prefetch(load, loop, recipe)
 
 

@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pymlir.codegen.cpu.addresses import are_apart, is_lane_addressable
-from pymlir.codegen.cpu.building import add, dot, keep_rolled, value_of
+from pymlir.analysis.memory import Aliases
+from pymlir.codegen.cpu.addresses import is_lane_addressable
+from pymlir.codegen.cpu.building import keep_rolled
 from pymlir.codegen.cpu.group import Group
-from pymlir.codegen.cpu.lanes import Cast, LaneAnalysis
+from pymlir.codegen.cpu.lanes import LaneAnalysis
 from pymlir.dialects import arith, func, memref, scf, vector
 from pymlir.ir import (
     FunctionType,
@@ -29,7 +30,8 @@ from pymlir.ir import (
     constant_int,
     i1,
 )
-from pymlir.ods.effects import effects_of
+from pymlir.ods.effects import effects_of, is_effect_free
+from pymlir.transforms import indices as ix
 
 STEPS_AHEAD = 64
 TRANSPOSE = "pymlir.transpose"
@@ -59,26 +61,27 @@ def find_row_walks(loop: scf.For, lanes: LaneAnalysis, group: Group) -> RowWalks
     ):
         return RowWalks((), (), group.lanes)
     body = loop.body.entry
-    slopes: dict[Value, int] = {loop.induction_variable: 1}
-    walks: list[Operation] = []
-    for op in body:
-        known = [slopes.get(each) if each.block is body else 0 for each in op.operands]
-        if isinstance(op, memref.Load | memref.Store):
-            if known[-1] in (1, -1) and lanes[op.operands[-1]].stride not in (0, 1, -1):
-                walks.append(op)
-        elif op.dialect_name == "arith" and len(op.results) == 1:
-            if (slope := _slope(op, known)) is not None:
-                slopes[op.results[0]] = slope
+    accesses = [op for op in body if isinstance(op, memref.Load | memref.Store) and op.indices]
+    slopes = {op: lanes.slope(op.indices[-1], loop, STEPS_AHEAD) for op in accesses}
+    walks: list[Operation] = [
+        op
+        for op in accesses
+        if slopes[op] in (1, -1) and lanes.likely_stride(op.indices[-1]) not in (0, 1, -1)
+    ]
+    aliases = Aliases()
     effects = effects_of(loop) if walks and group.lanes % _SIDE == 0 else None
     loads = [
         op
         for op in walks
         if isinstance(op, memref.Load)
-        and slopes[op.indices[0]] == 1
+        and slopes[op] == 1
+        and _is_computed(op.indices[0], loop)
         and op.memref.block is not body
         and is_lane_addressable(op.memref)
         and effects is not None
-        and all(kind == "read" or are_apart(op.memref, other, group) for kind, other in effects)
+        and all(
+            kind == "read" or not aliases.may_alias(op.memref, other) for kind, other in effects
+        )
     ]
     needed = {op.indices[0] for op in loads}
     for op in reversed(body.ops):
@@ -94,16 +97,15 @@ def _lanes_for(walks: Sequence[Operation]) -> int:
     return 1 if read & written else _GATHERING_LANES
 
 
-def _slope(op: Operation, known: Sequence[int | None]) -> int | None:
-    """How much the result grows with each step of the loop."""
-    slopes = [each for each in known if each is not None]
-    if len(slopes) < len(known):
-        return None
-    if isinstance(op, arith.AddI | arith.SubI):
-        return slopes[0] + (slopes[1] if isinstance(op, arith.AddI) else -slopes[1])
-    if isinstance(op, Cast) and min(map(bit_width, [op.operands[0].type, op.type])) >= 32:
-        return slopes[0]
-    return None if any(slopes) else 0
+def _is_computed(subscript: Value, loop: scf.For) -> bool:
+    """Whether the ops that give it can run ahead of the loop's body."""
+    pending = [subscript]
+    for value in pending:
+        if value.block is loop.body.entry and value is not loop.induction_variable:
+            if value.op is None or value.op.regions or not is_effect_free(value.op):
+                return False
+            pending += [each for each in value.op.operands if each not in pending]
+    return True
 
 
 def read_ahead(group: Group, buffer: Value, starts: Value, count: Value, site: Site) -> Value:
@@ -132,16 +134,16 @@ def _define_transpose(name: str, inputs: Sequence[Type], lanes: int) -> None:
         assert isinstance(buffer.type, MemRefType)
         zeros = arith.Constant(0, VectorType([_SIDE], buffer.type.element))
         with scf.loop(0, lanes, _SIDE) as lane:
-            firsts = [vector.Extract.at(starts, add(lane, each)) for each in range(_SIDE)]
+            firsts = [vector.Extract.at(starts, ix.add(lane, each)) for each in range(_SIDE)]
             with scf.loop(0, count, _SIDE) as step:
                 inside = vector.CreateMask([arith.SubI(count, step)], type=VectorType([_SIDE], i1))
                 rows: list[Value] = [
                     vector.MaskedLoad(buffer, [arith.AddI(first, step)], inside, zeros)
                     for first in firsts
                 ]
-                corner = dot([step], [lanes], lane)
+                corner = ix.dot([step], [lanes], lane)
                 for number, column in enumerate(_transposed(rows)):
-                    vector.Store(column, tile, [value_of(add(corner, number * lanes))])
+                    vector.Store(column, tile, [ix.value(ix.add(corner, number * lanes))])
         func.Return()
     keep_rolled(function.walk(scf.For))
 

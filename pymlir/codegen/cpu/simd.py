@@ -9,19 +9,17 @@ from typing import Any
 from pymlir.codegen.cpu.addresses import is_lane_addressable, linearize
 from pymlir.codegen.cpu.building import (
     DIVISIONS,
-    as_index,
     is_harmless,
     is_scalar,
     keep_rolled,
-    multiply,
+    lanes_off,
     remove_dead_ops,
-    value_of,
 )
 from pymlir.codegen.cpu.group import Group
 from pymlir.codegen.cpu.lanes import LaneAnalysis
 from pymlir.codegen.cpu.rows import STEPS_AHEAD, RowWalks, find_row_walks, read_ahead
 from pymlir.codegen.cpu.serial_runs import NotVectorizable, fence_serial_runs, has_barrier
-from pymlir.dialects import arith, memref, scf, vector
+from pymlir.dialects import arith, math, memref, scf, vector
 from pymlir.ir import (
     Block,
     DenseElementsAttr,
@@ -34,12 +32,15 @@ from pymlir.ir import (
     after,
     at_end,
     at_start,
+    bit_width,
     constant_int,
     i1,
     index,
     insert,
 )
 from pymlir.ir.builder import current_point
+from pymlir.ods import IntegerFunction
+from pymlir.transforms import indices as ix
 
 Values = Sequence[Value]
 Mask = Value | None
@@ -220,37 +221,51 @@ class _Vectorizer:
         lower, upper = map(self.scalar, op.operands[:2])
         type = lower.type
 
+        def subscripts(loads: Sequence[memref.Load], counter: Value) -> dict[memref.Load, Value]:
+            self._scalars[op.induction_variable] = counter
+            for each in walks.subscript_ops if loads else ():
+                self._op(each, mask)
+            return {load: self._subscripts(load.indices[0], mask) for load in loads}
+
         def stretch(done: Value, *carried: Value) -> Values:
             first = arith.AddI(lower, _from_index(done, type))
-            count = arith.MinSI(arith.SubI(total, done), value_of(STEPS_AHEAD))
-            self._scalars[op.induction_variable] = first
-            for each in walks.subscript_ops:
-                self._op(each, mask)
-            tiles = {
-                load: read_ahead(
-                    self.group,
-                    self.scalar(load.memref),
-                    self._subscripts(load.indices[0], mask),
-                    count,
-                    load.site,
-                )
-                for load in walks.loads
-            }
+            count = arith.MinSI(arith.SubI(total, done), ix.value(STEPS_AHEAD))
+            doubtful = [each for each in walks.loads if not self.lanes.slope(each.indices[0], op)]
+            reach = arith.SubI(count, ix.value(1))
+            lasts = subscripts(doubtful, arith.AddI(first, _from_index(reach, type)))
+            starts = subscripts(walks.loads, first)
 
-            def step(number: Value, *carried: Value) -> Values:
-                position = [value_of(multiply(number, self.width))]
-                self._ahead |= {load: (tile, position) for load, tile in tiles.items()}
-                counter = arith.AddI(first, _from_index(number, type))
-                return self._region(op.body, op.carried, mask, counter, *carried)
+            def loop(reads_ahead: bool) -> Values:
+                tiles = {
+                    load: read_ahead(self.group, self.scalar(load.memref), start, count, load.site)
+                    for load, start in starts.items()
+                    if reads_ahead
+                }
 
-            return scf.for_(0, count, 1, carried, step)
+                def step(number: Value, *carried: Value) -> Values:
+                    position = [ix.value(ix.multiply(number, self.width))]
+                    self._ahead |= {load: (tile, position) for load, tile in tiles.items()}
+                    counter = arith.AddI(first, _from_index(number, type))
+                    results = self._region(op.body, op.carried, mask, counter, *carried)
+                    for load in tiles:
+                        del self._ahead[load]
+                    return results
 
-        total = arith.SubI(as_index(upper), as_index(lower))
+                return scf.for_(0, count, 1, carried, step)
+
+            if not doubtful:
+                return loop(True)
+            spans = [arith.SubI(lasts[each], starts[each]) for each in doubtful]
+            whole = [arith.CmpI("eq", span, self._splat(reach)) for span in spans]
+            none_wraps = vector.Reduction("and", ix.all_of(whole))
+            return scf.if_(none_wraps, lambda: loop(True), lambda: loop(False))
+
+        total = arith.SubI(ix.as_index(upper), ix.as_index(lower))
         return scf.for_(0, total, STEPS_AHEAD, inits, stretch)
 
     def _divergent_for(self, op: scf.For, mask: Mask, inits: Values) -> Values:
         lower, upper, step = op.operands[:3]
-        strided = self.lanes[op.induction_variable].stride is not None
+        strided = self.lanes.stride(op.induction_variable) is not None
         predicate = "ult" if "unsignedCmp" in op.attributes else "slt"
 
         def test(active: Value, first: Value, counter: Value, *carried: Value) -> Any:
@@ -267,7 +282,7 @@ class _Vectorizer:
             first = arith.AddI(first, self.scalar(step)) if strided else first
             return [active, first, arith.AddI(counter, self.vector(step)), *kept]
 
-        first = self.scalar(lower) if strided else value_of(0)
+        first = self.scalar(lower) if strided else ix.value(0)
         state = [mask or self._filled(1, i1), first, self.vector(lower), *inits]
         return scf.while_(state, test, iterate)[3:]
 
@@ -325,9 +340,9 @@ class _Vectorizer:
             self._bind(op.results, self._lane_by_lane(op, mask))
 
     def _elementwise(self, op: Operation, mask: Mask) -> None:
-        stride = self.lanes[op.results[0]].stride
+        stride = self.lanes.stride(op.results[0])
         if stride is not None:
-            self._scalars[op.results[0]] = self._first_lane(op, stride)
+            self._scalars[op.results[0]] = self._first_lane(op, stride, mask)
         if stride != 0:
             operands = [self.vector(each) for each in op.operands]
             if mask is not None and isinstance(op, DIVISIONS):
@@ -337,15 +352,54 @@ class _Vectorizer:
             wide = insert(op.create(operands, types, op.attributes, site=op.site))
             self._vectors.update(zip(op.results, wide.results, strict=True))
 
-    def _first_lane(self, op: Operation, stride: int) -> Value:
+    def _first_lane(self, op: Operation, stride: int, mask: Mask) -> Value:
         """That lane may be off, and out of the range that the op's flags promise."""
         operands, (result,) = [self.scalar(each) for each in op.operands], op.results
-        is_unsigned = isinstance(op, arith.ExtUI | arith.IndexCastUI)
-        bias = abs(stride) * self.width if is_unsigned else 0
-        if bias:
-            operands = [arith.AddI(operands[0], value_of(bias, operands[0].type))]
-        first = insert(op.create(operands, [result.type], site=op.site)).results[0]
-        return arith.SubI(first, value_of(bias, result.type)) if bias else first
+
+        def build(*given: Value) -> Value:
+            kept = {k: v for k, v in op.attributes.items() if k == "predicate"}
+            return insert(op.create(given, [result.type], kept, site=op.site)).results[0]
+
+        narrow, wide = operands[0].type, result.type
+        if mask is None or not stride or bit_width(narrow) >= bit_width(wide):
+            return build(*operands)
+        half = 1 << bit_width(narrow) - 1
+        if self.lanes.integers[op.operands[0]].is_within(-half, half):
+            return build(*operands)
+        # So widen the value of a lane that is on, which has not overflowed.
+        distance = ix.value(ix.multiply(lanes_off(mask, math.CtTz), stride))
+        moved = arith.AddI(operands[0], _from_index(distance, narrow))
+        return arith.SubI(build(moved), _from_index(distance, wide))
+
+    def _by_stride(
+        self,
+        subscript: Value,
+        adjacent: Callable[[Value], Values],
+        scattered: Callable[[], Values],
+    ) -> Values:
+        """Emit the access that suits a subscript; both, if only the run can tell."""
+        if self.lanes.stride(subscript) == 1:
+            return adjacent(self.scalar(subscript))
+        if self.lanes.likely_stride(subscript) != 1:
+            return scattered()
+        first, last = [self._in_lane(subscript, lane, {}) for lane in (0, self.width - 1)]
+        is_adjacent = arith.CmpI("eq", arith.SubI(last, first), ix.value(self.width - 1))
+        return scf.if_(is_adjacent, lambda: adjacent(first), scattered)
+
+    def _in_lane(self, value: Value, lane: int, built: dict[Value, Value]) -> Value:
+        """One lane's value, by scalar arithmetic that gives no poison where the lane is off."""
+        if value not in built:
+            op, stride = value.op, self.lanes.stride(value)
+            if stride is not None:
+                first, step = self.scalar(value), stride * lane
+                built[value] = arith.AddI(first, ix.value(step, value.type)) if step else first
+            elif isinstance(op, IntegerFunction) and is_harmless(op) and len(built) < _MAX_NESTING:
+                given = [self._in_lane(each, lane, built) for each in op.operands]
+                kept = {k: v for k, v in op.attributes.items() if k == "predicate"}
+                built[value] = insert(op.create(given, [value.type], kept, site=op.site)).results[0]
+            else:
+                built[value] = vector.Extract.at(self.vector(value), lane)
+        return built[value]
 
     def _subscripts(self, subscript: Value, mask: Mask) -> Value:
         """Lanes that are off get the subscript of one that is on, so a gather needs no mask."""
@@ -360,24 +414,33 @@ class _Vectorizer:
         type, zeros = self._wide(op.type), self._filled(0, op.type)
         if op in self._ahead:
             return vector.Load(*self._ahead[op], type=type)
-        if self.lanes[subscript].stride != 1:
+
+        def gather() -> Values:
             on = mask if self._has_cheap_masks else None
             subscripts = self._subscripts(subscript, None if on else mask)
             on = on or self._filled(1, i1)
-            return vector.Gather(buffer, [value_of(0)], subscripts, on, zeros, type=type)
-        if mask is None:
-            return vector.Load(buffer, [self.scalar(subscript)], type=type)
-        return vector.MaskedLoad(buffer, [self.scalar(subscript)], mask, zeros, type=type)
+            return [vector.Gather(buffer, [ix.value(0)], subscripts, on, zeros, type=type)]
+
+        def load(first: Value) -> Values:
+            if mask is None:
+                return [vector.Load(buffer, [first], type=type)]
+            return [vector.MaskedLoad(buffer, [first], mask, zeros, type=type)]
+
+        return self._by_stride(subscript, load, gather)[0]
 
     def _store(self, op: memref.Store, mask: Mask) -> None:
         stored, buffer, (subscript,) = self.vector(op.value), self.scalar(op.memref), op.indices
-        if self.lanes[subscript].stride != 1:
-            where = [value_of(0)], self.vector(subscript), mask or self._filled(1, i1)
-            vector.Scatter(buffer, *where, stored, result_types=())
-        elif mask is None:
-            vector.Store(stored, buffer, [self.scalar(subscript)])
-        else:
-            vector.MaskedStore(buffer, [self.scalar(subscript)], mask, stored)
+
+        def scatter() -> Values:
+            where = [ix.value(0)], self.vector(subscript), mask or self._filled(1, i1)
+            return vector.Scatter(buffer, *where, stored, result_types=()).results
+
+        def store(first: Value) -> Values:
+            if mask is None:
+                return vector.Store(stored, buffer, [first]).results
+            return vector.MaskedStore(buffer, [first], mask, stored).results
+
+        self._by_stride(subscript, store, scatter)
 
     def _lane_by_lane(self, op: Operation, mask: Mask) -> Values:
         inputs = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pymlir.dialects import func, memref
 from pymlir.ir import MemRefType, Operation, Type, UnrankedMemRefType
+from pymlir.rewrite import Pass
 
 
 def _plain(type: Type) -> Type:
@@ -12,6 +13,13 @@ def _plain(type: Type) -> Type:
             plain: Type = type.with_(memory_space=None, element=_plain(type.element))
             return plain
     return type
+
+
+class CpuRemoveMemorySpaces(Pass, name="cpu-remove-memory-spaces"):
+    """Put every memref in the default memory space."""
+
+    def run(self, root: Operation) -> None:
+        remove_memory_spaces(root)
 
 
 def remove_memory_spaces(root: Operation) -> None:

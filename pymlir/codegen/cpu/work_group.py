@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache
 from math import gcd
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from pymlir.codegen.cpu.accumulators import promote_accumulators
 from pymlir.codegen.cpu.barriers import split_at_barriers
-from pymlir.codegen.cpu.building import Index, add, divide_up, multiply, remove_dead_ops, value_of
+from pymlir.codegen.cpu.building import remove_dead_ops
 from pymlir.codegen.cpu.collectives import Collective, lower_collectives
 from pymlir.codegen.cpu.group import CACHE_LINE, GUARDED, LAUNCH_ARGUMENTS, MAX_LANES, Group
 from pymlir.codegen.cpu.guards import guard_accesses
-from pymlir.codegen.cpu.inlining import bind_arguments, inline_calls, yield_instead
+from pymlir.codegen.cpu.machine import host_machine
 from pymlir.codegen.cpu.prefetches import prefetch_tiles
 from pymlir.codegen.cpu.serial_runs import NotVectorizable, has_barrier
 from pymlir.codegen.cpu.simd import vectorize
@@ -32,9 +32,12 @@ from pymlir.ir import (
     before,
     clone_region,
     constant_int,
-    detached,
 )
 from pymlir.ir.symbols import referenced_symbols
+from pymlir.rewrite import Pass
+from pymlir.transforms import indices as ix
+from pymlir.transforms.core.inlining import bind_arguments, inline_calls, yield_instead
+from pymlir.transforms.indices import Index
 
 DEFAULT_WAVE_SIZE = 64
 _REGISTER_ELEMENTS = 32
@@ -52,10 +55,30 @@ class Settings(NamedTuple):
     """Without a block size: a number that divides the x size of every block."""
 
 
-def work_group_module(source: gpu.Module, settings: Settings, only: str | None = None) -> Module:
-    """A new module with a function for each kernel, or for `only` that one."""
-    with detached(source.site):
-        module = Module(source.sym_name)
+class BuildWorkGroup(Pass):
+    """Fill an empty module with one kernel, as a function that runs a work-group on this CPU."""
+
+    kernel: str = ""
+    block_size: tuple[int, ...] = ()
+    check: bool = False
+
+    def reading(self, source: gpu.Module) -> Self:
+        self._source = source
+        return self
+
+    def run(self, root: Operation) -> None:
+        assert isinstance(root, Module)
+        has_cheap_masks = "+avx512bw" in host_machine().features.split(",")
+        settings = Settings(
+            self.block_size or None, MAX_LANES, self.check, has_cheap_masks, MAX_LANES
+        )
+        add_work_groups(root, self._source, settings, self.kernel)
+
+
+def add_work_groups(
+    module: Module, source: gpu.Module, settings: Settings, only: str | None = None
+) -> None:
+    """Give `module` a function for each kernel of `source`, or for `only` that one."""
     for op in source.body.entry:
         if gpu.is_kernel(op) and not isinstance(op, gpu.Func):
             raise op.error("is a kernel, which has to be a 'gpu.func' to run on the CPU")
@@ -68,7 +91,6 @@ def work_group_module(source: gpu.Module, settings: Settings, only: str | None =
     for op in module.walk():
         if op.dialect_name == "gpu" and not isinstance(op, gpu.Printf):
             raise op.error("cannot run on the CPU here")
-    return module
 
 
 def _copy_used_symbols(source: gpu.Module, module: Module) -> None:
@@ -94,7 +116,7 @@ def _build(kernel: gpu.Func, settings: Settings, most_lanes: int) -> None:
     assert kernel.parent_op is not None
     body = clone_region(kernel.body)
     yield_instead(body)
-    inline_calls(body, kernel.parent_op)
+    inline_calls(body.walk(), kernel.parent_op)
     block_size = settings.block_size or kernel.known_block_size
     wave_size = gpu.wave_size_of(kernel) or DEFAULT_WAVE_SIZE
     width = block_size[0] if block_size else settings.width_step
@@ -168,25 +190,25 @@ def _answer_queries(group: Group) -> None:
         if isinstance(op, gpu.AxisQuery):
             axis = op.axis
             if isinstance(op, gpu.GlobalId):
-                start = multiply(group.block_id[axis], group.block_size[axis])
-                return add(start, group.thread_id[axis])
+                start = ix.multiply(group.block_id[axis], group.block_size[axis])
+                return ix.add(start, group.thread_id[axis])
             known = {
                 gpu.ThreadId: group.thread_id, gpu.BlockId: group.block_id,
                 gpu.BlockDim: group.block_size, gpu.GridDim: group.grid_size,
             }.get(type(op))  # fmt: skip
             return None if known is None else known[axis]
         if isinstance(op, gpu.NumSubgroups):
-            return divide_up(group.items, group.wave_size)
+            return ix.divide_up(group.items, group.wave_size)
         if isinstance(op, gpu.SubgroupSize):
             return group.wave_size
         divide = arith.RemUI if isinstance(op, gpu.LaneId) else arith.DivUI
-        return divide(group.linear_id(), value_of(group.wave_size))
+        return divide(group.linear_id(), ix.value(group.wave_size))
 
     for op in group.ops():
         if isinstance(op, gpu.AxisQuery | gpu.SubgroupQuery):
             with before(op):
                 if (found := answer(op)) is not None:
-                    op.replace_with(value_of(found))
+                    op.replace_with(ix.value(found))
 
 
 def _gather_buffers(group: Group) -> Sequence[Operation]:

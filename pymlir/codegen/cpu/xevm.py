@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 
 from pymlir.codegen.cpu.barriers import wave_barrier
-from pymlir.codegen.cpu.building import divide_up, multiply
 from pymlir.codegen.cpu.group import Group
 from pymlir.dialects import arith, gpu, llvm, memref, scf, vector, xevm
 from pymlir.dialects.xevm.blocks import SUBGROUP_SIZE, Block2d
@@ -32,6 +31,7 @@ from pymlir.ir import (
     i64,
     index,
 )
+from pymlir.transforms import indices as ix
 
 _QUERIES = {
     "local_id": gpu.ThreadId, "local_size": gpu.BlockDim, "group_id": gpu.BlockId,
@@ -186,7 +186,7 @@ class _Lowering:
     def _exchange(self) -> Value:
         """Where each subgroup gathers its left-hand matrix, column by column."""
         with self.group.prologue():
-            size = multiply(divide_up(self.group.items, SUBGROUP_SIZE), _MOST_FACTORS)
+            size = ix.multiply(ix.divide_up(self.group.items, SUBGROUP_SIZE), _MOST_FACTORS)
         return self.group.array(size, i32)
 
     def _product(self, op: xevm.MMA) -> Value:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 import sysconfig
-from typing import TYPE_CHECKING
 
+from pymlir.chips import Chip, find_chip
 from pymlir.codegen import limits, targets, toolchain
 from pymlir.codegen.llvm_ir import translate
 from pymlir.codegen.targets import Format, Resources
@@ -14,14 +14,10 @@ from pymlir.conversion.convert_gpu_to_nvvm import ConvertGpuToNVVM
 from pymlir.dialects import gpu, llvm
 from pymlir.ir import Attribute, MLIRError, OpaqueAttr
 from pymlir.ir.strings import quote
-from pymlir.rewrite import run_passes
-
-if TYPE_CHECKING:
-    from pymlir.codegen.gpu_pipeline import Options
+from pymlir.rewrite import Pass
 
 OBJECT_KIND = "assembly"
 TRIPLE = "nvptx64-nvidia-cuda"
-_WORKGROUP_BYTES, _PRIVATE_BYTES = 48 * 1024, 512 * 1024
 _DRIVER_FUNCTIONS = ("vprintf", "malloc", "free", "__assertfail")
 
 
@@ -37,13 +33,16 @@ def _machine(target: Attribute) -> toolchain.Machine:
         k: a or b for k, a, b in re.findall(r'(\w+)\s*=\s*(?:"([^"]*)"|(\d+))', str(target))
     }
     chip, level = settings.get("chip", "sm_50"), int(settings.get("O", 2))
-    targets.check_chip(chip, "nvptx")
+    find_chip(chip, "nvptx")
     return toolchain.Machine(TRIPLE, chip, settings.get("features", ""), min(level, 3))
 
 
-def lower(module: gpu.Module, options: Options) -> None:
-    module.targets = [target_attribute(options.chip)]
-    run_passes(module, ConvertGpuToNVVM(), verify_each=False)
+def target(chip: Chip) -> Attribute:
+    return target_attribute(chip.name)
+
+
+def lowering(chip: Chip, runtime: str) -> list[Pass]:
+    return [ConvertGpuToNVVM()]
 
 
 def _libdevice(user: llvm.Call) -> bytes:
@@ -58,7 +57,7 @@ def _libdevice(user: llvm.Call) -> bytes:
 
 def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
     machine = _machine(target)
-    limits.check_memory(module, machine.chip, _WORKGROUP_BYTES, _PRIVATE_BYTES)
+    limits.check_memory(module, find_chip(machine.chip))
     for kernel in limits.kernels_of(module):
         if not re.fullmatch(r"[A-Za-z_$][\w$]*", kernel.sym_name, re.ASCII):
             raise MLIRError("a kernel's name in PTX has only letters, digits, _ and $", kernel.site)

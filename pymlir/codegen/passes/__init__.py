@@ -1,1 +1,1 @@
-"""Passes that call a back end. The pass `a-b` is the module `a_b`."""
+"""Passes that call a back end."""

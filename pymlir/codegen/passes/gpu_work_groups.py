@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pymlir.ir import MLIRError, Operation
+from pymlir.ir import MLIRError, Operation, detached
 from pymlir.rewrite import Pass, option
 
 
@@ -18,8 +18,8 @@ class GpuWorkGroups(Pass, name="gpu-work-groups"):
 
     def run(self, root: Operation) -> None:
         from pymlir.codegen.cpu.launches import loop_over_groups
-        from pymlir.codegen.cpu.work_group import Settings, work_group_module
-        from pymlir.dialects import gpu
+        from pymlir.codegen.cpu.work_group import Settings, add_work_groups
+        from pymlir.dialects import builtin, gpu
 
         if self.block_size and (len(self.block_size) != 3 or min(self.block_size) < 1):
             raise MLIRError("'block-size' takes three positive numbers")
@@ -28,4 +28,7 @@ class GpuWorkGroups(Pass, name="gpu-work-groups"):
             home = source.parent_op
             if home is None:
                 raise source.error("must stand in a module for gpu-work-groups")
-            loop_over_groups(source, work_group_module(source, settings), home)
+            with detached(source.site):
+                lowered = builtin.Module(source.sym_name)
+            add_work_groups(lowered, source, settings)
+            loop_over_groups(source, lowered, home)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pymlir.chips import find_chip
 from pymlir.codegen import targets
 from pymlir.ir import MLIRError, Operation
 from pymlir.rewrite import Pass, option
@@ -18,7 +19,7 @@ class NVVMAttachTarget(Pass, name="nvvm-attach-target"):
     def run(self, root: Operation) -> None:
         from pymlir.codegen.nvptx import target_attribute
 
-        targets.check_chip(self.chip, "nvptx")
+        find_chip(self.chip, "nvptx")
         if not 0 <= self.level <= 3:
             raise MLIRError("the optimization level must be a number between 0 and 3")
         targets.attach(root, target_attribute(self.chip, self.level, self.features), self.module)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pymlir.chips import find_chip
 from pymlir.codegen import targets
 from pymlir.ir import UNIT, ArrayAttr, DictionaryAttr, Operation, StringAttr
 from pymlir.rewrite import Pass, option
@@ -27,7 +28,7 @@ class ROCDLAttachTarget(Pass, name="rocdl-attach-target"):
     def run(self, root: Operation) -> None:
         from pymlir.dialects import rocdl
 
-        targets.check_chip(self.chip, "amdgpu")
+        find_chip(self.chip, "amdgpu")
         switches = {
             name: getattr(self, name) for name in ("fast", "daz", "finite_only", "unsafe_math")
         }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pymlir.chips import find_chip
 from pymlir.codegen import targets
 from pymlir.dialects import xevm
 from pymlir.ir import ArrayAttr, DictionaryAttr, Operation, StringAttr
@@ -20,7 +21,7 @@ class XeVMAttachTarget(Pass, name="xevm-attach-target"):
     cmd_options: str = option(default="", help="recorded for the driver's compiler")
 
     def run(self, root: Operation) -> None:
-        targets.check_chip(self.chip, "xevm")
+        find_chip(self.chip, "xevm")
         words = ArrayAttr(tuple(map(StringAttr, self.cmd_options.split())))
         flags = DictionaryAttr.of({"cmd-options": words}) if words.elements else None
         target = xevm.TargetAttr(self.level, self.triple, self.chip, flags)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from pymlir.codegen import limits, targets, toolchain
+from pymlir.chips import Chip, find_chip
+from pymlir.codegen import limits, toolchain
 from pymlir.codegen.llvm_ir import translate
 from pymlir.codegen.targets import Format, Resources
 from pymlir.codegen.xevm.bfloat import emulate_bfloat
@@ -15,12 +14,9 @@ from pymlir.codegen.xevm.tiles import warn_of_missing_builtins
 from pymlir.codegen.xevm.vectors import legalize_vectors
 from pymlir.dialects import gpu, xevm
 from pymlir.ir import Attribute, MLIRError, Operation
-
-if TYPE_CHECKING:
-    from pymlir.codegen.gpu_pipeline import Options
+from pymlir.rewrite import Pass
 
 OBJECT_KIND = "assembly"
-_WORKGROUP_BYTES, _PRIVATE_BYTES = 128 * 1024, 256 * 1024
 _EXTENSIONS = (
     "SPV_EXT_relaxed_printf_string_address_space",
     "SPV_EXT_shader_atomic_float_add",
@@ -30,10 +26,23 @@ _EXTENSIONS = (
 _OUTPUTS: dict[Format, toolchain.Output] = {"llvm": "llvm", "isa": "isa", "binary": "object"}
 
 
-def lower(module: gpu.Module, options: Options) -> None:
-    module.targets = [xevm.TargetAttr(chip=options.chip)]
-    warn_of_missing_builtins(module)
-    XeLowering(module).run()
+class ConvertGpuToXeVM(Pass, name="convert-gpu-to-xevm"):
+    """Lower all that a `gpu.module` holds to the llvm dialect, with Intel's built-ins."""
+
+    anchor = "gpu.module"
+
+    def run(self, root: Operation) -> None:
+        assert isinstance(root, gpu.Module)
+        warn_of_missing_builtins(root)
+        XeLowering(root).run()
+
+
+def target(chip: Chip) -> Attribute:
+    return xevm.TargetAttr(chip=chip.name)
+
+
+def lowering(chip: Chip, runtime: str) -> list[Pass]:
+    return [ConvertGpuToXeVM()]
 
 
 def legalize(module: Operation) -> None:
@@ -46,10 +55,10 @@ def legalize(module: Operation) -> None:
 
 def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
     assert isinstance(target, xevm.TargetAttr)
-    targets.check_chip(target.chip, "xevm")
+    chip = find_chip(target.chip, "xevm")
     if not 0 <= target.O <= 3:
         raise MLIRError(f"the optimisation level must be from 0 to 3, not {target.O}")
-    limits.check_memory(module, target.chip, _WORKGROUP_BYTES, _PRIVATE_BYTES)
+    limits.check_memory(module, chip)
     limits.external_calls(module, lambda name: name.startswith(("_Z", "__spirv", "__builtin_IB")))
     module = module.clone()
     legalize(module)

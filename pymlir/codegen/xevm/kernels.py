@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.conversion import convert_xevm_to_llvm
-from pymlir.conversion.gpu_common import DeviceLowering
-from pymlir.conversion.gpu_common.device import BUFFER_ALIGNMENT, WORKGROUP_SPACE
-from pymlir.conversion.gpu_common.subgroups import Wave, word
-from pymlir.conversion.llvm_common.opencl import call_builtin, mangled, type_code
+from pymlir.conversion.gpu_to_device import DeviceLowering
+from pymlir.conversion.gpu_to_device.device import BUFFER_ALIGNMENT, WORKGROUP_SPACE
+from pymlir.conversion.gpu_to_device.subgroups import Wave, word
 from pymlir.conversion.reconcile_unrealized_casts import ReconcileUnrealizedCasts
+from pymlir.conversion.to_llvm.opencl import call_builtin, mangled, type_code
 from pymlir.dialects import arith, gpu, llvm, memref, xevm
 from pymlir.dialects.xegpu.access import is_shared
 from pymlir.dialects.xevm.blocks import SUBGROUP_SIZE

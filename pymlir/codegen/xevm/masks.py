@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from pymlir.conversion.block_splitting import split_off_head
 from pymlir.dialects import llvm
 from pymlir.ir import Block, Operation, Type, Value, VectorType, at_end, before, i32
+from pymlir.transforms.core.block_splitting import split_off_head
 
 _LOADS = "llvm.intr.masked.load", "llvm.intr.masked.gather"
 _STORES = "llvm.intr.masked.store", "llvm.intr.masked.scatter"

@@ -5,10 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-from pymlir.conversion.air_common import indices as ix
-from pymlir.conversion.air_common import structure
-from pymlir.conversion.air_common.traffic import check_balance
-from pymlir.conversion.air_common.windows import check_transfer
 from pymlir.conversion.air_to_async.privates import replicate_private_buffers
 from pymlir.conversion.air_to_async.transfers import Outliner, lower_channel
 from pymlir.conversion.air_to_async.values import await_late
@@ -29,6 +25,10 @@ from pymlir.ir import (
 )
 from pymlir.ods import is_effect_free
 from pymlir.rewrite import Pass
+from pymlir.transforms import indices as ix
+from pymlir.transforms.air import structure
+from pymlir.transforms.air.traffic import check_balance
+from pymlir.transforms.air.windows import check_transfer
 
 __all__ = ["AirToAsync"]
 
@@ -74,22 +74,17 @@ class AirToAsync(Pass, name="air-to-async"):
             lower_channel(channel)
 
 
-def prepare_for_cpu(module: Operation) -> None:
-    """Lower tasks and channels to calls of the runtime. Other AIR is left for the kernel path."""
-    if any(module.walk(air.ChannelEnd)) and _first_gpu_op(module) is None:
-        structure.refuse_unrunnable(module)
-        structure.inline_device_calls(module)
-        structure.open_hierarchy(module)
-        if _first_gpu_op(module) is None:
-            check_balance(module)
-            AirToAsync().run(module)
-    if any(op.dialect_name == "async" or _is_channel_call(op) for op in module.walk()):
-        structure.run_passes_for(module, linalg="convert-linalg-to-loops", affine="lower-affine")
-        structure.run_passes_for(module, func="convert-async-to-runtime-calls")
+class AirChannelsToAsync(Pass, name="air-channels-to-async"):
+    """As air-to-async, if the program uses channels and no gpu op. Other AIR is left as it is."""
 
-
-def _is_channel_call(op: Operation) -> bool:
-    return isinstance(op, func.Call) and op.callee.startswith("pymlir_async_")
+    def run(self, root: Operation) -> None:
+        if any(root.walk(air.ChannelEnd)) and _first_gpu_op(root) is None:
+            structure.refuse_unrunnable(root)
+            structure.inline_device_calls(root)
+            structure.open_hierarchy(root)
+            if _first_gpu_op(root) is None:
+                check_balance(root)
+                AirToAsync().run(root)
 
 
 def _first_gpu_op(root: Operation) -> Operation | None:

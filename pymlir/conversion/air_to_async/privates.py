@@ -5,12 +5,12 @@ from __future__ import annotations
 from itertools import zip_longest
 from math import prod
 
-from pymlir.conversion.air_common import indices as ix
-from pymlir.conversion.air_common.structure import own_accesses
-from pymlir.conversion.air_common.windows import byte_size, views_of
+from pymlir.analysis.memory import own_accesses, views_of
+from pymlir.analysis.sizes import buffer_bytes
 from pymlir.dialects import air, memref, scf
 from pymlir.ir import MemRefType, Operation, Value, at_start, before, i8
 from pymlir.ir.builder import insert
+from pymlir.transforms import indices as ix
 
 
 def _writes(op: Operation, buffer: Value) -> bool:
@@ -54,7 +54,7 @@ def _replicate(alloc: memref.Alloc, uses: list[tuple[Operation, Value]]) -> None
     if is_viewed or runs_once or (setters and is_read):
         raise alloc.error("is private to each PE, so outside herds it can only be filled or read")
     box = [max(sizes) for sizes in zip_longest(*filter(None, shapes), fillvalue=1)]
-    stride = -(-byte_size(type) // 16) * 16
+    stride = -(-buffer_bytes(type) // 16) * 16
     with before(alloc):
         pool = memref.Alloc(type=MemRefType([prod(box) * stride], i8, None, type.memory_space))
 

@@ -5,11 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Sequence
 
-from pymlir.conversion.air_common import indices as ix
-from pymlir.conversion.air_common.copies import lower_dma
-from pymlir.conversion.air_common.structure import call_runtime, loop_nest
-from pymlir.conversion.air_common.traffic import channel_of
-from pymlir.conversion.air_common.windows import byte_size, moved_count, padding
+from pymlir.analysis.sizes import byte_size
 from pymlir.dialects import air, arith, cf, func, memref
 from pymlir.ir import (
     DenseElementsAttr,
@@ -31,6 +27,11 @@ from pymlir.ir import (
     index,
 )
 from pymlir.ir.builder import insert
+from pymlir.transforms import indices as ix
+from pymlir.transforms.air.copies import lower_dma
+from pymlir.transforms.air.structure import call_runtime, loop_nest
+from pymlir.transforms.air.traffic import channel_of
+from pymlir.transforms.air.windows import moved_count, padding
 
 
 def _mangled(type: Type) -> str:

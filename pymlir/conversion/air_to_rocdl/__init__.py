@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from math import prod
 
-from pymlir.conversion.air_common import indices as ix
-from pymlir.conversion.air_common import structure
-from pymlir.conversion.air_common.copies import lower_dma
-from pymlir.conversion.air_common.traffic import check_balance
-from pymlir.conversion.air_common.windows import check_transfer
+from pymlir.analysis.uniformity import Varies
 from pymlir.conversion.air_to_rocdl import buffers, gathering, kernels, tokens
 from pymlir.conversion.air_to_rocdl.barriers import place_barriers
 from pymlir.conversion.air_to_rocdl.channels import pair_channels
-from pymlir.conversion.air_to_rocdl.dependence import Dependence, Varies
+from pymlir.conversion.air_to_rocdl.convergence import make_uniform
+from pymlir.conversion.air_to_rocdl.lanes import HerdUniformity
 from pymlir.conversion.air_to_rocdl.roles import Role, Roles
-from pymlir.conversion.air_to_rocdl.uniformity import make_uniform
 from pymlir.conversion.air_to_rocdl.workgroup import MAX_ITEMS, WorkGroup
 from pymlir.dialects import air, func, gpu, memref, scf
 from pymlir.ir import MLIRError, Operation, Value, before
 from pymlir.rewrite import Pass, option, rewrite
-from pymlir.transforms.gpu_launch_sink_index_computations import sink_into
+from pymlir.transforms import indices as ix
+from pymlir.transforms.air import structure
+from pymlir.transforms.air.copies import lower_dma
+from pymlir.transforms.air.traffic import check_balance
+from pymlir.transforms.air.windows import check_transfer
+from pymlir.transforms.gpu.sink_index_computations import sink_into
 
 __all__ = ["AirToRocdl"]
 
@@ -74,9 +75,9 @@ def _lower_kernel(kernel: gpu.Launch, wave_size: int) -> None:
     buffers.place_temporaries(kernel, wave_size)
     group = WorkGroup(kernel, wave_size)
     buffers.hoist_buffers(group)
-    given = {group.wave: Varies.BY_PE} if isinstance(group.wave, Value) else {}
-    roles = Roles(group, Dependence(kernel, given))
-    barriers = place_barriers(group, Dependence(kernel, given), roles)
+    given = {group.wave: Varies.BY_WAVE} if isinstance(group.wave, Value) else {}
+    roles = Roles(group, HerdUniformity(kernel, given))
+    barriers = place_barriers(group, HerdUniformity(kernel, given), roles)
     for op in kernel.walk():
         team = group.team(op) if roles.get(op) is Role.SHARED else (0, 1)
         if isinstance(op, air.DmaMemcpyNd):

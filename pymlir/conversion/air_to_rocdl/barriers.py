@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pymlir.conversion.air_common.structure import is_local, own_accesses
-from pymlir.conversion.air_common.windows import root_of
-from pymlir.conversion.air_to_rocdl.dependence import (
-    Dependence,
-    Varies,
-    is_private,
-    is_whole_buffer,
-)
+from pymlir.analysis.memory import Aliases, own_accesses, root_of
+from pymlir.analysis.uniformity import Uniformity, Varies
+from pymlir.conversion.air_to_rocdl.lanes import is_private
 from pymlir.conversion.air_to_rocdl.roles import Role, Roles
 from pymlir.conversion.air_to_rocdl.workgroup import WorkGroup
 from pymlir.dialects import air, gpu, scf
-from pymlir.ir import Block, Operation, Value, before, constant_int
+from pymlir.ir import Block, Operation, Value, before
 from pymlir.ods import LoopOp
+from pymlir.transforms.air.structure import is_local
 
 
 class _Access(NamedTuple):
@@ -40,9 +36,9 @@ class _Summary(NamedTuple):
 _NOTHING: frozenset[_Access] = frozenset()
 
 
-def place_barriers(group: WorkGroup, dependence: Dependence, roles: Roles) -> list[Operation]:
+def place_barriers(group: WorkGroup, uniformity: Uniformity, roles: Roles) -> list[Operation]:
     """Gives the new barriers, some of which may stand where work-items diverge."""
-    placer = _Placer(group, dependence, roles)
+    placer = _Placer(group, uniformity, roles)
     if group.size > 1:
         for op in group.kernel.walk(post_order=True):
             placer.summaries[op] = placer.summarise(op)
@@ -50,16 +46,17 @@ def place_barriers(group: WorkGroup, dependence: Dependence, roles: Roles) -> li
 
 
 class _Placer:
-    def __init__(self, group: WorkGroup, dependence: Dependence, roles: Roles) -> None:
-        self.group, self.dependence, self.roles = group, dependence, roles
+    def __init__(self, group: WorkGroup, uniformity: Uniformity, roles: Roles) -> None:
+        self.group, self.uniformity, self.roles = group, uniformity, roles
         self.summaries: dict[Operation, _Summary] = {}
         self.placed: list[Operation] = []
+        self.aliases = Aliases(group.kernel)
 
     def summarise(self, op: Operation) -> _Summary:
         if isinstance(op, gpu.Barrier):
             return _Summary(_NOTHING, _NOTHING, True)
         role, is_dma = self.roles.get(op, Role.EACH), isinstance(op, air.DmaMemcpyNd)
-        by_lane = self.group.team(op)[1] > 1 and self.dependence.of(op) == Varies.BY_LANE
+        by_lane = self.group.team(op)[1] > 1 and self.uniformity.of(op) == Varies.BY_LANE
         own = frozenset(
             _Access(buffer and root_of(buffer), writes, role, is_dma, by_lane)
             for buffer, writes in own_accesses(op)
@@ -105,7 +102,7 @@ class _Placer:
             self.placed.append(gpu.Barrier())
 
     def clash(self, earlier: frozenset[_Access], later: frozenset[_Access], at: Operation) -> bool:
-        together = not self.dependence.of_control(at)
+        together = not self.uniformity.of_control(at)
         return any(
             (a.writes or b.writes) and self.may_alias(a.root, b.root) and _unordered(a, b, together)
             for a in earlier
@@ -115,22 +112,13 @@ class _Placer:
     def may_alias(self, a: Value | None, b: Value | None) -> bool:
         if a is None or b is None:
             return not any(is_local(each) for each in (a, b) if each is not None)
-        if is_local(a) != is_local(b):
-            return False
-        return a is b or not (self.is_distinct(a) and self.is_distinct(b))
-
-    def is_distinct(self, root: Value) -> bool:
-        """Whether it is an allocation. Two arguments may well be one array."""
-        is_fresh = root.op is not None and root.op.name in ("memref.alloc", "gpu.alloc")
-        return is_fresh or is_whole_buffer(root, self.group.kernel)
+        return is_local(a) == is_local(b) and self.aliases.may_alias(a, b)
 
 
 def _unordered(a: _Access, b: _Access, together: bool) -> bool:
     """Whether `a` needs a barrier to come before `b`, which all the work-group may reach."""
     if a.role is None or b.role is None or a.role is not b.role or a.role is Role.SHARED:
         return True
-    if a.root is not b.root:
-        return False
     # Lanes order their own accesses themselves. But a DMA is complete for all, and all see the
     # same at a place that does not depend on the lane.
     return a.by_lane != b.by_lane or (together and a.is_dma and a.writes != b.writes)
@@ -139,6 +127,5 @@ def _unordered(a: _Access, b: _Access, together: bool) -> bool:
 def _surely_runs(op: Operation) -> bool:
     """Whether one of the op's regions is sure to run."""
     if isinstance(op, scf.For):
-        lower, upper = constant_int(op.lower_bound), constant_int(op.upper_bound)
-        return lower is not None and upper is not None and lower < upper
+        return bool(op.trip_count)
     return isinstance(op, air.Herd) or (isinstance(op, scf.If) and bool(op.else_region.blocks))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from math import prod
 
-from pymlir.conversion.air_common import indices as ix
-from pymlir.conversion.air_common.structure import is_local, values_defined_by
-from pymlir.conversion.air_common.windows import byte_size, reinterpret, viewed, views_of
-from pymlir.conversion.air_to_rocdl.dependence import asks_for_lane
+from pymlir.analysis.memory import viewed, views_of
+from pymlir.analysis.sizes import buffer_bytes, round_up
+from pymlir.chips import PORTABLE
+from pymlir.conversion.air_to_rocdl.lanes import asks_for_lane
 from pymlir.conversion.air_to_rocdl.workgroup import WorkGroup
 from pymlir.dialects import air, gpu, memref, scf
 from pymlir.ir import (
@@ -20,15 +20,15 @@ from pymlir.ir import (
     before,
     i8,
 )
+from pymlir.transforms import indices as ix
+from pymlir.transforms.air.structure import is_local, values_defined_by
+from pymlir.transforms.air.windows import largest, reinterpret
 
 STAGING = "air.staging"
 """Marks the allocation of a channel's transfers, which may live in global memory instead."""
 
 _GPU_SPACES = {air.SHARED: 3, air.PRIVATE: 5}
 _ALIGNMENT = 16
-_SHARED_BYTES = 48 * 1024
-"""The work-group memory that every supported GPU has."""
-
 _Allocation = memref.Alloc | memref.Alloca
 
 
@@ -73,7 +73,7 @@ def _largest_type(alloc: _Allocation) -> MemRefType:
         raise alloc.error("in a launch cannot have a layout")
     if type.is_static:
         return type
-    bounds = ix.integers([ix.upper_bound(size) for size in _sizes(alloc)])
+    bounds = ix.integers([largest(size) for size in _sizes(alloc)])
     if bounds is None:
         raise alloc.error("in a launch needs constant sizes, or sizes with a constant maximum")
     return MemRefType([prod(bounds)], type.element, None, type.memory_space)
@@ -107,7 +107,7 @@ def hoist_buffers(group: WorkGroup) -> None:
     for captured in filter(is_local, kernel.body.captured_values()):
         user = next(each for each in captured.users if kernel.contains(each))
         raise user.error("uses a buffer of memory space 1 or 2 from outside its launch")
-    room = _SHARED_BYTES
+    room = PORTABLE.workgroup_bytes
     for alloc in sorted(allocs, key=lambda each: STAGING in each.attributes):
         if any(_outlives_iteration(user) for view in views_of(alloc) for user in view.users):
             raise alloc.error("in a launch cannot outlive its iteration: allocate before the loop")
@@ -116,7 +116,7 @@ def hoist_buffers(group: WorkGroup) -> None:
             if air.memory_space(type) == air.PRIVATE:
                 buffer = kernel.add_private_buffer(type)
             else:
-                stride = -(-byte_size(type) // _ALIGNMENT) * _ALIGNMENT
+                stride = round_up(buffer_bytes(type), _ALIGNMENT)
                 copies = group.waves if alloc.enclosing(air.Herd) else 1
                 if STAGING in alloc.attributes and stride > room:
                     buffer, stride = _spill(alloc, kernel, stride), 0

@@ -9,17 +9,6 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from math import prod
 
-from pymlir.conversion.air_common import indices as ix
-from pymlir.conversion.air_common.traffic import (
-    Point,
-    Queue,
-    Scope,
-    Traffic,
-    Unknown,
-    broadcast_axes,
-    queue_text,
-)
-from pymlir.conversion.air_common.windows import element_count, moved_count, padding
 from pymlir.conversion.air_to_rocdl.buffers import STAGING
 from pymlir.conversion.air_to_rocdl.guards import guard
 from pymlir.dialects import air, arith, gpu, memref, scf
@@ -36,6 +25,17 @@ from pymlir.ir import (
     index,
 )
 from pymlir.ir.builder import insert
+from pymlir.transforms import indices as ix
+from pymlir.transforms.air.traffic import (
+    Point,
+    Queue,
+    Scope,
+    Traffic,
+    Unknown,
+    broadcast_axes,
+    queue_text,
+)
+from pymlir.transforms.air.windows import element_count, moved_count, padding
 
 _IN_STEP, _ASCENDING, _DESCENDING = range(3)
 """How the PEs of a herd run: together, or one at a time."""

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pymlir.conversion.air_common.structure import is_local
-from pymlir.conversion.air_common.windows import views_of
+from pymlir.analysis.memory import views_of
 from pymlir.dialects import air, func, gpu, memref
 from pymlir.ir import (
     FloatType,
@@ -18,6 +17,7 @@ from pymlir.ir import (
     before,
 )
 from pymlir.ods import LoopOp, is_effect_free
+from pymlir.transforms.air.structure import is_local
 
 
 def outermost_launch(op: Operation) -> air.Launch | None:

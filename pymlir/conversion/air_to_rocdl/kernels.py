@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
-from pymlir.conversion.air_common import indices as ix
-from pymlir.conversion.air_common.structure import move_here
 from pymlir.dialects import air, gpu, scf
 from pymlir.ir import (
     at_end,
     before,
 )
 from pymlir.ods import is_effect_free
+from pymlir.transforms import indices as ix
+from pymlir.transforms.air.structure import move_here
 
 
 def _lone_level(level: air.Hierarchy, launch: air.Launch) -> air.Hierarchy | None:

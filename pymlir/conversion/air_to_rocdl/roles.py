@@ -8,13 +8,14 @@ from __future__ import annotations
 from enum import Enum, auto
 from itertools import groupby
 
-from pymlir.conversion.air_common import indices as ix
-from pymlir.conversion.air_common.structure import own_accesses
-from pymlir.conversion.air_to_rocdl.dependence import Dependence, Varies, is_private
+from pymlir.analysis.memory import own_accesses
+from pymlir.analysis.uniformity import Uniformity, Varies
 from pymlir.conversion.air_to_rocdl.guards import guard
+from pymlir.conversion.air_to_rocdl.lanes import is_private
 from pymlir.conversion.air_to_rocdl.workgroup import WorkGroup
 from pymlir.dialects import air, gpu, memref, scf
 from pymlir.ir import Block, IntegerAttr, MemRefType, Operation, Value, after, before
+from pymlir.transforms import indices as ix
 
 
 class Role(Enum):
@@ -29,8 +30,8 @@ class Role(Enum):
 class Roles(dict[Operation, Role]):
     """The role of each op, and of all inside it, that is not `EACH`. Guards the leaders' ops."""
 
-    def __init__(self, group: WorkGroup, dependence: Dependence) -> None:
-        self.group, self.dependence = group, dependence
+    def __init__(self, group: WorkGroup, uniformity: Uniformity) -> None:
+        self.group, self.uniformity = group, uniformity
         self._needs_all: set[Operation] = set()
         self._writes: set[Operation] = set()
         for op in group.kernel.walk(post_order=True):
@@ -41,7 +42,7 @@ class Roles(dict[Operation, Role]):
             ops = block.ops
             if self.group.team(ops[-1])[1] > 1:
                 self._guard_leaders(block)
-            ops = [op for op in ops if op not in self and dependence.of(op) < Varies.BY_LANE]
+            ops = [op for op in ops if op not in self and uniformity.of(op) < Varies.BY_LANE]
             pending += [
                 b for op in ops for region in op.regions for b in region.blocks if b.first_op
             ]
@@ -56,7 +57,7 @@ class Roles(dict[Operation, Role]):
             op in self
             or any(map(is_private, written))
             or isinstance(op, air.Herd | gpu.Barrier)
-            or self.dependence.of(op) == Varies.BY_LANE
+            or self.uniformity.of(op) == Varies.BY_LANE
         ):
             self._needs_all.add(op)
         for marked in (self._writes, self._needs_all):
@@ -68,9 +69,9 @@ class Roles(dict[Operation, Role]):
             return False
         if isinstance(op, scf.Parallel) and (op.results or op in self._needs_all):
             return False
-        common = Varies.BY_PE if op.enclosing(air.Herd) else Varies.NEVER
+        common = Varies.BY_WAVE if op.enclosing(air.Herd) else Varies.NEVER
         return all(
-            self.dependence.of(inner) <= common
+            self.uniformity.of(inner) <= common
             and not any(is_private(buffer) for buffer, _ in own_accesses(inner))
             for inner in op.walk()
         )

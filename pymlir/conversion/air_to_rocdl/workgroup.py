@@ -6,15 +6,17 @@ from contextlib import ExitStack
 from itertools import zip_longest
 from math import prod
 
-from pymlir.conversion.air_common import indices as ix
-from pymlir.conversion.air_common.indices import Index
-from pymlir.conversion.air_common.structure import move_here, own_accesses
-from pymlir.conversion.air_common.windows import element_count, root_of
-from pymlir.conversion.air_to_rocdl.dependence import asks_for_lane
+from pymlir.analysis.memory import own_accesses, root_of
+from pymlir.chips import PORTABLE
+from pymlir.conversion.air_to_rocdl.lanes import asks_for_lane
 from pymlir.dialects import air, gpu, scf
 from pymlir.ir import IntegerAttr, Operation, at_start, before, i32
+from pymlir.transforms import indices as ix
+from pymlir.transforms.air.structure import move_here
+from pymlir.transforms.air.windows import element_count
+from pymlir.transforms.indices import Index
 
-MAX_ITEMS = 1024
+MAX_ITEMS = PORTABLE.max_items
 USUAL_ITEMS = 256
 """How many work-items a launch gets where no herd says."""
 _ELEMENTS_PER_COPIER = 4

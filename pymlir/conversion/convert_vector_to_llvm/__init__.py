@@ -5,11 +5,11 @@ from __future__ import annotations
 from pymlir.conversion import convert_ub_to_llvm, finalize_memref_to_llvm
 from pymlir.conversion.convert_vector_to_llvm import computing, memory, moving
 from pymlir.conversion.convert_vector_to_llvm.printing import Printing
-from pymlir.conversion.llvm_common import LLVMTypeConverter
-from pymlir.conversion.vector_expansion import masking, reductions, transfers, unrolling
+from pymlir.conversion.to_llvm import LLVMTypeConverter
 from pymlir.dialects import llvm, memref, ub
 from pymlir.ir import Operation
 from pymlir.rewrite import Pass, Pattern, convert, lowering, option
+from pymlir.transforms.vector import masking, reductions, transfers, unrolling
 
 __all__ = ["ConvertVectorToLLVM", "patterns"]
 

@@ -11,11 +11,11 @@ from pymlir.conversion.convert_vector_to_llvm.rows import (
     row_type,
     splat,
 )
-from pymlir.conversion.llvm_common import unrolled
-from pymlir.conversion.vector_expansion.building import Position
+from pymlir.conversion.to_llvm import unrolled
 from pymlir.dialects import llvm, vector
 from pymlir.ir import DenseElementsAttr, FloatType, Value, bit_width, i32
 from pymlir.rewrite import Converted, Pattern, pattern
+from pymlir.transforms.vector.building import Position
 
 _REDUCTIONS = {
     "minui": "umin", "minsi": "smin", "maxui": "umax", "maxsi": "smax",

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from pymlir.conversion.convert_vector_to_llvm.rows import convertible, lane_numbers, row_type, splat
-from pymlir.conversion.llvm_common import MemRefDescriptor, element_address, llvm_types
-from pymlir.conversion.vector_expansion.transfers import Transfer, has_scalar_elements
+from pymlir.conversion.to_llvm import MemRefDescriptor, element_address, llvm_types
 from pymlir.dialects import llvm, vector
 from pymlir.dialects.memref.base import layout_of, ranked
 from pymlir.dialects.vector.base import type_of
 from pymlir.dialects.vector.shapes import stored_bits
 from pymlir.ir import Value, element_type, i1
 from pymlir.rewrite import Converted
+from pymlir.transforms.vector.transfers import Transfer, has_scalar_elements
 
 
 def _address(

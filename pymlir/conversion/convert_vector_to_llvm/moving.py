@@ -16,8 +16,7 @@ from pymlir.conversion.convert_vector_to_llvm.rows import (
     splat,
     with_part,
 )
-from pymlir.conversion.llvm_common import unrolled
-from pymlir.conversion.vector_expansion.building import Position, positions
+from pymlir.conversion.to_llvm import unrolled
 from pymlir.dialects import llvm, vector
 from pymlir.dialects.vector.base import (
     POISON_INDEX,
@@ -29,6 +28,7 @@ from pymlir.dialects.vector.base import (
 )
 from pymlir.ir import MLIRError, Value, VectorType
 from pymlir.rewrite import Converted
+from pymlir.transforms.vector.building import Position, positions
 
 Origin = tuple[Value, Sequence[int]] | None
 """A vector and a position in it; None for poison."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pymlir.conversion.llvm_common import Declarations
+from pymlir.conversion.to_llvm import Declarations
 from pymlir.dialects import llvm, vector
 from pymlir.ir import IndexType, IntegerType, Value, bf16, f16, f32, f64, i16, i64
 from pymlir.rewrite import Converted

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
-from pymlir.conversion.llvm_common import llvm_types
-from pymlir.conversion.vector_expansion.building import Position, positions
+from pymlir.conversion.to_llvm import llvm_types
 from pymlir.dialects import llvm
 from pymlir.ir import DenseElementsAttr, Operation, Type, Value, VectorType, i64
 from pymlir.rewrite import Converted, Pattern, lowering
 from pymlir.rewrite.patterns import annotated_roots
+from pymlir.transforms.vector.building import Position, positions
 
 _MAX_ELEMENTS = 2**18
 

@@ -6,12 +6,12 @@ from functools import partial
 from itertools import takewhile
 from operator import is_not
 
-from pymlir.conversion import scf_types
 from pymlir.conversion.convert_xegpu_to_xevm import blocks, lanes, matrices
 from pymlir.conversion.convert_xegpu_to_xevm.types import XeTypeConverter, lowered, not_distributed
 from pymlir.dialects import scf, xegpu
 from pymlir.ir import Operation
 from pymlir.rewrite import Converted, Pass, Pattern, Rewritten, convert, lowering, option, pattern
+from pymlir.transforms.scf import type_conversion as scf_types
 
 __all__ = ["ConvertXeGPUToXeVM", "XeTypeConverter", "patterns"]
 

@@ -6,7 +6,7 @@ Subviews and reshapes by groups are not lowered here: `expand-strided-metadata` 
 from __future__ import annotations
 
 from pymlir.conversion.finalize_memref_to_llvm import access, allocation, views
-from pymlir.conversion.llvm_common import LLVMTypeConverter
+from pymlir.conversion.to_llvm import LLVMTypeConverter
 from pymlir.dialects import llvm
 from pymlir.ir import Operation
 from pymlir.rewrite import Pass, Pattern, convert, lowering, option

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import combinations
 
-from pymlir.conversion.block_splitting import split_off_head
 from pymlir.conversion.finalize_memref_to_llvm.common import descriptor, open_block
-from pymlir.conversion.llvm_common import element_address, llvm_types
+from pymlir.conversion.to_llvm import element_address, llvm_types
 from pymlir.dialects import llvm, memref
 from pymlir.dialects._structured import inline_body
 from pymlir.ir import IntegerType, Operation, Type, Value, at_end, bit_width, i1, i32
 from pymlir.rewrite import Converted, lowering
+from pymlir.transforms.core.block_splitting import split_off_head
 
 _Indexed = memref.Load | memref.Store | memref.AtomicRMW | memref.GenericAtomicRMW | memref.Prefetch
 

@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.conversion.finalize_memref_to_llvm.common import (
+    LLVMIndices,
     as_unranked,
     can_branch,
-    contiguous_strides,
     descriptor,
-    element_count,
     filled_shape,
     head_descriptor,
     repeat,
 )
-from pymlir.conversion.llvm_common import (
+from pymlir.conversion.to_llvm import (
     Declarations,
     LLVMTypeConverter,
     MemRefDescriptor,
@@ -53,7 +52,7 @@ _NOT_ALLOCATED = 0xDEADBEEF
 def _contiguous(
     types: LLVMTypeConverter, type: Type, allocated: Value, aligned: Value, sizes: Sequence[Mixed]
 ) -> Value:
-    strides = contiguous_strides(types, sizes)
+    strides = LLVMIndices(types).row_major(sizes)
     return MemRefDescriptor.build(types, type, allocated, aligned, 0, sizes, strides).value
 
 
@@ -107,7 +106,7 @@ class Library:
         self, op: memref.Alloc | memref.Realloc, types: LLVMTypeConverter, sizes: Sequence[Mixed]
     ) -> Value:
         type, index = ranked(op), types.index
-        size = size_in_bytes(types, types(type.element), element_count(types, sizes))
+        size = size_in_bytes(types, types(type.element), LLVMIndices(types).product(sizes))
         alignment = op.alignment or _natural_alignment(type.element)
         if self.aligned_alloc:
             alignment = max(alignment, _MALLOC_ALIGNMENT)
@@ -152,7 +151,7 @@ class Library:
             if _is_contiguous(source.type) and _is_contiguous(target.type):
                 dims = enumerate(source.type.shape)
                 sizes: list[Mixed] = [source.size(dim) if n is None else n for dim, n in dims]
-                size = size_in_bytes(types, element, element_count(types, sizes))
+                size = size_in_bytes(types, element, LLVMIndices(types).product(sizes))
                 llvm.intrinsic("memcpy")(target.data(), source.data(), size, False)
                 return []
             if can_branch(op):
@@ -196,7 +195,7 @@ def lower_alloca(op: memref.Alloca, new: Converted) -> Value | None:
     if (sizes := _sizes(op, new)) is None:
         return None
     types, type = llvm_types(new), ranked(op)
-    count = types.index(element_count(types, sizes))
+    count = types.index(LLVMIndices(types).product(sizes))
     memory = llvm.Alloca(count, types(type.element), op.alignment, type=types.pointer_to(type))
     return _contiguous(types, type, memory, memory, sizes)
 

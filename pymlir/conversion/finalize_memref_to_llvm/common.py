@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 
-from pymlir.conversion.block_splitting import split_off_head
-from pymlir.conversion.llvm_common import (
+from pymlir.conversion.to_llvm import (
     LLVMTypeConverter,
     MemRefDescriptor,
     UnrankedDescriptor,
@@ -18,6 +16,8 @@ from pymlir.dialects.memref.base import any_memref
 from pymlir.ir import Block, MemRefType, Operation, StridedLayout, Value, at_end
 from pymlir.ods import SingleBlock
 from pymlir.rewrite import Converted
+from pymlir.transforms.core.block_splitting import split_off_head
+from pymlir.transforms.indices import IndexBuilder
 
 
 def descriptor(new: Converted, memref: Value) -> MemRefDescriptor:
@@ -50,29 +50,22 @@ def as_unranked(types: LLVMTypeConverter, rank: int, value: Value) -> Value:
     return UnrankedDescriptor.build(types, rank, slot).value
 
 
-def times(types: LLVMTypeConverter, first: Mixed, second: Mixed) -> Mixed:
-    if isinstance(first, int) and isinstance(second, int):
-        return first * second
-    if 1 in (first, second):
-        return second if first == 1 else first
-    return llvm.Mul(types.index(first), types.index(second))
+class LLVMIndices(IndexBuilder):
+    """Products in the llvm dialect, of numbers and of values that are already converted."""
 
+    def __init__(self, types: LLVMTypeConverter) -> None:
+        self._types = types
 
-def element_count(types: LLVMTypeConverter, sizes: Sequence[Mixed]) -> Mixed:
-    one: Mixed = 1
-    return reduce(lambda total, size: times(types, total, size), sizes, one)
+    def known(self, entry: Mixed) -> Mixed:
+        return entry
+
+    def build_product(self, a: Mixed, b: Mixed) -> Mixed:
+        return llvm.Mul(self._types.index(a), self._types.index(b))
 
 
 def filled_shape(shape: Shape, dynamic: Sequence[Value]) -> list[Mixed]:
     left = iter(dynamic)
     return [next(left) if size is None else size for size in shape]
-
-
-def contiguous_strides(types: LLVMTypeConverter, sizes: Sequence[Mixed]) -> list[Mixed]:
-    strides: list[Mixed] = [1] if sizes else []
-    for size in reversed(sizes[1:]):
-        strides.append(times(types, strides[-1], size))
-    return strides[::-1]
 
 
 def can_branch(op: Operation) -> bool:

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.conversion.finalize_memref_to_llvm.common import (
+    LLVMIndices,
     as_unranked,
-    contiguous_strides,
     descriptor,
     extent_address,
     filled_shape,
     head_descriptor,
     repeat,
 )
-from pymlir.conversion.llvm_common import (
+from pymlir.conversion.to_llvm import (
     LLVMTypeConverter,
     MemRefDescriptor,
     UnrankedDescriptor,
@@ -100,7 +100,7 @@ def lower_view(op: memref.View, new: Converted) -> Value:
     types, source = llvm_types(new), descriptor(new, op.source)
     start = llvm.GetElementPtr(source.aligned(), [new(op.byte_shift)], i8)
     sizes = filled_shape(ranked(op).shape, new(op.sizes))
-    strides = contiguous_strides(types, sizes)
+    strides = LLVMIndices(types).row_major(sizes)
     return source.build(types, op.type, source.allocated(), start, 0, sizes, strides).value
 
 
@@ -126,7 +126,7 @@ def lower_reshape(op: memref.Reshape, new: Converted) -> Value:
     if isinstance(op.type, MemRefType):
         dims = enumerate(op.type.shape)
         sizes: list[Mixed] = [size_at(types.index(dim)) if n is None else n for dim, n in dims]
-        return _view(source, op.type, source.offset(), sizes, contiguous_strides(types, sizes))
+        return _view(source, op.type, source.offset(), sizes, LLVMIndices(types).row_major(sizes))
     rank = shape.size(0)
     reshaped = _unranked_view(source, op.type, rank)
 

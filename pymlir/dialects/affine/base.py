@@ -14,6 +14,7 @@ dialect = Dialect(
     "affine",
     "Loops, conditions and memory accesses whose indices are affine functions.",
     constant=arith.dialect.constant,
+    is_lane_wise=True,
 )
 
 

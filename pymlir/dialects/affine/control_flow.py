@@ -36,6 +36,7 @@ from pymlir.ods import (
     variadic,
     variadic_result,
 )
+from pymlir.ods.interfaces import Counter
 from pymlir.syntax import Parser, Printer
 
 _ONE_SYMBOL = AffineMap(0, 1, (AffineSymbol(0),))
@@ -116,13 +117,9 @@ class For(Op, LoopOp, Carrying, CountingLoop, MapUser, name="affine.for"):
     def upper_bound(self) -> Applied:
         return Applied(self.upper_map, tuple(self.upper_inputs))
 
-    @property
-    def trip_count(self) -> int | None:
-        """How often the body runs, if both bounds are constants."""
+    def counters(self) -> Sequence[Counter]:
         lower, upper = _constant(self.lower_map), _constant(self.upper_map)
-        if lower is None or upper is None or self.step < 1:
-            return None
-        return max(0, -((lower - upper) // self.step))
+        return [Counter(self.induction_variable, lower, upper, self.step)]
 
     def map_inputs(self) -> Sequence[Applied]:
         return self.lower_bound, self.upper_bound

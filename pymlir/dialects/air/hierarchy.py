@@ -34,6 +34,7 @@ from pymlir.ods import (
     result,
     variadic,
 )
+from pymlir.ods.interfaces import Convergent, CountedLoop, Counter
 from pymlir.rewrite.patterns import canonical
 from pymlir.syntax import Argument, OperandRef, Parser, Printer
 
@@ -72,7 +73,7 @@ class _Placed(AsyncOp):
     universe: Value | None = optional(UniverseType, default=None, kw_only=True)
 
 
-class Hierarchy(AsyncOp):
+class Hierarchy(AsyncOp, CountedLoop, Convergent):
     """A body whose arguments are its coordinates, the `sizes`, then the `arguments`."""
 
     traits = [IsolatedFromAbove, AffineScope]
@@ -104,6 +105,9 @@ class Hierarchy(AsyncOp):
     @property
     def inner_arguments(self) -> Sequence[Value]:
         return self.body.arguments[2 * len(self.sizes) :]
+
+    def counters(self) -> Sequence[Counter]:
+        return [Counter(id, 0, size, 1) for id, size in zip(self.ids, self.sizes, strict=True)]
 
     def pass_in(self, value: Value) -> Value:
         """Make `value` an argument. Gives what the body sees."""

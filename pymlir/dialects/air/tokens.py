@@ -30,7 +30,9 @@ from pymlir.ods import (
 from pymlir.rewrite.patterns import canonical
 from pymlir.syntax import OperandRef, Parser, Printer
 
-dialect = Dialect("air", "MLIR-AIR: launches, segments and herds, and the data that they move.")
+dialect = Dialect(
+    "air", "MLIR-AIR: launches, segments and herds, and the data that they move.", is_lane_wise=True
+)
 
 
 class TokenType(TypeDef, name="air.async.token"):

@@ -5,7 +5,11 @@ from __future__ import annotations
 from pymlir.ir import i32
 from pymlir.ods import Dialect, Enum, EnumKind, Flags, IntegerEnumKind
 
-dialect = Dialect("arith", "Integer and floating-point arithmetic on scalars, vectors and tensors.")
+dialect = Dialect(
+    "arith",
+    "Integer and floating-point arithmetic on scalars, vectors and tensors.",
+    is_lane_wise=True,
+)
 
 _FAST_MATH = Flags("reassoc nnan ninf nsz arcp contract afn").cases | {"fast": 127}
 

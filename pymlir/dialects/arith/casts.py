@@ -35,6 +35,7 @@ from pymlir.ods import (
     operand,
     result,
 )
+from pymlir.ods.interfaces import IntegerFunction
 
 _IndexCastable = SignlessIntegerOrIndexLike | memref_of(SignlessIntegerOrIndex)
 _Bitcastable = SignlessIntegerLike | FloatLike | memref_of(SignlessInteger, FloatType)
@@ -82,7 +83,7 @@ class Cast(OpValue):
         return True
 
 
-class _IntegerCast(Cast):
+class _IntegerCast(Cast, IntegerFunction):
     input: Value = operand(SignlessIntegerLike)
     output = result(SignlessIntegerLike)
 
@@ -264,7 +265,7 @@ class FPToSI(_ToInteger, name="arith.fptosi"):
     is_signed = True
 
 
-class _IndexCast(Cast):
+class _IndexCast(Cast, IntegerFunction):
     input: Value = operand(_IndexCastable)
     output = result(_IndexCastable)
 

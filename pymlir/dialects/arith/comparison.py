@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Self
 
 from pymlir.dialects.arith import float_math, integer_math
@@ -38,6 +39,7 @@ from pymlir.ods import (
     operand,
     result,
 )
+from pymlir.ods.interfaces import IntegerFunction, SelectLike
 from pymlir.syntax import Parser, Printer
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -58,7 +60,7 @@ class _Comparison(OpValue):
     traits = [Pure, SameTypeOperands, Elementwise]
 
 
-class CmpI(_Comparison, name="arith.cmpi"):
+class CmpI(_Comparison, IntegerFunction, name="arith.cmpi"):
     """Compares integers. A predicate that starts with `s` reads them as signed."""
 
     traits = [TypeFrom("output", "lhs", bool_like)]
@@ -115,7 +117,7 @@ class CmpF(_Comparison, name="arith.cmpf"):
         return filled(float_math.compare(self.predicate, known[0], known[-1], format), i1)
 
 
-class Select(OpValue, name="arith.select"):
+class Select(OpValue, IntegerFunction, SelectLike, name="arith.select"):
     """One of two values. A shaped condition chooses each element by itself."""
 
     traits = [Pure, AllTypesMatch("true_value", "false_value", "output"), Elementwise]
@@ -124,6 +126,9 @@ class Select(OpValue, name="arith.select"):
     true_value: Value = operand()
     false_value: Value = operand()
     output = result()
+
+    def choices(self) -> Sequence[Value]:
+        return self.true_value, self.false_value
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -38,6 +38,7 @@ from pymlir.ods import (
     operand,
     result,
 )
+from pymlir.ods.interfaces import IntegerFunction
 
 
 def width_of(type: Type) -> int:
@@ -67,7 +68,7 @@ def _other(op: IntegerBinary, known: Value) -> Value | None:
     return lhs if rhs is known else rhs if lhs is known else None
 
 
-class IntegerBinary(OpValue):
+class IntegerBinary(OpValue, IntegerFunction):
     """An op on two integers of one type."""
 
     traits = [NoMemoryEffect, SameOperandsAndResultType, Elementwise]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pymlir.ir import Type
 from pymlir.ods import Dialect, TypeDef, any_of
 
-dialect = Dialect("async", "Tasks that run concurrently, and what orders them.")
+dialect = Dialect("async", "Tasks that run concurrently, and what orders them.", is_lane_wise=True)
 
 
 class TokenType(TypeDef, name="async.token"):

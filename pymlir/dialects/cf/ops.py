@@ -36,7 +36,7 @@ from pymlir.ods import (
 )
 from pymlir.syntax import Parser, Printer
 
-dialect = Dialect("cf", "Branches between blocks.")
+dialect = Dialect("cf", "Branches between blocks.", is_lane_wise=True)
 
 Edge = tuple[Block, Sequence[Value]]
 """A block to branch to, and the values for its arguments."""

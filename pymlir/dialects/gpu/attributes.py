@@ -30,7 +30,9 @@ from pymlir.syntax.cursor import token as token_pattern
 
 _MAP = token_pattern(r"\([^()]*\)[^()>]*>\s*\([^=>]*\)")
 
-dialect = Dialect("gpu", "Kernels, their launches, and device memory, for any GPU.")
+dialect = Dialect(
+    "gpu", "Kernels, their launches, and device memory, for any GPU.", is_lane_wise=True
+)
 
 
 class AsyncToken(TypeDef, name="gpu.async.token"):

@@ -56,6 +56,7 @@ from pymlir.ods import (
     variadic_result,
     vector_of,
 )
+from pymlir.ods.interfaces import Convergent, LaneVariance, SymbolAddress, Variance
 from pymlir.rewrite.patterns import canonical
 from pymlir.syntax import Parser, Printer
 
@@ -83,7 +84,14 @@ def wave_size_of(op: Operation) -> int | None:
     return None
 
 
-class AxisQuery(OpValue):
+class Collective(LaneVariance, Convergent):
+    """An op through which work-items exchange values."""
+
+    def lane_variance(self) -> Variance:
+        return "lane"
+
+
+class AxisQuery(OpValue, LaneVariance):
     """The base of the ops that give an id or a size along one axis."""
 
     traits = [Pure]
@@ -104,6 +112,9 @@ class AxisQuery(OpValue):
 class ThreadId(AxisQuery, name="gpu.thread_id"):
     """The work-item's position in its work-group."""
 
+    def lane_variance(self) -> Variance:
+        return "lane"
+
 
 class BlockDim(AxisQuery, name="gpu.block_dim"):
     """The number of work-items in a work-group."""
@@ -119,6 +130,9 @@ class GridDim(AxisQuery, name="gpu.grid_dim"):
 
 class GlobalId(AxisQuery, name="gpu.global_id"):
     """The work-item's position in the whole launch."""
+
+    def lane_variance(self) -> Variance:
+        return "lane"
 
 
 class ClusterId(AxisQuery, name="gpu.cluster_id"):
@@ -137,7 +151,7 @@ class ClusterDimBlocks(AxisQuery, name="gpu.cluster_dim_blocks"):
     """The number of work-groups in a cluster."""
 
 
-class SubgroupQuery(OpValue):
+class SubgroupQuery(OpValue, LaneVariance):
     """The base of the ops that give an id or a size of subgroups."""
 
     traits = [Pure]
@@ -152,9 +166,15 @@ class LaneId(SubgroupQuery, name="gpu.lane_id"):
 
     format = "(`upper_bound` $upper_bound^)? attr-dict"
 
+    def lane_variance(self) -> Variance:
+        return "lane"
+
 
 class SubgroupId(SubgroupQuery, name="gpu.subgroup_id"):
     """The subgroup's position in its work-group."""
+
+    def lane_variance(self) -> Variance:
+        return "wave"
 
 
 class NumSubgroups(SubgroupQuery, name="gpu.num_subgroups"):
@@ -165,7 +185,7 @@ class SubgroupSize(SubgroupQuery, name="gpu.subgroup_size"):
     """The number of lanes in a subgroup."""
 
 
-class Barrier(Op, name="gpu.barrier"):
+class Barrier(Op, Convergent, name="gpu.barrier"):
     """Waits for the whole work-group, whose earlier memory accesses are then visible."""
 
     format = "attr-dict"
@@ -176,7 +196,7 @@ def drop_repeated_barrier(op: Barrier) -> list[Value] | None:
     return [] if isinstance(op.next_op, Barrier) else None
 
 
-class DynamicSharedMemory(OpValue, name="gpu.dynamic_shared_memory"):
+class DynamicSharedMemory(OpValue, SymbolAddress, name="gpu.dynamic_shared_memory"):
     """The work-group memory whose size the launch gives, as bytes."""
 
     traits = [Pure]
@@ -194,6 +214,9 @@ class DynamicSharedMemory(OpValue, name="gpu.dynamic_shared_memory"):
             raise self.error(
                 "result memref type must be memref<?xi8, #gpu.address_space<workgroup>>"
             )
+
+    def addressed_symbol(self) -> str:
+        return self.name
 
 
 class Printf(Op, name="gpu.printf"):
@@ -232,7 +255,7 @@ def _mark_uniform(op: AllReduce | SubgroupReduce) -> bool:
     return True
 
 
-class AllReduce(OpValue, name="gpu.all_reduce"):
+class AllReduce(OpValue, Collective, name="gpu.all_reduce"):
     """Combines a value over the work-group, by a named operation or by its body."""
 
     traits = [SameOperandsAndResultType, IsolatedFromAbove]
@@ -281,12 +304,15 @@ class AllReduce(OpValue, name="gpu.all_reduce"):
     def fold(self) -> Folded:
         return _mark_uniform(self) or None
 
+    def lane_variance(self) -> Variance:
+        return "group agreement"
+
 
 def _is_power_of_two(value: int) -> bool:
     return value > 0 and value & (value - 1) == 0
 
 
-class SubgroupReduce(OpValue, name="gpu.subgroup_reduce"):
+class SubgroupReduce(OpValue, Collective, name="gpu.subgroup_reduce"):
     """Combines a value over the subgroup, or over clusters of its lanes."""
 
     traits = [SameOperandsAndResultType]
@@ -314,8 +340,11 @@ class SubgroupReduce(OpValue, name="gpu.subgroup_reduce"):
     def fold(self) -> Folded:
         return self.value if self.cluster_size == 1 else _mark_uniform(self) or None
 
+    def lane_variance(self) -> Variance:
+        return "wave agreement" if self.cluster_size is None else "lane"
 
-class Shuffle(Op, name="gpu.shuffle"):
+
+class Shuffle(Op, Collective, name="gpu.shuffle"):
     """Reads `value` from another of the first `width` lanes; `valid` says that there is one."""
 
     traits = [Pure, AllTypesMatch("value", "output")]
@@ -329,7 +358,7 @@ class Shuffle(Op, name="gpu.shuffle"):
     valid = result(i1)
 
 
-class Rotate(Op, name="gpu.rotate"):
+class Rotate(Op, Collective, name="gpu.rotate"):
     """Reads `value` from the lane `offset` further on, wrapping at `width`."""
 
     traits = [Pure, AllTypesMatch("value", "output")]
@@ -346,7 +375,7 @@ class Rotate(Op, name="gpu.rotate"):
             raise self.error(f"offset must be in the range [0, {self.width})")
 
 
-class SubgroupBroadcast(OpValue, name="gpu.subgroup_broadcast"):
+class SubgroupBroadcast(OpValue, Collective, name="gpu.subgroup_broadcast"):
     """Gives every lane the value of one lane."""
 
     traits = [NoMemoryEffect, AllTypesMatch("output", "source"), Elementwise]
@@ -367,8 +396,11 @@ class SubgroupBroadcast(OpValue, name="gpu.subgroup_broadcast"):
     def fold(self) -> Folded:
         return self.source if isinstance(self.source, SubgroupBroadcast) else None
 
+    def lane_variance(self) -> Variance:
+        return "wave agreement"
 
-class WarpExecuteOnLane0(Op, name="gpu.warp_execute_on_lane_0"):
+
+class WarpExecuteOnLane0(Op, Collective, name="gpu.warp_execute_on_lane_0"):
     """Runs its body on lane 0. Vectors that cross its edge are shared out between the lanes."""
 
     traits = [ImplicitTerminator("gpu.yield"), RecursiveEffects]

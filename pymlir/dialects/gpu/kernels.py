@@ -35,17 +35,18 @@ from pymlir.ods import (
     NoTerminator,
     Op,
     Pure,
+    ReturnLike,
     SingleBlock,
     Symbol,
     SymbolNameAttr,
     SymbolTable,
-    Terminator,
     array_of,
     attr,
     region,
     variadic,
 )
 from pymlir.ods.functions import SIGNATURE_ATTRIBUTES, parse_signature, print_signature
+from pymlir.ods.interfaces import OwnsBuffers
 from pymlir.syntax import Argument, Parser, Printer
 
 CONTAINER_MODULE = "gpu.container_module"
@@ -67,7 +68,7 @@ def parse_attributions(parser: Parser, keyword: str, with_attributes: bool) -> l
     return parser.delimited("(", lambda: parser.argument(with_attributes=with_attributes))
 
 
-class HasAttributions(Op):
+class HasAttributions(Op, OwnsBuffers):
     """The base of the ops whose body's last arguments are work-group and private buffers."""
 
     @property
@@ -87,6 +88,9 @@ class HasAttributions(Op):
     @property
     def private_buffers(self) -> Sequence[Value]:
         return self.regions[0].arguments[self._private_start :]
+
+    def own_buffers(self) -> Sequence[Value]:
+        return self.regions[0].arguments[self.leading_arguments :]
 
     def add_workgroup_buffer(self, type: Type) -> Value:
         count = len(self.workgroup_buffers)
@@ -254,7 +258,7 @@ class Func(HasAttributions, FunctionOp, name="gpu.func"):
 class Return(Op, name="gpu.return"):
     """Leaves a `gpu.func`, with its results."""
 
-    traits = [Pure, Terminator, HasParent("gpu.func")]
+    traits = [Pure, ReturnLike, HasParent("gpu.func")]
     format = "attr-dict ($values^ `:` type($values))?"
 
     values: Sequence[Value] = variadic(default=())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.dialects.gpu.attributes import MMA_INPUTS, MMAMatrix, bare_enum
-from pymlir.dialects.gpu.device import Number
+from pymlir.dialects.gpu.device import Collective, Number
 from pymlir.ir import MemRefType, Operation, Type, Value, f16, f32, f64, i8, i32, index
 from pymlir.ods import (
     AllTypesMatch,
@@ -56,7 +56,7 @@ def _verify_unit_stride(op: Operation, type: Type, role: str) -> None:
         raise op.error(f"expected {role} memref most minor dim must have unit stride")
 
 
-class SubgroupMmaLoadMatrix(OpValue, name="gpu.subgroup_mma_load_matrix"):
+class SubgroupMmaLoadMatrix(OpValue, Collective, name="gpu.subgroup_mma_load_matrix"):
     """Loads a matrix whose rows lie `lead_dimension` elements apart."""
 
     traits = [Reads("source")]
@@ -72,7 +72,7 @@ class SubgroupMmaLoadMatrix(OpValue, name="gpu.subgroup_mma_load_matrix"):
         _verify_unit_stride(self, self.source.type, "source")
 
 
-class SubgroupMmaStoreMatrix(Op, name="gpu.subgroup_mma_store_matrix"):
+class SubgroupMmaStoreMatrix(Op, Collective, name="gpu.subgroup_mma_store_matrix"):
     """Stores an accumulator, with its rows `lead_dimension` elements apart."""
 
     traits = [Writes("destination")]
@@ -93,7 +93,7 @@ class SubgroupMmaStoreMatrix(Op, name="gpu.subgroup_mma_store_matrix"):
             raise self.error("expected the operand matrix being stored to have 'COp' operand type")
 
 
-class SubgroupMmaCompute(OpValue, name="gpu.subgroup_mma_compute"):
+class SubgroupMmaCompute(OpValue, Collective, name="gpu.subgroup_mma_compute"):
     """`a * b + c`."""
 
     traits = [Pure, AllTypesMatch("c", "output")]
@@ -114,7 +114,7 @@ class SubgroupMmaCompute(OpValue, name="gpu.subgroup_mma_compute"):
             raise self.error("operand shapes do not satisfy matmul constraints")
 
 
-class SubgroupMmaConstantMatrix(OpValue, name="gpu.subgroup_mma_constant_matrix"):
+class SubgroupMmaConstantMatrix(OpValue, Collective, name="gpu.subgroup_mma_constant_matrix"):
     """A matrix with one value in every element."""
 
     traits = [Pure, TypeFrom("value", "output", _element)]
@@ -124,7 +124,7 @@ class SubgroupMmaConstantMatrix(OpValue, name="gpu.subgroup_mma_constant_matrix"
     output = result(_Matrix)
 
 
-class SubgroupMmaElementwise(OpValue, name="gpu.subgroup_mma_elementwise"):
+class SubgroupMmaElementwise(OpValue, Collective, name="gpu.subgroup_mma_elementwise"):
     """Applies an operation to each element."""
 
     traits = [Pure]
@@ -135,7 +135,9 @@ class SubgroupMmaElementwise(OpValue, name="gpu.subgroup_mma_elementwise"):
     output = result(_Matrix)
 
 
-class SubgroupMmaExtractThreadLocal(OpValue, name="gpu.subgroup_mma_extract_thread_local"):
+class SubgroupMmaExtractThreadLocal(
+    OpValue, Collective, name="gpu.subgroup_mma_extract_thread_local"
+):
     """One of the elements that this lane holds."""
 
     traits = [Pure, TypeFrom("output", "matrix", _element)]
@@ -146,7 +148,9 @@ class SubgroupMmaExtractThreadLocal(OpValue, name="gpu.subgroup_mma_extract_thre
     output = result(Number)
 
 
-class SubgroupMmaInsertThreadLocal(OpValue, name="gpu.subgroup_mma_insert_thread_local"):
+class SubgroupMmaInsertThreadLocal(
+    OpValue, Collective, name="gpu.subgroup_mma_insert_thread_local"
+):
     """The matrix, with one of the elements that this lane holds replaced."""
 
     traits = [Pure, TypeFrom("value", "matrix", _element)]

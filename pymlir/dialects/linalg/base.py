@@ -36,7 +36,12 @@ from pymlir.ods import (
 )
 from pymlir.syntax import Parser, Printer
 
-dialect = Dialect("linalg", "Loop nests over tensors and memrefs, as ops.", constant=materialize)
+dialect = Dialect(
+    "linalg",
+    "Loop nests over tensors and memrefs, as ops.",
+    constant=materialize,
+    is_lane_wise=True,
+)
 
 
 def shape_of(value: Value) -> Sequence[int | None]:

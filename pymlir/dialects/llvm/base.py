@@ -4,22 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pymlir.ir import Attribute, DictionaryAttr, Operation, Type, Value
+from pymlir.ir import DictionaryAttr, Operation
 from pymlir.ods import Dialect, array_of
 from pymlir.syntax import Printer
-
-
-def _constant(value: Attribute, type: Type) -> Value | None:
-    from pymlir.dialects.llvm.constants import materialize
-
-    return materialize(value, type)
-
 
 dialect = Dialect(
     "llvm",
     "LLVM IR's instructions, types and metadata.",
-    constant=_constant,
     allows_unknown_ops=True,
+    is_lane_wise=True,
 )
 
 Dictionaries = array_of(DictionaryAttr)

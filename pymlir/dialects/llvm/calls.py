@@ -44,6 +44,7 @@ from pymlir.ods import (
     variadic,
 )
 from pymlir.ods.functions import attribute_lists
+from pymlir.ods.interfaces import LaneVariance, Variance
 from pymlir.syntax import OperandRef, Parser, Printer
 
 _SHOWN = (
@@ -280,7 +281,7 @@ class Invoke(FunctionCall, Weighted, BranchOp, name="llvm.invoke"):
             raise self.error("first operation in unwind destination should be a llvm.landingpad")
 
 
-class CallIntrinsic(_Calling, name="llvm.call_intrinsic"):
+class CallIntrinsic(_Calling, LaneVariance, name="llvm.call_intrinsic"):
     """Calls an intrinsic by name, without the suffixes for its overloaded types."""
 
     intrin: str = attr(StrAttr)
@@ -305,8 +306,11 @@ class CallIntrinsic(_Calling, name="llvm.call_intrinsic"):
         if not self.intrin.startswith("llvm."):
             raise self.error("intrinsic name must start with 'llvm.'")
 
+    def lane_variance(self) -> Variance:
+        return "lane"
 
-class InlineAsm(Op, name="llvm.inline_asm"):
+
+class InlineAsm(Op, LaneVariance, name="llvm.inline_asm"):
     """Assembly text, with LLVM's constraint string for its operands and result."""
 
     format = """
@@ -332,6 +336,9 @@ class InlineAsm(Op, name="llvm.inline_asm"):
     def verify_types(self) -> None:
         if self.tail_call_kind == "musttail":
             raise self.error("tail call kind 'musttail' is not supported by this operation")
+
+    def lane_variance(self) -> Variance:
+        return "lane"
 
 
 class LandingPad(OpValue, name="llvm.landingpad"):

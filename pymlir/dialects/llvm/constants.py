@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from pymlir.dialects.llvm.attributes import PoisonAttr, UndefAttr, ZeroAttr
+from pymlir.dialects.llvm.base import dialect
 from pymlir.dialects.llvm.globals import AddressOf
 from pymlir.dialects.llvm.types import (
     AnyLLVM,
@@ -171,3 +172,6 @@ def materialize(value: Attribute, type: Type) -> Value | None:
         return _SPECIALS[value](type=type)
     fits = getattr(value, "type", None) is type and is_compatible(type)
     return Constant(value, type) if fits else None
+
+
+dialect.constant = materialize

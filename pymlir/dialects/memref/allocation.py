@@ -59,7 +59,7 @@ from pymlir.ods import (
     variadic,
     variadic_result,
 )
-from pymlir.ods.interfaces import SlotAllocation
+from pymlir.ods.interfaces import SlotAllocation, SymbolAddress
 from pymlir.syntax import Parser, Printer
 
 
@@ -238,7 +238,7 @@ class Global(Op, name="memref.global"):
             raise self.error(f"initial value should be a unit or elements attribute, not {value}")
 
 
-class GetGlobal(OpValue, name="memref.get_global"):
+class GetGlobal(OpValue, SymbolAddress, name="memref.get_global"):
     """The buffer of a `memref.global`."""
 
     traits = [Pure]
@@ -246,6 +246,9 @@ class GetGlobal(OpValue, name="memref.get_global"):
 
     symbol: str = attr(FlatSymbolRefAttr, name="name")
     output = result(memref_of())
+
+    def addressed_symbol(self) -> str:
+        return self.symbol
 
     def verify_symbol_uses(self, symbols: Symbols) -> None:
         found = symbols.lookup(self, self.symbol)

@@ -17,7 +17,10 @@ from pymlir.ir import (
 from pymlir.ods import Dialect, I64Attr, OpValue, memref_of
 
 dialect = Dialect(
-    "memref", "Buffers: allocating, viewing, reading and writing.", constant=arith.dialect.constant
+    "memref",
+    "Buffers: allocating, viewing, reading and writing.",
+    constant=arith.dialect.constant,
+    is_lane_wise=True,
 )
 
 AnyMemRef = memref_of(unranked=True)

@@ -19,6 +19,7 @@ from pymlir.ods import (
     variadic,
     variadic_result,
 )
+from pymlir.ods.interfaces import ViewLike
 
 
 def _paired_numbers(
@@ -61,9 +62,10 @@ def uncast(value: Value) -> Value:
     return value.source
 
 
-class Cast(Named, name="memref.cast"):
+class Cast(Named, ViewLike, name="memref.cast"):
     """The same buffer, under a type that says more or less of its rank, sizes and layout."""
 
+    keeps_base = True
     traits = [Pure]
     format = "$source attr-dict `:` type($source) `to` type($output)"
 
@@ -86,7 +88,7 @@ class Cast(Named, name="memref.cast"):
         return inner if inner.type is self.type else None
 
 
-class MemorySpaceCast(Named, name="memref.memory_space_cast"):
+class MemorySpaceCast(Named, ViewLike, name="memref.memory_space_cast"):
     """The same buffer, as seen from another memory space."""
 
     traits = [Pure]
@@ -109,7 +111,7 @@ class MemorySpaceCast(Named, name="memref.memory_space_cast"):
         return self.source if self.source.type is self.type else None
 
 
-class AssumeAlignment(Named, name="memref.assume_alignment"):
+class AssumeAlignment(Named, ViewLike, name="memref.assume_alignment"):
     """The same buffer, with the promise that its first element is aligned to so many bytes."""
 
     traits = [Pure, SameOperandsAndResultType]
@@ -129,7 +131,7 @@ class AssumeAlignment(Named, name="memref.assume_alignment"):
         return inner if is_known else None
 
 
-class DistinctObjects(Op, name="memref.distinct_objects"):
+class DistinctObjects(Op, ViewLike, name="memref.distinct_objects"):
     """The same buffers, with the promise that no two of them overlap."""
 
     traits = [Pure, AllTypesMatch("memrefs", "outputs")]
@@ -137,6 +139,9 @@ class DistinctObjects(Op, name="memref.distinct_objects"):
 
     memrefs: Sequence[Value] = variadic(memref_of())
     outputs = variadic_result(memref_of())
+
+    def viewed(self, result: Value) -> Value:
+        return self.operands[result.number]
 
     def verify_types(self) -> None:
         if not self.memrefs:

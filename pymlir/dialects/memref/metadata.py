@@ -23,6 +23,7 @@ from pymlir.ods import (
     result,
     variadic_result,
 )
+from pymlir.ods.interfaces import ViewLike
 
 
 def dynamic_size(memref: Value, dim: int) -> Value | None:
@@ -95,7 +96,7 @@ class ExtractAlignedPointerAsIndex(Named, name="memref.extract_aligned_pointer_a
     output = result(index, name="intptr")
 
 
-class ExtractStridedMetadata(Op, name="memref.extract_strided_metadata"):
+class ExtractStridedMetadata(Op, ViewLike, name="memref.extract_strided_metadata"):
     """The allocation, offset, sizes and strides, from which `reinterpret_cast` makes the buffer."""
 
     traits = [Pure, SameVariadicResultSize]

@@ -57,12 +57,14 @@ from pymlir.ods import (
     result,
     variadic,
 )
+from pymlir.ods.interfaces import ViewLike
 from pymlir.syntax import Parser, Printer
 
 
-class Window(Named, SliceOp):
+class Window(Named, SliceOp, ViewLike):
     """The base of the views that have offsets, sizes and strides."""
 
+    keeps_base = True
     traits = [Pure]
 
     source: Value = operand(AnyMemRef)
@@ -201,9 +203,10 @@ def reinterpret(
     return ReinterpretCast(source, *slice_fields([offset], sizes, strides), type=type)
 
 
-class CollapseShape(_reshapes.Collapse, name="memref.collapse_shape"):
+class CollapseShape(_reshapes.Collapse, ViewLike, name="memref.collapse_shape"):
     """A view in which each group of dimensions, which must be contiguous, is one dimension."""
 
+    keeps_base = True
     source: Value = operand(StridedMemRef)
     output = result(StridedMemRef, name="collapse_shape")
 
@@ -219,9 +222,10 @@ class CollapseShape(_reshapes.Collapse, name="memref.collapse_shape"):
             raise self.error(f"expected collapsed type to be '{wanted}' but found '{self.type}'")
 
 
-class ExpandShape(_reshapes.Expand, name="memref.expand_shape"):
+class ExpandShape(_reshapes.Expand, ViewLike, name="memref.expand_shape"):
     """A view in which each dimension is split into a group, whose sizes the output shape gives."""
 
+    keeps_base = True
     source: Value = operand(StridedMemRef)
     output = result(StridedMemRef, name="expand_shape")
 
@@ -235,9 +239,10 @@ class ExpandShape(_reshapes.Expand, name="memref.expand_shape"):
             raise self.error(f"expected expanded type to be '{wanted}' but found '{self.type}'")
 
 
-class Transpose(Named, name="memref.transpose"):
+class Transpose(Named, ViewLike, name="memref.transpose"):
     """A view with the dimensions in another order. No element moves."""
 
+    keeps_base = True
     traits = [Pure]
 
     source: Value = operand(StridedMemRef)
@@ -282,7 +287,7 @@ class Transpose(Named, name="memref.transpose"):
         return True
 
 
-class View(Named, name="memref.view"):
+class View(Named, ViewLike, name="memref.view"):
     """The bytes of a buffer from `byte_shift` on, as a contiguous buffer of any element type."""
 
     traits = [Pure]
@@ -307,7 +312,7 @@ class View(Named, name="memref.view"):
         return self.source if is_whole and constant_int(self.byte_shift) == 0 else None
 
 
-class Reshape(Named, name="memref.reshape"):
+class Reshape(Named, ViewLike, name="memref.reshape"):
     """A contiguous buffer under the sizes that the buffer `shape` holds."""
 
     traits = [Pure]

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from pymlir.ir import Value
 from pymlir.ods import Dialect, HasParent, Op, Pure, ReturnLike, variadic
 
-dialect = Dialect("scf", "Structured control flow: loops and branches as ops with regions.")
+dialect = Dialect(
+    "scf", "Structured control flow: loops and branches as ops with regions.", is_lane_wise=True
+)
 
 
 class Yield(Op, name="scf.yield"):

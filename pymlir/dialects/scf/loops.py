@@ -33,7 +33,7 @@ from pymlir.ods import (
     variadic,
     variadic_result,
 )
-from pymlir.ods.interfaces import RegionBranchOp, RegionEdge
+from pymlir.ods.interfaces import Counter, RegionBranchOp, RegionEdge
 from pymlir.syntax import Argument, Parser, Printer
 
 
@@ -59,6 +59,10 @@ class For(Op, LoopOp, Carrying, name="scf.for"):
     unsigned: bool = flag(default=False, name="unsignedCmp")
     outputs = variadic_result()
     body = region(blocks=1)
+
+    def counters(self) -> Sequence[Counter]:
+        bounds = self.lower_bound, self.upper_bound, self.step
+        return [Counter(self.induction_variable, *bounds, self.unsigned)]
 
     def is_speculatable(self) -> bool:
         # With any other step the counter may wrap around, and the loop never end.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 from pymlir.dialects._structured import check_types, parse_carried, print_carried
 from pymlir.dialects._views import Mixed, known_int
@@ -37,6 +37,7 @@ from pymlir.ods import (
     variadic_result,
     verify_mixed,
 )
+from pymlir.ods.interfaces import CountedLoop, Counter
 from pymlir.ods.mixed_lists import parse_mixed, print_mixed
 from pymlir.syntax import Argument, Parser, Printer
 
@@ -46,7 +47,15 @@ def _check_variables(op: Op, variables: Sequence[Value], rank: int) -> None:
         raise op.error(f"expects {rank} induction variables of index type")
 
 
-class Parallel(Op, LoopOp, name="scf.parallel"):
+class _Grid(LoopOp, CountedLoop):
+    """A loop with several induction variables."""
+
+    def counters(self: Any) -> Sequence[Counter]:
+        parts = self.induction_variables, self.lower_bounds, self.upper_bounds, self.steps
+        return [Counter(*each) for each in zip(*parts, strict=True)]
+
+
+class Parallel(Op, _Grid, name="scf.parallel"):
     """A nest of loops with independent iterations. Each result is a reduction from an init."""
 
     traits = [
@@ -135,7 +144,7 @@ class ReduceReturn(Op, name="scf.reduce.return"):
 _Mapping = array_of(AttrKind("device mapping attributes", lambda each: isinstance(each, AttrDef)))
 
 
-class Forall(Op, LoopOp, name="scf.forall"):
+class Forall(Op, _Grid, name="scf.forall"):
     """A nest of loops whose iterations are threads, which `mapping` may assign to a device's.
 
     The threads insert slices into the `shared` tensors, which then are the results. Each bound is

@@ -8,7 +8,12 @@ from pymlir.dialects.arith import materialize
 from pymlir.ir import DenseElementsAttr, Operation, TensorType, Type, Value, constant_of
 from pymlir.ods import Dialect, OpValue, tensor_of
 
-dialect = Dialect("tensor", "Making and taking apart immutable n-D arrays.", constant=materialize)
+dialect = Dialect(
+    "tensor",
+    "Making and taking apart immutable n-D arrays.",
+    constant=materialize,
+    is_lane_wise=True,
+)
 
 AnyTensor = tensor_of(unranked=True)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pymlir.dialects import _reshapes, tensor
+from pymlir.dialects import _reshapes
 from pymlir.dialects._views import known_int
 from pymlir.dialects.tensor.base import AnyTensor, NamedResult, resized_splat, type_of
 from pymlir.ir import (
@@ -133,13 +133,12 @@ class Reshape(NamedResult, name="tensor.reshape"):
             return None
         if type.rank <= 1:
             return source
-        if not isinstance(self.shape, tensor.FromElements):
+        sizes = self.shape.op
+        if sizes is None or sizes.name != "tensor.from_elements":
             return None
-        for dim, size in enumerate(self.shape.elements):
-            asks = isinstance(size, tensor.Dim) and (size.source, known_int(size.index)) == (
-                source,
-                dim,
-            )
+        for dim, size in enumerate(sizes.operands):
+            query = size.op.operands if size.op and size.op.name == "tensor.dim" else None
+            asks = query is not None and (query[0], known_int(query[1])) == (source, dim)
             if not asks and (type.shape[dim] is None or known_int(size) != type.shape[dim]):
                 return None
         return source

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from pymlir.dialects import tensor
 from pymlir.dialects._views import known_int, same_entry
 from pymlir.dialects.tensor.base import (
     AnyTensor,
@@ -239,8 +238,10 @@ class Dim(NamedResult, name="tensor.dim"):
             return IntegerAttr(size, self.type)
         if isinstance(source, Generate):
             return source.dynamic_sizes[shape[:dim].count(None)]
-        if isinstance(source, tensor.ExtractSlice) and len(shape) == type_of(source.source).rank:
-            return source.sizes[shape[:dim].count(None)]
+        op: Any = source.op
+        if op and op.name == "tensor.extract_slice" and len(shape) == type_of(op.source).rank:
+            dynamic: Value = op.sizes[shape[:dim].count(None)]
+            return dynamic
         return absorb_casts(self)
 
 

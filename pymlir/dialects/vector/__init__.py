@@ -1,6 +1,6 @@
 """The vector dialect: operations on n-D SIMD values."""
 
-from pymlir.dialects.vector import canonical, canonical_accesses  # noqa: F401
+from pymlir.dialects.vector import canonical, canonical_accesses, extract_folds  # noqa: F401
 from pymlir.dialects.vector.arithmetic import (
     FMA,
     Contract,

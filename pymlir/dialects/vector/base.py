@@ -21,7 +21,9 @@ from pymlir.ir import (
 )
 from pymlir.ods import Dialect, Enum, EnumKind, Interface, TypeConstraint, vector_of
 
-dialect = Dialect("vector", "Operations on n-D SIMD values.", constant=materialize)
+dialect = Dialect(
+    "vector", "Operations on n-D SIMD values.", constant=materialize, is_lane_wise=True
+)
 
 CombiningKind = EnumKind(
     "vector.kind",

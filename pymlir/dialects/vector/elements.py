@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, ClassVar, Self, cast
 
-from pymlir.dialects import vector
 from pymlir.dialects.ub import POISON
 from pymlir.dialects.vector.base import (
     POISON_INDEX,
@@ -21,6 +20,7 @@ from pymlir.dialects.vector.base import (
     type_of,
     vector_or_scalar,
 )
+from pymlir.dialects.vector.shapes import ShapeCast
 from pymlir.ir import (
     Attribute,
     DenseElementsAttr,
@@ -90,7 +90,7 @@ class Broadcast(OpValue, name="vector.broadcast"):
         source, type = self.source, type_of(self)
         if source.type is type:
             return source
-        if isinstance(source, vector.ShapeCast) and is_broadcastable(source.source.type, type):
+        if isinstance(source, ShapeCast) and is_broadcastable(source.source.type, type):
             pairs = zip(
                 shape_of(source.source.type)[::-1], shape_of(source.type)[::-1], strict=False
             )
@@ -178,8 +178,6 @@ class Extract(_Positioned, name="vector.extract"):
         self._verify_position(type_of(self.source), self.type)
 
     def fold(self) -> Folded:
-        from pymlir.dialects.vector.extract_folds import fold_through_producer
-
         if self.source.type is self.type and not self.static_position:
             return self.source
         if known := poison_of(self.source):
@@ -189,7 +187,10 @@ class Extract(_Positioned, name="vector.extract"):
             return POISON
         if self.type is not self.infer_result_types()[0]:
             return changed
-        return self._constant() or fold_through_producer(self) or changed
+        return self._constant() or self.fold_through_producer() or changed
+
+    fold_through_producer: ClassVar[Callable[[Extract], Folded]]
+    """Set by extract_folds.py, which knows all the ops that may produce the source."""
 
     def _constant(self) -> Attribute | None:
         dense, whole = dense_of(self.source), type_of(self.source)

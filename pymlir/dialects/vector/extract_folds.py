@@ -105,3 +105,6 @@ def _of_inserted_slice(source: Value, position: list[int], part: tuple[int, ...]
             return source.value, inner[lead:]
         source = source.dest
     return None
+
+
+Extract.fold_through_producer = fold_through_producer

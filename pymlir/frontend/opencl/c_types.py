@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
+from pymlir.analysis.sizes import round_up as round_up
 from pymlir.ir import IntegerType, MLIRError, Type, VectorType, f16, f32, f64
 
 VECTOR_LENGTHS = (2, 3, 4, 8, 16)
@@ -190,10 +191,6 @@ NAMED_TYPES = NUMERICS | {
     "size_t": ULONG, "uintptr_t": ULONG, "ptrdiff_t": LONG, "intptr_t": LONG,
     "cl_mem_fence_flags": UINT, "event_t": ULONG,
 }  # fmt: skip
-
-
-def round_up(number: int, multiple: int) -> int:
-    return -(-number // multiple) * multiple
 
 
 def promoted(type: Numeric) -> Numeric:

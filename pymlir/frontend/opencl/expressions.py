@@ -41,7 +41,7 @@ from pymlir.frontend.opencl.places import (
     components,
     read_lanes,
 )
-from pymlir.frontend.opencl.pointers import Aggregate, Buffer, Operand, Pointer
+from pymlir.frontend.opencl.pointers import Aggregate, Buffer, Operand, Pointer, count_of
 from pymlir.frontend.opencl.scopes import Unit
 from pymlir.frontend.opencl.usage import STEPS
 from pymlir.ir import Block, MLIRError, Value
@@ -217,7 +217,7 @@ class Expressions(Declarators):
 
     def _distance(self, left: Pointer, right: Pointer) -> Number:
         if left.buffer is right.buffer:
-            return left.offset.plus(right.offset, -1).as_number(1)
+            return count_of(left.offset - right.offset, 1)
         if casts.is_null(left) or casts.is_null(right):
             return binary("-", *[convert(as_condition(each), LONG) for each in (left, right)])
         are_known = isinstance(left.buffer, Buffer) and isinstance(right.buffer, Buffer)

@@ -8,10 +8,20 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from math import gcd
 
+from pymlir.analysis.forms import Form
 from pymlir.dialects import scf
 from pymlir.frontend.opencl.c_types import BOOL, LONG, VOID, Numeric, PointerTo, Qualified
 from pymlir.frontend.opencl.numbers import TRUE, Number, choose, convert, known, truth
-from pymlir.frontend.opencl.pointers import Buffer, Nothing, Offset, Operand, Pointer, null
+from pymlir.frontend.opencl.pointers import (
+    Buffer,
+    Nothing,
+    Operand,
+    Pointer,
+    count_of,
+    null,
+    scaled,
+    subscript,
+)
 from pymlir.ir import Block, InsertionPoint, Region, Value, index
 from pymlir.ir.builder import insert
 from pymlir.ods.effects import NoMemoryEffect
@@ -177,19 +187,17 @@ class _Merger:
         buffer: Callable[[], Buffer | Number] = lambda: first.buffer  # noqa: E731
         if first.buffer is not second.buffer:
             buffer = self._numbers(first.buffer_number(), second.buffer_number())
-        strides = {v: s for v, s in first.offset.strides.items() if v in second.offset.strides}
-        common = Offset(first.offset.constant, strides)
-        rests = [each.offset.plus(common, -1) for each in (first, second)]
+        terms = {atom: f for atom, f in first.offset.terms.items() if atom in second.offset.terms}
+        common = Form(first.offset.constant, terms)
+        rests = [each.offset - common for each in (first, second)]
         if not (unit := gcd(*[rest.divisor for rest in rests])):
             return lambda: Pointer(first.type, buffer(), common)
         counts = []
         for block, rest in zip(self.blocks, rests, strict=True):
             with self.flow.inside(block):
-                counts.append(rest.as_number(unit))
+                counts.append(count_of(rest, unit))
         count = self._numbers(*counts)
-        return lambda: Pointer(
-            first.type, buffer(), common.plus(Offset(0, {count().as_index(): unit}))
-        )
+        return lambda: Pointer(first.type, buffer(), common + scaled(count().as_index(), unit))
 
     def build(self, condition: Number) -> None:
         if all(map(_is_cheap, self.blocks)):
@@ -240,9 +248,9 @@ class Carried:
                 continue
             assert isinstance(value, Pointer)
             if start := self.starts.get(variable):
-                values.append(value.offset.plus(start.offset, -1).emit(_step_size(start)))
+                values.append(subscript(value.offset - start.offset, _step_size(start)))
             else:
-                values += value.buffer_number().emit(), value.offset.emit(1)
+                values += value.buffer_number().emit(), subscript(value.offset, 1)
         return values
 
     def unpack(self, values: Sequence[Value]) -> None:
@@ -254,11 +262,11 @@ class Carried:
                 value = Number(type, first)
             elif start := self.starts.get(variable):
                 assert first.type is index
-                step = Offset(0, {first: _step_size(start)})
-                value = replace(start, offset=start.offset.plus(step))
+                step = scaled(first, _step_size(start))
+                value = replace(start, offset=start.offset + step)
             else:
                 assert isinstance(type, PointerTo)
-                value = Pointer(type, Number(LONG, first), Offset(0, {next(remaining): 1}))
+                value = Pointer(type, Number(LONG, first), scaled(next(remaining), 1))
             self.flow.values[variable] = value
 
 

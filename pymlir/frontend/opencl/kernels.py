@@ -9,7 +9,7 @@ from itertools import combinations
 
 from pycparser import c_ast
 
-from pymlir.dialects import gpu, memref, scf
+from pymlir.dialects import arith, gpu, memref, scf
 from pymlir.dialects.builtin import Module
 from pymlir.frontend.opencl.c_types import BOOL, VOID, Numeric, PointerTo, Qualified, Record
 from pymlir.frontend.opencl.calls import Translator
@@ -237,8 +237,15 @@ def build_module(tree: Tree, unit: Unit, site: Site) -> tuple[Module, list[Signa
     return module, [kernel.finish(shared) for kernel in kernels]
 
 
-def promise_all_distinct(module: Module) -> Module:
-    """Treat every buffer of every kernel as `restrict`."""
+def promise_usual_call(module: Module, offset_step: int) -> Module:
+    """Treat every buffer as `restrict`, and the global offset in x as a multiple of a power of two.
+
+    The ids of so many neighbours then wrap around together, in whatever type they are held.
+    """
     for kernel in module.walk(gpu.Func):
         _promise_distinct(kernel, range(len(kernel.function_type.inputs)))
+        offset = kernel.body.arguments[len(kernel.input_types) - _LAUNCH_ARGUMENTS]
+        with at_start(kernel.body.entry, kernel.site):
+            rounded = arith.AndI(offset, arith.Constant(-offset_step, index))
+        offset.replace_all_uses_with(rounded, but=[rounded])
     return module

@@ -11,6 +11,7 @@ from functools import partial
 
 from pymlir.dialects import arith, gpu, memref, scf, vector
 from pymlir.dialects.builtin import UnrealizedConversionCast
+from pymlir.frontend.opencl import pointers
 from pymlir.frontend.opencl.c_types import (
     BOOL,
     LONG,
@@ -93,7 +94,7 @@ class Memory:
         writes: bool = False,
     ) -> Sequence[Value]:
         """Have `build(memref, subscript)` make an access to values of `type`."""
-        subscript = pointer.offset.emit(type.scalar.size)
+        subscript = pointers.subscript(pointer.offset, type.scalar.size)
 
         def within(buffer: Buffer) -> Sequence[Value]:
             buffer.is_written |= writes
@@ -188,7 +189,7 @@ class Memory:
         start = buffer.argument
         if buffer.declared.space != "local":
             start = memref.ExtractAlignedPointerAsIndex(start)
-        return binary("+", from_index(start, ULONG), pointer.offset.as_number(1))
+        return binary("+", from_index(start, ULONG), pointers.count_of(pointer.offset, 1))
 
     def resolve(self, shared: Sequence[Buffer]) -> None:
         """Make the accesses whose buffer is not known. `shared` are those at program scope."""

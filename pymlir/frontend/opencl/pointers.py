@@ -6,16 +6,16 @@ tests that against each buffer that it could be.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import reduce
-from math import gcd
+from dataclasses import dataclass, replace
 
+from pymlir.analysis.forms import Form
+from pymlir.analysis.integer_rules import opaque
 from pymlir.dialects import arith
 from pymlir.frontend.opencl.c_types import LONG, ULONG, CType, PointerTo, Qualified, Record
 from pymlir.frontend.opencl.numbers import Number, convert, from_index, known
 from pymlir.frontend.opencl.operators import binary
 from pymlir.ir import MLIRError, Value, index
+from pymlir.transforms.indices import FormBuilder
 
 _OFFSET_BITS = 40
 """A pointer in memory, or cast to an integer, is its buffer's number above so many bits."""
@@ -38,40 +38,23 @@ class Buffer:
     """Whether a pointer of unknown buffer may point here."""
 
 
-@dataclass(frozen=True, eq=False)
-class Offset:
-    """A count of bytes: a constant, and index values each times its stride."""
+def scaled(count: Value, size: int) -> Form:
+    """The offset of so many elements, where `count` is an index."""
+    return opaque(count) * size
 
-    constant: int = 0
-    strides: Mapping[Value, int] = field(default_factory=dict)
 
-    def plus(self, other: Offset, sign: int = 1) -> Offset:
-        strides = dict(self.strides)
-        for value, stride in other.strides.items():
-            strides[value] = strides.get(value, 0) + sign * stride
-        kept = {value: stride for value, stride in strides.items() if stride}
-        return Offset(self.constant + sign * other.constant, kept)
+def subscript(offset: Form, unit: int) -> Value:
+    """Build an offset as a count of elements of `unit` bytes."""
+    if offset.divisor % unit:
+        return arith.DivSI(subscript(offset, 1), arith.Constant(unit, index))
+    terms = {atom: factor // unit for atom, factor in offset.terms.items()}
+    return FormBuilder()(Form(offset.constant // unit, terms))
 
-    @property
-    def divisor(self) -> int:
-        return gcd(self.constant, *self.strides.values())
 
-    def emit(self, unit: int) -> Value:
-        """The offset as a count of elements of `unit` bytes."""
-        if self.divisor % unit:
-            return arith.DivSI(self.emit(1), arith.Constant(unit, index))
-        terms = [
-            value if stride == unit else arith.MulI(value, arith.Constant(stride // unit, index))
-            for value, stride in self.strides.items()
-        ]
-        if self.constant or not terms:
-            terms.append(arith.Constant(self.constant // unit, index))
-        return reduce(arith.AddI, terms)
-
-    def as_number(self, unit: int) -> Number:
-        if self.strides:
-            return from_index(self.emit(unit), LONG)
-        return known(self.constant // unit, LONG)
+def count_of(offset: Form, unit: int) -> Number:
+    if offset.terms:
+        return from_index(subscript(offset, unit), LONG)
+    return known(offset.constant // unit, LONG)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +63,8 @@ class Pointer:
 
     type: PointerTo
     buffer: Buffer | Number
-    offset: Offset = Offset()
+    offset: Form = Form()
+    """In bytes."""
 
     @property
     def target(self) -> Qualified:
@@ -88,7 +72,7 @@ class Pointer:
 
     def retyped(self, type: CType, bytes_on: int = 0) -> Pointer:
         """A pointer to something else at, or inside, the same place."""
-        offset = Offset(self.offset.constant + bytes_on, self.offset.strides)
+        offset = self.offset + bytes_on
         return Pointer(PointerTo(self.target.holding(type)), self.buffer, offset)
 
     def moved(self, count: Number, sign: int = 1) -> Pointer:
@@ -97,10 +81,10 @@ class Pointer:
             raise MLIRError(f"an offset or subscript must be an integer, not '{count.type}'")
         size = self.target.type.size
         if count.is_known:
-            step = Offset(convert(count, LONG).data * size)
+            step = Form(convert(count, LONG).data * size)
         else:
-            step = Offset(0, {count.as_index(): size})
-        return replace(self, offset=self.offset.plus(step, sign))
+            step = scaled(count.as_index(), size)
+        return replace(self, offset=self.offset + step * sign)
 
     def member(self, name: str) -> Pointer:
         record = self.target.type
@@ -109,7 +93,7 @@ class Pointer:
             raise MLIRError(f"'{record}' has no member named '{name}'")
         qualifiers = self.target.qualifiers | member.declared.qualifiers
         declared = Qualified(member.declared.type, self.target.space, qualifiers)
-        return Pointer(PointerTo(declared), self.buffer, self.offset.plus(Offset(member.offset)))
+        return Pointer(PointerTo(declared), self.buffer, self.offset + member.offset)
 
     def buffer_number(self) -> Number:
         if isinstance(self.buffer, Number):
@@ -119,7 +103,7 @@ class Pointer:
 
     def address(self) -> Number:
         base = binary("<<", self.buffer_number(), known(_OFFSET_BITS, LONG))
-        return convert(binary("+", base, self.offset.as_number(1)), ULONG)
+        return convert(binary("+", base, count_of(self.offset, 1)), ULONG)
 
 
 def null(type: PointerTo) -> Pointer:
@@ -131,7 +115,7 @@ def at_address(address: Number, type: PointerTo) -> Pointer:
     address, bits = convert(address, LONG), known(_OFFSET_BITS, LONG)
     number = binary(">>", binary("+", address, known(1 << _OFFSET_BITS - 1, LONG)), bits)
     rest = binary("-", address, binary("<<", number, bits))
-    offset = Offset(rest.data) if rest.is_known else Offset(0, {rest.as_index(): 1})
+    offset = Form(rest.data) if rest.is_known else scaled(rest.as_index(), 1)
     return Pointer(type, number, offset)
 
 

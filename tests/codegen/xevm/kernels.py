@@ -3,7 +3,9 @@
 import subprocess
 
 import pymlir
-from pymlir.codegen import gpu_pipeline
+from pymlir.chips import find_chip
+from pymlir.driver import flow
+from pymlir.driver.options import Options
 from pymlir.ir.diagnostics import handle_diagnostics
 from tests.support import needs
 
@@ -36,12 +38,7 @@ def pointer(name, type):
 
 
 def spirv(text, chip="pvc", format="binary"):
-    module, options = pymlir.parse(text), gpu_pipeline.Options(chip, wave_size=16)
-    gpu_pipeline.prepare(module, options)
-    kernels = gpu_pipeline.merge_kernels(module)
-    gpu_pipeline.lower_kernels(kernels, options)
-    pymlir.verify(kernels)
-    return gpu_pipeline.serialize(kernels, format)
+    return flow.compile(pymlir.parse(text), Options(find_chip(chip), format, wave_size=16)).output
 
 
 def validate(binary):

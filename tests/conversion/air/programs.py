@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import pymlir
-from pymlir.conversion.air_common.from_loops import isolate
 from pymlir.dialects import air, gpu
 from pymlir.ir import constant_int
 from pymlir.ir.source import Source
 from pymlir.syntax import parse_source
+from pymlir.transforms.air.levels import isolate
 from tests.codegen import processors
 
 _ELEMENTS = {"int8": "i8", "int16": "i16", "int32": "i32", "float32": "f32", "float64": "f64"}

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from pymlir.dialects import arith
 from pymlir.dialects._structured import inline_body
-from pymlir.dialects._views import Mixed
 from pymlir.dialects.scf.branches import If
 from pymlir.dialects.scf.canonical.branches import only_yields, yields
 from pymlir.dialects.scf.canonical.passed_values import keep_results, retyped
@@ -18,8 +17,6 @@ from pymlir.ir import (
     Value,
     at_start,
     before,
-    bit_width,
-    constant_int,
     i1,
     insert,
 )
@@ -28,34 +25,9 @@ from pymlir.ir.registry import op_class
 from pymlir.rewrite.patterns import canonical
 
 
-def _bound(entry: Mixed, unsigned: bool) -> int | None:
-    """A constant bound or step, as the loop's comparison reads it."""
-    if isinstance(entry, int):
-        return entry
-    if (known := constant_int(entry)) is None:
-        return None
-    modulus = 1 << bit_width(entry.type)
-    return known % modulus if unsigned else (known + modulus // 2) % modulus - modulus // 2
-
-
-def trip_count(lower: Mixed, upper: Mixed, step: Mixed, unsigned: bool = False) -> int | None:
-    """How many iterations a loop has, if that can be told."""
-    first, last, by = (_bound(each, unsigned) for each in (lower, upper, step))
-    span = 0 if lower is upper else None if first is None or last is None else last - first
-    if span is None and isinstance(upper, arith.AddI) and upper.lhs is lower:
-        if ("nuw" if unsigned else "nsw") in upper.overflow:
-            span = _bound(upper.rhs, unsigned)
-    if span is not None and span <= 0:
-        return 0
-    # A step that is not positive is undefined, and upstream drops such a loop.
-    if by == 0 or (span is not None and by is not None and by < 0):
-        return 0
-    return None if span is None or by is None else -(-span // by)
-
-
 @canonical
 def resolve_trivial_loop(op: For) -> Sequence[Value] | None:
-    count = trip_count(op.lower_bound, op.upper_bound, op.step, op.unsigned)
+    count = op.trip_count
     if count == 0:
         return op.inits
     if count == 1:

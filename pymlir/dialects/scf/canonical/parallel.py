@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pymlir.dialects._structured import inline_body
+from pymlir.dialects._structured import inline_body, trip_count
 from pymlir.dialects._views import Mixed, as_value, fold_constants
 from pymlir.dialects.scf.canonical.loops import (
     sharpen_argument,
     sharper_source,
     tensor_cast,
-    trip_count,
 )
 from pymlir.dialects.scf.canonical.passed_values import keep_results, retyped
 from pymlir.dialects.scf.parallel import Forall, Parallel

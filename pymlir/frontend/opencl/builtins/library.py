@@ -12,9 +12,21 @@ from functools import cache
 from pathlib import Path
 
 from pymlir.dialects import arith, func
-from pymlir.ir import Context, IntegerType, Source, Type, Value, VectorType, bit_width, verify
-from pymlir.ir.builder import current_site, detached, insert
+from pymlir.ir import (
+    Context,
+    IntegerType,
+    Source,
+    Type,
+    Value,
+    VectorType,
+    before,
+    bit_width,
+    clone_region,
+    verify,
+)
+from pymlir.ir.builder import current_site, detached
 from pymlir.syntax import parse_source
+from pymlir.transforms.core.inlining import inline_calls, splice
 
 _DEFINITION = re.compile(r"^func\.func @([\w.]+).*?^}\n", re.DOTALL | re.MULTILINE)
 
@@ -37,24 +49,20 @@ def instantiate(symbol: str, scalar: Type) -> func.Func:
     with detached():
         module = parse_source(Source(text + "".join(definitions()[s] for s in symbols)), Context())
     verify(module)
-    return next(module.walk(func.Func))
+    function = next(module.walk(func.Func))
+    inline_calls(function.walk())
+    return function
 
 
 def inline(function: func.Func, arguments: Sequence[Value], lanes: int) -> Sequence[Value]:
     """Build a function's body for `arguments`, with each scalar widened to so many lanes."""
-    assert function.block is not None
-    linked = {each.sym_name: each for each in function.block if isinstance(each, func.Func)}
-    values: dict[Value, Value] = dict(zip(function.body.arguments, arguments, strict=True))
-    *body, last = function.body.entry
-    for op in body:
-        operands = [values[operand] for operand in op.operands]
-        types = [VectorType([lanes], type) if lanes > 1 else type for type in op.result_types]
-        results: Sequence[Value]
-        if isinstance(op, func.Call):
-            results = inline(linked[op.callee], operands, lanes)
-        elif isinstance(op, arith.Constant):
-            results = [arith.Constant(op.value, types[0])]
-        else:
-            results = insert(op.create(operands, types, op.attributes, site=current_site())).results
-        values.update(zip(op.results, results, strict=True))
-    return [values[operand] for operand in last.operands]
+    body = clone_region(function.body)
+    for op in body.walk():
+        op.site = current_site()
+        if lanes > 1 and isinstance(op, arith.Constant):
+            with before(op):
+                op.replace_with(arith.Constant(op.value, VectorType([lanes], op.type)))
+        elif lanes > 1:
+            for result in op.results:
+                result.type = VectorType([lanes], result.type)
+    return splice(body, arguments, ())

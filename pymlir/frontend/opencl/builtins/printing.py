@@ -23,7 +23,7 @@ _MAX_VALUES = 32
 
 def _known_text(operand: Operand) -> str | None:
     """The string that a pointer leads to, if that is known and cannot change."""
-    if not isinstance(operand, Pointer) or operand.offset.strides:
+    if not isinstance(operand, Pointer) or operand.offset.terms:
         return None
     buffer = operand.buffer
     if not isinstance(buffer, Buffer) or not buffer.contents or not buffer.declared.is_read_only:

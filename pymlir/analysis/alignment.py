@@ -1,0 +1,23 @@
+"""Where memrefs start."""
+
+from __future__ import annotations
+
+from pymlir.analysis.integers import power_of_two_in
+from pymlir.analysis.memory import is_allocation, viewed
+from pymlir.dialects import memref
+from pymlir.ir import Value
+from pymlir.ods import LoopOp
+
+
+def starts_aligned(buffer: Value, size: int) -> bool:
+    """Whether the address that its offset counts from is a multiple of `size`, at most 16 bytes.
+
+    specs/kernel-abi.md promises that of arguments and allocations.
+    """
+    while (source := viewed(buffer)) is not None:
+        if isinstance(buffer, memref.View) and power_of_two_in(buffer.byte_shift, size) < size:
+            return False
+        buffer = source
+    if buffer.op is None:
+        return buffer.block is not None and not isinstance(buffer.block.parent_op, LoopOp)
+    return is_allocation(buffer) and not isinstance(buffer, memref.Alloca)

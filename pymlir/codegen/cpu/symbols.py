@@ -1,0 +1,79 @@
+"""Keeping a module's symbols apart from the C library's, and sharing variables between modules."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from functools import cache
+
+from pymlir.dialects import llvm
+from pymlir.ir import ArrayAttr, Attribute, Operation, StringAttr, SymbolRefAttr, Symbols
+from pymlir.ir.block import erase_blocks
+from pymlir.rewrite import Pass, option
+
+_RUNNER_SYMBOLS = "memrefCopy", "printNewline", "printString", "printI64", "printF32", "printF64"
+
+
+@cache
+def c_library() -> ctypes.CDLL:
+    """The process's symbols, with the libraries into which LLVM lowers some ops."""
+    for name in ("libm.so.6", "libgcc_s.so.1") if sys.platform == "linux" else ():
+        ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
+    return ctypes.CDLL(None)
+
+
+def is_in_c_library(symbol: str) -> bool:
+    return "\0" not in symbol and symbol.isascii() and hasattr(c_library(), symbol)
+
+
+def rename_references(root: Operation, names: dict[str, str]) -> None:
+    def renamed(attribute: Attribute) -> Attribute:
+        if isinstance(attribute, SymbolRefAttr) and attribute.root in names:
+            return SymbolRefAttr(names[attribute.root], attribute.nested)
+        if isinstance(attribute, ArrayAttr):
+            return ArrayAttr(tuple(map(renamed, attribute.elements)))
+        return attribute
+
+    for op in root.walk() if names else ():
+        for key, attribute in list(op.attributes.items()):
+            if (new := renamed(attribute)) is not attribute:
+                op.set_attribute(key, new)
+
+
+class CpuRenameLibrarySymbols(Pass, name="cpu-rename-library-symbols"):
+    """Rename what the module defines under a name that lowerings or LLVM may call, as `tanh`."""
+
+    def run(self, root: Operation) -> None:
+        self.renamed: dict[str, str] = {}
+        table = Symbols().table(root)
+        for name, op in table.items():
+            if _is_defined(op) and (name in _RUNNER_SYMBOLS or is_in_c_library(name)):
+                own = f"{name}.own"
+                while own in table:
+                    own += "_"
+                self.renamed[name] = own
+                op.set_attribute("sym_name", StringAttr(own))
+        rename_references(root, self.renamed)
+
+
+def _is_defined(op: Operation) -> bool:
+    if isinstance(op, llvm.Global):
+        return bool(op.value or op.initializer.blocks)
+    return not getattr(op, "is_external", False)
+
+
+class CpuShareVariables(Pass, name="cpu-share-variables"):
+    """Export the module's variables, so that all compilations of a kernel use one copy."""
+
+    known: tuple[str, ...] = option(default=(), help="those that an earlier module defines")
+
+    def run(self, root: Operation) -> None:
+        self.defined: list[str] = []
+        self.imported: list[str] = []
+        for op in root.regions[0].entry:
+            if isinstance(op, llvm.Global) and not op.constant and _is_defined(op):
+                op.linkage, op.dso_local = "external", False
+                (self.imported if op.sym_name in self.known else self.defined).append(op.sym_name)
+                if op.sym_name in self.known:
+                    op.value = None
+                    erase_blocks(op.initializer.blocks)

@@ -1,0 +1,70 @@
+"""The small steps between outlining kernels and serialising them."""
+
+from __future__ import annotations
+
+from pymlir.chips import Chip, find_chip
+from pymlir.codegen import limits, targets
+from pymlir.dialects import gpu, llvm
+from pymlir.ir import IntegerAttr, MLIRError, Operation, SymbolRefAttr, Symbols, i32, symbol_name
+from pymlir.ir.equivalence import equivalent
+from pymlir.rewrite import Pass, option
+
+
+class GpuFitLaunches(Pass, name="gpu-fit-launches"):
+    """Refuse launches that the chip would, and give each kernel its wave size."""
+
+    chip: Chip = find_chip("gfx942")
+    wave_size: int = option(default=64, help="for kernels that ask for none")
+
+    def run(self, root: Operation) -> None:
+        limits.check_launches(root, self.chip)
+        for function in root.walk(gpu.Func):
+            if gpu.wave_size_of(function) is None:
+                asked = function.attributes.get("intel_reqd_sub_group_size")
+                function.set_attribute(gpu.WAVE_SIZE, asked or IntegerAttr(self.wave_size, i32))
+
+
+class GpuMergeModules(Pass, name="gpu-merge-modules"):
+    """Gather all device code in one `gpu.module`. Kernels whose names clash get a suffix."""
+
+    def run(self, root: Operation) -> None:
+        modules = list(root.walk(gpu.Module))
+        if not modules:
+            start = root.regions[0].entry.first_op or root
+            raise MLIRError("the program has no kernels", start.site)
+        first, symbols = modules[0], Symbols()
+        launched = {op: symbols.lookup(op, op.kernel) for op in root.walk(gpu.LaunchFunc)}
+        for op in [op for other in modules[1:] for op in other.body.entry]:
+            twin = symbols.table(first).get(symbol_name(op) or "")
+            if twin is None or gpu.is_kernel(op):
+                symbols.insert(first, op)
+            elif not equivalent(twin, op):  # Outlining copies a helper into each module.
+                raise op.error(
+                    "has the name of another module's symbol, so they cannot share a binary"
+                )
+        for launch, kernel in launched.items():
+            if kernel is not None and kernel.parent_op is first:
+                launch.kernel = SymbolRefAttr(first.sym_name, (symbol_name(kernel) or "",))
+        for other in modules[1:]:
+            other.erase()
+
+
+class GpuSetTarget(Pass, name="gpu-set-target"):
+    """Make a chip the one target of each `gpu.module`."""
+
+    chip: Chip = find_chip("gfx942")
+
+    def run(self, root: Operation) -> None:
+        for module in root.walk(gpu.Module):
+            module.targets = [targets.back_end_of(self.chip).target(self.chip)]
+
+
+class GpuInternalize(Pass, name="gpu-internalize"):
+    """Give internal linkage to the functions that kernels call, so that they go once inlined."""
+
+    anchor = "gpu.module"
+
+    def run(self, root: Operation) -> None:
+        for function in root.walk(llvm.Func):
+            if not function.is_external and not gpu.is_kernel(function):
+                function.linkage = "internal"

@@ -1,1 +1,0 @@
-"""What the passes into and out of AIR share."""

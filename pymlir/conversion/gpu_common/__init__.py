@@ -1,5 +1,0 @@
-"""What the lowerings of kernels to a GPU's LLVM share."""
-
-from pymlir.conversion.gpu_common.device import DeviceLowering
-
-__all__ = ["DeviceLowering"]

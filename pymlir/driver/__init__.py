@@ -1,0 +1,5 @@
+"""The compiler: from a module and options to an artifact. flow.py has the order of the passes."""
+
+from __future__ import annotations
+
+PASSES = {"gpu-lower-to-xevm-pipeline": "xevm_pipeline"}

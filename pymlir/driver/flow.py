@@ -1,0 +1,212 @@
+"""The whole way down, for every target. Each step is a pass, imported when it first runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from pymlir.chips import Size3
+from pymlir.codegen import targets
+from pymlir.dialects import gpu
+from pymlir.dialects.builtin import Module
+from pymlir.driver.artifact import Artifact, HostCode, Runtime
+from pymlir.driver.options import Options
+from pymlir.driver.signatures import kernel_signatures, public_signatures
+from pymlir.ir import MLIRError, Operation, detached
+from pymlir.ir.collector import collector_paused
+from pymlir.rewrite.manager import Steps
+from pymlir.transforms.structured import lower_structure, lower_views_and_affine
+
+Watcher = Callable[[str, Operation], None]
+"""Sees the module at the stages "outlined", "lowered" and "final"."""
+
+
+def compile(
+    module: Operation,
+    options: Options,
+    runtime: Runtime | None = None,
+    watch: Watcher = lambda stage, module: None,
+) -> Artifact:
+    """Compile a module, which is used up. The goals "program" and "kernels" need a `runtime`."""
+    with collector_paused():
+        outline_kernels(module, options)
+        watch("outlined", module)
+        if options.goal in ("program", "kernels"):
+            assert runtime is not None
+            build = _program if options.goal == "program" else _kernels
+            return build(module, options, runtime)
+        if options.goal != "mlir":
+            Steps(module).run("gpu-merge-modules")
+        for kernels in module.walk(gpu.Module):
+            lower_kernels(kernels, options)
+        watch("lowered", module)
+        if options.goal != "mlir":
+            return Artifact(targets.serialize_first(next(module.walk(gpu.Module)), options.goal))
+        lower_launches(module)
+        watch("final", module)
+        return Artifact(f"{module}\n")
+
+
+def outline_kernels(module: Operation, options: Options) -> None:
+    """Leave host code with `gpu.launch_func`, and `gpu.module`s whose kernels are structured."""
+    chip, wave_size, steps = options.chip, options.wave_size, Steps(module)
+    if not 1 <= wave_size <= 1024:
+        raise MLIRError(f"the wave size must be from 1 to 1024, not {wave_size}")
+
+    if chip.has_host_memory and options.goal == "program":
+        has_channels = steps.has("air.channel.")
+        steps.run_if("air.channel.", "air-channels-to-async")
+        if steps.has("async.") or (has_channels and not steps.has("air.channel.")):
+            steps.run_if("linalg.", "convert-linalg-to-loops")
+            steps.run_if("affine.", "lower-affine")
+            steps.run("convert-async-to-runtime-calls")
+
+    steps.run_if(
+        "linalg.",
+        "air-tile-linalg",
+        wave_size=wave_size,
+        matrix_cores=chip.matrix_cores,
+        on_host=chip.back_end == "cpu",
+    )
+    steps.run_if("air.", "air-to-rocdl", wave_size=wave_size)
+    steps.run_if("linalg.", "convert-linalg-to-loops")
+    steps.run_if("affine.", "lower-affine")
+    steps.run_if("gpu.terminator", "gpu-launch-sink-index-computations")
+    steps.run_if("gpu.terminator", "air-gpu-outlining")
+    if steps.has("xegpu.", "xevm."):
+        wave_size = 16  # As Intel's programs are written.
+        steps.run("convert-xegpu-to-xevm", portable=chip.back_end != "xevm")
+    steps.run_if("gpu.", "gpu-fit-launches", chip=chip, wave_size=wave_size)
+
+
+def lower_kernels(kernels: gpu.Module, options: Options) -> None:
+    """Tune the kernels for a GPU, and lower them to the llvm dialect with the chip's target."""
+    steps = Steps(kernels)
+    steps.run("fuse-multiply-add", everywhere=options.fp_contract)
+    for name in options.tuning:
+        steps.run(name)
+    steps.run_if("matrix_core.", "convert-matrix-core-to-llvm")
+    steps.run("gpu-set-target", chip=options.chip)
+    for step in targets.back_end_of(options.chip).lowering(options.chip, options.runtime):
+        steps.run(step)
+    steps.run("gpu-internalize")
+
+
+def compile_kernels(kernels: gpu.Module, options: Options) -> bytes:
+    """The code object of an outlined module, which is used up."""
+    lower_kernels(kernels, options)
+    return targets.serialize_first(kernels, "binary")
+
+
+def lower_launches(module: Operation) -> None:
+    """With the kernels lowered: leave `gpu.binary`s, and host code in the llvm dialect."""
+    steps = Steps(module)
+    steps.run("gpu-module-to-binary")
+    lower_structure(steps)
+    steps.run("gpu-async-region")
+    steps.run("gpu-to-llvm")
+    steps.run("reconcile-unrealized-casts")
+    steps.run("llvm-require-lowered", allowed=("gpu.binary", "gpu.launch_func"))
+
+
+def compile_work_group(
+    kernels: gpu.Module,
+    name: str,
+    block: Size3 | None,
+    options: Options,
+    runtime: Runtime,
+    known_variables: Collection[str],
+) -> HostCode:
+    """One kernel as a CPU function that runs a work-group, of this size if one is given."""
+    from pymlir.codegen.cpu.group import LAUNCH_ARGUMENTS
+    from pymlir.codegen.cpu.work_group import BuildWorkGroup
+
+    with collector_paused():
+        with detached(kernels.site):
+            module = Module(kernels.sym_name)
+        step = BuildWorkGroup(kernel=name, block_size=block or (), check=options.check)
+        Steps(module).run(step.reading(kernels))
+        return _host_code(module, options, runtime, {name: 0}, LAUNCH_ARGUMENTS, known_variables)
+
+
+def _kernels(module: Operation, options: Options, runtime: Runtime) -> Artifact:
+    signatures, prints = kernel_signatures(module), any(module.walk(gpu.Printf))
+    binaries = {
+        each.sym_name: runtime.compile_kernels(each, options, options.check)
+        for each in module.walk(gpu.Module)
+    }
+    return Artifact(kernels=signatures, binaries=binaries, prints=prints)
+
+
+def _program(module: Operation, options: Options, runtime: Runtime) -> Artifact:
+    functions, steps = public_signatures(module), Steps(module)
+    launches, binaries = [], {}
+    if steps.has("gpu."):
+        taken = steps.run("cpu-call-launchers")
+        launches = taken.launches
+        for home in taken.homes:
+            is_source = isinstance(home, gpu.Module)
+            binaries[home.sym_name] = (
+                runtime.compile_kernels(home, options, options.check)
+                if is_source
+                else home.selected.data
+            )
+    steps.run("cpu-remove-memory-spaces")
+    if options.chip.has_host_memory:
+        steps.run_if("gpu.", "cpu-lower-device-memory")
+    elif steps.has("gpu."):
+        steps.run("convert-scf-to-cf")
+        steps.run("gpu-async-region")
+        steps.run("gpu-to-llvm")
+    exports = {each.name: len(each.outputs) for each in functions}
+    host = _host_code(module, options, runtime, exports)
+    return Artifact(functions=functions, host=host, launches=launches, binaries=binaries)
+
+
+def _host_code(
+    module: Operation,
+    options: Options,
+    runtime: Runtime,
+    result_counts: dict[str, int],
+    direct_arguments: int = 0,
+    known_variables: Collection[str] | None = None,
+) -> HostCode:
+    """From a module without kernels to LLVM IR for this process."""
+    from pymlir.codegen.cpu.entries import external_uses
+    from pymlir.codegen.llvm_ir import translate
+
+    steps = Steps(module)
+    renamed = steps.run("cpu-rename-library-symbols").renamed
+    failures = steps.run("cpu-lower-failures", check=options.check).failures
+    steps.run("cpu-expand-ops")
+    lower_views_and_affine(steps)
+    steps.run("fuse-multiply-add", everywhere=options.fp_contract)
+    steps.run_if("scf.", "convert-scf-to-cf")
+    steps.run("cpu-convert-to-llvm")
+    steps.run("reconcile-unrealized-casts")
+    steps.run("llvm-require-lowered")
+    steps.run("llvm-hoist-allocas")
+
+    uses = external_uses(module)
+    helpers = [each for each in uses if runtime.has_helper(each.sym_name)]
+    exports = [renamed.get(name, name) for name in result_counts]
+    entries = steps.run(
+        "cpu-add-entries",
+        exports=tuple(exports),
+        result_counts=tuple(result_counts.values()),
+        direct_arguments=direct_arguments,
+        helpers=tuple([each.sym_name for each in helpers]),
+    )
+    variables: Sequence[Any] = (), ()
+    if known_variables is not None:
+        shared = steps.run("cpu-share-variables", known=tuple(known_variables))
+        variables = shared.defined, shared.imported
+    return HostCode(
+        translate(module),
+        {name: entries.symbols[own] for name, own in zip(result_counts, exports, strict=True)},
+        [(each, uses[each]) for each in helpers],
+        {each.sym_name: site for each, site in uses.items() if each not in helpers},
+        failures,
+        entries.constructors,
+        *variables,
+    )

@@ -1,0 +1,30 @@
+"""How to compile."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from pymlir.chips import Chip, find_chip
+
+TUNING = (
+    "gpu-pipeline-copies",
+    "gpu-eliminate-barriers",
+    "gpu-choose-layouts",
+    "gpu-unroll-private-loops",
+    "gpu-narrow-indices",
+)
+"""The passes that make kernels faster and leave their results as they are, in order."""
+
+Goal = Literal["program", "kernels", "mlir", "llvm", "isa", "binary"]
+"""Host code and kernels for this process; its kernels alone; or what `pymlir-cc --emit` names."""
+
+
+class Options(NamedTuple):
+    chip: Chip = find_chip("gfx942")
+    goal: Goal = "binary"
+    wave_size: int = 64
+    fp_contract: bool = False
+    check: bool = False
+    runtime: str = "HIP"
+    """Whose `printf` AMD kernels call."""
+    tuning: tuple[str, ...] = TUNING

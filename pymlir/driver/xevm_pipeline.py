@@ -1,0 +1,37 @@
+"""The whole way from XeGPU or XeVM to SPIR-V and host code."""
+
+from __future__ import annotations
+
+from pymlir.chips import find_chip
+from pymlir.codegen.passes.xevm_attach_target import XeVMAttachTarget
+from pymlir.dialects import gpu
+from pymlir.dialects.xevm.blocks import SUBGROUP_SIZE
+from pymlir.driver import flow
+from pymlir.driver.options import Options
+from pymlir.ir import MLIRError, Operation
+from pymlir.rewrite import Pass, option
+
+__all__ = ["GpuLowerToXeVMPipeline"]
+
+_LEVELS = "lane", "subgroup", "workgroup"
+
+
+class GpuLowerToXeVMPipeline(Pass, name="gpu-lower-to-xevm-pipeline"):
+    """Leave a `gpu.binary` of SPIR-V for each `gpu.module`, and host code in the llvm dialect."""
+
+    xegpu_op_level: str = option(
+        default="lane", help="accepted for upstream's sake; XeGPU ops must be at lane level"
+    )
+    zebin_chip: str = option(default="bmg", help="pvc or bmg")
+    igc_cmd_options: str = option(default="", help="recorded for the driver's compiler")
+
+    def run(self, root: Operation) -> None:
+        if self.xegpu_op_level not in _LEVELS:
+            raise MLIRError(f"xegpu-op-level must be one of {', '.join(_LEVELS)}")
+        options = Options(find_chip(self.zebin_chip, "xevm"), "mlir", wave_size=SUBGROUP_SIZE)
+        flow.outline_kernels(root, options)
+        for module in root.walk(gpu.Module):
+            flow.lower_kernels(module, options)
+            module.targets = None
+        XeVMAttachTarget(chip=self.zebin_chip, cmd_options=self.igc_cmd_options).run(root)
+        flow.lower_launches(root)

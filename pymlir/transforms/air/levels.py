@@ -1,0 +1,55 @@
+"""Isolating and naming the launches, segments and herds that a pass has made."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from pymlir.analysis.memory import root_of
+from pymlir.dialects import air, func
+from pymlir.ir import (
+    Operation,
+    Value,
+    index,
+)
+
+Level = TypeVar("Level", bound=air.Hierarchy)
+
+
+def isolate(level: air.Hierarchy, first: Sequence[Value] = ()) -> None:
+    """Pass in what the body uses from outside: `first`, scalars, then buffers. Copy constants."""
+    captured = sorted(level.body.captured_values(), key=lambda each: each.type is not index)
+    entry = level.body.entry
+    start = entry.first_op
+    for value in dict.fromkeys([*first, *captured]):
+        if value.op is not None and value.op.is_constant:
+            entry.insert(twin := value.op.clone(), start)
+            inner = twin.results[0]
+        else:
+            inner = level.pass_in(value)
+        value.replace_all_uses_with(inner, where=level.contains)
+
+
+def name_levels(root: Operation) -> None:
+    """Name new herds and segments. Herds that share a private buffer are one set of PEs."""
+    taken = {level.sym_name for level in root.walk(air.Hierarchy)}
+    numbers: dict[str, int] = {}
+    owners: dict[Value, str] = {}
+
+    def fresh(stem: str) -> str:
+        while (name := f"{stem}_{numbers.setdefault(stem, 0)}") in taken:
+            numbers[stem] += 1
+        taken.add(name)
+        return name
+
+    for level in root.walk(air.Hierarchy, post_order=True):
+        if isinstance(level, air.Herd):
+            private = [
+                root_of(v) for v in level.arguments if air.memory_space(v.type) == air.PRIVATE
+            ]
+            shared = next((owners[each] for each in private if each in owners), None)
+            level.sym_name = name = level.sym_name or shared or fresh("herd")
+            owners |= dict.fromkeys(private, name)
+        elif isinstance(level, air.Segment) and level.sym_name is None:
+            function = level.enclosing(func.Func)
+            level.sym_name = fresh(function.sym_name if function else "segment")

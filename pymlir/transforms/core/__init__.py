@@ -1,0 +1,12 @@
+"""Passes that know no dialect."""
+
+PASSES = {
+    "canonicalize": "canonicalize",
+    "cse": "cse",
+    "inline": "inline",
+    "loop-invariant-code-motion": "loop_invariant_code_motion",
+    "mem2reg": "mem2reg",
+    "sccp": "sccp",
+    "symbol-dce": "symbol_dce",
+    "view-op-graph": "view_op_graph",
+}

@@ -1,0 +1,119 @@
+"""The inliner: a copy of a region in place of a call, or at the insertion point."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from pymlir.ir import Block, Operation, Region, Symbols, Type, Value, before, clone_region, insert
+from pymlir.ir.dominance import has_dominance
+from pymlir.ir.locations import CallSiteLoc
+from pymlir.ir.registry import op_class
+from pymlir.ods import CallOp, FunctionOp, Op, ReturnLike, SingleBlock
+
+
+def _exits(body: Region) -> list[Operation]:
+    return [block.terminator for block in body.blocks if block.terminator.has(ReturnLike)]
+
+
+def is_straight(body: Region) -> bool:
+    return len(body.blocks) == 1 and bool(_exits(body))
+
+
+def takes_branches(region: Region) -> bool:
+    """Whether blocks may be added to it."""
+    owner = region.parent_op
+    if isinstance(owner, FunctionOp) or len(region.blocks) > 1:
+        return True
+    if not isinstance(owner, Op) or owner.has(SingleBlock) or not has_dominance(region):
+        return False
+    return all(field.blocks is None for field in owner.declaration.regions.fields)
+
+
+def bind_arguments(block: Block, values: Sequence[Value]) -> None:
+    for argument, value in zip(block.arguments, values, strict=True):
+        argument.replace_all_uses_with(value)
+    block.erase_arguments(range(len(values)))
+
+
+def yield_instead(body: Region) -> None:
+    """Make each return an `scf.yield`."""
+    for end in _exits(body):
+        with before(end):
+            insert(op_class("scf.yield").create(end.operands, site=end.site))
+        end.erase()
+
+
+def splice(body: Region, arguments: Sequence[Value], types: Sequence[Type]) -> Sequence[Value]:
+    """Move a region's ops to the insertion point, and give what it returns.
+
+    One with branches goes into an `scf.execute_region`.
+    """
+    bind_arguments(body.entry, arguments)
+    if not is_straight(body):
+        yield_instead(body)
+        site = body.entry.terminator.site
+        holder = op_class("scf.execute_region").create((), types, regions=[body], site=site)
+        return insert(holder).results
+    *ops, end = body.entry.ops
+    for op in ops:
+        insert(op)
+    results = end.operands
+    end.erase()
+    return results
+
+
+def inline_call(call: Any, callee: Operation, keep_structure: bool = False) -> list[Operation]:
+    """Replace a call by a copy of its callee's body, and give the new ops.
+
+    A body with branches joins the caller's blocks where it can, unless `keep_structure`: then
+    its ops also keep their own locations, for errors at run time.
+    """
+    body, caller = clone_region(callee.regions[0]), call.location
+    ops = list(body.walk())
+    for op in () if keep_structure else ops:
+        op.site = CallSiteLoc(op.location, caller)
+    if keep_structure or is_straight(body) or not takes_branches(call.parent_region):
+        with before(call):
+            call.replace_with(splice(body, call.call_arguments, call.result_types))
+    else:
+        _join_blocks(call, body)
+    return [op for op in ops if not op.is_erased]
+
+
+def _join_blocks(call: Any, body: Region) -> None:
+    head: Block = call.block
+    tail, branch = head.split_before(call), op_class(call.branch_name)
+    for end in _exits(body):
+        with before(end):
+            insert(branch.create(end.operands, successors=[tail], site=end.site))
+        end.erase()
+    body.entry.inline_into(head, call.call_arguments)
+    call.parent_region.take_blocks(body, before=tail)
+    call.replace_with([tail.add_argument(result.type, call.site) for result in call.results])
+
+
+def inline_calls(
+    ops: Iterable[Operation],
+    home: Operation | None = None,
+    wanted: Callable[[Any, Any, bool], bool] = lambda call, callee, can: can,
+) -> list[Operation]:
+    """Inline the calls among `ops`, and those that this brings in. Gives the callees.
+
+    Names are looked up from `home`, or else from each call. `wanted(call, callee, can)` decides
+    each; `can` is false for a callee without a body, and for a recursive call.
+    """
+    symbols, inlined = Symbols(), dict[Operation, None]()
+    pending: list[tuple[Any, tuple[Operation, ...]]] = [(op, ()) for op in ops]
+    while pending:
+        call, chain = pending.pop()
+        if not isinstance(call, CallOp) or isinstance(call.call_target, Value):
+            continue
+        assert isinstance(call, Operation)
+        if (callee := symbols.lookup(home or call, call.call_target)) is None:
+            continue
+        can = bool(callee.regions[0].blocks) and callee not in chain and not callee.contains(call)
+        if wanted(call, callee, can):
+            pending += [(op, (*chain, callee)) for op in inline_call(call, callee, True)]
+            inlined[callee] = None
+    return list(inlined)

@@ -1,0 +1,13 @@
+"""Passes on kernels and their launches."""
+
+PASSES = {
+    "air-gpu-outlining": "air_outlining",
+    "gpu-async-region": "async_region",
+    "gpu-choose-layouts": "choose_layouts",
+    "gpu-eliminate-barriers": "eliminate_barriers",
+    "gpu-kernel-outlining": "kernel_outlining",
+    "gpu-launch-sink-index-computations": "sink_index_computations",
+    "gpu-narrow-indices": "narrow_indices",
+    "gpu-pipeline-copies": "pipeline_copies",
+    "gpu-unroll-private-loops": "unroll_private_loops",
+}

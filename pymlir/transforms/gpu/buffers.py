@@ -1,0 +1,190 @@
+"""The loads and stores of a kernel's buffers, and moving them to another buffer."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from math import gcd
+from typing import NamedTuple
+
+from pymlir.analysis.forms import Form
+from pymlir.analysis.integers import Integers
+from pymlir.analysis.memory import root_of
+from pymlir.analysis.sizes import buffer_bytes, byte_size
+from pymlir.chips import PORTABLE
+from pymlir.dialects import gpu, memref, vector
+from pymlir.ir import (
+    Block,
+    MemRefType,
+    Operation,
+    Value,
+    VectorType,
+    at_start,
+    before,
+)
+from pymlir.ods import merge_mixed
+from pymlir.transforms.indices import FormBuilder
+
+WIDEST_ACCESS = 16
+"""In bytes. Every work-group buffer starts at a multiple of it."""
+
+_RESHAPES = (memref.ReinterpretCast, memref.SubView, memref.CollapseShape, memref.ExpandShape)
+
+
+def kernels_in(root: Operation) -> Iterator[gpu.Func]:
+    """The kernels that are still structured, which alone are tuned."""
+    return (each for each in root.walk(gpu.Func) if each.is_kernel and len(each.body.blocks) == 1)
+
+
+def memory_of(buffer: Value) -> str:
+    """`global`, `workgroup` or `private`."""
+    root = root_of(buffer)
+    return "private" if isinstance(root.op, memref.Alloca) else gpu.space_of(root.type)
+
+
+def spare_workgroup_bytes(kernel: gpu.Func) -> int:
+    """How much the kernel's work-group buffers may grow, and still fit every GPU."""
+    types = [buffer.type for buffer in kernel.workgroup_buffers]
+    others = (gpu.DynamicSharedMemory, gpu.AllReduce, memref.GetGlobal)
+    if any(isinstance(op, others) for op in kernel.walk()):
+        return 0
+    if not all(isinstance(type, MemRefType) and type.is_static for type in types):
+        return 0
+    exchanges = (gpu.Shuffle, gpu.Rotate, gpu.SubgroupReduce, gpu.SubgroupBroadcast)
+    # An exchange between lanes may need a word for each work-item.
+    reserve = 4 * PORTABLE.max_items * any(isinstance(op, exchanges) for op in kernel.walk())
+    used = sum([buffer_bytes(type) + WIDEST_ACCESS for type in types])
+    return PORTABLE.workgroup_bytes - reserve - used
+
+
+class Access(NamedTuple):
+    """A load or store of `width` elements, from the `offset`th of a buffer."""
+
+    op: Operation
+    offset: Form
+    width: int
+    stored: Value | None
+
+
+def _entry(entry: int | Value, integers: Integers) -> Form:
+    return Form(entry) if isinstance(entry, int) else integers[entry]
+
+
+def _address(
+    view: Value, start: Form, position: Sequence[int | Value], integers: Integers
+) -> Form | None:
+    layout = view.type.strided if isinstance(view.type, MemRefType) else None
+    if layout is None or None in layout.strides:
+        return None
+    for entry, stride in zip(position, layout.strides, strict=True):
+        start += _entry(entry, integers) * (stride or 0)
+    return start
+
+
+def _view_start(op: Operation, start: Form, integers: Integers) -> Form | None:
+    if isinstance(op, memref.ReinterpretCast):
+        return _entry(merge_mixed(op.offsets, op.static_offsets)[0], integers)
+    if isinstance(op, memref.SubView):
+        return _address(op.source, start, merge_mixed(op.offsets, op.static_offsets), integers)
+    return start
+
+
+def _access(op: Operation, view: Value, start: Form, integers: Integers) -> Access | None:
+    if not isinstance(op, memref.Load | memref.Store | vector.Load | vector.Store):
+        return None
+    stored = op.value if isinstance(op, memref.Store | vector.Store) else None
+    offset, type = _address(view, start, op.indices, integers), (stored or op.results[0]).type
+    if offset is None or stored is view:
+        return None
+    if isinstance(type, VectorType):
+        is_plain = type.rank == 1 and not type.is_scalable
+        return Access(op, offset, type.shape[0], stored) if is_plain else None
+    return Access(op, offset, 1, stored)
+
+
+def accesses_of(buffer: Value, integers: Integers) -> list[Access] | None:
+    """Every use of a static, contiguous buffer of numbers; None if one is not understood."""
+    type = buffer.type
+    if not isinstance(type, MemRefType) or not type.is_static or type.layout is not None:
+        return None
+    if getattr(type.element, "width", 0) not in (8, 16, 32, 64):
+        return None
+    found, views = [], [(buffer, Form())]
+    while views:
+        view, start = views.pop()
+        for op in view.users:
+            if isinstance(op, _RESHAPES) and (inner := _view_start(op, start, integers)):
+                views.append((op.results[0], inner))
+            elif access := _access(op, view, start, integers):
+                found.append(access)
+            else:
+                return None
+    return found
+
+
+def in_program_order(accesses: Sequence[Access]) -> Iterator[list[Access]]:
+    """The accesses of each block, in order."""
+    blocks: dict[Block | None, dict[Operation, Access]] = defaultdict(dict)
+    for access in accesses:
+        blocks[access.op.block][access.op] = access
+    for block, members in blocks.items():
+        yield [members[op] for op in block or () if op in members]
+
+
+def replace_buffer(
+    kernel: gpu.Func,
+    buffer: Value,
+    accesses: Sequence[Access],
+    shape: Sequence[int],
+    place: Callable[[Form], Form],
+) -> Value:
+    """Use a new work-group buffer of this shape, where `place` says that each offset now lies."""
+    assert isinstance(buffer.type, MemRefType)
+    type = MemRefType(shape, buffer.type.element, None, buffer.type.memory_space)
+    flat = new = kernel.add_workgroup_buffer(type)
+    if type.rank != 1:
+        with at_start(kernel.body.entry, kernel.site):
+            flat = memref.reinterpret(new, 0, [type.num_elements], [1])
+    for group in in_program_order(accesses):
+        build = FormBuilder()
+        for access in group:
+            with before(access.op):
+                addresses = [place(access.offset + number) for number in range(access.width)]
+                access.op.replace_with(_reissue(access, flat, addresses, build))
+    views = [buffer]
+    for view in views:
+        views += [user.results[0] for user in view.users]
+    for view in reversed(views[1:]):
+        assert view.op is not None
+        view.op.erase()
+    kernel.erase_buffer(buffer)
+    return new
+
+
+def _reissue(access: Access, flat: Value, addresses: list[Form], build: FormBuilder) -> list[Value]:
+    """The access at new addresses, one for each element; whole if they are still adjacent."""
+    assert isinstance(flat.type, MemRefType)
+    size, stored = byte_size(flat.type.element), access.stored
+    type = (stored or access.op.results[0]).type
+
+    def alignment(address: Form) -> int:
+        return gcd(address.divisor * size, WIDEST_ACCESS)
+
+    def scalar(value: Value | None, address: Form) -> Sequence[Value]:
+        if value is None:
+            return [memref.Load(flat, [build(address)], alignment=alignment(address))]
+        return memref.Store(value, flat, [build(address)], alignment=alignment(address)).results
+
+    first = addresses[0]
+    if not isinstance(type, VectorType):
+        return list(scalar(stored, first))
+    if all(address == first + number for number, address in enumerate(addresses)):
+        if stored is None:
+            return [vector.Load(flat, [build(first)], type=type, alignment=alignment(first))]
+        vector.Store(stored, flat, [build(first)], alignment=alignment(first))
+    elif stored is None:
+        return [vector.FromElements([scalar(None, each)[0] for each in addresses], type=type)]
+    else:
+        for number, address in enumerate(addresses):
+            scalar(vector.Extract.at(stored, number), address)
+    return []

@@ -1,0 +1,6 @@
+"""Passes on the llvm dialect."""
+
+PASSES = {
+    "llvm-hoist-allocas": "hoist_allocas",
+    "llvm-require-lowered": "require_lowered",
+}

@@ -1,0 +1,5 @@
+"""Passes on memrefs."""
+
+PASSES = {
+    "expand-strided-metadata": "expand_strided_metadata",
+}

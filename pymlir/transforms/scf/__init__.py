@@ -1,0 +1,3 @@
+"""Passes on structured control flow."""
+
+PASSES: dict[str, str] = {}
