@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from pymlir import matrix_instructions as matrices
 from pymlir.ir import MLIRError
 from pymlir.ir.diagnostics import did_you_mean
 from pymlir.ir.registry import load_entry_point
+from pymlir.matrix_instructions import MatrixInstruction
 
 __all__ = ["Chip", "all_chips", "find_chip", "register_chip"]
 
 Size3 = tuple[int, int, int]
+_Cores = tuple[MatrixInstruction, ...]
 
 _KIB = 1024
 _INT_MAX = 2**31 - 1
@@ -42,11 +45,23 @@ class Chip(NamedTuple):
     """The ISA version of an AMD chip (9402), or an NVIDIA chip's compute capability (90)."""
     generation: str = ""
     """Chips of one generation share the code that exchanges values between lanes."""
-    matrix_cores: str = "none"
+    matrix_instructions: tuple[MatrixInstruction, ...] = ()
+    """The fastest first."""
+    compute_units: int = 64
+    """Multiprocessors, in a typical product. It guides how finely work is split."""
+    has_async_copies: bool = False
+    """Whether a lane can copy to shared memory in the background (`cp.async`)."""
+    has_matrix_loads: bool = False
+    """Whether a wave can load 8x8 matrices from shared memory (`ldmatrix`)."""
     permutes_by_halves: bool = False
     """Whether `ds_bpermute` stays within each half of a wave of 64."""
     has_host_memory: bool = False
     """Whether kernels can use any of the host's memory."""
+
+    @property
+    def matrix_cores(self) -> str:
+        """The family of its plainest matrix instruction."""
+        return self.matrix_instructions[-1].family if self.matrix_instructions else "none"
 
     @staticmethod
     def named(name: str) -> Chip:
@@ -86,46 +101,58 @@ def _amd(generation: str, versions: dict[str, int], kib: int = 64, **facts: obje
     return [common._replace(name=name, version=version) for name, version in versions.items()]
 
 
-def _nvidia(name: str, version: int, kib: int, matrix_cores: str = "mma-sync") -> Chip:
+def _cdna(name: str, version: int, cores: _Cores, units: int, **facts: Any) -> list[Chip]:
+    facts |= {"wave_size": 64, "matrix_instructions": cores, "compute_units": units}
+    return _amd("gcn5", {name: version}, **facts)
+
+
+def _nvidia(name: str, version: int, kib: int, cores: _Cores, units: int) -> Chip:
     return Chip(
         name,
         "nvptx",
         total_workgroup_bytes=kib * _KIB,
         private_bytes=512 * _KIB,
         version=version,
-        matrix_cores=matrix_cores,
+        matrix_instructions=cores,
+        compute_units=units,
+        has_async_copies=version >= 80,
+        has_matrix_loads=version >= 75,
     )
 
 
 def _intel(name: str) -> Chip:
     shared, sizes = 128 * _KIB, (1024, 1024, 1024)
-    return Chip(name, "xevm", 16, shared, shared, 256 * _KIB, 1024, sizes, (_INT_MAX,) * 3)
+    chip = Chip(name, "xevm", 16, shared, shared, 256 * _KIB, 1024, sizes, (_INT_MAX,) * 3)
+    return chip._replace(matrix_instructions=matrices.XE)
 
 
 _ROWS = [
-    *_amd("gcn5", {"gfx900": 9000, "gfx906": 9006, "gfx908": 9008}, wave_size=64),
-    *_amd("gcn5", {"gfx90a": 9010, "gfx942": 9402}, wave_size=64, matrix_cores="mfma"),
-    *_amd("gcn5", {"gfx950": 9500}, 160, wave_size=64, matrix_cores="mfma", banks=64),
+    *_amd("gcn5", {"gfx900": 9000, "gfx906": 9006}, wave_size=64),
+    *_cdna("gfx908", 9008, matrices.CDNA1, 120),
+    *_cdna("gfx90a", 9010, matrices.CDNA2, 104),
+    *_cdna("gfx942", 9402, matrices.CDNA3, 304),
+    *_cdna("gfx950", 9500, matrices.CDNA4, 256, kib=160, banks=64),
     *_amd("rdna2", {"gfx1030": 10300, "gfx1036": 10306}, permutes_by_halves=True),
     *_amd(
         "rdna3",
         {"gfx1100": 11000, "gfx1101": 11001, "gfx1102": 11002, "gfx1103": 11003}
         | {"gfx1150": 11500, "gfx1151": 11501},
         permutes_by_halves=True,
+        matrix_instructions=matrices.RDNA3,
     ),
-    *_amd("rdna4", {"gfx1200": 12000, "gfx1201": 12001}),
-    _nvidia("sm_70", 70, 96, "none"),
-    _nvidia("sm_75", 75, 64, "none"),
-    _nvidia("sm_80", 80, 163),
-    _nvidia("sm_86", 86, 99),
-    _nvidia("sm_87", 87, 163),
-    _nvidia("sm_89", 89, 99),
-    _nvidia("sm_90", 90, 227),
-    _nvidia("sm_90a", 90, 227),
-    _nvidia("sm_100", 100, 227),
-    _nvidia("sm_103", 103, 227),
-    _nvidia("sm_120", 120, 99),
-    _nvidia("sm_121", 121, 99),
+    *_amd("rdna4", {"gfx1200": 12000, "gfx1201": 12001}, matrix_instructions=matrices.RDNA4),
+    _nvidia("sm_70", 70, 96, (), 80),
+    _nvidia("sm_75", 75, 64, matrices.TURING, 40),
+    _nvidia("sm_80", 80, 163, matrices.AMPERE, 108),
+    _nvidia("sm_86", 86, 99, matrices.AMPERE, 84),
+    _nvidia("sm_87", 87, 163, matrices.AMPERE, 16),
+    _nvidia("sm_89", 89, 99, matrices.ADA, 128),
+    _nvidia("sm_90", 90, 227, matrices.ADA, 132),
+    _nvidia("sm_90a", 90, 227, matrices.HOPPER, 132),
+    _nvidia("sm_100", 100, 227, matrices.ADA, 148),
+    _nvidia("sm_103", 103, 227, matrices.ADA, 148),
+    _nvidia("sm_120", 120, 99, matrices.ADA, 170),
+    _nvidia("sm_121", 121, 99, matrices.ADA, 48),
     _intel("pvc"),
     _intel("bmg"),
     CPU,

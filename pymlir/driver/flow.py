@@ -65,7 +65,9 @@ def outline_kernels(module: Operation, options: Options) -> None:
         "linalg.",
         "air-tile-linalg",
         wave_size=wave_size,
-        matrix_cores=chip.matrix_cores,
+        matrix_cores=chip.matrix_cores
+        if chip.version in (9010, 9402, 9500) or 80 <= chip.version < 200
+        else "none",
         on_host=chip.back_end == "cpu",
     )
     steps.run_if("air.", "air-to-rocdl", wave_size=wave_size)
