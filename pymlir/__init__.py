@@ -5,6 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from pymlir._forks import delaying_forks
 from pymlir._version import __version__ as __version__
 from pymlir.ir import Context, MLIRError, Operation, Source, verify
 
@@ -22,6 +23,7 @@ else:
 __all__ = ["Context", "MLIRError", "compile", "parse", "verify"]
 
 
+@delaying_forks()
 def parse(
     text: str | Source, *, allow_unregistered: bool = False, context: Context | None = None
 ) -> Module:
@@ -38,6 +40,7 @@ def parse(
     return module
 
 
+@delaying_forks()
 def compile(
     program: str | Source | Module,
     target: str = "cpu",

@@ -1,4 +1,4 @@
-"""A cache on disk. Entries are named by content, so a damaged or missing one only costs time."""
+"""A cache on disk. A checksum covers the key too, so a wrong or missing entry only costs time."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from hashlib import blake2b
+from stat import S_IWGRP, S_IWOTH
 
 _DIGEST_SIZE = 20
 
 
-def _digest(data: bytes) -> bytes:
-    return blake2b(data, digest_size=_DIGEST_SIZE).digest()
+def _digest(data: bytes, key: bytes = b"") -> bytes:
+    return blake2b(data, digest_size=_DIGEST_SIZE, key=key).digest()
 
 
 def cache_folder() -> str:
@@ -20,18 +21,27 @@ def cache_folder() -> str:
     return os.environ.get("PYMLIR_CACHE_DIR") or os.path.join(base, "pymlir")
 
 
+def _is_trusted(file: str | int) -> bool:
+    """Entries are code, so nobody but this user and root may have been able to write them."""
+    status = os.stat(file)
+    is_own = os.name != "posix" or status.st_uid in (0, os.geteuid())
+    return is_own and (os.name != "posix" or not status.st_mode & (S_IWGRP | S_IWOTH))
+
+
 def cached(kind: str, key: bytes, make: Callable[[], bytes]) -> bytes:
     """What `make` gave when last called for this key. The key must hold all that it depends on."""
-    folder = os.path.join(cache_folder(), kind)
-    path = os.path.join(folder, _digest(key).hex())
+    folder, name = os.path.join(cache_folder(), kind), _digest(key)
+    path = os.path.join(folder, name.hex())
     with suppress(OSError), open(path, "rb") as file:
-        checksum, data = file.read(_DIGEST_SIZE), file.read()
-        if checksum == _digest(data):
-            return data
+        if _is_trusted(folder) and _is_trusted(file.fileno()):
+            checksum, data = file.read(_DIGEST_SIZE), file.read()
+            if checksum == _digest(data, name):
+                return data
     data = make()
     from pymlir._files import replace_file
 
     with suppress(OSError):
         os.makedirs(folder, mode=0o700, exist_ok=True)
-        replace_file(path, _digest(data) + data)
+        if _is_trusted(folder):
+            replace_file(path, _digest(data, name) + data, mode=0o644)
     return data

@@ -67,6 +67,10 @@ def byte_size(type: Type) -> int:
     return _layout(type)[0]
 
 
+def byte_alignment(type: Type) -> int:
+    return _layout(type)[1]
+
+
 def buffer_bytes(type: Type) -> int:
     """Of the elements of a static memref."""
     assert isinstance(type, MemRefType)

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import os
-import pickle
 import sys
-import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from types import ModuleType
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from pymlir._cache import cached
+from pymlir._forks import held_at_fork
 from pymlir._version import __version__
+from pymlir.codegen import workers
 from pymlir.ir import MLIRError
 
-T = TypeVar("T")
 Output = Literal["llvm", "isa", "object"]
 Library = bytes | str
 """LLVM bitcode, or LLVM IR as text."""
@@ -36,60 +37,14 @@ def install_prefixes(variables: Sequence[str], *usual: str) -> list[str]:
     return [prefix for prefix in (*named, sys.prefix, *usual) if prefix]
 
 
+@cache
 def llvm() -> Any:
-    """`llvmlite.binding`, with every target ready."""
+    """`llvmlite.binding` in this process: only to describe the CPU, and to load finished code."""
     binding = require("llvmlite.binding", "codegen")
-    binding.initialize_all_targets()
-    binding.initialize_all_asmprinters()
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    held_at_fork.append(binding.ffi.lib._lock._lock)
     return binding
-
-
-def isolated(work: Callable[[], T]) -> T:
-    """Call `work` in a child process, since LLVM ends the process on a fatal error.
-
-    Its result is pickled. Its failure, of any kind, is an `MLIRError` here.
-    """
-    # No other thread may be inside llvmlite at the fork, or the child would wait for it.
-    quiet = warnings.catch_warnings(action="ignore", category=DeprecationWarning)
-    with llvm().ffi.lib._lock, quiet:
-        reading, writing = os.pipe()
-        if (child := os.fork()) == 0:
-            _report(work, writing)
-        os.close(writing)
-    with open(reading, "rb") as pipe:
-        received = pipe.read()
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    if status != 0:
-        lines = received.decode(errors="replace").strip().splitlines() or [f"status {status}"]
-        cause = next((line for line in lines if "error" in line.lower()), lines[0])
-        raise MLIRError(f"LLVM failed: {cause.removeprefix('LLVM ERROR: ')}")
-    size = int.from_bytes(received[-8:], "little")
-    failure, result = pickle.loads(received[-8 - size : -8])
-    if failure is not None:
-        raise MLIRError(failure)
-    outcome: T = result
-    return outcome
-
-
-def _report(work: Callable[[], object], pipe: int) -> None:
-    """In the child: send what LLVM prints, then the outcome, then the outcome's length."""
-    status = 1
-    try:
-        import faulthandler
-
-        faulthandler.disable()
-        os.dup2(pipe, 2)
-        try:
-            outcome = pickle.dumps((None, work()))
-        except MLIRError as error:
-            outcome = pickle.dumps((error.diagnostic.message, None))
-        except Exception as error:
-            outcome = pickle.dumps((f"LLVM failed: {str(error).strip()}", None))
-        with open(pipe, "wb") as file:
-            file.write(outcome + len(outcome).to_bytes(8, "little"))
-        status = 0
-    finally:
-        os._exit(status)
 
 
 class Machine(NamedTuple):
@@ -104,10 +59,20 @@ class Machine(NamedTuple):
     """Whether to vectorise straight-line code."""
 
 
+def _llvmlite_folder() -> str:
+    return os.path.dirname(require("llvmlite", "codegen").__path__[0])
+
+
+def warm_up() -> None:
+    """Start a helper process now, for an `emit` that is to follow."""
+    with suppress(MLIRError):  # `emit` says what is missing, if it comes to that.
+        workers.start(_llvmlite_folder())
+
+
 def emit(source: str, machine: Machine, output: Output, libraries: Sequence[Library] = ()) -> bytes:
     """Optimise LLVM IR, with what it uses of the `libraries`, and give the `output`."""
-    binding = llvm()
-    return isolated(lambda: _emit(binding, source, machine, output, libraries))
+    job = source, tuple(machine), output, tuple(libraries)
+    return workers.run(machine.options, job, _llvmlite_folder())
 
 
 def remembered(key: Sequence[object], make: Callable[[], bytes]) -> bytes:
@@ -115,43 +80,3 @@ def remembered(key: Sequence[object], make: Callable[[], bytes]) -> bytes:
     versions = __version__, require("llvmlite", "codegen").__version__
     parts = [each if isinstance(each, bytes) else ascii(each).encode() for each in (versions, *key)]
     return cached("kernels", b"".join([b"%d:%b" % (len(part), part) for part in parts]), make)
-
-
-def _emit(
-    binding: Any, source: str, machine: Machine, output: Output, libraries: Sequence[Library]
-) -> bytes:
-    for option in machine.options:
-        binding.set_option("", option)
-    target = binding.Target.from_triple(machine.triple).create_target_machine(
-        machine.chip, machine.features, opt=machine.level, reloc="pic", codemodel="small"
-    )
-    target.set_asm_verbosity(True)
-    module = binding.parse_assembly(source)
-    module.triple, module.data_layout = machine.triple, str(target.target_data)
-    if libraries:
-        _link(binding, module, libraries)
-    module.verify()
-    tuning = binding.create_pipeline_tuning_options(speed_level=machine.level)
-    tuning.slp_vectorization = machine.slp
-    builder = binding.create_pass_builder(target, tuning)
-    builder.getModulePassManager().run(module, builder)
-    if output == "object":
-        return bytes(target.emit_object(module))
-    return str(module if output == "llvm" else target.emit_assembly(module)).encode()
-
-
-def _link(binding: Any, module: Any, libraries: Sequence[Library]) -> None:
-    """Link in the libraries, privately, so that what is not used goes away."""
-
-    def definitions() -> list[Any]:
-        return [v for v in (*module.functions, *module.global_variables) if not v.is_declaration]
-
-    own = {value.name for value in definitions()}
-    for given in libraries:
-        parse = binding.parse_assembly if isinstance(given, str) else binding.parse_bitcode
-        library = parse(given)
-        library.triple, library.data_layout = module.triple, module.data_layout
-        module.link_in(library)
-    for value in definitions():
-        if value.name not in own and not value.name.startswith("llvm."):
-            value.visibility, value.linkage = "default", "internal"

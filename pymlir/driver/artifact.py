@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pymlir.analysis.arguments import Access
     from pymlir.codegen.cpu.failures import Failure
     from pymlir.codegen.cpu.launches import Launch
+    from pymlir.codegen.llvm_ir.images import Image
     from pymlir.dialects import gpu, llvm
     from pymlir.driver.options import Options
 
@@ -29,6 +30,8 @@ class HostCode(NamedTuple):
     """LLVM IR for this process, and what loading it takes."""
 
     source: str
+    images: Mapping[str, Image]
+    """The large globals, which `source` only declares."""
     entries: Mapping[str, str]
     """The symbol through which each exported function is called."""
     helpers: Sequence[tuple[llvm.Func, Site]]

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from pymlir._forks import delaying_forks
 from pymlir.chips import Size3
-from pymlir.codegen import targets
+from pymlir.codegen import targets, toolchain
+from pymlir.codegen.workers import side_by_side
 from pymlir.dialects import gpu
 from pymlir.dialects.builtin import Module
 from pymlir.driver.artifact import Artifact, HostCode, Runtime
@@ -28,7 +30,8 @@ def compile(
     watch: Watcher = lambda stage, module: None,
 ) -> Artifact:
     """Compile a module, which is used up. The goals "program" and "kernels" need a `runtime`."""
-    with collector_paused():
+    with delaying_forks(), collector_paused():
+        toolchain.warm_up()
         outline_kernels(module, options)
         watch("outlined", module)
         if options.goal in ("program", "kernels"):
@@ -123,7 +126,7 @@ def compile_work_group(
     from pymlir.codegen.cpu.group import LAUNCH_ARGUMENTS
     from pymlir.codegen.cpu.work_group import BuildWorkGroup
 
-    with collector_paused():
+    with delaying_forks(), collector_paused():
         with detached(kernels.site):
             module = Module(kernels.sym_name)
         step = BuildWorkGroup(kernel=name, block_size=block or (), check=options.check)
@@ -133,11 +136,21 @@ def compile_work_group(
 
 def _kernels(module: Operation, options: Options, runtime: Runtime) -> Artifact:
     signatures, prints = kernel_signatures(module), any(module.walk(gpu.Printf))
-    binaries = {
-        each.sym_name: runtime.compile_kernels(each, options, options.check)
-        for each in module.walk(gpu.Module)
-    }
+    binaries = _binaries(list(module.walk(gpu.Module)), options, runtime)
     return Artifact(kernels=signatures, binaries=binaries, prints=prints)
+
+
+def _binaries(
+    homes: Sequence[gpu.Module | gpu.Binary], options: Options, runtime: Runtime
+) -> dict[str, Any]:
+    """What the device loads, by name."""
+
+    def build(home: gpu.Module | gpu.Binary) -> tuple[str, Any]:
+        if isinstance(home, gpu.Binary):
+            return home.sym_name, home.selected.data
+        return home.sym_name, runtime.compile_kernels(home, options, bool(options.check))
+
+    return dict(side_by_side(build, homes))
 
 
 def _program(module: Operation, options: Options, runtime: Runtime) -> Artifact:
@@ -145,14 +158,7 @@ def _program(module: Operation, options: Options, runtime: Runtime) -> Artifact:
     launches, binaries = [], {}
     if steps.has("gpu."):
         taken = steps.run("cpu-call-launchers")
-        launches = taken.launches
-        for home in taken.homes:
-            is_source = isinstance(home, gpu.Module)
-            binaries[home.sym_name] = (
-                runtime.compile_kernels(home, options, options.check)
-                if is_source
-                else home.selected.data
-            )
+        launches, binaries = taken.launches, _binaries(taken.homes, options, runtime)
     steps.run("cpu-remove-memory-spaces")
     if options.chip.has_host_memory:
         steps.run_if("gpu.", "cpu-lower-device-memory")
@@ -203,8 +209,10 @@ def _host_code(
     if known_variables is not None:
         shared = steps.run("cpu-share-variables", known=tuple(known_variables))
         variables = shared.defined, shared.imported
+    images: dict[str, Any] = {}
     return HostCode(
-        translate(module),
+        translate(module, images),
+        images,
         {name: entries.symbols[own] for name, own in zip(result_counts, exports, strict=True)},
         [(each, uses[each]) for each in helpers],
         {each.sym_name: site for each, site in uses.items() if each not in helpers},

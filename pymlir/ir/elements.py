@@ -103,7 +103,7 @@ class DenseElementsAttr(ElementsAttr):
         size, count = storage_bytes(type.element), type.num_elements
         if len(data) not in (size, size * count):
             raise MLIRError(f"{len(data)} bytes of elements do not fit '{type}'")
-        return type, data[:size] if data[size:] == data[:-size] else data
+        return type, data[:size] if data.startswith(memoryview(data)[size:]) else data
 
     @property
     def is_splat(self) -> bool:
@@ -126,8 +126,12 @@ class DenseElementsAttr(ElementsAttr):
 
     def element(self, position: int = 0) -> IntegerAttr | FloatAttr:
         """The element at a row-major position. Not for complex elements."""
-        scalar, raw = self.type.element, self.raw[0 if self.is_splat else position]
-        return FloatAttr(raw, scalar) if isinstance(scalar, FloatType) else IntegerAttr(raw, scalar)
+        scalar, size = self.type.element, storage_bytes(self.type.element)
+        start = 0 if self.is_splat else range(0, len(self.data), size)[position]
+        raw = int.from_bytes(self.data[start : start + size], "little")
+        if isinstance(scalar, FloatType):
+            return FloatAttr(raw, scalar)
+        return IntegerAttr(wrap_integer(raw, scalar), scalar)
 
     def elements(self) -> list[IntegerAttr | FloatAttr]:
         """Every element, with a splat spelt out."""
@@ -139,7 +143,7 @@ class DenseElementsAttr(ElementsAttr):
         if allow_hex and not self.is_splat and self.type.num_elements > MAX_DECIMAL_ELEMENTS:
             data = self.data
             if is_bit(element):
-                bits = int("".join(map(str, reversed(data))), 2)
+                bits = int(data[::-1].translate(bytes.maketrans(b"\0\1", b"01")), 2)
                 data = bits.to_bytes((len(data) + 7) // 8, "little")
             return f'"0x{data.hex().upper()}"'
         if isinstance(scalar, FloatType):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pymlir import chips
 from pymlir.codegen.cpu.group import ANY_BLOCK, MAX_LANES
 from pymlir.codegen.cpu.machine import host_machine
+from pymlir.codegen.workers import core_count
 from pymlir.dialects import gpu
 from pymlir.driver import flow
 from pymlir.driver.options import Options
@@ -19,7 +20,7 @@ from pymlir.ir import MLIRError
 from pymlir.runtime import native
 from pymlir.runtime.device import Device, Size3
 from pymlir.runtime.loading import Loaded, runtime_of
-from pymlir.runtime.threads import core_count, pool
+from pymlir.runtime.threads import pool
 
 MAX_BLOCK_ITEMS = chips.CPU.max_items
 MAX_DYNAMIC_BYTES = chips.CPU.total_workgroup_bytes

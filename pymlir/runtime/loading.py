@@ -51,7 +51,9 @@ class Loaded:
         ]
         exports = [*code.entries.values(), *code.constructors, *code.defined_variables]
         imports = {name: variables[name] for name in code.imported_variables}
-        self._library = library = native.Library(code.source, exports, imports, handlers)
+        self._library = library = native.Library(
+            code.source, exports, imports, handlers, code.images
+        )
         self.addresses = {name: library[symbol] for name, symbol in code.entries.items()}
         variables |= {name: library[name] for name in code.defined_variables}
         for symbol in code.constructors:

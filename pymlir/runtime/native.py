@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,10 +14,12 @@ from importlib.resources import files
 from itertools import count
 from typing import Any
 
+from pymlir._forks import delaying_forks
 from pymlir.codegen import toolchain
 from pymlir.codegen.cpu.entries import DISPATCH
 from pymlir.codegen.cpu.machine import machine_code
 from pymlir.codegen.cpu.symbols import c_library
+from pymlir.codegen.llvm_ir.images import Image
 from pymlir.ir import MLIRError
 from pymlir.runtime import crashes
 
@@ -46,8 +49,8 @@ def _engine() -> Any:
     return toolchain.llvm().create_lljit_compiler(use_jit_link=True, suppress_errors=True)
 
 
-def _link(name: str, source: str, exports: Sequence[str], imports: Mapping[str, int]) -> Any:
-    builder = toolchain.llvm().JITLibraryBuilder().add_object_img(machine_code(source))
+def _link(name: str, code: bytes, exports: Sequence[str], imports: Mapping[str, int]) -> Any:
+    builder = toolchain.llvm().JITLibraryBuilder().add_object_img(code)
     if name != _SUPPORT:
         builder.add_jit_library(_SUPPORT)
     builder.add_current_process()
@@ -65,7 +68,7 @@ def _link(name: str, source: str, exports: Sequence[str], imports: Mapping[str, 
 def support() -> Any:
     """The symbols of support.ll."""
     source = files(__package__).joinpath("support.ll").read_text()
-    symbols = _link(_SUPPORT, source, [f"pymlir.{each}" for each in _EXPORTS], {})
+    symbols = _link(_SUPPORT, machine_code(source), [f"pymlir.{each}" for each in _EXPORTS], {})
     libc.pthread_key_create(c_void_p(symbols["pymlir.key"]), None)
     crashes.catch(symbols["pymlir.crashed"], symbols["pymlir.actions"])
     return symbols
@@ -98,6 +101,7 @@ class Library:
         exports: Sequence[str],
         imports: Mapping[str, int],
         handlers: Sequence[Handler],
+        images: Mapping[str, Image] = {},
     ) -> None:
         def run(number: int, arguments: int, results: int) -> int:
             try:
@@ -109,18 +113,45 @@ class Library:
 
         self._dispatch = _Dispatch(run)
         imports = {**imports, DISPATCH: ctypes.cast(self._dispatch, c_void_p).value or 0}
-        with _linking:
-            _guard()
-            self._symbols = _link(f"pymlir.{next(_names)}", source, exports, imports)
+        self._memory = {name: _Mapped(image) for name, image in images.items()}
+        imports |= {name: each.address for name, each in self._memory.items()}
+        exports = [name for name in exports if name not in images]
+        with delaying_forks():
+            code = machine_code(source)
+            with _linking:
+                _guard()
+                self._symbols = _link(f"pymlir.{next(_names)}", code, exports, imports)
 
     def __getitem__(self, export: str) -> int:
-        return int(self._symbols[export])
+        mapped = self._memory.get(export)
+        return mapped.address if mapped else int(self._symbols[export])
+
+
+class _Mapped:
+    """Memory that holds a large global."""
+
+    def __init__(self, image: Image) -> None:
+        length = image.size + image.alignment
+        try:
+            self._pages = pages = mmap.mmap(-1, length, mmap.MAP_PRIVATE)
+        except (OSError, OverflowError):
+            raise MLIRError(f"cannot allocate {image.size} bytes for a global") from None
+        base = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+        start, filled = -base % image.alignment, len(image.data)
+        self.address = base + start
+        pages[start : start + filled] = image.data
+        while filled < image.size and not image.is_zero:
+            pages.move(start + filled, start, min(filled, image.size - filled))
+            filled *= 2
+        if image.is_constant:
+            libc.mprotect(c_void_p(base), ctypes.c_size_t(length), mmap.PROT_READ)
 
 
 @contextmanager
 def ordered_output() -> Iterator[None]:
     """Keep what compiled code prints in its place among what Python prints."""
-    sys.stdout.flush()
+    if sys.stdout is not None:
+        sys.stdout.flush()
     try:
         yield
     finally:

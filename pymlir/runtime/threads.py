@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from functools import cache, partial
 
+from pymlir.codegen.workers import core_count
 from pymlir.runtime import native
 from pymlir.runtime.device import Size3
 
@@ -17,10 +18,6 @@ _CHUNKS_PER_THREAD = 16
 _Plan = ctypes.c_uint64 * 13
 _POOL = struct.Struct("4q2i96x")
 _Launch = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Pool:

@@ -191,7 +191,7 @@ class AttributeParser(Cursor):
 
     def attr_dict(self) -> dict[str, Attribute]:
         """A dictionary, if one is next."""
-        if not self.text.startswith("{", self.position):
+        if not self.peek("{"):
             return {}
         return dict(self._recall("start_dictionary", _DICTIONARY_GUESS).entries)
 

@@ -80,7 +80,7 @@ class Cursor:
         following = self.text[end : end + 1]
         if literal[-1] in _WORD_CHARACTERS:
             return following not in _WORD_CHARACTERS
-        return literal != "-" or following != ">"
+        return literal + following not in ("->", "{-")  # The second opens the file's metadata.
 
     def accept(self, literal: str) -> bool:
         """Read this keyword or punctuation, if it is next."""

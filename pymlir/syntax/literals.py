@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 import struct
+from binascii import a2b_hex
 from collections.abc import Sequence
+from contextlib import suppress
+from io import BytesIO
 
 from pymlir.ir.attribute import Attribute, Type
 from pymlir.ir.attributes import FloatAttr, IntegerAttr, wrap_integer
@@ -25,6 +28,8 @@ from pymlir.syntax.tables import TABLES
 
 _STRING = TABLES.patterns["STRING"]
 _ELEMENT = rf"(-?(?:{TABLES.patterns['NUMBER']})|true|false|{_STRING})"
+_HEX_OPENING = re.compile(r'dense\s*<\s*(?="0x)')
+_HEX_CHUNK = 1 << 20
 
 
 def raw_number(text: str, type: Type) -> int:
@@ -67,6 +72,11 @@ def elements_attribute(token: str, type: Type | None) -> Attribute:
     """A whole `dense<...>` or `sparse<...>` token."""
     if not isinstance(type, ShapedType) or not type.is_static:
         raise MLIRError("elements literal needs a ranked type with a static shape")
+    opening = _HEX_OPENING.match(token)
+    if opening and isinstance(scalar_of(type.element), IntegerType | IndexType | FloatType):
+        end = token.index('"', opening.end() + 1) + 1
+        if not token[end:-1].strip():  # Weights come so, and may be too large to copy.
+            return _from_hex(hex_bytes(token, opening.end(), end), type)
     body = token[token.index("<") + 1 : -1]
     if "//" in body:
         body = re.sub(rf"({_STRING})|//.*", lambda match: match[1] or "", body)
@@ -90,7 +100,7 @@ def _dense(
     scalar = scalar_of(type.element)
     numeric = isinstance(scalar, IntegerType | IndexType | FloatType)
     if numeric and outline == "\0" and items[0].startswith('"'):
-        return _from_hex(items[0], type)
+        return _from_hex(hex_bytes(items[0]), type)
     element = "\0" if scalar is type.element else "(\0,\0)"
     if outline != element and (items or type.num_elements or outline.strip("[],")):
         counted = len(items) == type.num_elements * element.count("\0") > 0
@@ -114,21 +124,25 @@ def _packed(items: list[str], scalar: Type) -> bytes:
     return pack([raw[text] for text in items], scalar)
 
 
-def hex_bytes(literal: str) -> bytes:
-    """The bytes of a `"0x..."` string."""
-    if not re.fullmatch(r'"0x[0-9a-fA-F]*"', literal) or len(literal) % 2:
-        raise MLIRError("expected string containing hex digits starting with `0x`")
-    return bytes.fromhex(literal[3:-1])
+def hex_bytes(text: str, start: int = 0, end: int | None = None) -> bytes:
+    """The bytes of the `"0x..."` string that is `text[start:end]`."""
+    last, decoded = (end or len(text)) - 1, BytesIO()
+    with suppress(ValueError):
+        if text.startswith('"0x', start):
+            for at in range(start + 3, last, _HEX_CHUNK):
+                decoded.write(a2b_hex(text[at : min(at + _HEX_CHUNK, last)]))
+            return decoded.getvalue()
+    raise MLIRError("expected string containing hex digits starting with `0x`")
 
 
-def _from_hex(literal: str, type: ShapedType) -> DenseElementsAttr:
-    data = hex_bytes(literal)
+def _from_hex(data: bytes, type: ShapedType) -> DenseElementsAttr:
     if is_bit(type.element):
         if data in (b"\0", b"\xff"):
             return DenseElementsAttr(type, bytes([data != b"\0"]))
         if len(data) != (type.num_elements + 7) // 8:
             raise MLIRError(f"elements hex data size is invalid for type '{type}'")
-        data = bytes([data[bit // 8] >> bit % 8 & 1 for bit in range(type.num_elements)])
+        bits = f"{int.from_bytes(data, 'little'):0{8 * len(data)}b}"[::-1][: type.num_elements]
+        data = bits.encode().translate(bytes.maketrans(b"01", b"\0\1"))
     return DenseElementsAttr(type, data)
 
 

@@ -6,14 +6,17 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
+from pymlir.codegen.llvm_ir.images import stored_bytes
 from pymlir.codegen.llvm_ir.types import TypeTexts, braced
 from pymlir.dialects import llvm
 from pymlir.ir import (
     ArrayAttr,
     Attribute,
     Block,
+    ComplexType,
     DenseElementsAttr,
     DenseResourceAttr,
+    ElementsAttr,
     FloatAttr,
     FloatType,
     IntegerAttr,
@@ -75,8 +78,8 @@ def _members(type: Type) -> Sequence[Type]:
 
 def _raw_elements(value: Attribute) -> Sequence[int]:
     """All the elements, or one for a splat."""
-    if isinstance(value, DenseResourceAttr) and value.resource.blob is not None:
-        value = DenseElementsAttr(value.type, value.resource.blob[4:])
+    if isinstance(value, DenseResourceAttr):
+        value = DenseElementsAttr(value.type, bytes(stored_bytes(value)))
     if isinstance(value, DenseElementsAttr):
         return value.raw
     if not (isinstance(value, SparseElementsAttr) and isinstance(value.values, DenseElementsAttr)):
@@ -113,9 +116,10 @@ class Constants:
                 return global_name(name)
             case ArrayAttr(elements) if len(elements) == len(_members(type)):
                 return self.aggregate(type, list(map(self.text, elements, _members(type))))
-        return SPECIAL.get(value) or self._elements(_raw_elements(value), type)
+        is_complex = isinstance(value, ElementsAttr) and isinstance(value.type.element, ComplexType)
+        return SPECIAL.get(value) or self._elements(_raw_elements(value), type, is_complex)
 
-    def _elements(self, raw: Sequence[int], type: Type) -> str:
+    def _elements(self, raw: Sequence[int], type: Type, is_complex: bool) -> str:
         if not any(raw):
             return ZERO
         if not isinstance(type, llvm.ArrayType | llvm.StructType | VectorType):
@@ -126,13 +130,17 @@ class Constants:
         if isinstance(type, llvm.ArrayType) and type.element is i8:
             data = bytes([each & 255 for each in raw]) * (type.count // len(raw))
             return f"c{quote(from_bytes(data))}"
-        if len(raw) == 1:
-            return self.aggregate(type, [self._elements(raw, members[0])] * len(members))
+        if len(raw) == (2 if is_complex and isinstance(type, llvm.ArrayType) else 1):
+            return self.aggregate(
+                type, [self._elements(raw, members[0], is_complex)] * len(members)
+            )
         size, left = divmod(len(raw), len(members) or 1)
         if left or (size > 1 and isinstance(type, VectorType)):
             raise MLIRError(f"{len(raw)} elements cannot be a constant of type '{type}'")
         parts = [raw[start : start + size] for start in range(0, len(raw), size)]
-        return self.aggregate(type, list(map(self._elements, parts, members)))
+        return self.aggregate(
+            type, [self._elements(*each, is_complex) for each in zip(parts, members, strict=True)]
+        )
 
     def initializer(self, block: Block, leaf: Callable[[Operation], str | None]) -> str:
         """What a region returns. `leaf` gives the text of the ops that are plain constants."""

@@ -13,6 +13,7 @@ from pymlir.codegen.llvm_ir.attributes import (
 )
 from pymlir.codegen.llvm_ir.body import Body, label
 from pymlir.codegen.llvm_ir.constants import ZERO, Constants, global_name
+from pymlir.codegen.llvm_ir.images import Image, image_of
 from pymlir.codegen.llvm_ir.instructions import RULES
 from pymlir.codegen.llvm_ir.metadata import Metadata
 from pymlir.codegen.llvm_ir.types import TypeTexts
@@ -34,14 +35,17 @@ _WORDS: dict[type, str] = {
 }
 
 
-def translate(module: Operation) -> str:
-    """LLVM IR for a `builtin.module` or `gpu.module` that holds the llvm and rocdl dialects."""
-    return ModuleWriter(module).write()
+def translate(module: Operation, images: dict[str, Image] | None = None) -> str:
+    """LLVM IR for a `builtin.module` or `gpu.module` that holds the llvm dialect and its kin.
+
+    Given `images`, large globals are only declared, and their bytes go there for the loader.
+    """
+    return ModuleWriter(module, images).write()
 
 
 class ModuleWriter:
-    def __init__(self, module: Operation) -> None:
-        self.root = module
+    def __init__(self, module: Operation, images: dict[str, Image] | None) -> None:
+        self.root, self._images = module, images
         self.types = TypeTexts()
         self.constants = Constants(self.types)
         self.metadata = Metadata()
@@ -156,12 +160,14 @@ class ModuleWriter:
         return f"{global_name(op.sym_name)} ={linking}"
 
     @staticmethod
-    def _placement(op: Any) -> list[str]:
+    def _placement(op: Any, alignment: int | None) -> list[str]:
         parts = [f"section {quote(op.section)}"] if op.section else []
         parts += [f"comdat(${quote(op.comdat.leaf)})"] if op.comdat else []
-        return parts + ([f"align {op.alignment}"] if op.alignment else [])
+        return parts + ([f"align {alignment}"] if alignment else [])
 
     def _global(self, op: llvm.Global) -> str:
+        if (image := image_of(op)) is not None:
+            return self._large_global(op, image)
         if op.initializer.blocks:
             value = self.constants.initializer(op.initializer.entry, self.constant)
         elif op.value is not None:
@@ -170,14 +176,23 @@ class ModuleWriter:
             value = ""
         else:
             value = ZERO if op.linkage == "common" else "undef"
-        text = self._head(op, is_declaration=not value) + words(
-            f"addrspace({op.addr_space})",
-            "externally_initialized" * op.externally_initialized,
-            "constant" if op.constant else "global",
-            self.types[op.global_type],
-            value,
-        )
-        return ", ".join([text, *self._placement(op)])
+        text = self._head(op, not value) + self._storage(op, self.types[op.global_type], value)
+        return ", ".join([text, *self._placement(op, op.alignment)])
+
+    def _large_global(self, op: llvm.Global, image: Image) -> str:
+        type = f"[{image.size} x i8]"
+        if self._images is None or "thread_local_" in op.attributes or op.addr_space:
+            text = self._head(op) + self._storage(op, type, image.literal())
+            return ", ".join([text, *self._placement(op, image.alignment)])
+        self._images[op.sym_name] = image
+        head = f"{global_name(op.sym_name)} = external"
+        return f"{head}{self._storage(op, type)}, align {image.alignment}"
+
+    @staticmethod
+    def _storage(op: llvm.Global, type: str, value: str = "") -> str:
+        outside = "externally_initialized" * op.externally_initialized
+        kind = "constant" if op.constant else "global"
+        return words(f"addrspace({op.addr_space})", outside, kind, type, value)
 
     def _function(self, op: llvm.Func) -> list[str]:
         types, type, body = self.types, op.function_type, Body(self, op.body)
@@ -190,7 +205,8 @@ class ModuleWriter:
         output = "".join([parameter_attributes(types, each) for each in op.result_attributes])
         text = f"{self._linking(op)}{calling_convention(op)}{output} {types[type.output]} "
         text += f"{global_name(op.sym_name)}({', '.join(inputs + ['...'] * type.is_variadic)})"
-        text += words(op.unnamed_addr) + function_attributes(op) + words(*self._placement(op))
+        text += words(op.unnamed_addr) + function_attributes(op)
+        text += words(*self._placement(op, op.alignment))
         if isinstance(collector := op.attributes.get("garbageCollector"), StringAttr):
             text += f" gc {quote(collector.value)}"
         if op.is_external:

@@ -1,0 +1,116 @@
+"""The library shares its process with the caller's threads, signals, children and files."""
+
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+import pymlir
+from pymlir._cache import cached
+from pymlir._files import replace_file
+from pymlir.codegen import toolchain, workers
+from pymlir.codegen.cpu.machine import host_machine
+
+PRELUDE = """
+import os, signal, sys, threading, time, pymlir
+def constant(n):
+    text = f"func.func @f() -> i64 {{ %r = arith.constant {n} : i64 return %r : i64 }}"
+    return pymlir.compile(text).f()
+def children():
+    return [int(each) for each in open(f"/proc/self/task/{os.getpid()}/children").read().split()]
+"""
+
+
+def run(script, tmp_path):
+    environment = os.environ | {"PYMLIR_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-c", PRELUDE + script]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=200)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def test_an_unusual_host(tmp_path):
+    """It must not be forked, has no stdout, reaps no children, and loses a helper."""
+    script = """
+os.register_at_fork(before=lambda: os.write(2, b"forked"))
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+sys.stdout = None
+assert constant(1) == 1
+(helper,) = children()
+os.kill(helper, signal.SIGKILL)
+while children():
+    time.sleep(0.01)
+assert constant(2) == 2
+os.write(1, b"%d" % children()[0])
+"""
+    state = Path(f"/proc/{run(script, tmp_path)}/stat")
+    for _ in range(2000):
+        if not state.exists() or state.read_text().rpartition(")")[2].split()[0] == "Z":
+            return
+        threading.Event().wait(0.01)
+    pytest.fail("the helper outlives its parent")
+
+
+def test_a_fork_while_another_thread_compiles(tmp_path):
+    script = """
+thread = threading.Thread(target=lambda: [constant(n) for n in range(5)])
+thread.start()
+time.sleep(0.1)
+if not (child := os.fork()):
+    signal.alarm(100)
+    os._exit(constant(-1) != -1)
+assert os.waitpid(child, 0)[1] == 0
+thread.join()
+"""
+    assert run("import warnings; warnings.simplefilter('ignore')" + script, tmp_path) == ""
+
+
+def test_llvm_works_again_after_a_fatal_error():
+    fatal = "declare void @llvm.amdgcn.s.barrier()\ndefine void @f() { call void @llvm.amdgcn.s.barrier()\nret void }"
+    with pytest.raises(pymlir.MLIRError, match="LLVM failed: Cannot select"):
+        toolchain.emit(fatal, host_machine(), "object")
+    assert b"ret i8 3" in toolchain.emit("define i8 @f() { ret i8 3 }", host_machine(), "llvm")
+
+
+def test_jobs_side_by_side_start_in_order_and_give_the_first_failure():
+    started = []
+
+    def work(n):
+        started.append(n)
+        return toolchain.emit(f"define i8 @f() {{ ret i8 {n} }}", host_machine(), "llvm")
+
+    outputs = workers.side_by_side(work, range(3))
+    assert started == [0, 1, 2]
+    assert all(b"ret i8 %d" % n in output for n, output in enumerate(outputs))
+    with pytest.raises(pymlir.MLIRError, match="%first"):
+        workers.side_by_side(work, [1, "%first", "%second"])
+
+
+def test_a_cache_entry_is_bound_to_its_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYMLIR_CACHE_DIR", str(tmp_path))
+    cached("kind", b"one", lambda: b"1")
+    (one,) = (tmp_path / "kind").iterdir()
+    cached("kind", b"two", lambda: b"2")
+    (two,) = set((tmp_path / "kind").iterdir()) - {one}
+    one.write_bytes(two.read_bytes())
+    assert cached("kind", b"one", lambda: b"made") == b"made"
+    assert cached("kind", b"two", lambda: b"made") == b"2"
+
+
+def test_a_cache_that_others_can_write_is_not_used(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYMLIR_CACHE_DIR", str(tmp_path))
+    cached("kind", b"key", lambda: b"old")
+    (tmp_path / "kind").chmod(0o777)
+    assert cached("kind", b"key", lambda: b"new") == b"new"
+
+
+def test_a_path_that_names_a_stream_writes_to_it(tmp_path):
+    with open(tmp_path / "log", "ab", buffering=0) as log:
+        log.write(b"before ")
+        replace_file(f"/dev/fd/{log.fileno()}", b"output")
+        log.write(b" after")
+    assert (tmp_path / "log").read_bytes() == b"before output after"
