@@ -9,8 +9,8 @@ from operator import or_
 
 from pymlir.analysis.memory import Aliases, is_memref
 from pymlir.dialects import func, gpu, memref
-from pymlir.ir import Operation, Symbols, Value
-from pymlir.ods import Op
+from pymlir.ir import Operation, Symbols, Value, i1
+from pymlir.ods import IntegerFunction, Op
 from pymlir.ods.interfaces import SelectLike, ViewLike
 
 
@@ -79,10 +79,22 @@ def _hands_on_unseen(user: Operation, aliases: Aliases) -> bool:
     return any(is_memref(each) and None in aliases[each] for each in values)
 
 
+def _is_only_compared(address: Value) -> bool:
+    derived = [address]
+    for value in derived:
+        for user in value.users:
+            if not isinstance(user, IntegerFunction):
+                return False
+            derived += [
+                each for each in user.results if each.type is not i1 and each not in derived
+            ]
+    return True
+
+
 def _lets_escape(user: Operation, value: Value) -> bool:
     """Whether the address goes where no analysis of memrefs can follow it."""
     return (
         (isinstance(user, memref.Store) and user.value is value)
-        or isinstance(user, memref.ExtractAlignedPointerAsIndex)
+        or (isinstance(user, memref.ExtractAlignedPointerAsIndex) and not _is_only_compared(user))
         or user.name == "builtin.unrealized_conversion_cast"
     )

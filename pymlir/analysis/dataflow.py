@@ -196,7 +196,9 @@ class ForwardAnalysis(Solver[Fact]):
         for region in regions:
             if region.blocks:
                 for value in region.arguments:
-                    self.write(value, self.argument(value))
+                    fact = self.argument(value)
+                    is_called = region.parent_op in self._calls
+                    self.write(value, self.merge(value, self[value], fact) if is_called else fact)
                 self._enter(region.entry)
 
     def _follow_exit(self, op: Operation, parent: Operation, operands: Sequence[Fact]) -> None:

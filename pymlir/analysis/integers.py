@@ -79,7 +79,9 @@ class Integers(ForwardAnalysis[Form]):
         if len(op.results) != 1 or not (width := width_of(op.results[0].type)):
             return None
         (result,) = op.results
-        found = None
+        found = self._given.get(result)
+        if found is not None:
+            return [found]
         if op.is_constant:
             known = constant_int(result)
             found = None if known is None else Form(signed(known, width))

@@ -88,7 +88,7 @@ class Aliases(ForwardAnalysis[Origins]):
         """Whether two memrefs may share an element. None stands for any memory."""
         if first is None or second is None:
             return True
-        return any(_may_overlap(a, b) for a in self[first] for b in self[second])
+        return any(may_overlap(a, b) for a in self[first] for b in self[second])
 
     def unknown(self, value: Value) -> Origins:
         return _ANYWHERE
@@ -115,7 +115,8 @@ class Aliases(ForwardAnalysis[Origins]):
         return frozenset([result]) if is_allocation(result) else _ANYWHERE
 
 
-def _may_overlap(first: Hashable, second: Hashable) -> bool:
+def may_overlap(first: Hashable, second: Hashable) -> bool:
+    """Of two origins."""
     if first is None or second is None or first == second:
         return True
     values = [each for each in (first, second) if isinstance(each, Value)]

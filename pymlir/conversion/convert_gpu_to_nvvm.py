@@ -20,7 +20,6 @@ from pymlir.ir import (
     at_start,
     constant_int,
     f32,
-    i1,
     i32,
     i64,
 )
@@ -107,21 +106,6 @@ class _NVVMLowering(DeviceLowering):
         meet()
         moved = llvm.Load(slot(arith.AndI(source, number(wave.size - 1))), type=i32)
         meet()
-        return moved
-
-    def read_first_active(self, wave: Wave, word: Value) -> Value:
-        if min(wave.size, wave.most_threads) > WARP:
-            if (
-                not isinstance(wave.op.parent_op, gpu.Func)
-                or len(wave.op.parent_op.body.blocks) > 1
-            ):
-                raise wave.op.error("needs a wave size of 32 or less where lanes may be inactive")
-            return self.read_lane(wave, word, number(0), wave.lanes_present())
-        members = arith.ShLI(number(2 ** min(wave.size, WARP) - 1), self._first_lane(wave))
-        active = arith.AndI(intrinsic("nvvm.activemask", output=i32), members)
-        first = intrinsic("cttz", active, llvm.Constant(1, i1), output=i32)
-        arguments = active, word, first, number(WARP - 1)
-        moved: Value = intrinsic("nvvm.shfl.sync.idx.i32", *arguments, output=i32)
         return moved
 
     def math_function(self, name: str, type: Type) -> str | None:

@@ -95,25 +95,18 @@ class _ROCDLLowering(DeviceLowering):
     def read_lane(self, wave: Wave, word: Value, source: Value, width: Value) -> Value:
         lane = arith.AddI(self._first_lane(wave), arith.AndI(source, number(wave.size - 1)))
 
-        def permute(value: Value) -> Value:
-            address = arith.MulI(lane, number(4))
-            moved: Value = intrinsic("amdgcn.ds.bpermute", address, value, output=i32)
-            return moved
+        if self.permutes_by_halves and wave.size == 64:
+            # It crosses the halves with all lanes on, since a lane that is off would give 0.
+            moved: Value = intrinsic("amdgcn.wave.shuffle", word, lane, output=i32)
+        else:
+            moved = intrinsic("amdgcn.ds.bpermute", arith.MulI(lane, number(4)), word, output=i32)
+        return moved
 
-        if not self.permutes_by_halves or wave.size < 64:
-            return permute(word)
-        swapped = intrinsic("amdgcn.permlane64", word, output=i32)
-        crosses = arith.CmpI("uge", arith.XOrI(lane, wave.lane()), number(32))
-        return arith.Select(crosses, permute(swapped), permute(word))
-
-    def read_first_active(self, wave: Wave, word: Value) -> Value:
+    def active_lanes(self, wave: Wave) -> Value:
         bits = IntegerType(self.native_wave)
         active = intrinsic("amdgcn.ballot", llvm.Constant(1, i1), output=bits)
-        start = self._first_lane(wave)
-        own = llvm.LShr(active, start if bits is i32 else llvm.ZExt(start, type=bits))
-        first: Value = intrinsic("cttz", own, llvm.Constant(1, i1), output=bits)
-        source = first if bits is i32 else llvm.Trunc(first, type=i32)
-        return self.read_lane(wave, word, source, wave.lanes_present())
+        active = active if bits is i64 else llvm.ZExt(active, type=i64)
+        return llvm.LShr(active, llvm.ZExt(self._first_lane(wave), type=i64))
 
     def math_function(self, name: str, type: Type) -> str | None:
         if type is f32 and name in _NATIVE_F32:

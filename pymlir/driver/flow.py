@@ -66,6 +66,12 @@ def outline_kernels(module: Operation, options: Options) -> None:
 
     steps.run_if(
         "linalg.",
+        "linalg-serialize-overlaps",
+        arguments="any" if chip.has_host_memory else options.arguments,
+        on_device=not chip.has_host_memory,
+    )
+    steps.run_if(
+        "linalg.",
         "air-tile-linalg",
         wave_size=wave_size,
         matrix_cores=chip.matrix_cores

@@ -28,3 +28,5 @@ class Options(NamedTuple):
     runtime: str = "HIP"
     """Whose `printf` AMD kernels call."""
     tuning: tuple[str, ...] = TUNING
+    arguments: str = "apart"
+    """What the callers of a GPU's host code promise of arrays: apart, same-or-apart or any."""

@@ -5,6 +5,7 @@ SUBJECTS = (
     "arith",
     "memref",
     "scf",
+    "linalg",
     "air",
     "gpu",
     "llvm",

@@ -10,7 +10,7 @@ from tests.codegen.processors import launch
 DATA, SUM = "memref<?xi32>", "memref<i32, 5>"
 
 
-class _Writer:
+class Writer:
     """Each statement ends with a barrier, and in one no element has a writer and another user."""
 
     def __init__(self, seed):
@@ -19,6 +19,7 @@ class _Writer:
         self.items, self.depth = self.width * self.height, self.pick([1, 2, 4])
         self.size = self.items * self.depth
         self.columns = self.pick([n for n in (2, 4, 5, 8, 16, 32) if self.size % n == 0])
+        self.arrays = ["%data"]
         self.tile = f"memref<{self.size // self.columns}x{self.columns}xi32, 3>"
 
     def define(self, text):
@@ -53,7 +54,10 @@ class _Writer:
         self.order = self.pick(["t", "t", "{0} - t", "(t mod {1}) * {2} + t floordiv {1}", "(t + k) mod ({0} + 1)"])  # fmt: skip
         for part in range(self.depth if kind == "fill" else self.pick([1, self.depth])):
             own = self.place(part)
-            shared = f"%data[{self.index(f'(b * 8 + k mod 8) * {self.size} + {own}', k)}] : {DATA}"
+            array = self.arrays[self.count % len(self.arrays)]
+            shared = (
+                f"{array}[{self.index(f'(b * 8 + k mod 8) * {self.size} + {own}', k)}] : {DATA}"
+            )
             if kind in ("fill", "patch"):
                 source = shared if kind == "fill" else f"%sum[] : {SUM}"
                 self.lines.append(
@@ -109,7 +113,7 @@ class _Writer:
 
 
 def random_kernel(seed):
-    writer = _Writer(seed)
+    writer = Writer(seed)
     writer.lines += ["%three = arith.constant 3 : i32", f"memref.store %three, %sum[] : {SUM}"]
     writer.block("%one", 0, set())
     total, at = writer.define(f"memref.load %sum[] : {SUM}"), writer.index("b * 64 + t", "%one")

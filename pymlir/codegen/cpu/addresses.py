@@ -12,6 +12,7 @@ from pymlir.dialects import arith, memref
 from pymlir.ir import MemRefType, Operation, Value, at_start, before, bit_width
 from pymlir.transforms import indices as ix
 from pymlir.transforms.indices import Index
+from pymlir.transforms.memref.metadata import strided_metadata
 
 _UNBOUNDED = 2**48
 
@@ -21,14 +22,9 @@ def strides_and_offset(view: Value) -> tuple[Sequence[Index], Index] | None:
     if isinstance(view.op, memref.ReinterpretCast):
         return view.op.mixed_strides, view.op.mixed_offsets[0]
     assert isinstance(view.type, MemRefType)
-    if (layout := view.type.strided) is None:
+    if view.type.strided is None:
         return None
-    static = [layout.offset, *layout.strides]
-    dynamic: Sequence[Value] = ()
-    if None in static:
-        results = memref.ExtractStridedMetadata(view).results
-        dynamic = [results[1], *results[2 + view.type.rank :]]
-    offset, *strides = (dynamic[at] if each is None else each for at, each in enumerate(static))
+    offset, _, strides = strided_metadata(view)
     return strides, offset
 
 

@@ -3,27 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import inf, nan
 
 from pymlir.codegen.cpu.barriers import wave_barrier
 from pymlir.codegen.cpu.group import Group
 from pymlir.dialects import arith, gpu, memref, scf
 from pymlir.ir import (
-    FloatType,
     Operation,
-    Type,
     Value,
     before,
-    bit_width,
     clone_region,
-    element_type,
 )
 from pymlir.transforms import indices as ix
 from pymlir.transforms.core.inlining import splice
+from pymlir.transforms.gpu.reductions import Combine, reduction
 from pymlir.transforms.indices import Index
 
 Collective = gpu.Shuffle | gpu.Rotate | gpu.SubgroupBroadcast | gpu.SubgroupReduce | gpu.AllReduce
-Combine = Callable[[Value, Value], Value]
 
 
 def lower_collectives(group: Group) -> None:
@@ -31,25 +26,6 @@ def lower_collectives(group: Group) -> None:
         if isinstance(op, Collective):
             with before(op):
                 op.replace_with(_Exchange(group, op).results())
-
-
-def _reduction(kind: str, type: Type) -> tuple[Combine, float]:
-    """The op for a kind of reduction, and the value that it leaves others unchanged by."""
-    if isinstance(type, FloatType):
-        floats: dict[str, tuple[Combine, float]] = {
-            "add": (arith.AddF, -0.0), "mul": (arith.MulF, 1.0),
-            "minnumf": (arith.MinNumF, nan), "maxnumf": (arith.MaxNumF, nan),
-            "minimumf": (arith.MinimumF, inf), "maximumf": (arith.MaximumF, -inf),
-        }  # fmt: skip
-        return floats[kind]
-    sign = 1 << (bit_width(type) - 1)
-    integers: dict[str, tuple[Combine, float]] = {
-        "add": (arith.AddI, 0), "mul": (arith.MulI, 1),
-        "and": (arith.AndI, -1), "or": (arith.OrI, 0), "xor": (arith.XOrI, 0),
-        "minui": (arith.MinUI, -1), "maxui": (arith.MaxUI, 0),
-        "minsi": (arith.MinSI, sign - 1), "maxsi": (arith.MaxSI, -sign),
-    }  # fmt: skip
-    return integers[kind]
 
 
 class _Exchange:
@@ -113,7 +89,7 @@ class _Exchange:
     def _reduce(
         self, value: Value, kind: str, start: Index, count: Index, stride: int = 1
     ) -> Value:
-        combine, neutral = _reduction(kind, element_type(value.type))
+        combine, neutral = reduction(kind, value.type)
         slots = self._publish(value)
         # The slots of work-items that take no part hold the neutral value.
         with self.group.prologue():

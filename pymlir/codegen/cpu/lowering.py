@@ -5,7 +5,18 @@ from __future__ import annotations
 from pymlir.conversion import convert_math_to_llvm, convert_to_llvm
 from pymlir.conversion.to_llvm import Declarations, LLVMTypeConverter
 from pymlir.dialects import arith, gpu, llvm, memref
-from pymlir.ir import FloatType, IndexType, IntegerType, Operation, Value, before, f64, i32, i64
+from pymlir.ir import (
+    UNIT,
+    FloatType,
+    IndexType,
+    IntegerType,
+    Operation,
+    Value,
+    before,
+    f64,
+    i32,
+    i64,
+)
 from pymlir.rewrite import Pass, convert
 from pymlir.transforms.structured import DIRECT, dialects_in
 
@@ -18,6 +29,9 @@ class CpuExpandOps(Pass, name="cpu-expand-ops"):
         for op in ops:
             if "llvm.bareptr" in op.attributes and op.regions and op.regions[0].blocks:
                 op.set_attribute("llvm.bareptr", None)  # The entries pass whole descriptors.
+            elif isinstance(op, memref.Global) and op.initial_value is None:
+                if op.sym_visibility == "private":  # No other module can define it.
+                    op.initial_value = UNIT
             elif isinstance(op, memref.AllocaScope):
                 _open_scope(op)
         lower_printfs([op for op in ops if isinstance(op, gpu.Printf)])

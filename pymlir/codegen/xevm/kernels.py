@@ -98,11 +98,6 @@ class XeLowering(DeviceLowering):
         arguments = value, arith.AddI(first, source)
         return call_builtin(self.declarations, "sub_group_shuffle", arguments, i32, "ij").results[0]
 
-    def read_first_active(self, wave: Wave, value: Value) -> Value:
-        if wave.size != self._subgroup_size(wave.size):
-            raise wave.op.error("needs a wave size of 16 or 32 on Intel's GPUs")
-        return call_builtin(self.declarations, "sub_group_broadcast_first", [value], i32).results[0]
-
     def math_function(self, name: str, type: Type) -> str | None:
         if name == "powi":
             return mangled("pown", [type_code(type), "i"])

@@ -8,8 +8,7 @@ from pymlir.analysis.uniformity import Varies
 from pymlir.conversion.air_to_rocdl import buffers, gathering, kernels, tokens
 from pymlir.conversion.air_to_rocdl.barriers import place_barriers
 from pymlir.conversion.air_to_rocdl.channels import pair_channels
-from pymlir.conversion.air_to_rocdl.convergence import make_uniform
-from pymlir.conversion.air_to_rocdl.lanes import HerdUniformity
+from pymlir.conversion.air_to_rocdl.lanes import HerdUniformity, WholeGroup
 from pymlir.conversion.air_to_rocdl.roles import Role, Roles
 from pymlir.conversion.air_to_rocdl.workgroup import MAX_ITEMS, WorkGroup
 from pymlir.dialects import air, func, gpu, memref, scf
@@ -20,6 +19,7 @@ from pymlir.transforms.air import structure
 from pymlir.transforms.air.copies import lower_dma
 from pymlir.transforms.air.traffic import check_balance
 from pymlir.transforms.air.windows import check_transfer
+from pymlir.transforms.gpu.convergence import make_uniform
 from pymlir.transforms.gpu.sink_index_computations import sink_into
 
 __all__ = ["AirToRocdl"]
@@ -95,7 +95,7 @@ def _lower_kernel(kernel: gpu.Launch, wave_size: int) -> None:
                 raise op.error("needs its herd to be the whole work-group")
         if group.lower_herd(herd):
             barriers += own
-    make_uniform(kernel, barriers + handovers)
+    make_uniform(kernel, barriers + handovers, WholeGroup(kernel))
     buffers.use_gpu_spaces(kernel)
     rewrite(kernel)
 

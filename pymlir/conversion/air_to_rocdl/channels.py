@@ -10,7 +10,6 @@ from collections import defaultdict, deque
 from math import prod
 
 from pymlir.conversion.air_to_rocdl.buffers import STAGING
-from pymlir.conversion.air_to_rocdl.guards import guard
 from pymlir.dialects import air, arith, gpu, memref, scf
 from pymlir.ir import (
     UNIT,
@@ -36,6 +35,7 @@ from pymlir.transforms.air.traffic import (
     queue_text,
 )
 from pymlir.transforms.air.windows import element_count, moved_count, padding
+from pymlir.transforms.gpu.guards import guard
 
 _IN_STEP, _ASCENDING, _DESCENDING = range(3)
 """How the PEs of a herd run: together, or one at a time."""

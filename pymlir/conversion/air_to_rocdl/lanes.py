@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from pymlir.analysis.uniformity import Uniformity, Varies, variance_of
 from pymlir.dialects import air, gpu
-from pymlir.ir import Operation, Value
+from pymlir.ir import Operation, Value, i32
 
 
 def asks_for_lane(op: Operation) -> bool:
@@ -37,3 +37,20 @@ class HerdUniformity(Uniformity):
         """Waves that are not in the herd keep what they had."""
         least = Varies.BY_WAVE if op.enclosing(air.Herd) else Varies.NEVER
         return max(super().stored_by(op), least)
+
+
+class WholeGroup:
+    """The team of a barrier."""
+
+    def __init__(self, kernel: gpu.Launch) -> None:
+        self._kernel = kernel
+
+    def divergence(self) -> Callable[[Operation], bool]:
+        uniformity = HerdUniformity(self._kernel)
+        return lambda op: bool(uniformity.of_inputs(op))
+
+    def maximum(self, number: Value) -> Value:
+        return gpu.AllReduce(number, "maxsi", uniform=True, type=i32)
+
+    def ignore_idle(self, op: Operation, active: Value) -> None:
+        """A barrier takes nothing from them."""

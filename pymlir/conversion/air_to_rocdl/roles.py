@@ -10,12 +10,12 @@ from itertools import groupby
 
 from pymlir.analysis.memory import own_accesses
 from pymlir.analysis.uniformity import Uniformity, Varies
-from pymlir.conversion.air_to_rocdl.guards import guard
 from pymlir.conversion.air_to_rocdl.lanes import is_private
 from pymlir.conversion.air_to_rocdl.workgroup import WorkGroup
 from pymlir.dialects import air, gpu, memref, scf
 from pymlir.ir import Block, IntegerAttr, MemRefType, Operation, Value, after, before
 from pymlir.transforms import indices as ix
+from pymlir.transforms.gpu.guards import guard
 
 
 class Role(Enum):

@@ -8,7 +8,7 @@ from typing import Any
 
 from pymlir.conversion import convert_to_llvm
 from pymlir.conversion.gpu_to_device.math_calls import library_calls
-from pymlir.conversion.gpu_to_device.subgroups import EXPANSIONS, MAX_THREADS, Wave
+from pymlir.conversion.gpu_to_device.subgroups import EXCHANGES, EXPANSIONS, MAX_THREADS, Wave
 from pymlir.conversion.to_llvm import (
     Declarations,
     LLVMTypeConverter,
@@ -41,6 +41,7 @@ from pymlir.rewrite import Converted, Pattern, convert, lowering, pattern
 from pymlir.rewrite.manager import Steps
 from pymlir.transforms.structured import DIRECT, dialects_in, lower_structure
 
+_EXCHANGE_NAMES = tuple([each.name for each in EXCHANGES])
 BUFFER_ALIGNMENT = 16
 WORKGROUP_SPACE = 3
 
@@ -96,12 +97,13 @@ class DeviceLowering:
     def read_lane(self, wave: Wave, word: Value, source: Value, width: Value) -> Value:
         raise NotImplementedError
 
-    def read_first_active(self, wave: Wave, word: Value) -> Value:
-        raise NotImplementedError
+    def active_lanes(self, wave: Wave) -> Value | None:
+        return None
 
     # The run.
 
     def run(self) -> None:
+        Steps(self.module).run_if(_EXCHANGE_NAMES, "gpu-reconverge-subgroups")
         expansions = [pattern(roots=EXPANSIONS)(self._expand), pattern(self._expand_assert)]
         convert(self.module, [*expansions, pattern(_expand_global_id)])
         lower_structure(Steps(self.module))

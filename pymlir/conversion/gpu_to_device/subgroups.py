@@ -8,7 +8,7 @@ from math import prod
 from typing import Any, Protocol
 
 from pymlir.chips import PORTABLE
-from pymlir.dialects import arith, cf, gpu, llvm, scf, vector
+from pymlir.dialects import arith, cf, gpu, llvm, math, scf, vector
 from pymlir.ir import (
     FloatType,
     IndexType,
@@ -21,21 +21,16 @@ from pymlir.ir import (
     before,
     constant_int,
     element_type,
+    i1,
     i32,
     i64,
     index,
 )
 from pymlir.ir.cloning import clone_region
+from pymlir.transforms.gpu.reconverge_subgroups import PARTIAL
+from pymlir.transforms.gpu.reductions import Combine, reduction
 
 MAX_THREADS = PORTABLE.max_items
-Combine = Callable[[Value, Value], Value]
-
-_COMBINERS: dict[str, Any] = {
-    "add": arith.AddI, "mul": arith.MulI, "addf": arith.AddF, "mulf": arith.MulF,
-    "minui": arith.MinUI, "minsi": arith.MinSI, "maxui": arith.MaxUI, "maxsi": arith.MaxSI,
-    "minnumf": arith.MinNumF, "maxnumf": arith.MaxNumF, "minimumf": arith.MinimumF,
-    "maximumf": arith.MaximumF, "and": arith.AndI, "or": arith.OrI, "xor": arith.XOrI,
-}  # fmt: skip
 
 
 class Hardware(Protocol):
@@ -46,8 +41,8 @@ class Hardware(Protocol):
     def read_lane(self, wave: Wave, word: Value, source: Value, width: Value) -> Value:
         """The 32-bit `word` of lane `source`. The first `width` lanes all take part."""
 
-    def read_first_active(self, wave: Wave, word: Value) -> Value:
-        """The `word` of the lowest lane that runs this op."""
+    def active_lanes(self, wave: Wave) -> Value | None:
+        """An `i64` with a bit for each lane that runs this op; None if the target cannot tell."""
 
     def workgroup_slot(self, type: Type, count: int, position: Value) -> Value:
         """A pointer into `count` values of work-group memory that are kept for exchanges."""
@@ -154,12 +149,6 @@ def _cast(kind: Any, value: Value, type: Type) -> Value:
     return cast
 
 
-def _combiner(kind: str, type: Type) -> Combine:
-    is_float = kind in ("add", "mul") and isinstance(element_type(type), FloatType)
-    combine: Combine = _COMBINERS[kind + "f" * is_float]
-    return combine
-
-
 def _query(op: gpu.SubgroupQuery, wave: Wave) -> list[Value]:
     if isinstance(op, gpu.SubgroupSize):
         return [arith.Constant(wave.size, index)]
@@ -192,16 +181,40 @@ def _rotate(op: gpu.Rotate, wave: Wave) -> list[Value]:
 
 
 def _broadcast(op: gpu.SubgroupBroadcast, wave: Wave) -> list[Value]:
-    if op.lane is None:
-        return [wave.move(op.source, partial(wave.hardware.read_first_active, wave))]
-    return [wave.read(op.source, op.lane, wave.lanes_present())]
+    lane = op.lane
+    if lane is None:  # Among branches, since gpu-reconverge-subgroups names the lane elsewhere.
+        lane = arith.TruncI(math.CtTz(_active_lanes(wave)), type=i32)
+    return [wave.read(op.source, lane, wave.lanes_present())]
+
+
+def _active_lanes(wave: Wave) -> Value:
+    if (active := wave.hardware.active_lanes(wave)) is None:
+        raise wave.op.error("may be reached by only some lanes, which this target allows in scf")
+    return active
+
+
+def _reduce_active(op: gpu.SubgroupReduce, wave: Wave, size: int) -> Value:
+    """One lane at a time, among those that are here."""
+    (combine, neutral), active = reduction(op.kind, op.type), _active_lanes(wave)
+    lane = wave.lane()
+    first = arith.AndI(lane, word(~((size - 1) * op.cluster_stride)))
+
+    def step(member: Value, total: Value) -> list[Value]:
+        source = arith.AddI(first, arith.MulI(member, word(op.cluster_stride)))
+        is_here = arith.TruncI(arith.ShRUI(active, arith.ExtUI(source, type=i64)), type=i1)
+        other = wave.read(op.value, arith.Select(is_here, source, lane), wave.lanes_present())
+        return [arith.Select(is_here, combine(total, other), total)]
+
+    return scf.for_(word(0), word(size), word(1), [arith.Constant(neutral, op.type)], step)[0]
 
 
 def _subgroup_reduce(op: gpu.SubgroupReduce, wave: Wave) -> list[Value]:
     size = op.cluster_size or wave.size
     if size * op.cluster_stride > wave.size:
         raise op.error(f"has clusters that do not fit a wave of {wave.size} lanes")
-    return [wave.reduce(op.value, _combiner(op.kind, op.type), size, op.cluster_stride)]
+    if PARTIAL in op.attributes:
+        return [_reduce_active(op, wave, size)]
+    return [wave.reduce(op.value, reduction(op.kind, op.type)[0], size, op.cluster_stride)]
 
 
 def _run_body(op: gpu.AllReduce, first: Value, second: Value) -> Value:
@@ -221,7 +234,7 @@ def _all_reduce(op: gpu.AllReduce, program_wave: Wave) -> list[Value]:
     """Each of the hardware's waves reduces, and then every work-item combines what they found."""
     hardware = program_wave.hardware
     wave = Wave(op, hardware.native_wave, hardware)
-    combine = _combiner(op.kind, op.type) if op.kind else partial(_run_body, op)
+    combine = reduction(op.kind, op.type)[0] if op.kind else partial(_run_body, op)
     slot = partial(hardware.workgroup_slot, op.type, MAX_THREADS // wave.size)
     share = wave.reduce(op.value, combine, wave.size)
     with scf.when(arith.CmpI("eq", wave.lane(), word(0))):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
+from operator import mul
 
 from pymlir.analysis.alignment import starts_aligned
-from pymlir.analysis.integers import power_of_two_in
+from pymlir.analysis.integers import Integers, power_of_two_in
 from pymlir.dialects import air, arith, memref, scf, vector
 from pymlir.ir import FloatType, IntegerType, MLIRError, Value, VectorType, before, element_type
 from pymlir.transforms import indices as ix
@@ -38,13 +39,33 @@ def copy(
     if 0 in dst.sizes or (0 in src.sizes and not pads):
         return
     dst = _merged(dst)
-    paired = None if pads else _paired(dst, _merged(src))
-    if paired is None:
+    src = src if pads else _merged(src)
+    paired = None if pads else _paired(dst, src)
+
+    def in_step() -> None:
+        assert paired is not None
+        if wide:
+            _copy_widest(_coalesced(*paired), worker, workers)
+        else:
+            _copy_pieces(paired, (False, False), 1, worker, workers)
+
+    def by_counters() -> None:
         _copy_by_counters(dst, src, pads, worker, workers)
-    elif wide:
-        _copy_widest(_coalesced(*paired), worker, workers)
-    else:
-        _copy_pieces(paired, (False, False), 1, worker, workers)
+
+    if paired is None:
+        by_counters()
+    elif (len(dst.dims) == 1) == (len(src.dims) == 1) or _have_one_count(dst, src):
+        in_step()
+    else:  # The line has taken the other's shape, which it may not have room for.
+        scf.if_(
+            ix.compare("eq", *[ix.product(each.sizes) for each in (dst, src)]), in_step, by_counters
+        )
+
+
+def _have_one_count(dst: Walk, src: Walk) -> bool:
+    integers = Integers()
+    first, second = [reduce(mul, map(integers.exact, each.sizes)) for each in (dst, src)]
+    return bool(first == second)
 
 
 def _merged(walk: Walk) -> Walk:

@@ -12,6 +12,7 @@ from pymlir.ir import MemRefType, MLIRError, StridedLayout, Value, element_type
 from pymlir.ods import split_mixed
 from pymlir.transforms import indices as ix
 from pymlir.transforms.indices import Index
+from pymlir.transforms.memref.metadata import strided_metadata
 
 _LARGEST_BOUND = 2**24
 """Above it, a size's bound comes from its type and is of no use."""
@@ -66,7 +67,8 @@ def walk_of(window: air.Window) -> Walk:
     source, type = window.memref, window.memref.type
     dims = list(map(Dim, window.sizes, window.strides))
     if isinstance(type, MemRefType):
-        offset, shape, strides = _metadata(source, type)
+        _layout(type)
+        offset, shape, strides = strided_metadata(source)
         base = ix.dot(window.offsets, _offset_strides(window, strides), offset)
         if not dims:
             is_dense = type.layout is None and not type.is_static
@@ -82,14 +84,6 @@ def walk_of(window: air.Window) -> Walk:
     size = max(extent, 0) if isinstance(extent, int) else None
     flat = MemRefType([size], element_type(type), None, getattr(type, "memory_space", None))
     return Walk(reinterpret(source, flat, 0, [extent if size is None else size], [1]), base, dims)
-
-
-def _metadata(source: Value, type: MemRefType) -> tuple[Index, list[Index], list[Index]]:
-    layout = _layout(type)
-    static = [layout.offset, *type.shape, *layout.strides]
-    held = memref.ExtractStridedMetadata(source).results[1:] if None in static else ()
-    found = [held[n] if entry is None else entry for n, entry in enumerate(static)]
-    return found[0], found[1 : 1 + type.rank], found[1 + type.rank :]
 
 
 def padding(op: air.Transfer) -> list[tuple[int, int]]:

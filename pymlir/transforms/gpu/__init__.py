@@ -9,5 +9,6 @@ PASSES = {
     "gpu-launch-sink-index-computations": "sink_index_computations",
     "gpu-narrow-indices": "narrow_indices",
     "gpu-pipeline-copies": "pipeline_copies",
+    "gpu-reconverge-subgroups": "reconverge_subgroups",
     "gpu-unroll-private-loops": "unroll_private_loops",
 }

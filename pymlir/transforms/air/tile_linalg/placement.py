@@ -9,7 +9,7 @@ from pymlir.analysis.memory import root_of, viewed, views_of
 from pymlir.dialects import air, func, gpu, linalg, memref
 from pymlir.ir import BlockArgument, MemRefType, Operation, Value, after, before
 from pymlir.ir.symbols import referenced_symbols
-from pymlir.ods import is_effect_free
+from pymlir.ods import LoopOp, is_effect_free
 from pymlir.transforms.air.copies import WIDE_BYTES
 
 _LARGE = 2**24
@@ -96,7 +96,7 @@ def _is_large_product(op: linalg.StructuredOp) -> bool:
         (len(op.ins), op.iterators.count("reduction")) == (2, 1)
         and len(op.iterators) > 2
         and prod([_LARGE if size is None else size for size in op.loop_sizes]) >= _LARGE
-        and isinstance(op.parent_op, func.Func)
+        and op.enclosing(LoopOp) is None
     )
 
 

@@ -1,14 +1,12 @@
-"""Taking barriers out from under the conditions on which work-items differ."""
+"""Taking the ops at which work-items meet out from under the conditions on which they differ."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import groupby
+from typing import Protocol
 
-from pymlir.analysis.uniformity import Uniformity
-from pymlir.conversion.air_to_rocdl.guards import guard, placeholder
-from pymlir.conversion.air_to_rocdl.lanes import HerdUniformity
-from pymlir.dialects import arith, gpu, scf
+from pymlir.dialects import arith, scf
 from pymlir.ir import (
     Block,
     Operation,
@@ -23,35 +21,49 @@ from pymlir.ir import (
 from pymlir.ods import Op, is_effect_free
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air.structure import move_here
+from pymlir.transforms.gpu.guards import guard, placeholder
 
 
-def make_uniform(kernel: gpu.Launch, barriers: Collection[Operation]) -> None:
-    """Restructure the code around these barriers so that every work-item reaches each.
+class Team(Protocol):
+    """The work-items that must reach an op together: a work-group, or a wave."""
+
+    def divergence(self) -> Callable[[Operation], bool]:
+        """Tells, of the kernel as it is now, whether they may differ on a loop or a branch."""
+
+    def maximum(self, number: Value) -> Value:
+        """Build the greatest `i32` that any of them has."""
+
+    def ignore_idle(self, op: Operation, active: Value) -> None:
+        """`op` is now reached by those for whom `active` fails too. They must change nothing."""
+
+
+def make_uniform(kernel: Operation, meetings: Collection[Operation], team: Team) -> None:
+    """Restructure the code around these ops so that the whole team reaches each.
 
     Each round takes them out of the outermost loops and branches on which work-items differ.
     """
-    for barrier in barriers:
-        for op in list(barrier.ancestors()):
+    for meeting in meetings:
+        for op in list(meeting.ancestors()):
             if isinstance(op, scf.IndexSwitch) and kernel.contains(op):
                 _to_branches(op)
-    while barriers:
-        uniformity = HerdUniformity(kernel)
-        holders: dict[Operation, None] = dict.fromkeys(barriers)
+    while meetings:
+        diverges = team.divergence()
+        holders: dict[Operation, None] = dict.fromkeys(meetings)
         divergent: dict[Operation, None] = {}
-        for barrier in barriers:
-            around = [op for op in barrier.ancestors() if kernel.contains(op)]
+        for meeting in meetings:
+            around = [op for op in meeting.ancestors() if kernel.contains(op)]
             holders.update(dict.fromkeys(around))
-            divergent.update(dict.fromkeys([op for op in around if uniformity.of_inputs(op)][-1:]))
+            divergent.update(dict.fromkeys([op for op in around if diverges(op)][-1:]))
         if not divergent:
             return
         for op in divergent:
             if isinstance(op, scf.For):
-                _equalise_trips(op)
+                _equalise_trips(op, team)
             elif isinstance(op, scf.While):
-                _repeat_while_any(op, None)
+                _repeat_while_any(op, None, team)
             elif isinstance(op, scf.If):
                 for branch in _one_armed(op, None):
-                    _split(branch, holders, uniformity)
+                    _split(branch, holders, diverges, team)
             else:
                 raise _cannot_hold_barrier(op)
 
@@ -100,7 +112,12 @@ def _one_armed(op: scf.If, active: Value | None) -> list[scf.If]:
     return arms
 
 
-def _split(branch: scf.If, holders: Collection[Operation], uniformity: Uniformity) -> None:
+def _split(
+    branch: scf.If,
+    holders: Collection[Operation],
+    diverges: Callable[[Operation], bool],
+    team: Team,
+) -> None:
     """Dissolve a one-armed branch into guards around what stands between its barriers."""
     block, active = branch.then_region.entry, branch.condition
     if not any(op in holders for op in block):
@@ -114,7 +131,7 @@ def _split(branch: scf.If, holders: Collection[Operation], uniformity: Uniformit
     uniform = {
         op
         for op in ops
-        if isinstance(op, scf.For) and not uniformity.of_inputs(op)
+        if isinstance(op, scf.For) and not diverges(op)
         if all(bound.block is not block for bound in op.operands[:3])
     }
     with before(branch):
@@ -135,12 +152,14 @@ def _split(branch: scf.If, holders: Collection[Operation], uniformity: Uniformit
                         idle_bound = arith.Constant(idle, bound.type)
                         op.set_operand(number, arith.Select(active, bound, idle_bound))
             elif isinstance(op, scf.While):
-                _repeat_while_any(op, active)
-            elif not isinstance(op, gpu.Barrier):
+                _repeat_while_any(op, active, team)
+            elif op.regions:
                 raise _cannot_hold_barrier(op)
+            else:
+                team.ignore_idle(op, active)
 
 
-def _equalise_trips(loop: scf.For) -> None:
+def _equalise_trips(loop: scf.For, team: Team) -> None:
     """Let every work-item make as many trips as any does, the extra ones idle."""
 
     def cast(value: Value, type: Type) -> Value:
@@ -157,11 +176,11 @@ def _equalise_trips(loop: scf.For) -> None:
     with before(loop):
         lower, upper, step = (cast(each, index) for each in loop.operands[:3])
         trips = ix.value(ix.trip_count(lower, upper, step))
-        most = gpu.AllReduce(cast(trips, i32), "maxsi", uniform=True, type=i32)
+        most = team.maximum(cast(trips, i32))
         loop.replace_with(scf.for_(0, cast(most, index), 1, loop.inits, trip))
 
 
-def _repeat_while_any(loop: scf.While, active: Value | None) -> None:
+def _repeat_while_any(loop: scf.While, active: Value | None, team: Team) -> None:
     """Let every work-item go round until the last is done. Those that are keep their results."""
     count = len(loop.inits)
 
@@ -171,7 +190,7 @@ def _repeat_while_any(loop: scf.While, active: Value | None) -> None:
             lambda: move_here(loop.before.entry, carried[:count]),
             lambda: [is_going, *carried[count:]],
         )
-        votes = gpu.AllReduce(arith.ExtUI(passed[0], type=i32), "maxsi", uniform=True, type=i32)
+        votes = team.maximum(arith.ExtUI(passed[0], type=i32))
         return arith.TruncI(votes, type=i1), passed
 
     def step(is_going: Value, *passed: Value) -> Sequence[Value]:

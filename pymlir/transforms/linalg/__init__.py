@@ -1,0 +1,5 @@
+"""Passes on structured ops."""
+
+PASSES = {
+    "linalg-serialize-overlaps": "overlaps",
+}
