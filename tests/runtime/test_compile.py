@@ -140,7 +140,7 @@ def test_machine_code_is_cached(tmp_path, monkeypatch):
     monkeypatch.setenv("PYMLIR_CACHE_DIR", str(tmp_path))
     text = "func.func @f(%x: i32) -> i32 { return %x : i32 }"
     pymlir.compile(text)
-    monkeypatch.setattr("pymlir.codegen.cpu.machine._compile", None)
+    monkeypatch.setattr("pymlir.codegen.toolchain.emit", None)
     assert pymlir.compile(text).f(3) == 3
 
 
