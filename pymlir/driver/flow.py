@@ -17,7 +17,7 @@ from pymlir.driver.signatures import kernel_signatures, public_signatures
 from pymlir.ir import MLIRError, Operation, detached
 from pymlir.ir.collector import collector_paused
 from pymlir.rewrite.manager import Steps
-from pymlir.transforms.structured import lower_structure, lower_views_and_affine
+from pymlir.transforms.structured import has_tensors, lower_structure, lower_views_and_affine
 
 Watcher = Callable[[str, Operation], None]
 """Sees the module at the stages "outlined", "lowered" and "final"."""
@@ -50,11 +50,32 @@ def compile(
         return Artifact(f"{module}\n")
 
 
+def bufferize(module: Operation, options: Options) -> None:
+    """From tensors to memrefs. Public functions keep the meaning of their tensors."""
+    steps = Steps(module)
+    steps.run_if(
+        ("linalg.softmax", "linalg.pack", "linalg.unpack", "linalg.winograd"),
+        "linalg-decompose-ops",
+    )
+    if has_tensors(module):
+        steps.run("tensor-inline-calls")
+        steps.run("convert-elementwise-to-linalg")
+        steps.run("tensor-check-shapes")
+        steps.run("tensor-decompose-ops")
+        steps.run("tensor-reuse-carried")
+        steps.run("one-shot-bufferize", bufferize_function_boundaries=True, managed=True)
+        steps.run("drop-equivalent-buffer-results")
+        steps.run("canonicalize")
+        steps.run("buffer-deallocation-pipeline", managed=True)
+    steps.run_if("bufferization.", "convert-bufferization-to-memref")
+
+
 def outline_kernels(module: Operation, options: Options) -> None:
     """Leave host code with `gpu.launch_func`, and `gpu.module`s whose kernels are structured."""
     chip, wave_size, steps = options.chip, options.wave_size, Steps(module)
     if not 1 <= wave_size <= 1024:
         raise MLIRError(f"the wave size must be from 1 to 1024, not {wave_size}")
+    bufferize(module, options)
 
     if chip.has_host_memory and options.goal == "program":
         has_channels = steps.has("air.channel.")
@@ -162,6 +183,7 @@ def _binaries(
 def _program(module: Operation, options: Options, runtime: Runtime) -> Artifact:
     functions, steps = public_signatures(module), Steps(module)
     launches, binaries = [], {}
+    steps.run_if(("memref.dealloc", "gpu.dealloc"), "buffer-plan-memory")
     if steps.has("gpu."):
         taken = steps.run("cpu-call-launchers")
         launches, binaries = taken.launches, _binaries(taken.homes, options, runtime)

@@ -98,6 +98,7 @@ from pymlir.ods.fields import (
 from pymlir.ods.functions import FunctionOp
 from pymlir.ods.interfaces import (
     BranchOp,
+    Bufferizable,
     CallOp,
     Convergent,
     CountedLoop,
@@ -114,6 +115,7 @@ from pymlir.ods.interfaces import (
     SlotAccess,
     SlotAllocation,
     SymbolAddress,
+    TensorUse,
     ViewLike,
 )
 from pymlir.ods.mixed_lists import DynamicIndexList, merge_mixed, split_mixed, verify_mixed
@@ -168,6 +170,7 @@ __all__ = [
     "BoolAttr",
     "BoolLike",
     "BranchOp",
+    "Bufferizable",
     "CallOp",
     "Commutative",
     "ConstantLike",
@@ -247,6 +250,7 @@ __all__ = [
     "SymbolAddress",
     "SymbolNameAttr",
     "SymbolTable",
+    "TensorUse",
     "Terminator",
     "Trait",
     "TypeAttr",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 from pymlir.ir import Attribute, Block, Operation, Region, SymbolRefAttr, Type, Value
 from pymlir.ir.traits import Terminator, Trait
@@ -189,6 +189,39 @@ class OwnsBuffers(Interface):
     """An op, such as a kernel, that gives its body new memory as arguments."""
 
     def own_buffers(self) -> Sequence[Value]:
+        raise NotImplementedError
+
+
+class TensorUse(NamedTuple):
+    """What an op does with the buffer of a tensor operand, once it works on buffers."""
+
+    reads: bool = True
+    """Whether the elements that the buffer has on entry matter."""
+    writes: bool = False
+    result: int | None = None
+    """The result that lies in this buffer. Any other tensor result gets new memory."""
+    is_view: bool = False
+    """Whether that result is a part of the buffer, or has its elements in another shape."""
+
+
+class Allocator(Protocol):
+    def __call__(self, type: Type, dynamic_sizes: Sequence[Value] = (), /) -> Value:
+        """Build a new buffer for a tensor of this type."""
+
+
+class Bufferizable(Interface):
+    """An op on tensors that `one-shot-bufferize` can rewrite to work on memrefs."""
+
+    def tensor_use(self, number: int) -> TensorUse:
+        """Of the operand at this position. By default it is only read."""
+        return TensorUse()
+
+    def is_elementwise(self, read: int, written: int) -> bool:
+        """Whether these two operands may be one buffer: no element is read after its write."""
+        return False
+
+    def bufferize(self, operands: Sequence[Value], allocate: Allocator) -> Sequence[Value]:
+        """Build the op on `operands`, which have memrefs for tensors, and give its results so."""
         raise NotImplementedError
 
 

@@ -6,6 +6,8 @@ SUBJECTS = (
     "memref",
     "scf",
     "linalg",
+    "tensor",
+    "bufferization",
     "air",
     "gpu",
     "llvm",

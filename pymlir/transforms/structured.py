@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from pymlir.ir import Operation
+from pymlir.ir import Operation, TensorType, UnrankedTensorType
+from pymlir.ods import FunctionOp
 from pymlir.rewrite.manager import Steps
 
 DIRECT = frozenset(("arith", "cf", "func", "index", "math", "memref", "ub", "vector"))
@@ -14,6 +15,13 @@ _LOOPING_VECTOR_OPS = "vector.transfer_", "vector.print"
 
 def dialects_in(root: Operation) -> set[str]:
     return {name.partition(".")[0] for name in {op.name for op in root.walk()}}
+
+
+def has_tensors(root: Operation) -> bool:
+    types = {each.type for op in root.walk() for each in op.results}
+    for op in root.walk(FunctionOp):
+        types.update(op.input_types)
+    return any(isinstance(type, TensorType | UnrankedTensorType) for type in types)
 
 
 def lower_views_and_affine(steps: Steps) -> None:
