@@ -28,7 +28,7 @@ from pymlir.ods import (
 from pymlir.syntax.file_notes import notes_of
 
 if TYPE_CHECKING:
-    from pymlir.rewrite.pipeline import Step
+    from pymlir.rewrite.manager import Runnable
 
 __all__ = ["Module", "UnrealizedConversionCast", "dialect"]
 
@@ -74,7 +74,7 @@ class Module(Op, name="builtin.module"):
         self._building.__exit__()
         del self._building
 
-    def run(self, *steps: Step | str) -> Self:
+    def run(self, *steps: Runnable) -> Self:
         """Run passes, or pipelines given as text, verifying after each. Gives the module."""
         from pymlir.rewrite import run_passes
 

@@ -21,6 +21,7 @@ class Parameter:
     def __init__(self, syntax: Any, default: Any) -> None:
         self.syntax = syntax
         self.default = default
+        self.is_float = False
 
 
 def param(syntax: Any = None, *, default: Any = REQUIRED) -> Any:
@@ -34,9 +35,17 @@ def _frozen(value: Any) -> Any:
     return frozenset(value) if isinstance(value, set) else value
 
 
+def _exact_key(value: Any) -> Any:
+    """Python finds 0.0 equal to -0.0, and True to 1."""
+    if isinstance(value, tuple):
+        return tuple(map(_exact_key, value))
+    return (type(value), repr(value)) if isinstance(value, float | bool) else value
+
+
 class _Interning(type):
     if TYPE_CHECKING:
         parameters: dict[str, Parameter]
+        _has_numbers: bool
         _instances: WeakValueDictionary[tuple[Any, ...], Any]
 
     def _bind(cls, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
@@ -51,6 +60,8 @@ class _Interning(type):
         def __call__(cls, *args, **keywords):
             if keywords or len(args) != len(cls.parameters):
                 args = cls._bind(args, keywords)
+            if cls._has_numbers:
+                return cls._exactly(_frozen(args))
             try:
                 found = cls._instances.get(args)
             except TypeError:
@@ -58,11 +69,20 @@ class _Interning(type):
             if found is not None:
                 return found
             args = cls.normalize(*args)
+            return cls._intern(args, args)
+
+        def _exactly(cls, args):
+            pairs = zip(cls.parameters.values(), args, strict=True)
+            args = [float(a) if p.is_float and type(a) is int else a for p, a in pairs]
+            args = cls.normalize(*args)
+            return cls._instances.get(key := _exact_key(args)) or cls._intern(key, args)
+
+        def _intern(cls, key, args):
             made = object.__new__(cls)
             made.__dict__.update(zip(cls.parameters, args, strict=True), arguments=args)
             made.verify()
             with _interning:
-                return cls._instances.setdefault(args, made)
+                return cls._instances.setdefault(key, made)
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(param,))
@@ -87,6 +107,9 @@ class Interned(metaclass=_Interning):
                 cls.parameters[name] = (
                     given if isinstance(given, Parameter) else Parameter(None, given)
                 )
+                cls.parameters[name].is_float = annotation in (float, "float")
+        # The bundled classes hold floats as bits, and keep to their annotations.
+        cls._has_numbers = not cls.__module__.startswith("pymlir.")
         cls._instances = WeakValueDictionary()
         type.__setattr__(cls, "__match_args__", tuple(cls.parameters))
 

@@ -77,6 +77,14 @@ def insert(op: OpT) -> OpT:
     return op
 
 
+def refuse_as_condition() -> None:
+    """For an `i1` that a user's own builder code tests: Python would always take it for true."""
+    point, tester = current_point.get(), sys._getframe(2).f_globals.get("__name__", "")
+    if point is not None and point.site is None and not tester.startswith("pymlir."):
+        advice = "use arith.Select or scf.if_, or test `is not None`"
+        raise TypeError(f"an i1 has no value until the program runs: {advice}")
+
+
 def current_site() -> Site:
     """The location that an op built now would get."""
     point = current_point.get()

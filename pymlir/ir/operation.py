@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib import import_module
+from types import UnionType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar, overload
 
 from pymlir.ir.attribute import Attribute, Type
+from pymlir.ir.attribute_view import Attributes
 from pymlir.ir.block import Block, Region
 from pymlir.ir.diagnostics import MLIRError
 from pymlir.ir.listener import current_listener
@@ -155,14 +157,19 @@ class Operation:
         self._changed()
 
     @property
-    def attributes(self) -> Mapping[str, Attribute]:
-        """Inherent and discardable attributes together. Change them with `set_attribute`."""
-        return self._attributes
+    def attributes(self) -> Attributes:
+        """Inherent and discardable attributes together. A change affects this op alone."""
+        return Attributes(self)
 
     @attributes.setter
     def attributes(self, attributes: Mapping[str, Attribute]) -> None:
         if self.is_erased:
             _ERASED._refuse()
+        for name, value in attributes.items():
+            if not isinstance(value, Attribute):
+                raise TypeError(
+                    f"'{name}' must be an Attribute, such as IntegerAttr, not {value!r}"
+                )
         self._attributes = {**self.default_attributes, **attributes}
         self._changed()
 
@@ -264,12 +271,20 @@ class Operation:
     def walk(self, *, post_order: bool = False) -> Iterator[Operation]: ...
     @overload
     def walk(self, kind: type[T], *, post_order: bool = False) -> Iterator[T]: ...
-    def walk(self, kind: type[Any] | None = None, *, post_order: bool = False) -> Iterator[Any]:
-        """This op and all inside it, or those that are a `kind`.
+    @overload
+    def walk(self, kind: str, *, post_order: bool = False) -> Iterator[Operation]: ...
+    def walk(self, kind: Any = None, *, post_order: bool = False) -> Iterator[Any]:
+        """This op and all inside it, or those of a `kind`: a class, or an op's name.
 
         The ops are listed first, so the loop may change the IR; those it erases are skipped.
         """
         found = self._flattened(post_order)
+        if isinstance(kind, str):
+            if not (found := [op for op in found if op.name == kind]):
+                import_module("pymlir.ir.registry").check_op_name(kind)
+            kind = None
+        elif kind is not None and not isinstance(kind, type | UnionType | tuple):
+            raise TypeError(f"walk takes an op's class or name, not {kind!r}; loop over its result")
         for op in found:
             if (kind is None or isinstance(op, kind)) and op._operands is not _ERASED:
                 yield op

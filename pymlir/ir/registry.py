@@ -11,6 +11,7 @@ from threading import RLock
 from typing import Any
 
 from pymlir.ir.attribute import Attribute, Type
+from pymlir.ir.diagnostics import did_you_mean
 from pymlir.ir.operation import Operation
 from pymlir.ir.value import Value
 
@@ -68,6 +69,8 @@ class Dialect:
         self.allows_unknown_ops = allows_unknown_ops
         self.is_lane_wise = is_lane_wise
         self.module: str = sys._getframe(1).f_globals.get("__name__", "")
+        if not is_bundled(self.module) and _bundled_module(name):
+            raise ValueError(f"pymlir already has a dialect '{name}'; choose another name")
         self.ops = _OpTable()
         self.types: dict[str, Any] = {}
         self.attributes: dict[str, Any] = {}
@@ -75,6 +78,22 @@ class Dialect:
 
     def __repr__(self) -> str:
         return f"Dialect({self.name!r})"
+
+
+def is_bundled(module: str) -> bool:
+    return module.startswith("pymlir.")
+
+
+def _bundled_module(name: str) -> str | None:
+    module = f"{_BUNDLED}.{name}{'_' if keyword.iskeyword(name) else ''}"
+    return module if name.isidentifier() and name[0] != "_" and find_spec(module) else None
+
+
+def check_op_name(name: str) -> None:
+    """Refuse a name that a known dialect lacks, which can only be a slip."""
+    dialect = find_dialect(name.partition(".")[0]) if "." in name else None
+    if dialect is not None and name not in dialect.ops and not dialect.allows_unknown_ops:
+        raise ValueError(f"there is no op '{name}'{did_you_mean(name, dialect.ops)}")
 
 
 def declaring_dialect(full_name: str) -> Dialect:
@@ -101,9 +120,8 @@ def load_entry_point(group: str, name: str) -> None:
 
 def find_dialect(name: str) -> Dialect | None:
     """The dialect of this name: already defined, bundled, or from an entry point."""
-    module = f"{_BUNDLED}.{name}{'_' if keyword.iskeyword(name) else ''}"
     # Importing even a defined one makes a second thread wait until it is whole.
-    if name.isidentifier() and not name.startswith("_") and find_spec(module):
+    if module := _bundled_module(name):
         import_module(module)
     elif name not in _defined:
         load_entry_point(_BUNDLED, name)

@@ -9,6 +9,7 @@ from pymlir.ir.attribute import Attribute, Type
 from pymlir.ir.attributes import IntegerAttr
 from pymlir.ir.listener import current_listener
 from pymlir.ir.locations import UNKNOWN, Location, Site, location_of
+from pymlir.ir.types import i1
 
 if TYPE_CHECKING:
     from pymlir.ir.block import Block
@@ -41,6 +42,15 @@ class Value:
     def constant_value(self) -> Attribute | None:
         """The value of that op."""
         return self.op.constant_value() if self.op is not None else None
+
+    if not TYPE_CHECKING:
+
+        def __bool__(self):
+            if self.type is i1:
+                from pymlir.ir.builder import refuse_as_condition
+
+                refuse_as_condition()
+            return True
 
     @property
     def location(self) -> Location:

@@ -7,7 +7,7 @@ from itertools import accumulate
 from operator import attrgetter
 from typing import Any
 
-from pymlir.ir import Attribute, DenseArrayAttr, Operation, i32
+from pymlir.ir import Attribute, Block, DenseArrayAttr, Operation, Value, i32
 from pymlir.ods.fields import Field, Role
 
 _STORAGE = {
@@ -90,7 +90,7 @@ class Layout:
                 attributes[field.sizes] = DenseArrayAttr(i32, tuple(map(len, value)))
                 flat += [item for group in value for item in group]
             elif field.is_many:
-                flat += value
+                flat += [value] if isinstance(value, Value | Block) else value
             elif value is not None:
                 flat.append(value)
             sizes.append(len(flat) - start)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transf
 
 from pymlir.ir import Attribute, Block, MLIRError, Operation, Region, Site, Type, Value
 from pymlir.ir.attribute import REQUIRED
+from pymlir.ir.attribute_view import Attributes
 from pymlir.ir.builder import current_site, insert
-from pymlir.ir.registry import declaring_dialect
+from pymlir.ir.registry import declaring_dialect, is_bundled
 from pymlir.ir.traits import ConstantLike, Terminator, Trait
 from pymlir.ods import fields
 from pymlir.ods.declaration import Declaration
@@ -23,6 +24,15 @@ OpT = TypeVar("OpT", bound="Op")
 
 def _keyword(*, default: Any, kw_only: bool = True) -> Any:
     """Tells type checkers of an argument that every constructor takes."""
+
+
+if TYPE_CHECKING:
+
+    class _AttributesField:
+        """The constructor takes any mapping, and the op shows one that can be changed."""
+
+        def __get__(self, op: object, owner: object = None) -> Attributes: ...
+        def __set__(self, op: object, attributes: Mapping[str, Attribute]) -> None: ...
 
 
 class _Slotted(type):
@@ -62,7 +72,7 @@ class Op(_Declared):
 
     if TYPE_CHECKING:
         result_types: Sequence[Type] = _keyword(default=(), kw_only=True)
-        attributes: Mapping[str, Attribute] = _keyword(default=(), kw_only=True)
+        attributes: _AttributesField = _keyword(default=(), kw_only=True)  # type: ignore[override]
         regions: tuple[Region, ...] = _keyword(default=(), kw_only=True)
         site: Site = _keyword(default=(), kw_only=True)
 
@@ -256,6 +266,8 @@ def _declare(kind: Any, name: str) -> None:
     if not name:
         return
     declaration = kind.declaration
+    if not is_bundled(kind.__module__):
+        _check_users_op(kind, name)
     results = declaration.results
     if issubclass(kind, Value) and (len(results.fields) != 1 or results.varying):
         raise TypeError("an OpValue declares exactly one result")
@@ -271,6 +283,30 @@ def _declare(kind: Any, name: str) -> None:
         kind._format = Op._formats[key]
     kind.name = name
     declaring_dialect(name).ops[name] = kind
+
+
+def _check_users_op(kind: Any, name: str) -> None:
+    from inspect import getattr_static
+
+    dialect = declaring_dialect(name)
+    if is_bundled(dialect.module) and name in dialect.ops:
+        if is_bundled(dialect.ops[name].__module__):
+            raise TypeError("pymlir already has an op of this name")
+    for interface in [each for each in kind.__mro__ if Interface in each.__bases__]:
+        for method in vars(interface).keys() - {"set_successor_operands"}:
+            found = getattr_static(kind, method)
+            code = getattr(getattr(found, "fget", found), "__code__", None)
+            if code is not None and code.co_names == ("NotImplementedError",):
+                raise TypeError(f"{interface.__name__} needs '{method}' to be defined")
+    names = [field.ir_name for field in kind.declaration.attributes]
+    if (
+        kind.is_constant
+        and kind.constant_value is Operation.constant_value
+        and "value" not in names
+    ):
+        if len(names) != 1:
+            raise TypeError("ConstantLike needs one attribute, or the method constant_value")
+        kind.constant_value = lambda op: op._attributes.get(names[0])
 
 
 def _install(kind: Any, declaration: Declaration) -> None:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from pymlir.ir import Dialect, InsertionPoint, MLIRError, Operation
 from pymlir.ir.listener import Listener, listening
+from pymlir.ir.registry import check_op_name
 from pymlir.ods import Op
 from pymlir.rewrite.converted import CAST, Converted
 from pymlir.rewrite.folding import try_fold
@@ -24,8 +25,8 @@ def convert(
     root: Operation,
     patterns: Iterable[Pattern],
     *,
-    illegal: Iterable[Ops] = (),
-    legal: Iterable[Ops] = (),
+    illegal: Iterable[Ops] | Ops = (),
+    legal: Iterable[Ops] | Ops = (),
     legal_if: Mapping[Any, Callable[[Any], bool]] | None = None,
     types: TypeConverter | None = None,
     full: bool = False,
@@ -37,6 +38,7 @@ def convert(
     an illegal op is left or, in a `full` conversion, any that is not legal. `legal_if` decides op
     by op. What is said of an op outranks what is said of its dialect.
     """
+    illegal, legal = [[each] if isinstance(each, Ops) else each for each in (illegal, legal)]
     rules: dict[Any, Callable[[Any], bool]] = {CAST: lambda op: True}
     rules |= dict.fromkeys(illegal, lambda op: False) | dict.fromkeys(legal, lambda op: True)
     rules |= legal_if or {}
@@ -59,6 +61,8 @@ def _key(ops: Ops) -> str | type:
         return named.name
     if not isinstance(named, str | type):
         raise TypeError(f"{ops!r} is not a dialect, an op class or a name")
+    if isinstance(named, str):
+        check_op_name(named)
     return named
 
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeAlias
 
 from pymlir.ir import MLIRError, Operation, detached, verify
 from pymlir.ir.listener import listening
 from pymlir.ir.traits import IsolatedFromAbove
 from pymlir.rewrite.passes import Pass, find_pass
 from pymlir.rewrite.pipeline import Nested, Step, parse_pipeline
+
+Runnable: TypeAlias = "Step | str | type[Pass] | Sequence[Runnable]"
 
 
 class Instrument:
@@ -37,12 +39,25 @@ def instrumented(*instruments: Instrument) -> Iterator[None]:
         _instruments.reset(token)
 
 
-def run_passes(root: Operation, *steps: Step | str, verify_each: bool = True) -> None:
+def run_passes(root: Operation, *steps: Runnable, verify_each: bool = True) -> None:
     """Run passes, or pipelines given as text, on `root`. The IR is verified after each pass."""
-    for given in steps:
-        for step in parse_pipeline(given) if isinstance(given, str) else [given]:
-            is_root = isinstance(step, Nested) and step.anchor in (root.name, "any")
-            _run(root, step.steps if isinstance(step, Nested) and is_root else [step], verify_each)
+    for step in _flattened(steps):
+        is_root = isinstance(step, Nested) and step.anchor in (root.name, "any")
+        _run(root, step.steps if isinstance(step, Nested) and is_root else [step], verify_each)
+
+
+def _flattened(given: Runnable) -> list[Step]:
+    if isinstance(given, str):
+        return parse_pipeline(given)
+    if isinstance(given, type) and issubclass(given, Pass):
+        return [given()]
+    if isinstance(given, Nested):
+        return [Nested(getattr(given.anchor, "name", given.anchor), _flattened(given.steps))]
+    if isinstance(given, Pass):
+        return [given]
+    if isinstance(given, list | tuple):
+        return [step for each in given for step in _flattened(each)]
+    raise TypeError(f"expected a pass, its class or name, or a list of those, not {given!r}")
 
 
 class Steps:

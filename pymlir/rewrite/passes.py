@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 from pymlir.ir import MLIRError, Operation
 from pymlir.ir.diagnostics import did_you_mean
-from pymlir.ir.registry import load_entry_point
+from pymlir.ir.registry import is_bundled, load_entry_point
 
 _defined: dict[str, type[Pass]] = {}
 
@@ -55,6 +55,11 @@ class Pass(_Configured):
             made.name = made.name or field.replace("_", "-")
             setattr(cls, field, made.default)
         cls.name = name or cls.__name__
+        cls.anchor = getattr(cls.anchor, "name", cls.anchor)
+        if not isinstance(cls.anchor, str | None):
+            raise TypeError(f"the anchor of {cls.__name__} must be an op's class or name")
+        if name and not is_bundled(cls.__module__) and name in dict(_index()):
+            raise ValueError(f"pymlir already has a pass '{name}'; choose another name")
         if name:
             _defined[name] = cls
 
@@ -67,7 +72,7 @@ class Pass(_Configured):
 
     def run(self, root: Operation) -> None:
         """Change `root` and what is inside it; raise `MLIRError` if that cannot be done."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} needs the method run(self, root)")
 
 
 def find_pass(name: str) -> type[Pass]:

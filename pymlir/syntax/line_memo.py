@@ -6,11 +6,13 @@ This holds for every op and both forms, so no syntax needs a second, faster defi
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from pymlir.ir.attribute import Type
 from pymlir.ir.block import Block
 from pymlir.ir.operation import Operation
+from pymlir.ir.registry import is_bundled
 from pymlir.syntax.cursor import SPACE
 
 if TYPE_CHECKING:
@@ -40,6 +42,14 @@ class Line(NamedTuple):
     pieces: list[str]
     """The text between the names, and at odd positions the names."""
     end: int
+
+
+@cache
+def _has_users_parser(kind: Any) -> bool:
+    """Such code may keep a name, count lines, or do anything else."""
+    if is_bundled(kind.__module__):
+        return False
+    return not is_bundled(kind.parse.__module__) or "custom<" in (kind.format or "")
 
 
 class LineMemo:
@@ -90,7 +100,11 @@ class LineMemo:
     def remember(self, line: Line, op: Operation) -> None:
         """Learn from `op`, just read from `line`, if each name there plays one known part."""
         parser, pieces = self.parser, line.pieces
-        if self.depends_on_names or parser.position != line.end:
+        if (
+            self.depends_on_names
+            or parser.position != line.end
+            or _has_users_parser(cast("Any", type(op)))
+        ):
             return
         values, blocks = parser.value_names.defined, parser.block_names.blocks
         slots: dict[object, int] = {

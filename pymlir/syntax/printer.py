@@ -234,21 +234,22 @@ def _metadata_text(entries: Mapping[str, Any], indent: str) -> str:
 
 
 def print_op(
-    op: Operation, *, generic: bool = False, debuginfo: bool = False, local_scope: bool = False
+    op: Operation,
+    *,
+    generic: bool = False,
+    debuginfo: bool = False,
+    local_scope: bool = False,
+    assume_verified: bool = False,
 ) -> str:
     """The text of `op`. Only an op at the top has aliases, and not with `local_scope`.
 
-    IR too broken for its custom form comes out in the generic one.
+    Invalid IR comes out in the generic form, which hides nothing, unless `assume_verified`.
     """
     around = [op, *op.ancestors()]
     root = next((each for each in around if each.has(IsolatedFromAbove)), around[-1])
     aliases = op.block is None and not local_scope
-    try:
-        return Printer(root, generic, debuginfo, aliases).file(op)
-    except Exception:
-        if generic or _is_valid(root):
-            raise
-    return Printer(root, True, debuginfo, aliases).file(op)
+    generic = generic or not (assume_verified or _is_valid(op))
+    return Printer(root, generic, debuginfo, aliases).file(op)
 
 
 def _is_valid(op: Operation) -> bool:

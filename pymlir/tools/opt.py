@@ -54,6 +54,7 @@ class Job:
             generic=options.mlir_print_op_generic,
             debuginfo=options.mlir_print_debuginfo,
             local_scope=options.mlir_print_local_scope,
+            assume_verified=not options.no_verify_each,
         )
 
     def process(self, source: Source) -> str:

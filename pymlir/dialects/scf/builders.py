@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pymlir.dialects.scf.base import Yield
 from pymlir.dialects.scf.branches import If
 from pymlir.dialects.scf.loops import Condition, For, While
-from pymlir.ir import Region, Value, at_end, index
+from pymlir.ir import Region, Value, at_end, constant_int, index
 
 Body = Callable[..., Sequence[Value] | None]
 
@@ -18,6 +18,8 @@ def _empty_for(
 ) -> For:
     from pymlir.dialects import arith
 
+    if (known := step if isinstance(step, int) else constant_int(step)) is not None and known < 1:
+        raise ValueError(f"a loop's step must be positive, not {known}: count up, and subtract")
     type = next((each.type for each in (lower, upper, step) if isinstance(each, Value)), index)
     lower, upper, step = (
         each if isinstance(each, Value) else arith.Constant(each, type)
