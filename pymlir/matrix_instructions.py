@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pymlir.ir import FloatType, Type, bf16, bit_width, f16, f32, i8, i32
+from pymlir.ir import FloatType, Type, bf16, bit_width, f16, f32, f64, i8, i32
 from pymlir.layouts import Layout, Step
 
 __all__ = ["MatrixInstruction"]
+
+TF32 = FloatType("tf32")
 
 
 class MatrixInstruction(NamedTuple):
@@ -25,18 +27,20 @@ class MatrixInstruction(NamedTuple):
     a_steps: tuple[Step, ...]
     b_steps: tuple[Step, ...]
     c_steps: tuple[Step, ...]
+    blocks: int = 1
+    """How many products it makes at once. Their matrices lie one below the other."""
 
     @property
     def a(self) -> Layout:
-        return Layout.of((self.m, self.k), *self.a_steps)
+        return Layout.of((self.blocks * self.m, self.k), *self.a_steps)
 
     @property
     def b(self) -> Layout:
-        return Layout.of((self.k, self.n), *self.b_steps)
+        return Layout.of((self.blocks * self.k, self.n), *self.b_steps)
 
     @property
     def c(self) -> Layout:
-        return Layout.of((self.m, self.n), *self.c_steps)
+        return Layout.of((self.blocks * self.m, self.n), *self.c_steps)
 
     @property
     def lanes(self) -> int:
@@ -47,7 +51,12 @@ class MatrixInstruction(NamedTuple):
 
 
 def _output(input: Type) -> Type:
-    return i32 if input is i8 else f32
+    return (f64 if input is f64 else f32) if isinstance(input, FloatType) else i32
+
+
+def stored_bits(input: Type) -> int:
+    """The room that an element takes in a register."""
+    return 32 if input is TF32 else bit_width(input)
 
 
 def _symmetric(
@@ -58,20 +67,21 @@ def _symmetric(
     return MatrixInstruction(family, side, side, k, input, _output(input), tuple(a), b, tuple(c))
 
 
+def mfma_of(side: int, k: int, input: Type, blocks: int = 1) -> MatrixInstruction:
+    rows, groups = side * blocks, 64 // side
+    a: tuple[Step, ...] = (
+        ("register", 1, k * rows // 64),
+        ("lane", 0, rows),
+        ("lane", 1, 64 // rows),
+    )
+    b: tuple[Step, ...] = ("register", 0, k * rows // 64), ("lane", 1, side), ("lane", 0, groups)
+    c: tuple[Step, ...] = ("register", 0, 1 if input is f64 else 4), *b[1:]
+    return MatrixInstruction("mfma", side, side, k, input, _output(input), a, b, c, blocks)
+
+
 def mfma(depth: int, *inputs: Type) -> tuple[MatrixInstruction, ...]:
     """32x32 with half this depth, and 16x16."""
-    return tuple(
-        _symmetric(
-            "mfma",
-            side,
-            depth * 16 // side,
-            input,
-            [("register", 1, depth // 4), ("lane", 0, side), ("lane", 1, 64 // side)],
-            [("register", 0, 4), ("lane", 1, side), ("lane", 0, 64 // side)],
-        )
-        for input in inputs
-        for side in (32, 16)
-    )
+    return tuple([mfma_of(side, depth * 16 // side, each) for each in inputs for side in (32, 16)])
 
 
 def wmma_gfx11(input: Type) -> MatrixInstruction:
@@ -86,7 +96,7 @@ def wmma_gfx12(input: Type) -> MatrixInstruction:
 
 
 def mma_sync(k: int, input: Type) -> MatrixInstruction:
-    word = 32 // bit_width(input)
+    word = max(32 // bit_width(input), 1)
     a: tuple[Step, ...] = ("register", 1, word), ("lane", 1, 4), ("lane", 0, 8), ("register", 0, 2)
     b: tuple[Step, ...] = ("register", 0, word), ("lane", 0, 4), ("lane", 1, 8)
     c: tuple[Step, ...] = ("register", 1, 2), *a[1:]
@@ -103,10 +113,15 @@ def wgmma(input: Type) -> MatrixInstruction:
 
 
 def dpas(input: Type) -> MatrixInstruction:
-    packed = 16 // bit_width(input)
-    a: tuple[Step, ...] = ("register", 1, packed), ("lane", 1, 16)
+    k = 256 // stored_bits(input)
+    across = min(k, 16)
+    a: tuple[Step, ...] = (
+        ("register", 1, k // across),
+        ("lane", 1, across),
+        ("lane", 0, 16 // across),
+    )
     columns: tuple[Step, ...] = (("lane", 1, 16),)
-    return MatrixInstruction("dpas", 8, 16, 16 * packed, input, _output(input), a, columns, columns)
+    return MatrixInstruction("dpas", 8, 16, k, input, _output(input), a, columns, columns)
 
 
 _FP8 = FloatType("f8E4M3FN"), FloatType("f8E5M2")

@@ -13,7 +13,8 @@ from pymlir.rewrite import Pass
 
 Format = Literal["llvm", "isa", "binary"]
 
-_BY_DIALECT = {"rocdl": "amdgpu", "nvvm": "nvptx", "xevm": "xevm"}
+BY_DIALECT = {"amdgpu": "amdgpu", "rocdl": "amdgpu", "nvvm": "nvptx", "xevm": "xevm"}
+"""The back end that each vendor's dialect is for."""
 
 
 class Resources(NamedTuple):
@@ -46,7 +47,7 @@ class BackEnd(Protocol):
 
 
 def _load(name: str) -> BackEnd:
-    is_bundled = name in _BY_DIALECT.values()
+    is_bundled = name in BY_DIALECT.values()
     return cast("BackEnd", import_module(f"pymlir.codegen.{name}" if is_bundled else name))
 
 
@@ -58,9 +59,9 @@ def back_end_of(chip: Chip) -> BackEnd:
 
 def for_target(target: Attribute) -> BackEnd:
     dialect = str(target)[1:].partition(".")[0]
-    if dialect not in _BY_DIALECT:
+    if dialect not in BY_DIALECT:
         raise MLIRError(f"no back end compiles for {target}")
-    return _load(_BY_DIALECT[dialect])
+    return _load(BY_DIALECT[dialect])
 
 
 def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
@@ -68,6 +69,10 @@ def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
     try:
         return for_target(target).serialize(module, target, format)
     except MLIRError as error:
+        if "Cannot select" in str(error) and (culprit := _culprit(module, error)) is not module:
+            raise culprit.error(
+                f"is an instruction that {getattr(target, 'chip', '')} lacks"
+            ) from None
         raise error.at(_culprit(module, error).site) from None
 
 

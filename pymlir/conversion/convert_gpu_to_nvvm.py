@@ -1,15 +1,16 @@
-"""Lowers kernels to the llvm dialect with NVVM's intrinsics, for NVIDIA's GPUs."""
+"""Lowers kernels to the llvm and nvvm dialects, for NVIDIA's GPUs."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
 
+from pymlir.conversion.convert_nvvm_to_llvm import lower_to_assembly
 from pymlir.conversion.gpu_to_device import DeviceLowering
 from pymlir.conversion.gpu_to_device.device import intrinsic
 from pymlir.conversion.gpu_to_device.subgroups import MAX_THREADS, Wave
 from pymlir.conversion.gpu_to_device.subgroups import word as number
-from pymlir.dialects import arith, gpu, llvm, scf
+from pymlir.dialects import arith, gpu, llvm, nvvm, scf
 from pymlir.ir import (
     UNIT,
     Attribute,
@@ -42,14 +43,17 @@ class _NVVMLowering(DeviceLowering):
     most_threads = MAX_THREADS
     """What the module's kernels of unknown size may be launched with."""
 
+    def run(self) -> None:
+        super().run()
+        lower_to_assembly(self.module)
+
     def axis_value(self, op: gpu.AxisQuery, limit: int) -> Value:
-        register = f"nvvm.read.ptx.sreg.{_REGISTERS[type(op)]}.{op.dimension}"
-        value: Value = intrinsic(register, output=i32)
-        intrinsic("assume", llvm.ICmp("ule", value, llvm.Constant(limit, i32)))
+        register = nvvm.op(f"read.ptx.sreg.{_REGISTERS[type(op)]}.{op.dimension}")
+        value: Value = register(llvm.ConstantRangeAttr(32, 0, limit + 1), type=i32)
         return value
 
     def barrier(self) -> None:
-        intrinsic("nvvm.barrier.cta.sync.aligned.all", llvm.Constant(0, i32))
+        nvvm.op("barrier0")()
 
     def read_lane(self, wave: Wave, word: Value, source: Value, width: Value) -> Value:
         known = constant_int(width)
@@ -76,7 +80,7 @@ class _NVVMLowering(DeviceLowering):
         alone = arith.ShLI(number(1), arith.RemUI(wave.thread(), number(WARP)))
         mask = arith.Select(arith.CmpI("ult", wave.lane(), width), members, alone)
         arguments = mask, word, arith.AddI(start, source), number(WARP - 1)
-        moved: Value = intrinsic("nvvm.shfl.sync.idx.i32", *arguments, output=i32)
+        moved: Value = nvvm.op("shfl.sync")(*arguments, "idx", type=i32)
         return moved
 
     @cached_property
@@ -95,6 +99,7 @@ class _NVVMLowering(DeviceLowering):
 
         def meet() -> None:
             barrier = arith.RemUI(arith.AddI(wave.number(), number(1)), number(_BARRIERS))
+            # `nvvm.barrier` is the aligned form, which all the lanes of a warp must reach.
             intrinsic("nvvm.barrier.cta.sync.count", barrier, number(wave.size))
 
         def slot(lane: Value) -> Value:
@@ -137,7 +142,7 @@ class _NVVMLowering(DeviceLowering):
 
 
 class ConvertGpuToNVVM(Pass, name="convert-gpu-to-nvvm"):
-    """Lower all that a `gpu.module` holds to the llvm dialect, with NVVM's intrinsics."""
+    """Lower all that a `gpu.module` holds to the llvm and nvvm dialects."""
 
     anchor = "gpu.module"
     index_bitwidth: int = option(default=0, help="the width of index; 0 for 64")

@@ -31,7 +31,9 @@ from pymlir.ir import (
     i64,
 )
 from pymlir.ir.strings import to_bytes
-from pymlir.rewrite import Pass, option
+from pymlir.rewrite import Pass, Pattern, option
+from pymlir.transforms.gpu.matrix_ops import product_of
+from pymlir.transforms.structured import dialects_in
 
 __all__ = ["ConvertGpuToROCDL"]
 
@@ -43,22 +45,35 @@ LOWERED_FOR = "rocdl.lowered_for"
 _CONSTANT_SPACE = 4
 _NATIVE_F32 = ("exp", "exp2", "log", "log2", "log10")
 _ARGUMENTS_PER_CALL = 7
+_WMMA = "amdgpu.wmma", "rocdl.wmma"
+_ROW_MOVES = {7: 0x141, 15: 0x140, 8: 0x128}
+"""For `lane ^ mask`: DPP's codes that mirror half a row, mirror a row, and rotate it by 8."""
 
 
 class _ROCDLLowering(DeviceLowering):
     private_space = 5
     runtime = "HIP"
-    permutes_by_halves = False
-    """Whether `ds_bpermute` stays within each half of a wave of 64."""
+    chip: Chip
 
     def choose_wave(self, chip: Chip) -> None:
-        self.native_wave, self.permutes_by_halves = chip.wave_size, chip.permutes_by_halves
+        self.chip, self.native_wave = chip, chip.wave_size
         exchanges = [op for op in self.module.walk() if isinstance(op, EXCHANGES)]
         if exchanges or any(self.module.walk(gpu.AllReduce)):
             self.module.set_attribute(LOWERED_FOR, StringAttr(chip.name))
         if any(self.wave_size(op) > self.native_wave for op in exchanges):
             self.native_wave = 64
             self.module.set_attribute(WAVE64, UNIT)
+            for op in self.module.walk():
+                if op.name.startswith(_WMMA) and product_of(op):
+                    raise op.error("takes 32 lanes, but its module has subgroup ops over 64")
+
+    def patterns(self) -> list[Pattern]:
+        if "amdgpu" not in dialects_in(self.module):
+            return super().patterns()
+        from pymlir.conversion import convert_amdgpu_to_rocdl
+
+        self.spaces |= convert_amdgpu_to_rocdl.address_spaces()
+        return super().patterns() + convert_amdgpu_to_rocdl.patterns(self.chip)
 
     def run(self) -> None:
         super().run()
@@ -95,16 +110,35 @@ class _ROCDLLowering(DeviceLowering):
     def read_lane(self, wave: Wave, word: Value, source: Value, width: Value) -> Value:
         lane = arith.AddI(self._first_lane(wave), arith.AndI(source, number(wave.size - 1)))
 
-        if self.permutes_by_halves and wave.size == 64:
+        if self.chip.permutes_by_halves and wave.size == 64:
             # It crosses the halves with all lanes on, since a lane that is off would give 0.
             moved: Value = intrinsic("amdgcn.wave.shuffle", word, lane, output=i32)
         else:
-            moved = intrinsic("amdgcn.ds.bpermute", arith.MulI(lane, number(4)), word, output=i32)
+            moved = rocdl.op("ds_bpermute")(arith.MulI(lane, number(4)), word)
         return moved
+
+    def read_opposite(self, word: Value, mask: int) -> Value | None:
+        """DPP moves data within a row of 16 lanes, without the trip through the LDS hardware."""
+        if mask >= (16 if self.chip.generation == "gcn5" else 32):
+            return None
+        # No lane keeps this. It gives the move a register of its own, as a move in place would be
+        # misread by the emulator that checks these kernels; LLVM would fold a neutral value away.
+        old = number(2)
+        if mask >= 16:
+            picks = sum([(lane ^ mask & 15) << 4 * lane for lane in range(16)])
+            halves = number(picks & 0xFFFFFFFF), number(picks >> 32)
+            crossed: Value = rocdl.op("permlanex16")(old, word, *halves, False, False)
+            return crossed
+        while mask:
+            part = mask if mask < 4 or mask in _ROW_MOVES else 15 if mask > 8 else 7
+            quads = sum([(lane ^ part) << 2 * lane for lane in range(4)])
+            word = rocdl.op("update.dpp")(old, word, _ROW_MOVES.get(part, quads), 15, 15, False)
+            mask ^= part
+        return word
 
     def active_lanes(self, wave: Wave) -> Value:
         bits = IntegerType(self.native_wave)
-        active = intrinsic("amdgcn.ballot", llvm.Constant(1, i1), output=bits)
+        active = rocdl.op("ballot")(llvm.Constant(1, i1), type=bits)
         active = active if bits is i64 else llvm.ZExt(active, type=i64)
         return llvm.LShr(active, llvm.ZExt(self._first_lane(wave), type=i64))
 

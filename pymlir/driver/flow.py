@@ -108,6 +108,7 @@ def outline_kernels(module: Operation, options: Options) -> None:
     if steps.has("xegpu.", "xevm."):
         wave_size = 16  # As Intel's programs are written.
         steps.run("convert-xegpu-to-xevm", portable=chip.back_end != "xevm")
+    steps.run_if("matrix_core.", "convert-matrix-core")
     steps.run_if("gpu.", "gpu-fit-launches", chip=chip, wave_size=wave_size)
 
 
@@ -117,7 +118,6 @@ def lower_kernels(kernels: gpu.Module, options: Options) -> None:
     steps.run("fuse-multiply-add", everywhere=options.fp_contract)
     for name in options.tuning:
         steps.run(name)
-    steps.run_if("matrix_core.", "convert-matrix-core-to-llvm")
     steps.run("gpu-set-target", chip=options.chip)
     for step in targets.back_end_of(options.chip).lowering(options.chip, options.runtime):
         steps.run(step)

@@ -61,12 +61,14 @@ class Dialect:
         *,
         constant: Callable[[Attribute, Type], Value | None] | None = None,
         allows_unknown_ops: bool = False,
+        allows_unknown_attributes: bool = False,
         is_lane_wise: bool = False,
     ) -> None:
         self.name = name
         self.summary = summary
         self.constant = constant
         self.allows_unknown_ops = allows_unknown_ops
+        self.allows_unknown_attributes = allows_unknown_attributes
         self.is_lane_wise = is_lane_wise
         self.module: str = sys._getframe(1).f_globals.get("__name__", "")
         if not is_bundled(self.module) and _bundled_module(name):

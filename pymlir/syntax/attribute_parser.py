@@ -13,7 +13,7 @@ from pymlir.ir.attributes import FloatAttr, OpaqueAttr
 from pymlir.ir.diagnostics import MALFORMED, MLIRError, did_you_mean, malformed
 from pymlir.ir.locations import Location
 from pymlir.ir.nesting import MAX_DEPTH, descend
-from pymlir.ir.registry import Context
+from pymlir.ir.registry import Context, Dialect
 from pymlir.ir.source import Source
 from pymlir.ir.types import FunctionType, OpaqueType, f64, none
 from pymlir.syntax import lalr, literals
@@ -262,7 +262,7 @@ class AttributeParser(Cursor):
             return self.aliases[text]
         dialect = self.context.dialect(dialect_name)
         what = "type" if sigil == "!" else "attribute"
-        if dialect is None:
+        if dialect is None or self._is_undeclared(dialect, sigil, mnemonic):
             self._check_unregistered(f"{what} '{text}'", dialect_name, start)
             body = self._opaque_body() if has_body else ""
             body = mnemonic + body if dot else body[1:-1]
@@ -280,6 +280,16 @@ class AttributeParser(Cursor):
         if not dot:
             self.expect(">")
         return found
+
+    def _is_undeclared(self, dialect: Dialect, sigil: str, mnemonic: str) -> bool:
+        """Whether this is an attribute that its dialect lets pass as text."""
+        if not (dialect.allows_unknown_attributes and self.context.allow_unregistered):
+            return False
+        start = self.position
+        if not mnemonic and self.accept("<"):
+            mnemonic = self.optional_keyword() or ""
+        self.position = start
+        return sigil == "#" and mnemonic not in dialect.attributes
 
     def _parameters(self, kind: Any, start: int) -> Any:
         try:

@@ -76,6 +76,8 @@ def _amdgpu(body: Body, op: Any, name: str) -> str:
     if "range" in op.inherent_names:
         bounds = range_text(op.range) if op.range and op.range.width == i32.width else ""
         return _resized(body, op, "i32", f"call{bounds} i32 {callee}()")
+    if ".buffer.atomic." in name and not op.results:  # The op drops the old value.
+        return f"call {body.types[op.data.type]} {callee}({', '.join(_arguments(body, op))})"
     return f"call{called(body, op, callee, _arguments(body, op))}"
 
 
@@ -83,6 +85,10 @@ def _amdgpu(body: Body, op: Any, name: str) -> str:
 def _intrinsic(body: Body, op: Intrinsic) -> str | None:
     if op.name.startswith("rocdl."):
         return _amdgpu(body, op, op.name.removeprefix("rocdl."))
+    if op.name.startswith("nvvm."):
+        from pymlir.codegen.llvm_ir.nvvm import instruction
+
+        return instruction(body, op)
     name = op.name.removeprefix("llvm.intr.")
     if name.startswith("dbg."):
         return None

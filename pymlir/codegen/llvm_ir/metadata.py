@@ -25,7 +25,7 @@ _LISTS = {
 CACHE_CONTROLS = "xevm.DecorationCacheControl"
 ATTACHED = frozenset(
     [*_MARKS, *_LISTS, "nontemporal", "tbaa", "loop_annotation", "branch_weights", CACHE_CONTROLS]
-)
+) | {"llvm.mmra"}
 
 # For each loop hint: LLVM's name, and whether that is a mark, a count, or a switch to turn over.
 _LOOP_HINTS = {
@@ -126,6 +126,10 @@ class Metadata:
             return _MARKS[name], self.node()
         if name == "nontemporal":
             return name, self.integers([1])
+        if name == "llvm.mmra":
+            tags: Any = value.elements if isinstance(value, ArrayAttr) else [value]
+            pairs = [self.node(*[f"!{quote(part)}" for part in tag.arguments]) for tag in tags]
+            return "mmra", pairs[0] if len(pairs) == 1 else self.node(*pairs)
         if name == "loop_annotation":
             return "llvm.loop", self._loop(value)
         if isinstance(value, DenseArrayAttr):

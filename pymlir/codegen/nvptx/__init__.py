@@ -11,34 +11,31 @@ from pymlir.codegen import limits, targets, toolchain
 from pymlir.codegen.llvm_ir import translate
 from pymlir.codegen.targets import Format, Resources
 from pymlir.conversion.convert_gpu_to_nvvm import ConvertGpuToNVVM
-from pymlir.dialects import gpu, llvm
-from pymlir.ir import Attribute, MLIRError, OpaqueAttr
-from pymlir.ir.strings import quote
+from pymlir.dialects import gpu, llvm, nvvm
+from pymlir.ir import Attribute, MLIRError
 from pymlir.rewrite import Pass
 
 OBJECT_KIND = "assembly"
-TRIPLE = "nvptx64-nvidia-cuda"
 _DRIVER_FUNCTIONS = ("vprintf", "malloc", "free", "__assertfail")
 
 
-def target_attribute(chip: str, level: int = 3, features: str = "") -> Attribute:
-    """`#nvvm.target`, which is kept as text since pymlir has no nvvm dialect."""
-    settings = [f"O = {level}"] * (level != 2) + [f"chip = {quote(chip)}"]
-    settings += [f"features = {quote(features)}"] * bool(features)
-    return OpaqueAttr("nvvm", f"target<{', '.join(settings)}>")
-
-
-def _machine(target: Attribute) -> toolchain.Machine:
-    settings = {
-        k: a or b for k, a, b in re.findall(r'(\w+)\s*=\s*(?:"([^"]*)"|(\d+))', str(target))
-    }
-    chip, level = settings.get("chip", "sm_50"), int(settings.get("O", 2))
-    find_chip(chip, "nvptx")
-    return toolchain.Machine(TRIPLE, chip, settings.get("features", ""), min(level, 3))
+def _machine(module: gpu.Module, target: Attribute) -> toolchain.Machine:
+    """Refuses the instructions that the chip lacks, and asks for the PTX that the others need."""
+    assert isinstance(target, nvvm.TargetAttr)
+    chip, version = find_chip(target.chip, "nvptx"), 0
+    for op in module.walk():
+        if isinstance(op, nvvm.Instruction):
+            if op.since > chip.version:
+                raise op.error(f"needs sm_{op.since} or later, not {chip}")
+            version = max(version, op.ptx_version())
+    # LLVM picks the oldest PTX that knows the chip. From Blackwell on, that has them all.
+    is_chosen = not version or chip.version >= 100 or "+ptx" in target.features
+    features = target.features if is_chosen else f"{target.features},+ptx{version}".strip(",")
+    return toolchain.Machine(target.triple, chip.name, features, target.O)
 
 
 def target(chip: Chip) -> Attribute:
-    return target_attribute(chip.name)
+    return nvvm.TargetAttr(O=3, chip=chip.name)
 
 
 def lowering(chip: Chip, runtime: str) -> list[Pass]:
@@ -56,7 +53,7 @@ def _libdevice(user: llvm.Call) -> bytes:
 
 
 def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
-    machine = _machine(target)
+    machine = _machine(module, target)
     limits.check_memory(module, find_chip(machine.chip))
     for kernel in limits.kernels_of(module):
         if not re.fullmatch(r"[A-Za-z_$][\w$]*", kernel.sym_name, re.ASCII):

@@ -21,7 +21,33 @@ class GpuFitLaunches(Pass, name="gpu-fit-launches"):
         for function in root.walk(gpu.Func):
             if gpu.wave_size_of(function) is None:
                 asked = function.attributes.get("intel_reqd_sub_group_size")
-                function.set_attribute(gpu.WAVE_SIZE, asked or IntegerAttr(self.wave_size, i32))
+                size = _vendor_wave_size(function) or self.wave_size
+                function.set_attribute(gpu.WAVE_SIZE, asked or IntegerAttr(size, i32))
+        if self.chip.back_end != "cpu":
+            for op in root.walk():
+                if op.dialect_name in targets.BY_DIALECT:
+                    _check_vendor(op, self.chip)
+
+
+def _vendor_wave_size(function: gpu.Func) -> int | None:
+    """Code for NVIDIA, or for RDNA's matrix cores, counts its lanes as that hardware does."""
+    names = [op.name for op in function.walk()]
+    return (
+        32
+        if any(name.startswith(("nvvm.", "amdgpu.wmma", "rocdl.wmma")) for name in names)
+        else None
+    )
+
+
+def _check_vendor(op: Operation, chip: Chip) -> None:
+    from pymlir.transforms.gpu.matrix_ops import check_instruction
+
+    check_instruction(op, chip)
+    if (
+        chip.back_end in targets.BY_DIALECT.values()
+        and targets.BY_DIALECT[op.dialect_name] != chip.back_end
+    ):
+        raise op.error(f"is another vendor's instruction, which {chip} lacks")
 
 
 class GpuMergeModules(Pass, name="gpu-merge-modules"):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from pymlir.chips import find_chip
 from pymlir.codegen import targets
-from pymlir.ir import MLIRError, Operation
+from pymlir.dialects import nvvm
+from pymlir.ir import Operation
 from pymlir.rewrite import Pass, option
 
 
@@ -17,9 +18,6 @@ class NVVMAttachTarget(Pass, name="nvvm-attach-target"):
     level: int = option(default=2, name="O", help="the optimisation level")
 
     def run(self, root: Operation) -> None:
-        from pymlir.codegen.nvptx import target_attribute
-
         find_chip(self.chip, "nvptx")
-        if not 0 <= self.level <= 3:
-            raise MLIRError("the optimization level must be a number between 0 and 3")
-        targets.attach(root, target_attribute(self.chip, self.level, self.features), self.module)
+        target = nvvm.TargetAttr(O=self.level, chip=self.chip, features=self.features)
+        targets.attach(root, target, self.module)

@@ -59,11 +59,11 @@ class DeviceLowering:
             raise MLIRError(f"index-bitwidth must be from 0 to 64, not {index_width}")
         self.module = module
         numbers = {"global": 1, "workgroup": WORKGROUP_SPACE, "private": self.private_space}
-        spaces = {gpu.AddressSpace.attribute(name): number for name, number in numbers.items()}
+        self.spaces = {gpu.AddressSpace.attribute(name): number for name, number in numbers.items()}
 
         def space_number(space: Attribute) -> int | None:
             is_private = isinstance(space, IntegerAttr) and space.value == 5
-            return self.private_space if is_private else spaces.get(space)
+            return self.private_space if is_private else self.spaces.get(space)
 
         self.types = LLVMTypeConverter(index_width or 64, space_number)
         self.kernel_types = self.types.with_bare_pointers(bare_pointers)
@@ -96,6 +96,9 @@ class DeviceLowering:
 
     def read_lane(self, wave: Wave, word: Value, source: Value, width: Value) -> Value:
         raise NotImplementedError
+
+    def read_opposite(self, word: Value, mask: int) -> Value | None:
+        return None
 
     def active_lanes(self, wave: Wave) -> Value | None:
         return None

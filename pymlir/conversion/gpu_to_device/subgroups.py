@@ -41,6 +41,9 @@ class Hardware(Protocol):
     def read_lane(self, wave: Wave, word: Value, source: Value, width: Value) -> Value:
         """The 32-bit `word` of lane `source`. The first `width` lanes all take part."""
 
+    def read_opposite(self, word: Value, mask: int) -> Value | None:
+        """The `word` of lane `lane ^ mask`, if that is cheaper than `read_lane`. All take part."""
+
     def active_lanes(self, wave: Wave) -> Value | None:
         """An `i64` with a bit for each lane that runs this op; None if the target cannot tell."""
 
@@ -102,6 +105,16 @@ class Wave:
         """A number or vector, as the lane `source` has it."""
         return self.move(value, lambda part: self.hardware.read_lane(self, part, source, width))
 
+    def read_opposite(self, value: Value, mask: int) -> Value:
+        """As the lane `lane ^ mask` has it, in a full wave."""
+
+        def read(part: Value) -> Value:
+            return self.hardware.read_opposite(part, mask) or self.hardware.read_lane(
+                self, part, arith.XOrI(self.lane(), word(mask)), word(self.size)
+            )
+
+        return self.move(value, read)
+
     def move(self, value: Value, move_word: Callable[[Value], Value]) -> Value:
         if self.size == 1:
             return value
@@ -129,17 +142,19 @@ class Wave:
 
     def reduce(self, value: Value, combine: Combine, size: int, stride: int = 1) -> Value:
         """Combine over clusters of `size` lanes that lie `stride` apart."""
-        lane, present = self.lane(), self.lanes_present()
-        for step in range(size.bit_length() - 1):
-            partner = arith.XOrI(lane, word(stride << step))
-            if self.is_full:
-                value = combine(value, self.read(value, partner, present))
-            else:
-                exists = arith.CmpI("ult", partner, present)
-                other = self.read(value, arith.Select(exists, partner, lane), present)
-                value = arith.Select(exists, combine(value, other), value)
+        distances = [stride << step for step in range(size.bit_length() - 1)]
         if self.is_full:
+            for distance in distances:
+                # The lanes of each half agree already, so a mirror serves, and is one DPP move.
+                mask = 7 if (distance, stride) == (4, 1) else distance
+                value = combine(value, self.read_opposite(value, mask))
             return value
+        lane, present = self.lane(), self.lanes_present()
+        for distance in distances:
+            partner = arith.XOrI(lane, word(distance))
+            exists = arith.CmpI("ult", partner, present)
+            other = self.read(value, arith.Select(exists, partner, lane), present)
+            value = arith.Select(exists, combine(value, other), value)
         # With lanes missing, only a cluster's first lane has seen all the others.
         return self.read(value, arith.AndI(lane, word(~((size - 1) * stride))), present)
 
@@ -169,6 +184,10 @@ def _read_within(wave: Wave, value: Value, source: Value, width: Value) -> list[
 
 
 def _shuffle(op: gpu.Shuffle, wave: Wave) -> list[Value]:
+    mask, width = constant_int(op.offset), constant_int(op.width)
+    is_whole = wave.is_full and PARTIAL not in op.attributes and (width or 0) >= wave.size
+    if op.mode == "xor" and is_whole and mask is not None and 0 < mask < wave.size:
+        return [wave.read_opposite(op.value, mask), arith.Constant(1, i1)]
     move = {"xor": arith.XOrI, "down": arith.AddI, "up": arith.SubI}.get(op.mode)
     return _read_within(
         wave, op.value, move(wave.lane(), op.offset) if move else op.offset, op.width

@@ -7,7 +7,7 @@ from typing import Any
 
 from pymlir.dialects.llvm import types
 from pymlir.dialects.llvm.base import Dictionaries, dialect
-from pymlir.ir import IntegerAttr, i1, i8, i16, i32, i64
+from pymlir.ir import IntegerAttr, UnitAttr, i1, i8, i16, i32, i64
 from pymlir.ir.registry import declaring_dialect
 from pymlir.ods import (
     AnyFloat,
@@ -34,6 +34,7 @@ KINDS: Mapping[str, Any] = {
     "vector": types.Vector, "mask": types.vector(i1), "intv": types.vector(SignlessInteger),
     "floatv": types.vector(AnyFloat), "ptrv": types.vector(types.Pointer),
     "token": types.TokenType(), "#bool": BoolAttr, "#integer": as_kind(IntegerAttr),
+    "#flag": UnitAttr,
     **{str(each): each for each in (i1, i8, i16, i32, i64)},
     **{f"#{each}": integer_attr(each) for each in (i8, i16, i32, i64)},
 }  # fmt: skip
@@ -51,9 +52,11 @@ class WithParameterAttributes(Op):
 
 
 def _field(kind: Any, mark: str) -> Any:
+    if kind is UnitAttr:
+        return fields.flag(default=False)
     if isinstance(kind, AttrKind):
-        if mark.startswith("="):
-            return attr(kind, default=int(mark[1:]))
+        if default := mark[1:]:
+            return attr(kind, default=int(default) if default.isdigit() else default)
         return attr(kind, default=None) if mark else attr(kind)
     if mark == "*":
         return fields.variadic(kind, default=())
@@ -74,7 +77,7 @@ def family(
     """Declare an op for each of `names`, all with one `signature`: `name:kind ... -> kind`.
 
     The fields stand in the order of the intrinsic's arguments. A kind that starts with `#` is an
-    attribute. After a kind, `?` makes it optional, `*` variadic, and `=N` gives a default.
+    attribute. After a kind, `?` makes it optional, `*` variadic, and `=x` gives a default.
     """
 
     def declare() -> None:
@@ -89,9 +92,11 @@ def family(
                 f"${k}" for k, v in namespace.items() if getattr(v, "role", "") == "operand"
             ]
             namespace["format"] = format.replace("operands", " `,` ".join(operands))
+        is_optional = output.endswith("?")
         if output:
-            namespace["res"] = fields.result(kinds[output.strip()])
-        parents = (Intrinsic, *bases, *[OpValue] * bool(output))
+            result = fields.optional_result if is_optional else fields.result
+            namespace["res"] = result(kinds[output.strip(" ?")])
+        parents = (*bases, Intrinsic, *[OpValue] * (bool(output) and not is_optional))
         metaclass: Any = type(Op)
         base = metaclass("Family", parents, {**namespace, **members, "__module__": __name__})
         for name in names.split():
