@@ -14,6 +14,8 @@ PASSES = {
     "convert-async-to-runtime-calls": "convert_async_to_runtime_calls",
     "convert-bufferization-to-memref": "convert_bufferization_to_memref",
     "convert-cf-to-llvm": "convert_cf_to_llvm",
+    "convert-complex-to-llvm": "convert_complex_to_llvm",
+    "convert-complex-to-standard": "convert_complex_to_standard",
     "convert-elementwise-to-linalg": "convert_elementwise_to_linalg",
     "convert-func-to-llvm": "convert_func_to_llvm",
     "convert-gpu-to-nvvm": "convert_gpu_to_nvvm",

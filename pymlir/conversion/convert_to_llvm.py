@@ -9,12 +9,13 @@ from pymlir.conversion.to_llvm import LLVMTypeConverter
 from pymlir.dialects import llvm
 from pymlir.ir import MLIRError, Operation
 from pymlir.rewrite import Pass, Pattern, convert, option
+from pymlir.rewrite.manager import Steps
 
 __all__ = ["ConvertToLLVM", "patterns"]
 
 _MODULES = {
     name: f"convert_{name}_to_llvm"
-    for name in ("arith", "cf", "func", "index", "math", "ub", "vector")
+    for name in ("arith", "cf", "complex", "func", "index", "math", "ub", "vector")
 } | {"memref": "finalize_memref_to_llvm"}
 
 
@@ -25,7 +26,7 @@ def patterns(dialects: Iterable[str] = _MODULES) -> list[Pattern]:
 
 
 class ConvertToLLVM(Pass, name="convert-to-llvm"):
-    """Lower arith, cf, func, index, math, memref, ub and vector to the llvm dialect."""
+    """Lower arith, cf, complex, func, index, math, memref, ub and vector to the llvm dialect."""
 
     filter_dialects: tuple[str, ...] = option(default=(), help="lower only these dialects")
 
@@ -33,5 +34,7 @@ class ConvertToLLVM(Pass, name="convert-to-llvm"):
         if unknown := set(self.filter_dialects) - _MODULES.keys():
             known = ", ".join(sorted(_MODULES))
             raise MLIRError(f"'{min(unknown)}' has no lowering to llvm; these have: {known}")
+        if "complex" in (self.filter_dialects or _MODULES):
+            Steps(root).run_if("complex.", "convert-complex-to-standard")
         chosen = patterns(self.filter_dialects or _MODULES)
         convert(root, chosen, legal=[llvm.dialect], types=LLVMTypeConverter())

@@ -6,7 +6,7 @@ from pymlir.ir import Operation, TensorType, UnrankedTensorType
 from pymlir.ods import FunctionOp
 from pymlir.rewrite.manager import Steps
 
-DIRECT = frozenset(("arith", "cf", "func", "index", "math", "memref", "ub", "vector"))
+DIRECT = frozenset(("arith", "cf", "complex", "func", "index", "math", "memref", "ub", "vector"))
 """The dialects that lower straight to llvm."""
 
 _VIEWS = "memref.subview", "memref.collapse_shape", "memref.expand_shape"
@@ -27,6 +27,7 @@ def has_tensors(root: Operation) -> bool:
 def lower_views_and_affine(steps: Steps) -> None:
     """Leave no op, bar those of scf, that lacks a direct lowering."""
     steps.run_if("linalg.", "convert-linalg-to-loops")
+    steps.run_if("complex.", "convert-complex-to-standard")
     steps.run_if(_LOOPING_VECTOR_OPS, "convert-vector-to-scf")
     steps.run_if(_VIEWS, "expand-strided-metadata")
     steps.run_if("affine.", "lower-affine")

@@ -5,12 +5,10 @@ from __future__ import annotations
 from pymlir.dialects import arith
 from pymlir.ir import (
     ComplexType,
-    DictionaryAttr,
     FloatType,
     IntegerType,
     MLIRError,
     Type,
-    UnregisteredOp,
     Value,
     i1,
     index,
@@ -59,11 +57,7 @@ def _build(name: str, *operands: Value) -> Value:
 
 
 def _complex(function: str, type: Type, *operands: Value) -> Value:
-    """There is no complex dialect here, so its ops stay opaque."""
-    op = UnregisteredOp.create(operands, [type], site=current_site())
-    op.name = f"complex.{function}"
-    if function != "create":
-        op.properties = DictionaryAttr.of({"fastmath": arith.FastMath.attribute("none")})
+    op = op_class(f"complex.{function}").create(operands, [type], site=current_site())
     return insert(op).results[0]
 
 
