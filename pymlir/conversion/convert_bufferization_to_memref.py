@@ -30,8 +30,8 @@ def lower_dealloc(op: bufferization.Dealloc) -> Sequence[Value]:
         frees.append(
             buffers.both(condition, buffers.negation(buffers.any_holds([*earlier, *keeps[number]])))
         )
-    for buffer, condition in zip(op.memrefs, frees, strict=True):
-        buffers.free_if(buffer, condition)
+    for buffer, is_freed in zip(op.memrefs, frees, strict=True):
+        buffers.free_if(buffer, is_freed)
     return [
         buffers.as_condition(
             buffers.any_holds(

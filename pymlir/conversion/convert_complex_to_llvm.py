@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from pymlir.conversion.convert_complex_to_standard import ComplexRangePass
 from pymlir.conversion.to_llvm import LLVMTypeConverter
 from pymlir.dialects import complex, llvm
@@ -25,7 +27,8 @@ def lower_create(op: complex.Create, new: Converted) -> Value:
 
 @lowering
 def lower_constant(op: complex.Constant, new: Converted) -> Value:
-    return _pair(op, new, [llvm.Constant(each, new(op.type).body[0]) for each in op.value.elements])
+    parts: Any = op.value.elements
+    return _pair(op, new, [llvm.Constant(each, each.type) for each in parts])
 
 
 @lowering

@@ -58,12 +58,12 @@ dialect = Dialect(
     "complex", "Arithmetic on complex numbers.", constant=_materialize, is_lane_wise=True
 )
 
-_Complex = AnyComplex.where("of floats", lambda type: isinstance(type.element, FloatType))
+_Complex = AnyComplex.where("of floats", lambda type: isinstance(_part(type), FloatType))
 _FLAGS = "(`fastmath` `` $fastmath^)? attr-dict"
 
 
-def _part(type: Any) -> Type:
-    return type.element if isinstance(type, ComplexType) else type  # type: ignore[no-any-return]
+def _part(type: Type) -> Type:
+    return type.element if isinstance(type, ComplexType) else type
 
 
 class NumberAttr(AttrDef, name="complex.number"):
@@ -168,7 +168,7 @@ class _Function(Unary):
 
 class _Involution(_Function):
     def fold(self) -> Folded:
-        return self.input.input if type(self.input) is type(self) else None  # type: ignore[attr-defined]
+        return self.input.input if type(self.input) is type(self) else None
 
 
 class _RealFunction(Unary):

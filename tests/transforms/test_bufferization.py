@@ -150,7 +150,7 @@ def test_temporaries_share_memory():
     text = re.sub(r"%t(\d)x = math.exp", r"%u\1 = arith.negf", text)
     text = f"func.func @f(%t0: {type}) -> {type} {{ {text}\nreturn %u9 : {type} }}"
     assert re.findall(
-        r"alloc.*: memref<(\d+)xi8>", opt(bufferized(text), "buffer-plan-memory")
+        r"memref.alloc.*: memref<(\d+)xi8>", opt(bufferized(text), "buffer-plan-memory")
     ) == ["8192"]
     x = np.arange(1024, dtype=np.float32).reshape(32, 32)
     np.testing.assert_array_equal(pymlir.compile(pymlir.parse(text)).f(x), -x.T)

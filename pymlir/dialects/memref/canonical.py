@@ -64,7 +64,9 @@ def _with_constant_sizes(
 def allocate_constant_sizes(op: Alloc | Alloca) -> Value | None:
     if (found := _with_constant_sizes(ranked(op), op.dynamic_sizes)) is None:
         return None
-    return Cast(type(op)(found[1], op.symbols, op.alignment, type=found[0]), type=op.type)
+    kept = op.discardable_attributes
+    static = type(op)(found[1], op.symbols, op.alignment, attributes=kept, type=found[0])
+    return Cast(static, type=op.type)
 
 
 @canonical

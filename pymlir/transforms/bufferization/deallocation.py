@@ -182,12 +182,8 @@ class _Deallocation:
         for region in op.regions:
             if region.blocks:
                 self._add_flags(region.entry, op)
-        entering = [edge for edge in edges_from(op, op) if edge.target is not None]
-        if (
-            count := sum(each in self.flags for each in entering[0].target.arguments)
-            if entering
-            else 0
-        ):  # type: ignore[union-attr]
+        entered = [edge.target for edge in edges_from(op, op) if edge.target is not None]
+        if count := sum(each in self.flags for region in entered for each in region.arguments):
             with before(op):
                 op.inits = [*op.inits, *[buffers.as_condition(False)] * count]
         flagged = [each for each in op.results if self._ownable(each, op)]
@@ -230,15 +226,13 @@ class _Deallocation:
             if not isinstance(op, FunctionOp):
                 self._visit_regions(op)
         kept = []
-        for each in reversed(owned):
-            last = max(
-                made.get(each.buffer, -1), *[last_use.get(origin, -1) for origin in each.origins]
-            )
-            if last == count - 1:
-                kept.append(each)
+        for held in reversed(owned):
+            uses = [last_use.get(origin, -1) for origin in held.origins]
+            if (last := max(made.get(held.buffer, -1), *uses)) == count - 1:
+                kept.append(held)
             else:
-                with after(ops[last], each.buffer.site) if last >= 0 else before(ops[0]):
-                    buffers.free_if(each.buffer, each.condition)
+                with after(ops[last], held.buffer.site) if last >= 0 else before(ops[0]):
+                    buffers.free_if(held.buffer, held.condition)
         if ops and ops[-1].is_terminator:
             self._leave(ops[-1], owner, kept)
 

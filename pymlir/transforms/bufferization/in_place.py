@@ -293,7 +293,8 @@ class InPlace:
             self._define(result, self._place(init))
 
     def _visit_control_flow(self, op: Any) -> None:
-        is_loop, outer = isinstance(op, LoopOp), self._scope
+        is_loop, is_branching = isinstance(op, LoopOp), isinstance(op, Branching)
+        outer = self._scope
         inits: dict[Value, int] = {}
         arriving: dict[Value, list[Value]] = defaultdict(list)
         for target, passed, receivers in edges_from(op, op):
@@ -303,7 +304,7 @@ class InPlace:
                 elif is_tensor(each) and target is not None:
                     inits[each] = number
         self._claim(op, dict.fromkeys(inits.values(), TensorUse(writes=True)), None)
-        self._scope = outer if isinstance(op, Branching) else op
+        self._scope = outer if is_branching else op
         for each in inits:
             self._define(each)
         self.fixed.update(inits)
@@ -311,7 +312,7 @@ class InPlace:
             for each in region.arguments:
                 if each in arriving:
                     self._define(each, self._join(arriving[each], each))
-            later = range(self._ends[region], self._ends[op] if isinstance(op, Branching) else 0)
+            later = range(self._ends[region], self._ends[op] if is_branching else 0)
             self._other_branches.append(later)
             self._visit_region(region)
             self._other_branches.pop()

@@ -172,7 +172,9 @@ class Rewriter:
             operands = condition, *[buffers.coerce(each, type, self.allocate) for each in choices]
             return insert(op.create(operands, [type], op.attributes, site=op.site)).results
         model = self.boundaries.call_model(op) or model_of(op)
-        return model and model.bufferize(list(map(self._buffer, op.operands)), self.allocate)
+        if model is None:
+            return None
+        return model.bufferize(list(map(self._buffer, op.operands)), self.allocate)
 
     def _constant(self, op: arith.Constant) -> Value:
         table, type = nearest_symbol_table(op), buffers.buffer_type(op.type)
@@ -190,8 +192,8 @@ class Rewriter:
     def _visit_function(self, function: func.Func) -> None:
         inputs, outputs = self.boundaries.signature(function)
         self.boundaries.retype(function)
-        for each in reversed(list(filter(is_tensor, function.body.arguments))):
-            self._receive(each, inputs[each.number])
+        for argument in reversed(list(filter(is_tensor, function.body.arguments))):
+            self._receive(argument, inputs[argument.number])
         self._visit_region(function.body)
         for end in exits_of(function):
             for number, each in enumerate(end.operands):
