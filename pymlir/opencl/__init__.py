@@ -96,7 +96,9 @@ class _Code:
             for kernel, signature in zip(self._module.walk(gpu.Func), self.signatures, strict=True):
                 kernel.set_attribute(GUARDED, UNIT if check else None)
                 kernel.set_attribute(ANY_BLOCK, None if signature.sees_groups else UNIT)
-        self.for_usual = Kernels(promise_usual_call(self._module.clone(), MAX_LANES), target)
+        self.for_usual = Kernels(
+            promise_usual_call(self._module.clone(), self.signatures, MAX_LANES), target
+        )
 
     @cached_property
     def for_any(self) -> Kernels:

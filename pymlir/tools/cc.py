@@ -47,6 +47,7 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--tmpdir", metavar="FOLDER", help="keep the MLIR of each stage there")
     add("-v", "--verbose", action="store_true", help="report what each kernel takes of the chip")
     add("-D", dest="defines", action="append", default=[], metavar="NAME[=VALUE]", help="for .cl")
+    add("-cl-std", metavar="VERSION", help="for .cl: CL1.2 by default, or up to CL3.0")
     add("-I", dest="includes", action="append", default=[], metavar="FOLDER", help="for .cl")
     add(
         "--load-plugin",
@@ -62,12 +63,13 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def _read(arguments: argparse.Namespace) -> Operation:
     source = read_source(arguments.input)
-    if not arguments.input.endswith(".cl"):
+    if not arguments.input.lower().endswith(".cl"):
         return pymlir.parse(source)
     from pymlir.frontend.opencl import translate
 
-    defines = [f"-D{each}" for each in arguments.defines]
-    return translate(source, defines + [f"-I{each}" for each in arguments.includes])
+    options = [f"-D{each}" for each in arguments.defines]
+    options += [f"-I{each}" for each in arguments.includes]
+    return translate(source, options + [f"-cl-std={arguments.cl_std}"] * bool(arguments.cl_std))
 
 
 def _resources(kernels: gpu.Module, chip: Chip) -> list[targets.Resources]:

@@ -8,12 +8,12 @@ from pymlir.opencl import LocalMemory, Program
 from tests.codegen.processors import compiled, device, emulator, fields
 
 
-def built(source, where):
+def built(source, where, options=None):
     """Skips the test where the target is absent."""
     if where.startswith("gfx"):
         return Emulated(source, where)
     device(where)
-    return Program(source, where).build()
+    return Program(source, where).build(options)
 
 
 def _passed(argument):

@@ -18,6 +18,7 @@ from pymlir.codegen.cpu.prefetches import prefetch_tiles
 from pymlir.codegen.cpu.serial_runs import NotVectorizable, has_barrier
 from pymlir.codegen.cpu.simd import vectorize
 from pymlir.codegen.cpu.spaces import remove_memory_spaces
+from pymlir.codegen.cpu.spinning import may_spin
 from pymlir.dialects import arith, gpu, llvm, memref, vector
 from pymlir.dialects.builtin import Module
 from pymlir.ir import (
@@ -123,7 +124,8 @@ def _build(kernel: gpu.Func, settings: Settings, most_lanes: int) -> None:
     if any(isinstance(op, Collective) for op in body.walk()):
         width = gcd(width, wave_size)
     uses_xevm = any(op.dialect_name == "xevm" for op in body.walk())
-    if uses_xevm or _keeps_a_tile(kernel.private_buffers, list(body.walk())):
+    ops = list(body.walk())
+    if uses_xevm or _keeps_a_tile(kernel.private_buffers, ops) or any(map(may_spin, ops)):
         most_lanes = 1
     group = Group(
         kernel.sym_name, kernel.input_types, block_size, _lanes(width, most_lanes), wave_size

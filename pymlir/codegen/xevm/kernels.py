@@ -17,6 +17,7 @@ from pymlir.dialects.xevm.hardware import check_wave_size
 from pymlir.ir import (
     UNIT,
     Attribute,
+    DictionaryAttr,
     IntegerAttr,
     MemRefType,
     MLIRError,
@@ -25,6 +26,7 @@ from pymlir.ir import (
     at_start,
     before,
     constant_int,
+    i8,
     i32,
     insert,
 )
@@ -55,6 +57,7 @@ class XeLowering(DeviceLowering):
         convert(self.module, convert_xevm_to_llvm.patterns(), illegal=[xevm.dialect])
         super().run()
         ReconcileUnrealizedCasts().run(self.module)
+        self._take_dynamic_memory()
         for op in self.module.walk():
             if isinstance(op, llvm.Func | llvm.Call):
                 op.cconv = "spir_kernelcc" if gpu.is_kernel(op) else "spir_funccc"
@@ -63,6 +66,25 @@ class XeLowering(DeviceLowering):
             elif isinstance(op, llvm.Alloca) and op.type is not llvm.ptr:
                 with before(op):
                     op.replace_with(self._placed(op))
+
+    def _take_dynamic_memory(self) -> None:
+        """SPIR-V has no variable for it, so a kernel that uses it takes one more argument."""
+        if (name := self._shared.get((i8, 0))) is None:
+            return
+        for function in self.module.walk(llvm.Func):
+            uses = [op for op in function.walk(llvm.AddressOf) if op.global_name == name]
+            if uses and not gpu.is_kernel(function):
+                raise uses[0].error(
+                    "can reach dynamic shared memory only in a kernel on Intel's GPUs"
+                )
+            if uses:
+                pointer = function.body.entry.add_argument(uses[0].type)
+                function.set_signature(function.body.entry.argument_types, [])
+                if function.arg_attrs:
+                    function.arg_attrs = [*function.arg_attrs, DictionaryAttr()]
+                for use in uses:
+                    use.replace_with(pointer)
+        next(op for op in self.module.walk(llvm.Global) if op.sym_name == name).erase()
 
     def _placed(self, slot: llvm.Alloca) -> Value:
         """SPIR-V's stack is all private, so shared memory is a variable of the module."""

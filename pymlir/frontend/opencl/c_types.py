@@ -74,11 +74,29 @@ def _mlir_type(type: Numeric) -> Type:
 
 
 class Qualified(NamedTuple):
-    """The type of an object. An array's qualifiers are its elements' too."""
+    """The type of an object. An array's qualifiers are its elements' too.
+
+    Beside C's, the qualifier "packed" says that the object may be misaligned, "private" that this
+    space was written out, and "sampler" that a `uint` is one.
+    """
 
     type: CType
     space: str = "private"
     qualifiers: frozenset[str] = frozenset()
+    aligned: int = 0
+    """The alignment that an attribute gave it, if one did."""
+
+    @property
+    def alignment(self) -> int:
+        return self.aligned or self.type.alignment
+
+    def with_alignment(self, alignment: int) -> Qualified:
+        is_packed = alignment < self.type.alignment
+        qualifiers = self.qualifiers | {"packed"} if is_packed else self.qualifiers
+        return Qualified(self.type, self.space, qualifiers, alignment)
+
+    def with_qualifiers(self, *words: str) -> Qualified:
+        return self._replace(qualifiers=self.qualifiers.union(words))
 
     @property
     def is_read_only(self) -> bool:
@@ -88,8 +106,9 @@ class Qualified(NamedTuple):
         return Qualified(type, self.space, self.qualifiers)
 
     def __str__(self) -> str:
-        space = [] if self.space == "private" else [f"__{self.space}"]
-        return " ".join([*space, *sorted(self.qualifiers - {"packed"}), str(self.type)])
+        space = [] if self.space in ("private", "generic") else [f"__{self.space}"]
+        written = sorted(self.qualifiers & {"const", "restrict", "volatile"})
+        return " ".join([*space, *written, str(self.type)])
 
 
 @dataclass(frozen=True)
@@ -122,7 +141,7 @@ class Array:
 
 
 class Member(NamedTuple):
-    """A field of a record. The qualifier "packed" says that it may be misaligned."""
+    """A field of a record."""
 
     name: str | None
     declared: Qualified
@@ -149,9 +168,7 @@ class Record:
     def lay_out(self, name: str | None, declared: Qualified, alignment: int) -> None:
         """Add a member."""
         offset = 0 if self.keyword == "union" else round_up(self._end, alignment)
-        if alignment < declared.type.alignment:
-            declared = declared._replace(qualifiers=declared.qualifiers | {"packed"})
-        self.members.append(Member(name, declared, offset))
+        self.members.append(Member(name, declared.with_alignment(alignment), offset))
         self._end = max(self._end, offset + declared.type.size)
         self.alignment = max(self.alignment, alignment)
 
@@ -176,7 +193,34 @@ class Void:
         return "void"
 
 
-CType = Numeric | PointerTo | Array | Record | Void
+@dataclass(frozen=True)
+class ImageType:
+    name: str
+    access: str = "read_only"
+    alignment = 8
+
+    @property
+    def size(self) -> int:
+        raise MLIRError("an image can only be a parameter of a function")
+
+    @property
+    def dimensions(self) -> int:
+        """Without that of an array's layers."""
+        return int(self.name[5])
+
+    @property
+    def is_array(self) -> bool:
+        return "array" in self.name
+
+    @property
+    def is_depth(self) -> bool:
+        return "depth" in self.name
+
+    def __str__(self) -> str:
+        return f"{self.access} {self.name}"
+
+
+CType = Numeric | PointerTo | Array | Record | Void | ImageType
 
 VOID = Void()
 SCALARS = {name: Numeric(*key) for key, name in _SCALAR_NAMES.items()}
@@ -191,6 +235,17 @@ NAMED_TYPES = NUMERICS | {
     "size_t": ULONG, "uintptr_t": ULONG, "ptrdiff_t": LONG, "intptr_t": LONG,
     "cl_mem_fence_flags": UINT, "event_t": ULONG,
 }  # fmt: skip
+ACCESSES = "read_only", "write_only", "read_write"
+_IMAGES = "1d 1d_array 1d_buffer 2d 2d_array 2d_depth 2d_array_depth 3d".split()
+OPAQUE_TYPES = {f"image{each}_t": Qualified(ImageType(f"image{each}_t")) for each in _IMAGES} | {
+    "sampler_t": Qualified(UINT).with_qualifiers("sampler")
+}
+
+
+def holds_pointer(type: CType) -> bool:
+    if isinstance(type, Record):
+        return any(holds_pointer(member.declared.type) for member in type.members)
+    return holds_pointer(type.element) if isinstance(type, Array) else isinstance(type, PointerTo)
 
 
 def promoted(type: Numeric) -> Numeric:

@@ -8,8 +8,9 @@ from pycparser import c_ast
 
 from pymlir.frontend.opencl import builtins
 from pymlir.frontend.opencl.c_types import VOID, Array, CType, Numeric, PointerTo, Qualified
-from pymlir.frontend.opencl.casts import implicit
+from pymlir.frontend.opencl.casts import implicit, is_within
 from pymlir.frontend.opencl.flow import NOTHING, Variable
+from pymlir.frontend.opencl.jumps import structured
 from pymlir.frontend.opencl.loops import Loops
 from pymlir.frontend.opencl.numbers import FALSE, TRUE
 from pymlir.frontend.opencl.parser import Node, site_of
@@ -24,11 +25,13 @@ _MAX_INLINED_CALLS = 20_000
 
 
 class Translator(Loops):
-    """Translates one kernel, whose entry block has only the launch's four arguments so far."""
+    """Translates one kernel, whose entry block has only the launch's arguments so far."""
 
     def __init__(self, unit: Unit, entry: Block) -> None:
         super().__init__(unit, entry)
-        self.launch = builtins.Launch(entry.arguments[:3], entry.arguments[3])
+        x, y, z, dimensions, *rest = entry.arguments
+        whole = [rest[at : at + 3] for at in range(0, len(rest), 3)]
+        self.launch = builtins.Launch((x, y, z), dimensions, whole)
         self._open: list[Function] = []
         self._inlined = 0
 
@@ -61,20 +64,22 @@ class Translator(Loops):
         function = self.declare_function(node.decl)
         if function.body is not None:
             raise MLIRError(f"redefinition of '{function.name}'")
-        function.body, function.usage = node.body, usage_of(node.body)
+        function.body = node.body
 
     def call(self, node: Node) -> Operand:
         if not isinstance(node.name, c_ast.ID):
             raise MLIRError("function pointers are not supported")
         name, nodes = node.name.name, node.args.exprs if node.args else ()
-        arguments = [self.value(each) for each in nodes]
         overloads = self.scope.get(name, [])
+        if isinstance(overloads, list) and not any(each.body for each in overloads):
+            builtins.refuse_unsupported(name)
+        arguments = [self.value(each) for each in nodes]
         if not isinstance(overloads, list):
             raise MLIRError(f"'{name}' is not a function")
         defined = [each for each in overloads if each.body is not None]
         builtin = builtins.find(name) if not defined or _may_extend(defined, arguments) else None
         if builtin:
-            return builtin(builtins.Call(name, arguments, self.memory, self.launch))
+            return builtin(builtins.Call(name, arguments, self.memory, self.launch, self.slot))
         if not defined:
             if overloads:
                 raise MLIRError(f"'{name}' is declared, but never defined")
@@ -95,11 +100,15 @@ class Translator(Loops):
         if self._inlined > _MAX_INLINED_CALLS:
             raise MLIRError(f"the kernel makes more than {_MAX_INLINED_CALLS} inlined calls")
         assert function.body is not None
-        function.is_checked = True
+        if function.usage is None:
+            function.body = structured(function.body)
+            function.usage = usage_of(function.body)
         outer = self.scope, getattr(self, "frame", None)
         self._open.append(function)
         self.scope = self.unit.scope
-        self.frame = frame = Frame(function, Variable("return", Qualified(function.result)))
+        self.frame = frame = Frame(
+            function, function.usage.addressed, Variable("return", Qualified(function.result))
+        )
         if function.result is not VOID:
             frame.result = self.variable(function.node, "return", Qualified(function.result))
         self.flow.values[frame.returned] = FALSE
@@ -129,8 +138,9 @@ def _distance(given: CType, wanted: CType) -> int | None:
         is_promotion = given.is_float == wanted.is_float and given.bits < wanted.bits
         return 4 if wanted.is_vector else 1 if is_promotion and wanted.bits == 32 else 2
     if isinstance(given, PointerTo) and isinstance(wanted, PointerTo):
-        if given.target.space == wanted.target.space:
-            return 1 if given.target.type == wanted.target.type else 3
+        if is_within(given.target.space, wanted.target.space):
+            changes_space = given.target.space != wanted.target.space
+            return changes_space + (1 if given.target.type == wanted.target.type else 3)
     return None
 
 

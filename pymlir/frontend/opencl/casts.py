@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pymlir.frontend.opencl.c_types import BOOL, VOID, CType, Numeric, PointerTo, common_type
+from pymlir.frontend.opencl.c_types import (
+    BOOL,
+    VOID,
+    CType,
+    ImageType,
+    Numeric,
+    PointerTo,
+    common_type,
+)
 from pymlir.frontend.opencl.flow import NOTHING
 from pymlir.frontend.opencl.numbers import TRUE, Number, assemble, convert, lanes, truth
 from pymlir.frontend.opencl.pointers import Buffer, Operand, Pointer, at_address, null
@@ -32,12 +40,16 @@ def as_condition(operand: Operand) -> Number:
     return truth(operand)
 
 
+def is_within(space: str, other: str) -> bool:
+    return space == other or other == "generic" and space != "constant"
+
+
 def implicit(operand: Operand, type: CType) -> Operand:
     """The conversion of an assignment."""
     if operand.type == type:
         return operand
     if isinstance(type, PointerTo):
-        if isinstance(operand, Pointer) and operand.target.space == type.target.space:
+        if isinstance(operand, Pointer) and is_within(operand.target.space, type.target.space):
             return replace(operand, type=type)
         if is_null(operand):
             return null(type)
@@ -66,6 +78,9 @@ def explicit(operand: Operand, type: CType) -> Operand:
         return convert(operand.address(), type)
     if isinstance(operand, Number) and isinstance(type, PointerTo) and _is_integer(operand.type):
         return at_address(operand, type)
+    if isinstance(operand, Pointer) and isinstance(type, PointerTo):
+        if is_within(type.target.space, operand.target.space):
+            return replace(operand, type=type)
     return implicit(operand, type)
 
 
@@ -75,7 +90,11 @@ def balanced(first: Operand, second: Operand) -> CType:
         return common_type(first.type, second.type)
     if VOID in (first.type, second.type):
         return VOID
-    return second.type if is_null(first) else first.type
+    if isinstance(first.type, ImageType):
+        raise MLIRError("an image can only be passed to a function")
+    is_generic = isinstance(second, Pointer) and second.target.space == "generic"
+    is_wider = is_generic and not is_null(second)
+    return second.type if is_null(first) or is_wider else first.type
 
 
 def vector_literal(parts: Sequence[Operand], type: Numeric) -> Number:

@@ -13,7 +13,6 @@ from pycparser import c_ast
 from pymlir.frontend.opencl import casts
 from pymlir.frontend.opencl.c_types import (
     BOOL,
-    CHAR,
     INT,
     LONG,
     ULONG,
@@ -28,7 +27,7 @@ from pymlir.frontend.opencl.casts import as_condition, as_number, implicit
 from pymlir.frontend.opencl.declarators import Declarators, NotConstant
 from pymlir.frontend.opencl.flow import NOTHING, Flow, Variable
 from pymlir.frontend.opencl.initializers import Initializer
-from pymlir.frontend.opencl.literals import number_literal, quoted_literal
+from pymlir.frontend.opencl.literals import character_literal, number_literal, quoted_literal
 from pymlir.frontend.opencl.memory import Memory
 from pymlir.frontend.opencl.numbers import FALSE, TRUE, Number, convert, known
 from pymlir.frontend.opencl.operators import COMPARISONS, binary, let_fuse, select_by_sign, unary
@@ -85,7 +84,7 @@ class Expressions(Declarators):
     def slot(self, node: Node, name: str, declared: Qualified) -> Pointer:
         """Memory for what a node declares. Without recursion, one piece serves every call."""
         if node not in self._slots:
-            buffer = Buffer(next(self.unit.buffer_numbers), name, declared, declared.type.size)
+            buffer = self.unit.new_buffer(name, declared, declared.type.size)
             self.memory.buffers.append(buffer)
             self._slots[node] = Pointer(PointerTo(declared), buffer)
         return self._slots[node]
@@ -114,13 +113,13 @@ class Expressions(Declarators):
     def condition(self, node: Node) -> Number:
         return self.visit(node, lambda node: as_condition(self.value(node)))
 
-    def integer_constant(self, node: Node) -> int:
+    def typed_constant(self, node: Node) -> Number:
         value = self.flow.discard(lambda: self.value(node))
         if not (isinstance(value, Number) and value.is_known):
             raise NotConstant("expected a constant", site_of(node))
         if not isinstance(value.data, int):
             raise MLIRError(f"expected an integer, not '{value.type}'", site_of(node))
-        return value.data
+        return value
 
     def _translate(self, node: Node) -> Place | Operand:
         match node:
@@ -171,10 +170,9 @@ class Expressions(Declarators):
         if node.type == "number":
             type, value = number_literal(node.value, self.unit.plain_float)
             return known(value, type)
-        text = quoted_literal(node.value)
         if node.type == "string":
-            return InMemory(self.memory, self.unit.string(text))
-        return convert(known(int.from_bytes(text), CHAR if len(text) == 1 else INT), INT)
+            return InMemory(self.memory, self.unit.string(quoted_literal(node.value)))
+        return known(character_literal(node.value), INT)
 
     def _compound_literal(self, node: Node) -> Place | Operand:
         declared = self.type_of(node.type)
@@ -331,13 +329,16 @@ class Expressions(Declarators):
 
     def _measure(self, keyword: str, node: Node) -> Number:
         if isinstance(node, c_ast.Typename):
-            type = self.type_of(node).type
+            declared = self.type_of(node)
         else:
-            type = self.flow.discard(
-                lambda: replace(NOTHING, type=_type_of(self.locate(node)))
-            ).type
+            found: list[Place | Operand] = []
+            self.flow.discard(lambda: found.append(self.locate(node)))
+            declared = (
+                found[0].declared if isinstance(found[0], Place) else Qualified(found[0].type)
+            )
+        type = declared.type
         if keyword != "vec_step":
-            return known(type.size if keyword == "sizeof" else type.alignment, ULONG)
+            return known(type.size if keyword == "sizeof" else declared.alignment, ULONG)
         if not isinstance(type, Numeric):
             raise MLIRError(f"vec_step takes a scalar or a vector, not '{type}'")
         return known(type.size // type.scalar.size, INT)

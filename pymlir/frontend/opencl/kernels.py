@@ -4,19 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import combinations
+from functools import cached_property, partial
+from itertools import combinations, pairwise
 
 from pycparser import c_ast
 
 from pymlir.dialects import arith, gpu, memref, scf
 from pymlir.dialects.builtin import Module
-from pymlir.frontend.opencl.c_types import BOOL, VOID, Numeric, PointerTo, Qualified, Record
+from pymlir.frontend.opencl.c_types import (
+    BOOL,
+    INT,
+    UCHAR,
+    VOID,
+    ImageType,
+    Numeric,
+    PointerTo,
+    Qualified,
+    holds_pointer,
+)
 from pymlir.frontend.opencl.calls import Translator
 from pymlir.frontend.opencl.memory import ALIGNMENT, memref_type, stored_type
-from pymlir.frontend.opencl.numbers import Number
+from pymlir.frontend.opencl.numbers import Number, from_index, known
 from pymlir.frontend.opencl.parser import Node, Tree, site_of
-from pymlir.frontend.opencl.pointers import Buffer, Operand, Pointer
+from pymlir.frontend.opencl.pointers import Buffer, Image, Operand, Pointer
 from pymlir.frontend.opencl.scopes import Function, Parameter, Unit
 from pymlir.ir import (
     UNIT,
@@ -26,6 +36,7 @@ from pymlir.ir import (
     DenseElementsAttr,
     DictionaryAttr,
     FunctionType,
+    IntegerAttr,
     MemRefType,
     MLIRError,
     Site,
@@ -36,11 +47,17 @@ from pymlir.ir import (
     at_start,
     bit_width,
     i8,
+    i32,
     index,
 )
 
 _LAUNCH_ARGUMENTS = 4
 """The global offsets in x, y and z, and the number of dimensions."""
+_UNEVEN_ARGUMENTS = 9
+"""After those, if groups may be uneven: see `Launch.whole`."""
+_IMAGE_ARGUMENTS = 5
+"""Last, for each image: its width, height and depth, its channel order and its channel type."""
+_SUB_GROUP_SIZES = 1, 2, 4, 8, 16, 32, 64
 
 
 @dataclass
@@ -59,6 +76,11 @@ class Signature:
     sees_groups: bool
     """False if the kernel does the same however its range is cut into work-groups and launches."""
     has_loops: bool
+    most_items: int | None
+    """In a work-group, if the kernel has a limit of its own."""
+    allows_uneven_groups: bool
+    image_uses: dict[int, set[str]]
+    """By the position of each image parameter: see `Image.uses`."""
 
     @cached_property
     def rivals(self) -> list[tuple[int, int]]:
@@ -67,50 +89,48 @@ class Signature:
         return [(a, b) for a, b in combinations(buffers, 2) if self.written[a] or self.written[b]]
 
 
-def _scratch_translator(unit: Unit) -> Translator:
-    """One whose ops are thrown away."""
-    return Translator(unit, Block([index] * _LAUNCH_ARGUMENTS))
+def _check_alone(translator: Translator, function: Function) -> None:
+    """Find the errors in a function of a file without kernels, which is compiled for that alone."""
 
+    def unknown(declared: Qualified) -> Operand:
+        if isinstance(declared.type, ImageType):
+            texels, number = translator.slot(object(), "", Qualified(UCHAR)), known(1, INT)
+            return Image(declared.type, texels, [number] * 3, number, number)
+        return translator.memory.load(translator.slot(object(), "", declared))
 
-def _check_unused(unit: Unit, function: Function) -> None:
-    """Find the errors in a function that no kernel calls."""
-    translator = _scratch_translator(unit)
-    with translator.flow.point:
-        unknown = [
-            translator.memory.load(translator.slot(object(), "argument", each.declared))
-            for each in function.parameters
-        ]
-        translator.visit(function.node, lambda _: translator.inline(function, unknown))
-
-
-def _holds_pointer(declared: Qualified) -> bool:
-    type = declared.type
-    if isinstance(type, Record):
-        return any(_holds_pointer(member.declared) for member in type.members)
-    return isinstance(type, PointerTo)
+    arguments = [unknown(each.declared) for each in function.parameters]
+    translator.visit(function.node, lambda _: translator.inline(function, arguments))
 
 
 class _Kernel:
-    def __init__(self, unit: Unit, function: Function) -> None:
+    def __init__(self, unit: Unit, function: Function, launch_arguments: int) -> None:
         self.unit, self.function = unit, function
         self.site: Site = site_of(function.node) or UNKNOWN
         if function.result is not VOID:
             raise MLIRError("a kernel must return 'void'", self.site)
-        self.op = gpu.Func.define(function.name, [index] * _LAUNCH_ARGUMENTS)
+        self.op = gpu.Func.define(function.name, [index] * launch_arguments)
         self.op.site, self.entry = self.site, self.op.body.entry
         self.translator = translator = Translator(unit, self.entry)
         self.memory = translator.memory
         self.passed: dict[int, Buffer] = {}
+        self.images: dict[int, Image] = {}
         with translator.flow.point:
             translator.visit(function.node, self._translate)
 
     def _translate(self, node: Node) -> None:
+        launch = self.translator.launch
+        for required in self.function.attributes.get("reqd_sub_group_size", ()):
+            launch.sub_group_size = self.translator.integer_constant(required)
+            if launch.sub_group_size not in _SUB_GROUP_SIZES:
+                raise MLIRError("a sub-group's size must be a power of two up to 64")
         arguments = [
-            self.translator.visit(each.node, lambda _: self._argument())
-            for each in self.function.parameters
+            self.translator.visit(each.node, partial(self._argument, position))
+            for position, each in enumerate(self.function.parameters)
         ]
         self.translator.inline(self.function, arguments)
         gpu.Return()
+        if launch.sees_sub_groups:
+            self.op.set_attribute(gpu.WAVE_SIZE, IntegerAttr(launch.sub_group_size, i32))
         if "reqd_work_group_size" in self.function.attributes:
             nodes = self.function.attributes["reqd_work_group_size"]
             sizes = [self.translator.integer_constant(each) for each in nodes]
@@ -118,9 +138,8 @@ class _Kernel:
                 raise MLIRError("reqd_work_group_size takes three positive sizes")
             self.op.known_block_size = sizes
 
-    def _argument(self) -> Operand:
-        """Add the next parameter to the function. Vectors and structs come in buffers."""
-        position = len(self.entry.arguments) - _LAUNCH_ARGUMENTS
+    def _argument(self, position: int, node: Node) -> Operand:
+        """Add a parameter to the function. Vectors, structs and images come in buffers."""
         parameter = self.function.parameters[position]
         type, site = parameter.declared.type, site_of(parameter.node) or self.site
         if isinstance(type, Numeric) and not type.is_vector:
@@ -128,22 +147,32 @@ class _Kernel:
                 raise MLIRError("a kernel's parameter cannot be 'bool'")
             return Number(type, self.entry.add_argument(type.mlir, site, position))
         target = type.target if isinstance(type, PointerTo) else Qualified(type, "constant")
-        if target.space == "private":
+        if isinstance(type, ImageType):
+            target = Qualified(UCHAR, "global")
+        if target.space in ("private", "generic"):
             raise MLIRError("a kernel's pointer must be to __global, __constant or __local memory")
-        if _holds_pointer(target):
+        if holds_pointer(target.type):
             raise MLIRError("a kernel's parameter cannot lead to another pointer")
-        buffer = Buffer(next(self.unit.buffer_numbers), parameter.name or "", target, None)
+        buffer = self.unit.new_buffer(parameter.name or "", target, None)
         passed_as = index if target.space == "local" else memref_type(buffer, i8)
         buffer.argument = self.entry.add_argument(passed_as, site, position)
         self.memory.buffers.append(buffer)
         self.passed[position] = buffer
         pointer = Pointer(PointerTo(target), buffer)
+        if isinstance(type, ImageType):
+            described = [self.entry.add_argument(index, site) for _ in range(_IMAGE_ARGUMENTS)]
+            *sizes, order, channel_type = [from_index(each, INT) for each in described]
+            self.images[position] = Image(type, pointer, sizes, order, channel_type)
+            return self.images[position]
         return pointer if isinstance(type, PointerTo) else self.memory.load(pointer)
 
     def finish(self, shared: dict[Buffer, memref.Global]) -> Signature:
         """Give each buffer its memref."""
         memory, local_bytes, parameters = self.memory, 0, self.function.parameters
         self.op.function_type = FunctionType(self.entry.argument_types, ())
+        count = len(self.entry.arguments)
+        offsets = [each.argument for each in self.passed.values() if each.declared.space == "local"]
+        ends = dict(pairwise(offsets))
         with at_start(self.entry, self.site):
             for buffer in (*memory.buffers, *shared):
                 accessed = memory.element_types(buffer)
@@ -155,11 +184,11 @@ class _Kernel:
                     continue
                 elif argument is not None:
                     whole = gpu.DynamicSharedMemory(type=memref_type(buffer, i8))
-                    memory.bind(buffer, whole, argument)
+                    memory.bind(buffer, whole, argument, ends.get(argument))
                 else:
                     memory.bind(buffer, self._allocate(buffer, type, shared.get(buffer)))
                     local_bytes += (buffer.size or 0) * (buffer.declared.space == "local")
-        inputs = self.entry.argument_types[: len(parameters) + _LAUNCH_ARGUMENTS]
+        inputs = self.entry.argument_types[:count]
         self.op.function_type = FunctionType(inputs, ())
         _promise_distinct(self.op, [at for at, each in enumerate(parameters) if _is_restrict(each)])
         written = [
@@ -178,6 +207,9 @@ class _Kernel:
             sizes,
             sees_groups,
             any(isinstance(op, scf.For | scf.While) for op in self.op.walk()),
+            self.translator.launch.most_items,
+            self.unit.options.allows_uneven_groups,
+            {position: image.uses for position, image in self.images.items()},
         )
 
     def _allocate(self, buffer: Buffer, type: MemRefType, shared: memref.Global | None) -> Value:
@@ -216,20 +248,23 @@ def _define_global(buffer: Buffer, kernels: Sequence[_Kernel]) -> memref.Global 
     )
 
 
-def build_module(tree: Tree, unit: Unit, site: Site) -> tuple[Module, list[Signature]]:
-    reader = _scratch_translator(unit)
+def build_module(
+    tree: Tree, unit: Unit, site: Site, uneven_groups: bool
+) -> tuple[Module, list[Signature]]:
+    reader = Translator(unit, Block([index] * _LAUNCH_ARGUMENTS))  # Its ops are thrown away.
     with reader.flow.point:
         for node in tree.declarations:
             is_function = isinstance(node, c_ast.FuncDef)
             reader.visit(node, reader.define_function if is_function else reader.declare)
-    defined = [function for function in unit.functions if function.body is not None]
+        defined = [function for function in unit.functions if function.body is not None]
+        if not any(function.is_kernel for function in defined):
+            for function in defined:
+                _check_alone(reader, function)
     with Module(attributes={gpu.CONTAINER_MODULE: UNIT}, site=site) as module:
         body = gpu.Module("kernels", site=site).body
     with at_end(body.blocks[0] if body.blocks else body.add_block(), site):
-        kernels = [_Kernel(unit, function) for function in defined if function.is_kernel]
-    for function in defined:
-        if not function.is_checked:
-            _check_unused(unit, function)
+        count = _LAUNCH_ARGUMENTS + _UNEVEN_ARGUMENTS * uneven_groups
+        kernels = [_Kernel(unit, function, count) for function in defined if function.is_kernel]
     for kernel in kernels:
         kernel.memory.resolve(unit.buffers)
     with at_start(body.entry, site):
@@ -237,14 +272,15 @@ def build_module(tree: Tree, unit: Unit, site: Site) -> tuple[Module, list[Signa
     return module, [kernel.finish(shared) for kernel in kernels]
 
 
-def promise_usual_call(module: Module, offset_step: int) -> Module:
+def promise_usual_call(module: Module, signatures: Sequence[Signature], offset_step: int) -> Module:
     """Treat every buffer as `restrict`, and the global offset in x as a multiple of a power of two.
 
     The ids of so many neighbours then wrap around together, in whatever type they are held.
     """
+    counts = {each.name: len(each.parameters) for each in signatures}
     for kernel in module.walk(gpu.Func):
         _promise_distinct(kernel, range(len(kernel.function_type.inputs)))
-        offset = kernel.body.arguments[len(kernel.input_types) - _LAUNCH_ARGUMENTS]
+        offset = kernel.body.arguments[counts[kernel.sym_name]]
         with at_start(kernel.body.entry, kernel.site):
             rounded = arith.AndI(offset, arith.Constant(-offset_step, index))
         offset.replace_all_uses_with(rounded, but=[rounded])

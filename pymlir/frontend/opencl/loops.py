@@ -9,7 +9,7 @@ from pycparser import c_ast
 
 from pymlir.dialects import arith, scf
 from pymlir.frontend.opencl.builtins.work_items import QUERIES
-from pymlir.frontend.opencl.c_types import LONG, VOID, Numeric, common_type
+from pymlir.frontend.opencl.c_types import INT, LONG, ULONG, VOID, Numeric, common_type
 from pymlir.frontend.opencl.flow import Carried, Variable, flag
 from pymlir.frontend.opencl.numbers import (
     FALSE,
@@ -21,7 +21,7 @@ from pymlir.frontend.opencl.numbers import (
     known,
     negation,
 )
-from pymlir.frontend.opencl.operators import binary, blend, mask_of
+from pymlir.frontend.opencl.operators import binary
 from pymlir.frontend.opencl.parser import Node
 from pymlir.frontend.opencl.statements import Statements
 from pymlir.frontend.opencl.usage import STEPS, Usage, is_name, usage_of
@@ -29,16 +29,22 @@ from pymlir.ir import Block, Region, Value, index
 from pymlir.ir.builder import current_site
 
 _PLAIN_UNARY = ("+", "-", "~", "!", "sizeof")
+_MOST_TURNS = 1 << 61
+"""More than a loop can finish, and few enough that its bounds are positive as indices."""
 
 
 class _Count(NamedTuple):
-    """`for (; counter < end; counter += step)`, with both bounds as longs."""
+    """`for (; counter < end; counter += step)`, with both bounds as longs.
+
+    With a `base`, they are distances from that.
+    """
 
     counter: Variable
     type: Numeric
     start: Number
     end: Number
     step: int
+    base: Number | None = None
 
 
 class Loops(Statements):
@@ -143,21 +149,21 @@ class Loops(Statements):
                 return False
         return True
 
-    def _step(self, node: Node, name: str, changed: set[str]) -> int:
-        """By how much an expression raises a variable; 0 if it is not such a one."""
+    def _step(self, node: Node, name: str, changed: set[str]) -> Number | None:
+        """What an expression adds to a variable, if that is a known integer."""
         if isinstance(node, c_ast.UnaryOp) and is_name(node.expr, name):
-            return STEPS.get(node.op, 0)
+            return known(STEPS.get(node.op, 0), INT)
         if not (isinstance(node, c_ast.Assignment) and is_name(node.lvalue, name)):
-            return 0
+            return None
         amount = node.rvalue
         if node.op == "=" and isinstance(amount, c_ast.BinaryOp) and amount.op == "+":
             amount = amount.right if is_name(amount.left, name) else None
         elif node.op != "+=":
-            return 0
+            return None
         if amount is None or not self._is_invariant(amount, changed):
-            return 0
+            return None
         step = self.flow.discard(lambda: self.value(amount))
-        return step.data if isinstance(step, Number) and isinstance(step.data, int) else 0
+        return step if isinstance(step, Number) and isinstance(step.data, int) else None
 
     def _count(self, node: Node) -> _Count | None:
         test, body = node.cond, usage_of(node.stmt)
@@ -171,26 +177,37 @@ class Loops(Statements):
         if not isinstance(type, Numeric) or type.is_float or type.is_vector or type.bits < 32:
             return None
         changed.add(counter.name)
-        step = self._step(node.next, counter.name, changed)
-        if body.breaks or body.returns or step <= 0 or not self._is_invariant(test.right, changed):
+        added = self._step(node.next, counter.name, changed)
+        if body.breaks or body.returns or not added or not self._is_invariant(test.right, changed):
             return None
+        step = convert(added, type.with_kind("s")).data
         start, end = self.flow.test(counter), self.value(test.right)
         if not isinstance(end, Number) or end.type.is_float or end.type.is_vector:
             return None
         compared = common_type(type, end.type)
-        if counter.declared.is_read_only:
+        if counter.declared.is_read_only or step <= 0:
             return None
-        if compared.kind != type.kind and not (start.is_known and start.data >= 0):
+        if type.kind == "s" != compared.kind and not (start.is_known and start.data >= 0):
             return None
         start, end = convert(start, compared), convert(end, compared)
-        if compared.kind == "u" and compared.bits == 64 and test.op == "<=":
+        if type.kind == "u" or common_type(type, added.type) != type:  # The counter may wrap.
+            stays_below = end.is_known and end.data + step <= type.limits[1]
+            # By a power of two it would then meet the same values again, and never stop.
+            cycles = step.bit_count() == 1 and (type.kind == "u" or compared.kind == "s")
+            if not (stays_below or cycles):
+                return None
+        if test.op == "<=" and compared == ULONG:
             return None
-        if compared.kind == "u" and not start.is_known:  # As a long, a huge start is negative.
-            start = start if compared.bits < 64 else blend(mask_of("<", start, end), start, end)
-        end = convert(end, LONG)
+        base = None
+        if type == ULONG and not (start.is_known and start.data <= _MOST_TURNS):
+            base, start = start, known(0, ULONG)
+            end = binary("-", end, _lesser(base, end))
+        end = convert(
+            _lesser(end, known(2 * _MOST_TURNS, ULONG)) if compared == ULONG else end, LONG
+        )
         if test.op == "<=":
             end = binary("+", end, known(1, LONG))
-        return _Count(counter, type, convert(start, LONG), end, step)
+        return _Count(counter, type, convert(start, LONG), end, step, base)
 
     def _counted(self, node: Node, count: _Count, usage: Usage) -> None:
         flow, counter = self.flow, count.counter
@@ -201,7 +218,8 @@ class Loops(Statements):
         body = loop.body.add_block([index, *loop.result_types])
         flow.values = dict(outside)
         with flow.inside(body):
-            flow.values[counter] = from_index(body.arguments[0], count.type)
+            position = from_index(body.arguments[0], count.type)
+            flow.values[counter] = binary("+", count.base, position) if count.base else position
             carried.unpack(body.arguments[1:])
             self._body(node)
             scf.Yield(carried.pack())
@@ -219,6 +237,13 @@ class Loops(Statements):
             distance = binary("*", turns, step)
         distance = Number(LONG, arith.MaxSI(distance.emit(), known(0, LONG).emit()))
         return convert(binary("+", first, distance), count.type)
+
+
+def _lesser(first: Number, second: Number) -> Number:
+    """Of two ulongs."""
+    if first.is_known and second.is_known:
+        return known(min(first.data, second.data), ULONG)
+    return Number(ULONG, arith.MinUI(first.emit(), second.emit()))
 
 
 def _as_index(bound: Number) -> Value:

@@ -23,6 +23,7 @@ from pymlir.frontend.opencl.c_types import (
     PointerTo,
     Record,
 )
+from pymlir.frontend.opencl.casts import is_within
 from pymlir.frontend.opencl.numbers import (
     Number,
     assemble,
@@ -60,10 +61,10 @@ def memref_type(buffer: Buffer, element: Type) -> MemRefType:
     return MemRefType([length], element, None, space)
 
 
-def fence() -> None:
+def fence(ordering: str = "seq_cst") -> None:
     from pymlir.dialects import llvm
 
-    llvm.Fence("seq_cst")
+    llvm.Fence(ordering)
 
 
 class Memory:
@@ -126,8 +127,8 @@ class Memory:
             size, raw = type.scalar.size, UCHAR.with_lanes(type.scalar.size)
             places = [pointer.retyped(raw, size * each) for each in range(type.lanes)]
             return assemble([reinterpret(self.load_number(p, raw), type.scalar) for p in places])
-        if "volatile" in pointer.target.qualifiers and pointer.target.space in ("global", "local"):
-            fence()  # memref has no volatile load, and this keeps one inside a polling loop.
+        if "volatile" in pointer.target.qualifiers and pointer.may_be_shared:
+            fence("acquire")  # memref has no volatile load; this keeps one inside a polling loop.
 
         def read(source: Value, subscript: Value) -> Sequence[Value]:
             if type.is_vector:
@@ -199,7 +200,9 @@ class Memory:
             if stand_in.is_erased:
                 continue
             assert isinstance(pointer.buffer, Number)
-            possible = [each for each in escaped if each.declared.space == pointer.target.space]
+            possible = [
+                each for each in escaped if is_within(each.declared.space, pointer.target.space)
+            ]
             with before(stand_in):
                 if pointer.buffer.is_known:
                     possible = [each for each in possible if each.number == pointer.buffer.data]
@@ -212,14 +215,16 @@ class Memory:
         """The scalar types that the kernel accesses a buffer as."""
         return [type for type, view in self._views.get(buffer, {}).items() if not view.is_unused]
 
-    def bind(self, buffer: Buffer, whole: Value, start: Value | None = None) -> None:
-        """Give a buffer its memref, or its place `start` in a memref of bytes."""
+    def bind(
+        self, buffer: Buffer, whole: Value, start: Value | None = None, end: Value | None = None
+    ) -> None:
+        """Give a buffer its memref, or its place from `start` to `end` in a memref of bytes."""
         for element, stand_in in self._views.get(buffer, {}).items():
             view, type = whole, stand_in.result_types[0]
             if not stand_in.is_unused and (start is not None or whole.type is not type):
                 sizes = []
                 if buffer.size is None:
-                    length: Value = memref.Dim(whole, arith.Constant(0, index))
+                    length = end or memref.Dim(whole, arith.Constant(0, index))
                     length = length if start is None else arith.SubI(length, start)
                     sizes = [arith.DivUI(length, arith.Constant(bit_width(element) // 8, index))]
                 view = memref.View(whole, start or arith.Constant(0, index), sizes, type=type)

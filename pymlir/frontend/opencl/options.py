@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from pymlir.ir import MLIRError
 from pymlir.ir.diagnostics import did_you_mean
 
-_VERSIONS = {"-cl-std=CL1.0": 100, "-cl-std=CL1.1": 110, "-cl-std=CL1.2": 120}
+_VERSIONS = {f"-cl-std=CL{each / 100}": each for each in (100, 110, 120, 200, 300)}
 # Each allows a liberty, and none demands it.
 _WITHOUT_EFFECT = (
     "-cl-denorms-are-zero", "-cl-finite-math-only", "-cl-fp32-correctly-rounded-divide-sqrt",
     "-cl-kernel-arg-info", "-cl-mad-enable", "-cl-no-signed-zeros", "-cl-opt-disable",
     "-cl-strict-aliasing", "-cl-unsafe-math-optimizations", "-g", "-w", "-Werror",
+    "-cl-no-subgroup-ifp",
 )  # fmt: skip
 
 
@@ -24,10 +25,17 @@ class Options:
     macros: list[str] = field(default_factory=list)
     include_folders: list[str] = field(default_factory=list)
     single_precision_constants: bool = False
+    version: int = 120
+    """That of OpenCL C, as `__OPENCL_C_VERSION__` gives it."""
+    uniform_work_groups: bool = False
+
+    @property
+    def allows_uneven_groups(self) -> bool:
+        return self.version >= 200 and not self.uniform_work_groups
 
 
 def read_options(words: Sequence[str]) -> Options:
-    options, version = Options(), 120
+    options = Options()
     remaining = iter(words)
     for word in remaining:
         if word[:2] in ("-D", "-I"):
@@ -44,11 +52,13 @@ def read_options(words: Sequence[str]) -> Options:
             options.single_precision_constants = True
         elif word == "-cl-fast-relaxed-math":
             options.macros.append("__FAST_RELAXED_MATH__ 1")
+        elif word == "-cl-uniform-work-group-size":
+            options.uniform_work_groups = True
         elif word in _VERSIONS:
-            version = _VERSIONS[word]
+            options.version = _VERSIONS[word]
         elif word.startswith("-cl-std="):
-            raise MLIRError(f"'{word}' is not supported: the language is OpenCL C 1.2")
+            versions = ", ".join(each.partition("=")[2] for each in _VERSIONS)
+            raise MLIRError(f"'{word}' is not supported: the versions are {versions}")
         elif word not in _WITHOUT_EFFECT:
             raise MLIRError(f"unknown build option '{word}'{did_you_mean(word, _WITHOUT_EFFECT)}")
-    options.macros.append(f"__OPENCL_C_VERSION__ {version}")
     return options

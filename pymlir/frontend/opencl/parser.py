@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from pycparser import c_ast, c_lexer, c_parser
 
-from pymlir.frontend.opencl.c_types import NAMED_TYPES
-from pymlir.frontend.opencl.preprocess import Position, Token
+from pymlir.frontend.opencl.attributes import PACK, Attributes, Packing, merge, read_attributes
+from pymlir.frontend.opencl.c_types import ACCESSES, NAMED_TYPES, OPAQUE_TYPES
+from pymlir.frontend.opencl.tokens import PRAGMA, Position, Token, closing
 from pymlir.ir import MLIRError
 
 Node = Any
 """A node of pycparser's tree."""
-Attributes = dict[str, list[Node]]
-"""The arguments of each attribute, by its name without underscores."""
 
-ADDRESS_SPACES = ("global", "local", "constant", "private")
+ADDRESS_SPACES = ("global", "local", "constant", "private", "generic")
 _C_KEYWORDS = """auto break case char const continue default do double else enum extern float for
     goto if inline int long register restrict return short signed sizeof static struct switch
     typedef union unsigned void volatile while _Bool _Alignof _Static_assert""".split()
@@ -25,7 +24,8 @@ _C_KEYWORDS = """auto break case char const continue default do double else enum
 _KEYWORDS = {word: (word.upper(), word) for word in _C_KEYWORDS} | {
     prefix + word + suffix: (kind, word)
     for kind, words, spellings in (
-        ("CONST", ADDRESS_SPACES, [("", ""), ("__", "")]),
+        ("CONST", [*ADDRESS_SPACES[:-1], *ACCESSES], [("", ""), ("__", "")]),
+        ("CONST", ["generic"], [("__", "")]),
         ("INLINE", ["kernel"], [("", ""), ("__", "")]),
         ("INLINE", ["inline"], [("__", ""), ("__", "__")]),
         ("CONST", ["restrict", "const", "volatile"], [("__", ""), ("__", "__")]),
@@ -37,15 +37,20 @@ _KEYWORDS = {word: (word.upper(), word) for word in _C_KEYWORDS} | {
 }
 _PUNCTUATORS = {token.literal: token.tok_type for token in c_lexer._fixed_tokens}
 _LITERALS = {"CPP_INTEGER": "FLOAT_CONST", "CPP_CHAR": "CHAR_CONST", "CPP_STRING": "STRING_LITERAL"}
-_IMAGE_WORDS = """image1d_t image1d_array_t image1d_buffer_t image2d_t image2d_array_t image3d_t
-    image2d_depth_t image2d_array_depth_t sampler_t read_only write_only read_write __read_only
-    __write_only __read_write""".split()
-_UNSUPPORTED = dict.fromkeys(_IMAGE_WORDS, "images and samplers are") | {
-    "goto": "goto is", "asm": "inline assembly is", "__asm": "inline assembly is",
-    "__asm__": "inline assembly is", "reserve_id_t": "pipes are", "__block": "blocks are",
-    "queue_t": "device-side enqueue is", "ndrange_t": "device-side enqueue is",
-    "__generic": "the generic address space is", "__typeof": "typeof is", "__typeof__": "typeof is",
-}  # fmt: skip
+_UNSUPPORTED = {
+    word: feature
+    for feature, words in {
+        "inline assembly is": "asm __asm __asm__",
+        "pipes are": "reserve_id_t",
+        "blocks are": "__block",
+        "device-side enqueue is": "queue_t ndrange_t clk_event_t",
+        "typeof is": "__typeof __typeof__",
+        "multisample images (cl_khr_gl_msaa_sharing) are": """image2d_msaa_t image2d_array_msaa_t
+            image2d_msaa_depth_t image2d_array_msaa_depth_t""",
+    }.items()
+    for word in words.split()
+}
+_NESTING = {"LBRACE": 1, "LPAREN": 1, "LBRACKET": 1, "RBRACE": -1, "RPAREN": -1, "RBRACKET": -1}
 
 
 class Tree(NamedTuple):
@@ -72,38 +77,8 @@ def _refuse_unsupported(tokens: Sequence[Token]) -> None:
             feature = "pipes are"
         elif token.value == "^" and tokens[at - 1].value in ("(", "=", ",", "return"):
             feature = "blocks are"
-        elif token.value.endswith(("read_only", "write_only")):
-            if any(each.value == "pipe" for each in tokens[at + 1 : at + 2]):
-                continue
         if feature:
             raise MLIRError(f"{feature} not supported", token.site)
-
-
-def _closing(tokens: Sequence[Token], opening: int) -> int:
-    """The position of the parenthesis that matches one."""
-    depth = 0
-    for at in range(opening, len(tokens)):
-        depth += (tokens[at].value == "(") - (tokens[at].value == ")")
-        if depth == 0 and at > opening:
-            return at
-        if depth <= 0:
-            break
-    raise MLIRError("expected a list in parentheses", tokens[opening - 1].site)
-
-
-def _read_attributes(tokens: Sequence[Token]) -> Attributes:
-    attributes: Attributes = {}
-    at = 0
-    while at < len(tokens):
-        name, arguments = tokens[at].value.strip("_"), []
-        at += 1
-        if at < len(tokens) and tokens[at].value == "(":
-            end = _closing(tokens, at)
-            if name in ("aligned", "reqd_work_group_size", "ext_vector_type"):
-                arguments = _Parser(tokens[at + 1 : end + 1]).arguments()
-            at = end + 1
-        attributes[name] = arguments
-    return attributes
 
 
 class _Feed:
@@ -120,20 +95,28 @@ class _Parser(c_parser.CParser):  # type: ignore[misc]
         self.fed: list[c_lexer.Token] = []
         self.attributes: dict[Node, Attributes] = {}
         self._attributes_before: dict[int, Attributes] = {}
+        self._of_tagged_types: set[int] = set()
+        self._specifier_ends: dict[int, int] = {}
+        self._pack_limits: dict[int, int] = {}
         self._last_site = tokens[-1].site if tokens else None
         self._feed(tokens)
         super().__init__(lexer=partial(_Feed, self.fed))
-        self._scope_stack = [dict.fromkeys(NAMED_TYPES, True), {}]
+        self._scope_stack = [dict.fromkeys([*NAMED_TYPES, *OPAQUE_TYPES], True), {}]
 
     def _feed(self, tokens: Sequence[Token]) -> None:
-        at = 0
+        at, packing = 0, Packing()
         while at < len(tokens):
             token, text = tokens[at], tokens[at].value
             at += 1
-            if text in ("__attribute__", "__attribute", "_Pragma"):
-                end = _closing(tokens, at)
-                found = _read_attributes(tokens[at + 2 : end - 1])
-                self._attributes_before.setdefault(len(self.fed), {}).update(found)
+            if token.type == PRAGMA:
+                packing.obey(token)
+                continue
+            if text in ("struct", "union") and packing.limit:
+                self._pack_limits[len(self.fed)] = packing.limit
+            if text in ("__attribute__", "__attribute"):
+                end = closing(tokens, at)
+                found = read_attributes(tokens[at + 2 : end - 1], parse_expressions)
+                merge(self._attributes_before.setdefault(len(self.fed), {}), found)
                 at = end + 1
                 continue
             if token.type == "CPP_ID":
@@ -156,7 +139,10 @@ class _Parser(c_parser.CParser):  # type: ignore[misc]
             self._parse_error("Invalid declaration", None)
 
     def arguments(self) -> list[Node]:
-        return list(self._parse_argument_expression_list().exprs)
+        arguments = list(self._parse_argument_expression_list().exprs)
+        if extra := self._peek():
+            self._parse_error(f"before: {extra.value}", None)
+        return arguments
 
     def _site(self, position: int) -> Position | None:
         if position >= len(self.fed):
@@ -192,38 +178,84 @@ class _Parser(c_parser.CParser):  # type: ignore[misc]
         kind = "char" if token.type == "CHAR_CONST" else "number"
         return c_ast.Constant(kind, token.value, self._tok_coord(token))
 
-    def _attach(self, nodes: Sequence[Node], positions: Sequence[int]) -> None:
-        if self._attributes_before:
-            for position in positions:
-                for node in nodes:
-                    if found := self._attributes_before.get(position):
-                        self.attributes.setdefault(node, {}).update(found)
+    def _attach(self, node: Node, positions: Sequence[int]) -> None:
+        for position in positions:
+            if found := self._attributes_before.get(position):
+                merge(self.attributes.setdefault(node, {}), found)
+
+    def _tagged_type(self, parse: Callable[[], Node]) -> Node:
+        """A struct, union or enum has the attributes after its keyword and after its braces."""
+        start = self._mark()
+        node = parse()
+        positions = [start + 1, self._mark()][: 1 + (self.fed[self._mark() - 1].type == "RBRACE")]
+        self._attach(node, positions)
+        self._of_tagged_types.update(positions)
+        if limit := self._pack_limits.get(start):
+            self.attributes.setdefault(node, {})[PACK] = [c_ast.Constant("number", str(limit))]
+        return node
 
     def _parse_struct_or_union_specifier(self) -> Node:
-        start = self._mark()
-        record = super()._parse_struct_or_union_specifier()
-        self._attach([record], [start + 1, self._mark()])
-        return record
+        return self._tagged_type(super()._parse_struct_or_union_specifier)
 
-    def _with_attributes(self, parse: Any) -> Any:
-        """Give declarations the attributes written among them, outside braces."""
+    def _parse_enum_specifier(self) -> Node:
+        return self._tagged_type(super()._parse_enum_specifier)
+
+    def _parse_declaration_specifiers(self, *arguments: Any, **options: Any) -> Any:
         start = self._mark()
-        declarations = parse()
-        depth, outside = 0, []
-        for at in range(start, self._mark()) if self._attributes_before else ():
-            if depth == 0:
-                outside.append(at)
-            depth += (self.fed[at].type == "LBRACE") - (self.fed[at].type == "RBRACE")
-        self._attach([getattr(each, "decl", each) for each in declarations or ()], outside)
-        return declarations
+        specifiers = super()._parse_declaration_specifiers(*arguments, **options)
+        self._specifier_ends[start] = self._mark()
+        return specifiers
+
+    def _parse_specifier_qualifier_list(self) -> Any:
+        start = self._mark()
+        specifiers = super()._parse_specifier_qualifier_list()
+        self._specifier_ends[start] = self._mark()
+        return specifiers
+
+    def _with_attributes(self, parse: Callable[[], Any]) -> Any:
+        """Give each declarator its own attributes, and those among the shared specifiers."""
+        start = self._mark()
+        parsed = parse()
+        if not self._attributes_before or parsed is None:
+            return parsed
+        end, is_list = self._mark(), isinstance(parsed, list)
+        shared: list[int] = []
+        depth, own = 0, [shared.copy()]
+        for at in range(start, end + (not is_list)):
+            if depth == 0 and at in self._attributes_before and at not in self._of_tagged_types:
+                (shared if at <= self._specifier_ends.get(start, start) else own[-1]).append(at)
+            kind = self.fed[at].type if at < end else ""
+            depth += _NESTING.get(kind, 0)
+            own += [[]] if depth == 0 and kind == "COMMA" else []
+        for node, positions in zip(parsed if is_list else [parsed], own, strict=False):
+            self._attach(node := getattr(node, "decl", node), shared + positions)
+            while isinstance(inner := getattr(node, "type", None), c_ast.Node):
+                if isinstance(node := inner, c_ast.TypeDecl):  # A vector's are the element's.
+                    self._attach(node, shared + positions)
+                    break
+        return parsed
 
     def _parse_struct_declaration(self) -> Any:
         return self._with_attributes(super()._parse_struct_declaration)
+
+    def _parse_declaration(self) -> Any:
+        return self._with_attributes(super()._parse_declaration)
+
+    def _parse_parameter_declaration(self) -> Any:
+        return self._with_attributes(super()._parse_parameter_declaration)
+
+    def _parse_type_name(self) -> Any:
+        return self._with_attributes(super()._parse_type_name)
 
     def _parse_external_declaration(self) -> Any:
         self._peek(2)
         self._refuse_unknown_type(self._mark())
         return self._with_attributes(super()._parse_external_declaration)
+
+
+def parse_expressions(tokens: Sequence[Token]) -> list[Node]:
+    """Some expressions, with commas between them."""
+    return _Parser(tokens).arguments()
 
 
 def parse(tokens: Sequence[Token]) -> Tree:

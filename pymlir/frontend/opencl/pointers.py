@@ -6,17 +6,28 @@ tests that against each buffer that it could be.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from pymlir.analysis.forms import Form
 from pymlir.analysis.integer_rules import opaque
 from pymlir.dialects import arith
-from pymlir.frontend.opencl.c_types import LONG, ULONG, CType, PointerTo, Qualified, Record
+from pymlir.frontend.opencl.c_types import (
+    LONG,
+    ULONG,
+    CType,
+    ImageType,
+    PointerTo,
+    Qualified,
+    Record,
+)
 from pymlir.frontend.opencl.numbers import Number, convert, from_index, known
 from pymlir.frontend.opencl.operators import binary
 from pymlir.ir import MLIRError, Value, index
 from pymlir.transforms.indices import FormBuilder
 
+SPACES = "private", "global", "local", "constant"
+"""A buffer's number, divided by their count, leaves the position of its address space."""
 _OFFSET_BITS = 40
 """A pointer in memory, or cast to an integer, is its buffer's number above so many bits."""
 
@@ -70,6 +81,12 @@ class Pointer:
     def target(self) -> Qualified:
         return self.type.target
 
+    @property
+    def may_be_shared(self) -> bool:
+        """Whether another work-item may write there."""
+        declared = self.buffer.declared if isinstance(self.buffer, Buffer) else self.target
+        return declared.space not in ("private", "constant")
+
     def retyped(self, type: CType, bytes_on: int = 0) -> Pointer:
         """A pointer to something else at, or inside, the same place."""
         offset = self.offset + bytes_on
@@ -92,7 +109,9 @@ class Pointer:
         if (member := record.find(name)) is None:
             raise MLIRError(f"'{record}' has no member named '{name}'")
         qualifiers = self.target.qualifiers | member.declared.qualifiers
-        declared = Qualified(member.declared.type, self.target.space, qualifiers)
+        declared = Qualified(
+            member.declared.type, self.target.space, qualifiers, member.declared.aligned
+        )
         return Pointer(PointerTo(declared), self.buffer, self.offset + member.offset)
 
     def buffer_number(self) -> Number:
@@ -127,6 +146,20 @@ class Aggregate:
     place: Pointer
 
 
+@dataclass(frozen=True, eq=False)
+class Image:
+    """An image parameter of the kernel: its dense texels, and the arguments that describe them."""
+
+    type: ImageType
+    texels: Pointer
+    sizes: Sequence[Number]
+    """Width, height and depth. An array's layers count as the dimension after its last."""
+    order: Number
+    channel_type: Number
+    uses: set[str] = field(default_factory=set)
+    """The suffixes of the functions that access it, and "any" if the kernel asks for its type."""
+
+
 @dataclass(frozen=True)
 class Nothing:
     """The value of a void expression."""
@@ -134,4 +167,4 @@ class Nothing:
     type: CType
 
 
-Operand = Number | Pointer | Aggregate | Nothing
+Operand = Number | Pointer | Aggregate | Image | Nothing

@@ -1,15 +1,25 @@
-// The macros that every OpenCL C program starts with.
+// The macros and types that every OpenCL C program starts with.
 
+#if __OPENCL_C_VERSION__ < 200
 #define __OPENCL_VERSION__ 120
+#else
+#define __OPENCL_VERSION__ __OPENCL_C_VERSION__
+#endif
 #define CL_VERSION_1_0 100
 #define CL_VERSION_1_1 110
 #define CL_VERSION_1_2 120
+#define CL_VERSION_2_0 200
+#define CL_VERSION_3_0 300
+#define __IMAGE_SUPPORT__ 1
 #define __ENDIAN_LITTLE__ 1
 #define __kernel_exec(size, type) __kernel
 #define kernel_exec(size, type) __kernel
 #define __builtin_expect(value, expected) ((long)(value))
 
+#define cl_intel_required_subgroup_size 1
+#define cl_khr_3d_image_writes 1
 #define cl_khr_byte_addressable_store 1
+#define cl_khr_depth_images 1
 #define cl_khr_fp16 1
 #define cl_khr_fp64 1
 #define cl_khr_global_int32_base_atomics 1
@@ -17,14 +27,58 @@
 #define cl_khr_int64 1
 #define cl_khr_int64_base_atomics 1
 #define cl_khr_int64_extended_atomics 1
+#define cl_khr_integer_dot_product 1
 #define cl_khr_local_int32_base_atomics 1
 #define cl_khr_local_int32_extended_atomics 1
+#define cl_khr_srgb_image_writes 1
+#define cl_khr_subgroup_ballot 1
+#define cl_khr_subgroup_extended_types 1
+#define cl_khr_subgroup_shuffle 1
+#define cl_khr_subgroup_shuffle_relative 1
+#define cl_khr_subgroups 1
+#define __opencl_c_integer_dot_product_input_4x8bit 1
+#define __opencl_c_integer_dot_product_input_4x8bit_packed 1
+
+#if __OPENCL_C_VERSION__ >= 200
+#define __opencl_c_3d_image_writes 1
+#define __opencl_c_atomic_order_acq_rel 1
+#define __opencl_c_atomic_order_seq_cst 1
+#define __opencl_c_atomic_scope_all_devices 1
+#define __opencl_c_atomic_scope_device 1
+#define __opencl_c_fp64 1
+#define __opencl_c_generic_address_space 1
+#define __opencl_c_images 1
+#define __opencl_c_int64 1
+#define __opencl_c_program_scope_global_variables 1
+#define __opencl_c_read_write_images 1
+#define __opencl_c_subgroups 1
+#define __opencl_c_work_group_collective_functions 1
+
+#define generic __generic
+#define ATOMIC_VAR_INIT(value) (value)
+#define ATOMIC_FLAG_INIT 0
+typedef int atomic_int, atomic_flag;
+typedef uint atomic_uint;
+typedef long atomic_long, atomic_intptr_t, atomic_ptrdiff_t;
+typedef ulong atomic_ulong, atomic_uintptr_t, atomic_size_t;
+typedef float atomic_float;
+typedef double atomic_double;
+typedef enum {
+    memory_order_relaxed, memory_order_acquire = 2, memory_order_release, memory_order_acq_rel,
+    memory_order_seq_cst
+} memory_order;
+typedef enum {
+    memory_scope_work_item, memory_scope_work_group, memory_scope_device, memory_scope_all_devices,
+    memory_scope_all_svm_devices = 3, memory_scope_sub_group
+} memory_scope;
+#endif
 
 #define NULL ((void *)0)
 #define true 1
 #define false 0
 #define CLK_LOCAL_MEM_FENCE 1
 #define CLK_GLOBAL_MEM_FENCE 2
+#define CLK_IMAGE_MEM_FENCE 4
 
 #define CHAR_BIT 8
 #define SCHAR_MAX 127

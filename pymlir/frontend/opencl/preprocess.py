@@ -8,19 +8,24 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from copy import copy
+from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
 import pcpp
 
+from pymlir.frontend.opencl import image_formats
+from pymlir.frontend.opencl.conditions import Condition
 from pymlir.frontend.opencl.options import Options
+from pymlir.frontend.opencl.tokens import PRAGMA, Position, Token
 from pymlir.ir import MLIRError, Source, emit
-
-Position = tuple[Source, int]
 
 _MAX_INCLUDE_DEPTH = 64
 _MAX_EXPANSIONS = 500_000
 _SPLICE = re.compile(r"\\[ \t]*\r?\n")
+_LONE_RETURN = re.compile(r"\r(?!\n)")
+_OBEYED_PRAGMA = re.compile(r"#pragma (pack\b|.*contract)", re.IGNORECASE)
 _TOKEN = re.compile(
     r"""(?P<CPP_WS>\n|(?:[ \t\r\f\v]+|//[^\n]*|/\*.*?\*/)+)
       | (?P<CPP_ID>[A-Za-z_][A-Za-z_0-9]*)
@@ -36,27 +41,6 @@ _MATH_CONSTANTS = {
     "1_PI": 1 / math.pi, "2_PI": 2 / math.pi, "2_SQRTPI": 2 / math.sqrt(math.pi),
     "SQRT2": math.sqrt(2), "SQRT1_2": math.sqrt(0.5),
 }  # fmt: skip
-
-
-class Token:
-    """A token as pcpp wants it. When it expands a macro, pcpp sets `source` to that of the use."""
-
-    __slots__ = ("expanded_from", "lineno", "source", "type", "value", "written_at")
-
-    def __init__(self, type: str, value: str, source: Position, lineno: int) -> None:
-        self.type, self.value, self.lineno = type, value, lineno
-        self.source = self.written_at = source
-
-    def __copy__(self) -> Token:
-        twin = Token(self.type, self.value, self.source, self.lineno)
-        twin.written_at = self.written_at
-        return twin
-
-    @property
-    def site(self) -> Position:
-        """Where a macro's argument was written; for its body, where the macro was used."""
-        (file, offset), (use_file, use) = self.written_at, self.source
-        return self.written_at if file is use_file and offset > use else self.source
 
 
 class _Lexer:
@@ -106,18 +90,27 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         self.rewrite_paths: list[tuple[str, str]] = []
         self.auto_pragma_once_enabled = self.expand_filemacro = False
         self.expansions = 0
-        self.pragmas: list[str] = []
+        self.evaluator = Condition
         self.site: Position | None = None
 
     def read(self, source: Source) -> list[Token]:
         self.opened = source
-        return [token for token in self.parsegen("") if token.type != "CPP_WS"]
+        tokens: list[Token] = []
+        for token in self.parsegen(""):
+            if token.type == PRAGMA:
+                tokens.pop()  # Its `#`.
+            if token.type != "CPP_WS":
+                tokens.append(token)
+            if token.value == ")" and len(tokens) > 3 and tokens[-4].value == "_Pragma":
+                tokens[-4:] = [Token(PRAGMA, tokens[-2].value.strip('"'), tokens[-4].site, 0)]
+        return tokens
 
     def define_text(self, text: str) -> None:
         self.define(list(self.lexer.scan(Source(text, "<command line>"))))
 
     def group_lines(self, text: str, name: str) -> Iterator[list[Token]]:
-        source, line = self.opened, []
+        source = Source(_LONE_RETURN.sub("\n", self.opened.text), self.opened.name)
+        line = []
         quoted = source.name.replace("\\", "\\\\").replace('"', '\\"')
         self.define_text(f'__FILE__ "{quoted}"')
         for token in self.lexer.scan(source):
@@ -143,15 +136,22 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         self.site = directive.site
         return True
 
-    def on_directive_unknown(self, directive: Token, tokens: list[Token], *rest: object) -> bool:
+    def on_directive_unknown(
+        self, directive: Token, tokens: list[Token], *rest: object
+    ) -> bool | None:
+        """None keeps the line's tokens, so that the parser sees where a pragma stands."""
         text = f"#{directive.value} {''.join(token.value for token in tokens)}".rstrip()
         if directive.value == "error":
             raise MLIRError(text, directive.site)
         if directive.value == "warning":
             emit("warning", text, directive.site)
-        elif directive.value == "pragma":
-            self.pragmas.append(text.removeprefix("#pragma"))
-        elif directive.value != "line" and directive.type != "CPP_INTEGER":
+        elif _OBEYED_PRAGMA.match(text):
+            expanded = self.expand_macros([copy(token) for token in tokens])
+            directive.type, directive.value = PRAGMA, "".join(token.value for token in expanded)
+            for token in tokens:
+                token.type = "CPP_WS"
+            return None
+        elif directive.value not in ("line", "pragma") and directive.type != "CPP_INTEGER":
             raise MLIRError(f"unknown directive '#{directive.value}'", directive.site)
         return True
 
@@ -168,24 +168,33 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         raise MLIRError(cause, self.site)
 
 
-def preprocess(source: Source, options: Options) -> tuple[list[Token], set[str]]:
-    """The tokens of a program once directives are obeyed and macros expanded, and its pragmas."""
+@cache
+def _predefined(version: int) -> tuple[dict[str, Any], list[Token]]:
+    """The macros and the declarations that a program starts with."""
     preprocessor = _Preprocessor()
+    preprocessor.define_text(f"__OPENCL_C_VERSION__ {version}")
+    text = Path(__file__).with_name("predefined.h").read_text()
+    tokens = preprocessor.read(Source(text, "<built-in>"))
+    for name, value in _MATH_CONSTANTS.items():
+        for precision, suffix in (("", "L"), ("_F", "f"), ("_H", "h")):
+            preprocessor.define_text(f"M_{name}{precision} {value!r}{suffix}")
+    for name, code in image_formats.macros().items():
+        preprocessor.define_text(f"{name} {code}")
+    return preprocessor.macros, tokens
+
+
+def preprocess(source: Source, options: Options) -> list[Token]:
+    """The tokens of a program once directives are obeyed and macros expanded."""
+    preprocessor, (macros, declarations) = _Preprocessor(), _predefined(options.version)
+    preprocessor.macros = dict(macros)
     preprocessor.path = list(options.include_folders)
     preprocessor.temp_path = [os.path.dirname(source.name)]
     try:
-        preprocessor.read(Source(Path(__file__).with_name("predefined.h").read_text()))
-        for name, value in _MATH_CONSTANTS.items():
-            for precision, suffix in (("", "L"), ("_F", "f"), ("_H", "h")):
-                preprocessor.define_text(f"M_{name}{precision} {value!r}{suffix}")
         for macro in options.macros:
             preprocessor.define_text(macro)
         preprocessor.site = source, 0
-        tokens = preprocessor.read(source)
+        return declarations + preprocessor.read(source)
     except (IndexError, TypeError):  # pcpp takes a directive's operands for granted.
         raise MLIRError("malformed directive", preprocessor.site) from None
     except RecursionError:
         raise MLIRError("macros are nested too deeply", preprocessor.site) from None
-    pairs = zip(tokens, tokens[2:], strict=False)
-    quoted = [text.value.strip('"') for word, text in pairs if word.value == "_Pragma"]
-    return tokens, {" ".join(each.split()) for each in (*preprocessor.pragmas, *quoted)}

@@ -6,20 +6,24 @@ from collections import ChainMap
 from dataclasses import dataclass, field
 from itertools import count
 
+from pymlir.frontend.opencl.attributes import Attributes
 from pymlir.frontend.opencl.c_types import (
     CHAR,
+    DOUBLE,
+    FLOAT,
     NAMED_TYPES,
+    OPAQUE_TYPES,
     Array,
     CType,
-    Numeric,
     PointerTo,
     Qualified,
     Record,
 )
 from pymlir.frontend.opencl.flow import Variable
 from pymlir.frontend.opencl.numbers import Number
-from pymlir.frontend.opencl.parser import Attributes, Node
-from pymlir.frontend.opencl.pointers import Buffer, Pointer
+from pymlir.frontend.opencl.options import Options
+from pymlir.frontend.opencl.parser import Node
+from pymlir.frontend.opencl.pointers import SPACES, Buffer, Pointer
 from pymlir.frontend.opencl.usage import Usage
 
 
@@ -39,8 +43,8 @@ class Function:
     is_kernel: bool = False
     attributes: Attributes = field(default_factory=dict)
     body: Node | None = None
-    usage: Usage = field(default_factory=Usage)
-    is_checked: bool = False
+    usage: Usage | None = None
+    """Found at the first call, when the jumps in the body are rewritten."""
 
     @property
     def parameter_types(self) -> list[CType]:
@@ -57,20 +61,27 @@ class Unit:
     """A translation unit."""
 
     def __init__(
-        self, attributes: dict[Node, Attributes], plain_float: Numeric, may_fuse: bool
+        self, attributes: dict[Node, Attributes], options: Options, may_fuse: bool
     ) -> None:
-        self.attributes = attributes
-        self.plain_float, self.may_fuse = plain_float, may_fuse
-        self.scope: Scope = ChainMap({}, {n: Qualified(type) for n, type in NAMED_TYPES.items()})
+        self.attributes, self.options, self.may_fuse = attributes, options, may_fuse
+        self.plain_float = FLOAT if options.single_precision_constants else DOUBLE
+        numbers = {name: Qualified(type) for name, type in NAMED_TYPES.items()}
+        self.scope: Scope = ChainMap({}, {**numbers, **OPAQUE_TYPES})
         self.functions: list[Function] = []
         self.records: dict[Node, Record] = {}
         self.buffers: list[Buffer] = []
-        self.buffer_numbers = count(1)
+        self.statics: dict[Node, Variable] = {}
+        """The variables that outlast a kernel, by their declarations."""
+        self._numbers = count(len(SPACES), len(SPACES))
         self._strings: dict[bytes, Pointer] = {}
+
+    def new_buffer(self, name: str, declared: Qualified, size: int | None) -> Buffer:
+        return Buffer(next(self._numbers) + SPACES.index(declared.space), name, declared, size)
 
     def add_buffer(self, name: str, declared: Qualified, contents: bytes) -> Pointer:
         """Make room at program scope."""
-        buffer = Buffer(next(self.buffer_numbers), name, declared, len(contents), contents)
+        buffer = self.new_buffer(name, declared, len(contents))
+        buffer.contents = contents
         self.buffers.append(buffer)
         return Pointer(PointerTo(declared), buffer)
 

@@ -12,11 +12,21 @@ from functools import partial
 
 from pycparser import c_ast
 
-from pymlir.frontend.opencl.c_types import INT, VOID, Array, Numeric, PointerTo, Qualified, promoted
+from pymlir.frontend.opencl.c_types import (
+    INT,
+    VOID,
+    Array,
+    ImageType,
+    Numeric,
+    PointerTo,
+    Qualified,
+    holds_pointer,
+    promoted,
+)
 from pymlir.frontend.opencl.casts import as_number, implicit
 from pymlir.frontend.opencl.expressions import Expressions
 from pymlir.frontend.opencl.flow import NOTHING, Variable, flag
-from pymlir.frontend.opencl.nested_labels import has_nested_labels, without_nested_labels
+from pymlir.frontend.opencl.jumps import SOUGHT, Repeat, Skippable, declared_in
 from pymlir.frontend.opencl.numbers import (
     FALSE,
     TRUE,
@@ -38,6 +48,7 @@ _LOOPS = c_ast.For, c_ast.While, c_ast.DoWhile
 _OTHER_STATEMENTS = (
     c_ast.Decl, c_ast.Typedef, c_ast.If, c_ast.Switch, c_ast.Return, c_ast.Break, c_ast.Continue,
     c_ast.EmptyStatement, c_ast.Label, c_ast.Case, c_ast.Default, c_ast.StaticAssert,
+    c_ast.Goto,
 )  # fmt: skip
 
 
@@ -46,6 +57,8 @@ class Frame:
     """One call of a function."""
 
     function: Function
+    in_memory: set[str]
+    """The names of the variables that cannot be SSA values."""
     result: Variable
     returned: Variable = field(default_factory=partial(flag, "returned"))
     break_flags: list[Variable] = field(default_factory=list)
@@ -85,6 +98,13 @@ class Statements(Expressions):
             case c_ast.If():
                 arms = [partial(self.statement, each) for each in (node.iftrue, node.iffalse)]
                 self.flow.branch(self.condition(node.cond), *arms)
+            case Repeat():
+                self.frame.in_memory.update(declared_in(node))
+                self.loop(node)
+            case Skippable():
+                self.declare(node.decls[0], negation(self.condition(SOUGHT)))
+            case c_ast.Goto():
+                raise MLIRError("a goto inside an expression is not supported")
             case c_ast.For() | c_ast.While() | c_ast.DoWhile():
                 with self.inner_scope():
                     self.loop(node)
@@ -98,7 +118,7 @@ class Statements(Expressions):
             case c_ast.Label():
                 self.statement(node.stmt)
             case c_ast.Case() | c_ast.Default():
-                raise MLIRError("a case label must be inside a switch")
+                raise MLIRError("a case label must be inside a switch, and not in an expression")
             case c_ast.EmptyStatement():
                 pass
             case _:
@@ -156,8 +176,6 @@ class Statements(Expressions):
 
     def _switch(self, node: Node) -> None:
         """Each section runs if the chosen one is it or an earlier one, and none has jumped."""
-        if has_nested_labels(node):
-            return self.statement(without_nested_labels(node))
         selector = as_number(self.value(node.cond))
         if selector.type.is_float or selector.type.is_vector:
             raise MLIRError(f"cannot switch on '{selector.type}'", site_of(node.cond))
@@ -201,29 +219,36 @@ class Statements(Expressions):
 
     # Declarations.
 
-    def declare(self, node: Node) -> None:
+    def declare(self, node: Node, is_reached: Number = TRUE) -> None:
         if isinstance(node, c_ast.Typedef):
             self.define_type(node)
         elif isinstance(node, c_ast.StaticAssert):
-            if not self.integer_constant(node.cond):
-                raise MLIRError(f"static assertion failed: {getattr(node.message, 'value', '')}")
+            self.assert_statically(node)
         elif isinstance(node.type, c_ast.FuncDecl):
             self.declare_function(node)
         else:
-            declared = self.type_of(node.type)
+            declared = self.aligned_type_of(node)
             if declared.type is VOID:
                 raise MLIRError("a variable cannot be 'void'")
             if node.name is None:
                 return
-            if self.scope is self.unit.scope or declared.space == "constant":
-                self._declare_shared(node, declared)
+            if declared.space == "generic":
+                raise MLIRError("a variable cannot itself be __generic")
+            is_static = "static" in node.storage and self.unit.options.version >= 200
+            if self.scope is self.unit.scope or declared.space == "constant" or is_static:
+                if node not in self.unit.statics and ("extern" not in node.storage or node.init):
+                    self.unit.statics[node] = self._static(node, declared)
+                if node in self.unit.statics:
+                    self.define(node.name, self.unit.statics[node])
             else:
-                self._declare_local(node, declared)
+                self._declare_local(node, declared, is_reached)
 
     def variable(self, node: Node, name: str, declared: Qualified) -> Variable:
         """A new variable of the function, in memory only if it has to be."""
+        if isinstance(declared.type, ImageType):
+            return Variable(name, declared.with_qualifiers("const"))
         is_value = isinstance(declared.type, Numeric | PointerTo) and declared.space == "private"
-        if is_value and name not in self.frame.function.usage.addressed:
+        if is_value and name not in self.frame.in_memory:
             return Variable(name, declared)
         return Variable(name, declared, self.slot(node, name, declared))
 
@@ -233,33 +258,50 @@ class Statements(Expressions):
         else:
             self.flow.values[variable] = operand
 
-    def _declare_local(self, node: Node, declared: Qualified) -> None:
+    def _declare_local(self, node: Node, declared: Qualified, is_reached: Number) -> None:
+        if isinstance(declared.type, ImageType):
+            raise MLIRError("an image can only be a parameter of a function")
         if declared.space == "global" or {"static", "extern"} & set(node.storage):
             raise MLIRError("a variable in a function cannot be __global, static or extern")
         if declared.space == "local" and not self.frame.function.is_kernel:
             raise MLIRError("a __local variable must be declared in a kernel")
         if declared.space == "local" and node.init:
             raise MLIRError("a __local variable cannot have an initializer")
-        initializer = None
-        if node.init and isinstance(declared.type, Array):  # Which may lack its length.
-            initializer = self.initializer(node.init, declared.type)
-            declared = declared.holding(initializer.type)
-        self.define(node.name, variable := self.variable(node, node.name, declared))
-        if node.init:
-            initializer = initializer or self.initializer(node.init, declared.type)
-            if variable.place:
-                self.initialize(variable.place, initializer)
-            elif initializer.parts:
-                self.set(variable, initializer.parts[0][1])
+        if node.init is None:
+            self.define(node.name, self.variable(node, node.name, declared))
+        elif is_reached.equals(TRUE):
+            self._define_initialized(node, declared)
+        else:
+            self.flow.branch(is_reached, partial(self._define_initialized, node, declared))
 
-    def _declare_shared(self, node: Node, declared: Qualified) -> None:
-        """A variable that outlasts a kernel: at program scope, or __constant."""
+    def _define_initialized(self, node: Node, declared: Qualified) -> None:
+        initializer = None
+        if isinstance(declared.type, Array):  # Which may lack its length.
+            initializer = self.initializer(node.init, declared.type)
+            declared = declared._replace(type=initializer.type)
+        self.define(node.name, variable := self.variable(node, node.name, declared))
+        initializer = initializer or self.initializer(node.init, declared.type)
+        if variable.place:
+            self.initialize(variable.place, initializer)
+        elif initializer.parts:
+            self.set(variable, initializer.parts[0][1])
+
+    def _static(self, node: Node, declared: Qualified) -> Variable:
+        """A variable that outlasts a kernel: at program scope, static, or __constant."""
+        if "sampler" in declared.qualifiers:
+            declared = declared._replace(space="constant")
+        elif declared.space == "private" and self.unit.options.version >= 200:
+            declared = declared._replace(space="global")
         if declared.space not in ("constant", "global"):
-            raise MLIRError("a variable at program scope must be __constant")
-        if "extern" in node.storage and not node.init:
-            return
+            raise MLIRError(
+                "a variable at program scope must be __constant, or in OpenCL C 2 __global"
+            )
         if declared.space == "constant" and not node.init:
             raise MLIRError("a __constant variable needs an initializer")
+        if holds_pointer(declared.type) and not declared.is_read_only:
+            raise MLIRError(
+                "a pointer at program scope must be const: an array lasts for one launch"
+            )
         initializer = self.initializer(node.init, declared.type) if node.init else None
         declared = declared.holding(initializer.type) if initializer else declared
         contents, constant = bytearray(declared.type.size), None
@@ -272,4 +314,4 @@ class Statements(Expressions):
             if declared.is_read_only and part.type == declared.type:
                 constant = part
         place = self.unit.add_buffer(node.name, declared, bytes(contents))
-        self.define(node.name, Variable(node.name, declared, place, constant))
+        return Variable(node.name, declared, place, constant)

@@ -48,13 +48,22 @@ CASES = {
     within("n = @99999999999999999999;"): "too large",
     within("n = @$;"): "stray '$'",
     within("n = @/* 1;"): "unterminated comment",
-    within("@goto end; end:;"): "goto is not supported",
+    within("@goto end;"): "undeclared label 'end'",
+    within("end: n++; @end:;"): "redefinition of the label 'end'",
+    within("n = ({ @goto end; 1; }); end:;"): "a goto inside an expression",
+    within("int x __attribute__((@mode(QI)));"): "the attribute 'mode' is not supported",
+    within("float @x __attribute__((vector_size(20)));"): "makes no OpenCL vector",
+    "#@pragma pack(3)": "'#pragma pack' takes",
+    "#if @1 / 0\n#endif": "invalid expression",
     within("int (@^f)(int);"): "blocks are not supported",
     within("int (@*f)(int) = 0;"): "function pointers are not supported",
     within("switch (n) { case 1 @... 3: break; }"): "ranges are not supported",
     within("@__typeof__(n) m = n;"): "typeof is not supported",
     "int f(int n, @...);": "variadic functions are not supported",
-    within("n = @get_sub_group_size();"): "sub-groups are not supported",
+    within("n = @intel_sub_group_shuffle(n, 0);"): "Intel's extensions are not supported",
+    within("@enqueue_marker(CLK_NULL_QUEUE);"): "device-side enqueue is not supported",
+    within("n = @sub_group_clustered_reduce_add(n, 2);"): "cl_khr_subgroup_clustered_reduce",
+    "__attribute__((intel_reqd_sub_group_size(12))) kernel void @k() {}": "power of two",
     "#define TWICE(x) (2 * (x))\n" + within("n = TWICE(@m);"): "undeclared name 'm'",
     "#define BAD (1 + m)\n" + within("n = @BAD;"): "undeclared name 'm'",
     "int f(int n) { return n ? @f(n - 1) : 0; }": "recursion is not supported: f calls f",
@@ -62,7 +71,9 @@ CASES = {
     "int unused(void) { return @nothing; }": "undeclared name 'nothing'",
     "void f(int); kernel void k() { @f(1); }": "never defined",
     "void f(int x) {} kernel void k() { @f(); }": "takes 1 argument, not 0",
-    "kernel void k(@read_only image2d_t image) {}": "images and samplers are not supported",
+    "kernel void k(image1d_t a) { @write_imagef(a, 0, 0); }": "cannot take a read_only image",
+    "kernel void k(image2d_t a) { @read_imagef(a, (int4)0); }": "no overload of 'read_imagef'",
+    "kernel void k(image2d_t a) { image2d_t @b; }": "only be a parameter",
     "kernel void k(read_only @pipe int p) {}": "pipes are not supported",
     "kernel void k(float @*a) {}": "must be to __global, __constant or __local",
     "kernel int @k() { return 1; }": "must return 'void'",
@@ -104,12 +115,27 @@ def test_error_in_a_header_names_the_header(tmp_path):
     [
         (["-O9"], "unknown build option"),
         (["-D"], "needs NAME"),
-        (["-cl-std=CL2.0"], "OpenCL C 1.2"),
+        (["-cl-std=CLC++"], "the versions are CL1.0"),
     ],
 )
 def test_bad_option(options, cause):
     with pytest.raises(MLIRError, match=cause):
         translate(Source(""), options)
+
+
+@pytest.mark.parametrize(
+    "helper",
+    [
+        "int f(int n) { return qcom_get_physical_sub_group_id() + f(n); }",
+        "void f(read_only pipe int p) { int (^block)(int); }",
+        'int g(int n, ...); int f(float32 v) { asm("nop"); return g(1, 2); }',
+    ],
+)
+def test_a_function_that_no_kernel_reaches_cannot_stop_a_file(helper):
+    text = f"{helper}\nint used(int n) {{ return n; }}\n" + within("a[0] = used(n);")
+    assert "gpu.func @k" in str(translate(Source(text)))
+    with pytest.raises(MLIRError):
+        translate(Source(text.replace("used(n);", "f(n);")))
 
 
 def test_deep_nesting_is_an_error():

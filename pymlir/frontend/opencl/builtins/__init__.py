@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import re
+
 from pymlir.frontend.opencl.builtins import (
     atomics,
+    collectives,
     conversions,
+    dot_products,
     elementwise,
+    images,
     printing,
     transfers,
     vectors,
@@ -14,26 +19,39 @@ from pymlir.frontend.opencl.builtins import (
 from pymlir.frontend.opencl.builtins.call import Builtin, Call, Launch, wrong_count
 from pymlir.ir import MLIRError
 
-__all__ = ["Call", "Launch", "find", "names", "wrong_count"]
+__all__ = ["Call", "Launch", "find", "names", "refuse_unsupported", "wrong_count"]
 
-_NAMED = work_items.BUILTINS | vectors.BUILTINS | atomics.BUILTINS | transfers.BUILTINS
+_FAMILIES = work_items, vectors, atomics, transfers, collectives, images, dot_products
+_NAMED = {name: builtin for family in _FAMILIES for name, builtin in family.BUILTINS.items()}
 _NAMED["printf"] = printing.printf
 _UNSUPPORTED = {
-    ("read_image", "write_image", "get_image_"): "images",
-    ("read_pipe", "write_pipe", "get_pipe_"): "pipes",
-    ("sub_group_", "get_sub_group_", "get_num_sub_groups", "intel_sub_group_"): "sub-groups",
-    ("work_group_",): "work-group collectives",
+    r"\w*(read|write)_pipe|get_pipe_\w+|is_valid_reserve_id": "pipes are",
+    r"enqueue_(kernel|marker)|get_default_queue|ndrange_[123]D|get_kernel_\w+|create_user_event"
+    r"|(retain|release|is_valid)_event": "device-side enqueue is",
+    r"sub_group_non_uniform_(?!broadcast)\w+|sub_group_elect": "cl_khr_subgroup_non_uniform_* is",
+    r"sub_group_clustered_reduce_\w+": "cl_khr_subgroup_clustered_reduce is",
+    r"sub_group_(clustered_)?rotate": "cl_khr_subgroup_rotate is",
+    r"clock_read_\w+": "cl_khr_kernel_clock is",
+    r"bitfield_\w+|bit_reverse": "cl_khr_extended_bit_ops is",
+    r"intel_\w+": "Intel's extensions are",
+    r"amd_\w+": "AMD's extensions are",
+    r"qcom_\w+": "Qualcomm's extensions are",
+    r"arm_\w+": "Arm's extensions are",
+    r"img_\w+": "Imagination's extensions are",
+    r"__builtin_\w+": "clang's built-in functions are",
 }
 
 
 def find(name: str) -> Builtin | None:
     found = _NAMED.get(name) or conversions.find(name) or transfers.find(name)
-    if found := found or elementwise.find(name):
-        return found
-    for prefixes, feature in _UNSUPPORTED.items():
-        if name.startswith(prefixes):
-            raise MLIRError(f"'{name}': {feature} are not supported")
-    return None
+    return found or elementwise.find(name)
+
+
+def refuse_unsupported(name: str) -> None:
+    """Name the feature that a function is part of, if it is one that is lacking."""
+    for pattern, feature in _UNSUPPORTED.items():
+        if re.fullmatch(pattern, name):
+            raise MLIRError(f"'{name}': {feature} not supported")
 
 
 def names() -> list[str]:

@@ -6,11 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from pymlir.frontend.opencl.c_types import BOOL, FLOAT, Numeric, common_type
+from pymlir.frontend.opencl.c_types import BOOL, FLOAT, Numeric, Qualified, common_type
 from pymlir.frontend.opencl.memory import Memory
 from pymlir.frontend.opencl.numbers import Number, convert
 from pymlir.frontend.opencl.pointers import Operand, Pointer
 from pymlir.ir import MLIRError, Value
+
+SUB_GROUP_SIZE = 32
+"""On every target, unless the kernel requires another."""
 
 
 def wrong_count(name: str, wanted: int, given: int) -> MLIRError:
@@ -23,7 +26,14 @@ class Launch:
 
     offsets: Sequence[Value]
     dimensions: Value
+    whole: Sequence[Sequence[Value]] = ()
+    """Where the launch is one part of a range with uneven groups, for each axis: the groups
+    before this part, the global size, and the enqueued local size."""
+    sub_group_size: int = SUB_GROUP_SIZE
     sees_groups: bool = False
+    sees_sub_groups: bool = False
+    most_items: int | None = None
+    """In a work-group, where a built-in has room for no more."""
 
 
 @dataclass
@@ -32,6 +42,8 @@ class Call:
     arguments: Sequence[Operand]
     memory: Memory
     launch: Launch
+    slot: Callable[[object, str, Qualified], Pointer]
+    """Gives memory of the kernel's own, the same for the same key."""
 
     def mismatch(self) -> MLIRError:
         types = ", ".join(str(each.type) for each in self.arguments)

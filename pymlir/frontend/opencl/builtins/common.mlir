@@ -36,6 +36,25 @@ func.func @recip.f(%x: !T) -> !T {
   return %result : !T
 }
 
+// Unlike pow, it is exp(y log x) at the edges too, where that product may be 0 times infinity.
+func.func @powr.f(%x: !T, %y: !T) -> !T {
+  %zero = arith.constant 0.0 : !T
+  %one = arith.constant 1.0 : !T
+  %size = math.absf %x : !T
+  %power = math.powf %size, %y : !T
+  %is_zero = arith.cmpf oeq, %x, %zero : !T
+  %infinity = call @recip.f(%zero) : (!T) -> !T
+  %less = arith.subf %x, %one : !T
+  %like_log = arith.select %is_zero, %infinity, %less : !T
+  %product = arith.mulf %like_log, %y : !T
+  %no_product = arith.cmpf uno, %product, %product : !T
+  %negative = arith.cmpf olt, %x, %zero : !T
+  %undefined = arith.ori %no_product, %negative : i1
+  %nan = arith.subf %infinity, %infinity : !T
+  %result = arith.select %undefined, %nan, %power : !T
+  return %result : !T
+}
+
 func.func @step.f(%edge: !T, %x: !T) -> !T {
   %reached = arith.cmpf uge, %x, %edge : !T
   %result = arith.uitofp %reached : i1 to !T
@@ -121,7 +140,11 @@ func.func @fract.f(%x: !T) -> (!T, !T) {
   %rest = call @remaining(%x, %whole) : (!T, !T) -> !T
   %under_one = call @nextafter.f(%one, %zero) : (!T, !T) -> !T
   %rounded_up = arith.cmpf oeq, %rest, %one : !T
-  %result = arith.select %rounded_up, %under_one, %rest : !T
+  %fraction = arith.select %rounded_up, %under_one, %rest : !T
+  %doubled = arith.addf %x, %x : !T
+  %keeps_sign = arith.cmpf oeq, %x, %doubled : !T  // A zero or an infinity.
+  %signed = math.copysign %fraction, %x : !T
+  %result = arith.select %keeps_sign, %signed, %fraction : !T
   return %result, %whole : !T, !T
 }
 

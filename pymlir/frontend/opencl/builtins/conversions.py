@@ -36,6 +36,12 @@ def _saturated_from_integer(number: Number, type: Numeric) -> Number:
     return convert(number, type)
 
 
+def saturated(number: Number, type: Numeric) -> Number:
+    """Convert to an integer type, with its nearest limit for what it cannot hold."""
+    convert_one = _saturated_from_float if number.type.is_float else _saturated_from_integer
+    return convert_one(number, type)
+
+
 def rounded_to_float(number: Number, type: Numeric, mode: str | None) -> Number:
     """Convert to the nearest float, then step to its neighbour if that passed the exact value."""
     nearest, source = convert(number, type), number.type
@@ -66,12 +72,9 @@ def _convert(type: Numeric, saturates: bool, mode: str | None, call: Call) -> Nu
         raise call.mismatch()
     if type.is_float:
         return rounded_to_float(number, type, mode)
-    if not number.type.is_float:
-        is_exact = not saturates or number.type == BOOL
-        return convert(number, type) if is_exact else _saturated_from_integer(number, type)
-    if mode in _TO_INTEGRAL:
+    if number.type.is_float and mode in _TO_INTEGRAL:
         number = Number(number.type, _TO_INTEGRAL[mode](number.emit()))
-    return _saturated_from_float(number, type) if saturates else convert(number, type)
+    return saturated(number, type) if saturates and number.type != BOOL else convert(number, type)
 
 
 def _reinterpret(type: Numeric, call: Call) -> Number:

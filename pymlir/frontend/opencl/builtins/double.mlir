@@ -13,6 +13,28 @@ func.func @pown.d(%x: f64, %n: i32) -> f64 {
   return %result : f64
 }
 
+// x (1 - share), where a share that is no number changes nothing.
+func.func @lessened(%x: f64, %share: f64) -> f64 {
+  %minus = arith.negf %share : f64
+  %corrected = math.fma %x, %minus, %x : f64
+  %usable = math.isfinite %share : f64
+  %result = arith.select %usable, %corrected, %x : f64
+  return %result : f64
+}
+
+// The C library's is up to 4 ULP off, so Newton's method takes one more step.
+func.func @cbrt.d(%x: f64) -> f64 {
+  %three = arith.constant 3.0 : f64
+  %rough = math.cbrt %x : f64
+  %square = arith.mulf %rough, %rough : f64
+  %quotient = arith.divf %x, %square : f64
+  %excess = arith.subf %rough, %quotient : f64
+  %triple = arith.mulf %rough, %three : f64
+  %share = arith.divf %excess, %triple : f64
+  %result = call @lessened(%rough, %share) : (f64, f64) -> f64
+  return %result : f64
+}
+
 func.func @rootn.d(%x: f64, %n: i32) -> f64 {
   %zero = arith.constant 0.0 : f64
   %one = arith.constant 1.0 : f64
@@ -20,7 +42,13 @@ func.func @rootn.d(%x: f64, %n: i32) -> f64 {
   %degree = arith.sitofp %n : i32 to f64
   %power = arith.divf %one, %degree : f64
   %size = math.absf %x : f64
-  %root = math.powf %size, %power : f64
+  %rough = math.powf %size, %power : f64
+  // 1 / n was rounded, and the logarithm magnifies that error.
+  %minus_one = arith.constant -1.0 : f64
+  %excess = math.fma %power, %degree, %minus_one : f64
+  %log = math.log %rough : f64
+  %share = arith.mulf %excess, %log : f64
+  %root = call @lessened(%rough, %share) : (f64, f64) -> f64
   %signed = math.copysign %root, %x : f64
   %negative = arith.cmpf olt, %x, %zero : f64
   %no_degree = arith.cmpf oeq, %degree, %zero : f64
@@ -102,7 +130,10 @@ func.func @sinpi.d(%x: f64) -> f64 {
   %near = arith.minimumf %size, %mirrored : f64
   %angle = arith.mulf %near, %pi : f64
   %sine = math.sin %angle : f64
-  %result = math.copysign %sine, %rest : f64
+  %zero = arith.constant 0.0 : f64
+  %is_whole = arith.cmpf oeq, %near, %zero : f64
+  %side = arith.select %is_whole, %x, %rest : f64
+  %result = math.copysign %sine, %side : f64
   return %result : f64
 }
 
@@ -265,118 +296,4 @@ func.func @remquo.d(%x: f64, %y: f64) -> (f64, i32) {
 func.func @remainder.d(%x: f64, %y: f64) -> f64 {
   %remainder, %quotient = call @remquo.d(%x, %y) : (f64, f64) -> (f64, i32)
   return %remainder : f64
-}
-
-// The gamma function, by Stirling's series at x + 12 and the reflection formula.
-
-// (x + i) (x + i + 1) (x + i + 2) (x + i + 3)
-func.func @four_factors(%x: f64, %i: f64) -> f64 {
-  %one = arith.constant 1.0 : f64
-  %a = arith.addf %x, %i : f64
-  %b = arith.addf %a, %one : f64
-  %c = arith.addf %b, %one : f64
-  %d = arith.addf %c, %one : f64
-  %ab = arith.mulf %a, %b : f64
-  %cd = arith.mulf %c, %d : f64
-  %product = arith.mulf %ab, %cd : f64
-  return %product : f64
-}
-
-func.func @stirling(%z: f64) -> f64 {
-  %one = arith.constant 1.0 : f64
-  %half = arith.constant 0.5 : f64
-  %constant = arith.constant 0.4189385332046727 : f64  // log(2 pi) / 2 - 1 / 2
-  %c1 = arith.constant 0.08333333333333333 : f64
-  %c3 = arith.constant -0.002777777777777778 : f64
-  %c5 = arith.constant 0.0007936507936507937 : f64
-  %c7 = arith.constant -0.0005952380952380953 : f64
-  %c9 = arith.constant 0.0008417508417508417 : f64
-  %c11 = arith.constant -0.0019175269175269176 : f64
-  %r = arith.divf %one, %z : f64
-  %r2 = arith.mulf %r, %r : f64
-  %p9 = math.fma %c11, %r2, %c9 : f64
-  %p7 = math.fma %p9, %r2, %c7 : f64
-  %p5 = math.fma %p7, %r2, %c5 : f64
-  %p3 = math.fma %p5, %r2, %c3 : f64
-  %p1 = math.fma %p3, %r2, %c1 : f64
-  %tail = math.fma %p1, %r, %constant : f64
-  %log = math.log %z : f64
-  %slope = arith.subf %log, %one : f64
-  %reach = arith.subf %z, %half : f64
-  %result = math.fma %reach, %slope, %tail : f64
-  return %result : f64
-}
-
-func.func @lgamma_of_positive(%x: f64) -> f64 {
-  %zero = arith.constant 0.0 : f64
-  %one = arith.constant 1.0 : f64
-  %two = arith.constant 2.0 : f64
-  %four = arith.constant 4.0 : f64
-  %eight = arith.constant 8.0 : f64
-  %twelve = arith.constant 12.0 : f64
-  %a = call @four_factors(%x, %zero) : (f64, f64) -> f64
-  %b = call @four_factors(%x, %four) : (f64, f64) -> f64
-  %c = call @four_factors(%x, %eight) : (f64, f64) -> f64
-  %ab = arith.mulf %a, %b : f64
-  %factors = arith.mulf %ab, %c : f64
-  %shifted = arith.addf %x, %twelve : f64
-  %small = arith.cmpf olt, %x, %twelve : f64
-  %z = arith.select %small, %shifted, %x : f64
-  %divisor = arith.select %small, %factors, %one : f64
-  %series = call @stirling(%z) : (f64) -> f64
-  %log = math.log %divisor : f64
-  %near = arith.subf %series, %log : f64
-  %is_one = arith.cmpf oeq, %x, %one : f64
-  %is_two = arith.cmpf oeq, %x, %two : f64
-  %is_root = arith.ori %is_one, %is_two : i1
-  %result = arith.select %is_root, %zero, %near : f64
-  return %result : f64
-}
-
-// Gamma(x) is -pi / (x sin(pi x) Gamma(-x)).
-func.func @lgamma_r.d(%x: f64) -> (f64, i32) {
-  %zero = arith.constant 0.0 : f64
-  %log_pi = arith.constant 1.1447298858494002 : f64
-  %infinity = arith.constant 0x7FF0000000000000 : f64
-  %plus = arith.constant 1 : i32
-  %minus = arith.constant -1 : i32
-  %size = math.absf %x : f64
-  %direct = call @lgamma_of_positive(%size) : (f64) -> f64
-  %sine = call @sinpi.d(%x) : (f64) -> f64
-  %height = math.absf %sine : f64
-  %log_height = math.log %height : f64
-  %log_size = math.log %size : f64
-  %logs = arith.addf %log_height, %log_size : f64
-  %below = arith.addf %logs, %direct : f64
-  %reflected = arith.subf %log_pi, %below : f64
-  %negative = arith.cmpf olt, %x, %zero : f64
-  %of_finite = arith.select %negative, %reflected, %direct : f64
-  %endless = arith.cmpf oeq, %size, %infinity : f64
-  %result = arith.select %endless, %infinity, %of_finite : f64
-  %dips = arith.cmpf olt, %sine, %zero : f64
-  %flips = arith.andi %negative, %dips : i1
-  %sign = arith.select %flips, %minus, %plus : i32
-  return %result, %sign : f64, i32
-}
-
-func.func @lgamma.d(%x: f64) -> f64 {
-  %result, %sign = call @lgamma_r.d(%x) : (f64) -> (f64, i32)
-  return %result : f64
-}
-
-func.func @tgamma.d(%x: f64) -> f64 {
-  %zero = arith.constant 0.0 : f64
-  %nan = arith.constant 0x7FF8000000000000 : f64
-  %log, %sign = call @lgamma_r.d(%x) : (f64) -> (f64, i32)
-  %size = math.exp %log : f64
-  %factor = arith.sitofp %sign : i32 to f64
-  %is_zero = arith.cmpf oeq, %x, %zero : f64
-  %side = arith.select %is_zero, %x, %factor : f64
-  %signed = math.copysign %size, %side : f64
-  %whole = math.floor %x : f64
-  %is_whole = arith.cmpf oeq, %x, %whole : f64
-  %negative = arith.cmpf olt, %x, %zero : f64
-  %pole = arith.andi %is_whole, %negative : i1
-  %result = arith.select %pole, %nan, %signed : f64
-  return %result : f64
 }

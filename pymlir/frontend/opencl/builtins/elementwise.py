@@ -8,6 +8,7 @@ s(igned) or u(nsigned) ones.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,7 @@ from pymlir.ir import Value, element_type, i1, i32
 
 _ONE_FLOAT: dict[str, Callable[..., Any]] = {
     "acos": math.Acos, "acosh": math.Acosh, "asin": math.Asin, "asinh": math.Asinh,
-    "atan": math.Atan, "atanh": math.Atanh, "cbrt": math.Cbrt, "ceil": math.Ceil, "cos": math.Cos,
+    "atan": math.Atan, "atanh": math.Atanh, "ceil": math.Ceil, "cos": math.Cos,
     "cosh": math.Cosh, "erf": math.Erf, "erfc": math.Erfc, "exp": math.Exp, "exp2": math.Exp2,
     "expm1": math.ExpM1, "fabs": math.AbsF, "floor": math.Floor, "log": math.Log,
     "log10": math.Log10, "log1p": math.Log1p, "log2": math.Log2, "rint": math.RoundEven,
@@ -32,7 +33,7 @@ _ONE_FLOAT: dict[str, Callable[..., Any]] = {
 _TWO_FLOATS: dict[str, Callable[..., Any]] = {
     "atan2": math.Atan2, "copysign": math.CopySign, "divide": arith.DivF, "fmax": arith.MaxNumF,
     "fmin": arith.MinNumF, "fmod": arith.RemF, "max": arith.MaxNumF, "min": arith.MinNumF,
-    "pow": math.PowF, "powr": math.PowF,
+    "pow": math.PowF,
 }  # fmt: skip
 _PREDICATES = {
     "isequal": "oeq", "isnotequal": "une", "isgreater": "ogt", "isgreaterequal": "oge",
@@ -123,6 +124,11 @@ def _apply(symbols: dict[str, str], call: Call) -> Number:
 def find(name: str) -> Builtin | None:
     symbols = None if name in ("divide", "recip") else _symbols(_ALIASES.get(name, name))
     return partial(_apply, symbols) if symbols else None
+
+
+def apply(call: Call, name: str, *arguments: Number) -> Number:
+    """A built-in of this family, as a step of another."""
+    return _apply(_symbols(_ALIASES.get(name, name)), replace(call, name=name, arguments=arguments))
 
 
 def names() -> list[str]:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from functools import partial
 
-from pymlir.dialects import arith, gpu, scf
+from pymlir.dialects import gpu, scf
 from pymlir.frontend.opencl.builtins.call import Builtin, Call
 from pymlir.frontend.opencl.builtins.conversions import rounded_to_float
+from pymlir.frontend.opencl.builtins.work_items import group_items, local_linear_id
 from pymlir.frontend.opencl.c_types import BOOL, FLOAT, HALF, ULONG, Numeric
 from pymlir.frontend.opencl.flow import NOTHING
 from pymlir.frontend.opencl.numbers import convert, from_index, known
 from pymlir.frontend.opencl.operators import binary
 from pymlir.frontend.opencl.pointers import Operand, Pointer
-from pymlir.ir import Value
 
 _TRANSFER = re.compile(r"v(load|store)(a?_half)?(2|3|4|8|16)?(?:_(rt[ezpn]))?")
 
@@ -67,13 +67,8 @@ def _copy(call: Call) -> Operand:
     )
     if type != other or {destination.target.space, source.target.space} != {"global", "local"}:
         raise call.mismatch()
-    call.launch.sees_groups = True
     stride = call.number(3, ULONG) if is_strided else known(1, ULONG)
-    item: Value = gpu.ThreadId("z")
-    items: Value = gpu.BlockDim("z")
-    for axis in "yx":
-        item = arith.AddI(arith.MulI(item, size := gpu.BlockDim(axis)), gpu.ThreadId(axis))
-        items = arith.MulI(items, size)
+    item, items = local_linear_id(call.launch), group_items(call.launch)
     with scf.loop(item, call.number(2, ULONG).as_index(), items) as counter:
         position = from_index(counter, ULONG)
         steps = {"local": position, "global": binary("*", position, stride)}

@@ -21,18 +21,18 @@ from pymlir.frontend.opencl.numbers import (
 from pymlir.frontend.opencl.operators import binary, blend, mask_of, select_by_sign
 
 
-def _points(call: Call, count: int) -> list[Number]:
+def points(call: Call, count: int) -> list[Number]:
     call.expect(count)
     type = call.shared_type(range(count), "f")
     return [call.number(position, type) for position in range(count)]
 
 
-def _dot(left: Number, right: Number) -> Number:
+def dot(left: Number, right: Number) -> Number:
     return reduce(partial(binary, "+"), lanes(binary("*", left, right)))
 
 
 def _cross(call: Call) -> Number:
-    left, right = _points(call, 2)
+    left, right = points(call, 2)
     if left.type.lanes not in (3, 4):
         raise call.mismatch()
     ahead, behind = (1, 2, 0), (2, 0, 1)
@@ -42,7 +42,7 @@ def _cross(call: Call) -> Number:
 
 
 def _fast_length(point: Number) -> Number:
-    return Number(point.type.scalar, math.Sqrt(_dot(point, point).emit()))
+    return Number(point.type.scalar, math.Sqrt(dot(point, point).emit()))
 
 
 def _largest(point: Number) -> Number:
@@ -62,7 +62,7 @@ def _scale(point: Number) -> Number:
 
 def _length(call: Call) -> Number:
     is_distance = call.name.endswith("distance")
-    point = binary("-", *_points(call, 2)) if is_distance else _points(call, 1)[0]
+    point = binary("-", *points(call, 2)) if is_distance else points(call, 1)[0]
     if call.name.startswith("fast_"):
         return _fast_length(point)
     scale = _scale(point)
@@ -70,7 +70,7 @@ def _length(call: Call) -> Number:
 
 
 def _normalize(call: Call) -> Number:
-    (point,) = _points(call, 1)
+    (point,) = points(call, 1)
     type = point.type
     if not call.name.startswith("fast_"):
         # With an infinite lane, the infinite ones count as 1 and the others as 0.
@@ -146,7 +146,6 @@ def _shuffle(call: Call) -> Number:
 
 
 BUILTINS: dict[str, Builtin] = {
-    "dot": lambda call: _dot(*_points(call, 2)),
     "cross": _cross,
     **dict.fromkeys(("length", "fast_length", "distance", "fast_distance"), _length),
     **dict.fromkeys(("normalize", "fast_normalize"), _normalize),
