@@ -47,12 +47,13 @@ def compile(
     wave_size: int = 64,
     fp_contract: bool = False,
     *,
-    check: bool = False,
+    check: bool | None = None,
 ) -> Any:
     """Compile a module for "cpu", "hip" or "cuda". Its functions are the result's attributes.
 
     They take NumPy arrays and scalars, and write in place. A module that is given stays as it is.
-    With `check`, the CPU reports accesses out of bounds and barriers that only some reach.
+    On the CPU an access out of bounds raises, unless `check` is False. True is slower, and also
+    reports divisions by zero and barriers that only some work-items reach.
     """
     from pymlir import runtime
 

@@ -214,8 +214,8 @@ class Form:
                 totals = [total + factor * each for total, each in zip(totals, known, strict=True)]
         return totals
 
-    def substitute(self, leaf: Atom, value: int) -> Form:
-        """With a number in place of a leaf."""
+    def substitute(self, leaf: Atom, value: Form | int) -> Form:
+        """With a number or another form in place of a leaf."""
         total = Form(self.constant, {a: f for a, f in self.terms.items() if leaf not in a.leaves})
         for atom, factor in self.terms.items():
             if atom.parts and leaf in atom.leaves:
@@ -226,7 +226,7 @@ class Form:
                     operand = second if atom.kind in ("^", "*") else second.constant
                     total += atom.apply(first, operand) * factor
             elif atom == leaf:
-                total += factor * value
+                total += value * factor
         return total
 
     def __repr__(self) -> str:

@@ -4,6 +4,7 @@ PASSES = {
     "convert-gpu-to-xevm": "xevm",
     "cpu-add-entries": "cpu.entries",
     "cpu-call-launchers": "cpu.launches",
+    "cpu-check-bounds": "cpu.bounds",
     "cpu-convert-to-llvm": "cpu.lowering",
     "cpu-expand-ops": "cpu.lowering",
     "cpu-lower-device-memory": "cpu.device_memory",

@@ -77,6 +77,8 @@ def outline_kernels(module: Operation, options: Options) -> None:
         raise MLIRError(f"the wave size must be from 1 to 1024, not {wave_size}")
     bufferize(module, options)
 
+    steps.run_if("memref.alloca", "refuse-stack-results")
+    steps.run_if(("linalg.", "memref.copy", "memref.cast", "gpu.memcpy"), "check-shapes")
     if chip.has_host_memory and options.goal == "program":
         has_channels = steps.has("air.channel.")
         steps.run_if("air.channel.", "air-channels-to-async")
@@ -156,7 +158,8 @@ def compile_work_group(
     with delaying_forks(), collector_paused():
         with detached(kernels.site):
             module = Module(kernels.sym_name)
-        step = BuildWorkGroup(kernel=name, block_size=block or (), check=options.check)
+        check, bounds = bool(options.check), options.check is not False
+        step = BuildWorkGroup(kernel=name, block_size=block or (), check=check, bounds=bounds)
         Steps(module).run(step.reading(kernels))
         return _host_code(module, options, runtime, {name: 0}, LAUNCH_ARGUMENTS, known_variables)
 
@@ -212,8 +215,10 @@ def _host_code(
     from pymlir.codegen.llvm_ir import translate
 
     steps = Steps(module)
+    if options.check is not False and not direct_arguments:  # A work-group has its tests.
+        steps.run_if(("memref.", "vector."), "cpu-check-bounds", strict=bool(options.check))
     renamed = steps.run("cpu-rename-library-symbols").renamed
-    failures = steps.run("cpu-lower-failures", check=options.check).failures
+    failures = steps.run("cpu-lower-failures", check=bool(options.check)).failures
     steps.run("cpu-expand-ops")
     lower_views_and_affine(steps)
     steps.run("fuse-multiply-add", everywhere=options.fp_contract)

@@ -24,7 +24,8 @@ class Options(NamedTuple):
     goal: Goal = "binary"
     wave_size: int = 64
     fp_contract: bool = False
-    check: bool = False
+    check: bool | None = None
+    """On the CPU. None tests bounds, cheaply; True watches each access; False tests nothing."""
     runtime: str = "HIP"
     """Whose `printf` AMD kernels call."""
     tuning: tuple[str, ...] = TUNING

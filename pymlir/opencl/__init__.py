@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from pymlir.codegen.cpu.group import ANY_BLOCK, GUARDED, MAX_LANES
+from pymlir.codegen.cpu.group import ANY_BLOCK, MAX_LANES
 from pymlir.dialects import gpu
 from pymlir.frontend.opencl import read_program
 from pymlir.ir import UNIT, MLIRError, Source
@@ -94,15 +94,14 @@ class _Code:
         self._module, self.signatures = read_program(source, options)
         if open_device(target).has_host_memory:
             for kernel, signature in zip(self._module.walk(gpu.Func), self.signatures, strict=True):
-                kernel.set_attribute(GUARDED, UNIT if check else None)
                 kernel.set_attribute(ANY_BLOCK, None if signature.sees_groups else UNIT)
-        self.for_usual = Kernels(
-            promise_usual_call(self._module.clone(), self.signatures, MAX_LANES), target
-        )
+        self._check = None if check else False
+        usual = promise_usual_call(self._module.clone(), self.signatures, MAX_LANES)
+        self.for_usual = Kernels(usual, target, check=self._check)
 
     @cached_property
     def for_any(self) -> Kernels:
-        return Kernels(self._module, self.target)
+        return Kernels(self._module, self.target, check=self._check)
 
 
 class Kernel:

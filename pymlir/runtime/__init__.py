@@ -18,7 +18,7 @@ def compile(
     target: str = "cpu",
     wave_size: int = 64,
     fp_contract: bool = False,
-    check: bool = False,
+    check: bool | None = None,
 ) -> Program:
     """As `pymlir.compile`, but the module is used up."""
     from pymlir.codegen.toolchain import require

@@ -47,4 +47,4 @@ class SignalStack:
 
 def describe(number: int) -> MLIRError:
     error = MLIRError(f"the program crashed ({signal.strsignal(number)}): {_CAUSES[number]}")
-    return error.note("--check, or check=True, finds accesses out of bounds and divisions by zero")
+    return error.note("--check, or check=True, watches each division and each access of a memref")

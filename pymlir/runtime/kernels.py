@@ -60,7 +60,7 @@ class Kernels:
         target: str = "cpu",
         wave_size: int = 64,
         fp_contract: bool = False,
-        check: bool = False,
+        check: bool | None = None,
     ) -> None:
         self._device = device = open_device(target)
         options = Options(device.record_of_chip(), "kernels", wave_size, fp_contract, check)

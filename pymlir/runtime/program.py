@@ -117,7 +117,7 @@ class Program:
 
 
 def compile_program(
-    module: Operation, target: str, wave_size: int, fp_contract: bool, check: bool
+    module: Operation, target: str, wave_size: int, fp_contract: bool, check: bool | None
 ) -> Program:
     device = open_device(target)
     options = Options(device.record_of_chip(), "program", wave_size, fp_contract, check)

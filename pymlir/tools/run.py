@@ -29,8 +29,8 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--fp-contract", action="store_true", help="fuse multiplies and adds")
     parser.add_argument(
         "--check",
-        action="store_true",
-        help="on the CPU, report accesses out of bounds and barriers that only some reach",
+        action=argparse.BooleanOptionalAction,
+        help="on the CPU, also watch barriers and divisors; or drop even the bounds tests",
     )
     parser.add_argument(
         "--load-plugin",
@@ -96,7 +96,7 @@ def _supervise(options: argparse.Namespace) -> int:
     if -status in (signal.SIGINT, signal.SIGTERM):
         return 128 - status
     if status < 0:
-        advice = "" if options.check else "; --check finds accesses out of bounds"
+        advice = "" if options.check else "; --check may find the cause"
         raise MLIRError(
             f"{options.input}: the program crashed ({signal.strsignal(-status)}){advice}"
         )

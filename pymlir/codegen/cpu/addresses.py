@@ -12,29 +12,9 @@ from pymlir.dialects import arith, memref
 from pymlir.ir import MemRefType, Operation, Value, at_start, before, bit_width
 from pymlir.transforms import indices as ix
 from pymlir.transforms.indices import Index
-from pymlir.transforms.memref.metadata import strided_metadata
+from pymlir.transforms.memref.accesses import source_indices, strides_and_offset
 
 _UNBOUNDED = 2**48
-
-
-def strides_and_offset(view: Value) -> tuple[Sequence[Index], Index] | None:
-    """In elements; None if the layout is not strided."""
-    if isinstance(view.op, memref.ReinterpretCast):
-        return view.op.mixed_strides, view.op.mixed_offsets[0]
-    assert isinstance(view.type, MemRefType)
-    if view.type.strided is None:
-        return None
-    offset, _, strides = strided_metadata(view)
-    return strides, offset
-
-
-def source_indices(view: memref.SubView, indices: Sequence[Index]) -> list[Index]:
-    kept, dropped = iter(indices), view.dropped_dims
-    steps = enumerate(zip(view.mixed_offsets, view.mixed_strides, strict=True))
-    return [
-        ix.add(start, ix.multiply(0 if dim in dropped else next(kept), step))
-        for dim, (start, step) in steps
-    ]
 
 
 def _linear_subscript(view: Value, indices: Sequence[Index]) -> Index | None:

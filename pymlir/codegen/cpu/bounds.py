@@ -1,117 +1,269 @@
-"""What `--check` holds each access of a memref to."""
+"""Bounds tests on the CPU, for host code and kernels alike.
+
+Each test takes the first of these that applies:
+
+1. The ranges of the loops and the conditions around it prove it, and it goes.
+2. It runs on each trip of a loop and only ever moves one way, so the loop's two ends are tested
+   ahead of the loop.
+3. Ahead of a loop or a work-group, a wider range is found to fit. The test runs only if that
+   fails, and a hot loop has a second version without it.
+4. It stays at its access.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
 
-from pymlir.analysis.memory import base_of
-from pymlir.analysis.sizes import byte_size
-from pymlir.codegen.cpu.addresses import source_indices, strides_and_offset
-from pymlir.dialects import arith, memref, vector
-from pymlir.ir import MemRefType, Operation, Value, VectorType, i1, index
+from pymlir.analysis.forms import Form
+from pymlir.analysis.integer_rules import opaque
+from pymlir.analysis.memory import is_memref
+from pymlir.chips import CPU
+from pymlir.codegen.cpu.building import remove_dead_ops
+from pymlir.codegen.cpu.group import Group
+from pymlir.codegen.cpu.loop_ranges import BOTH, HIGH, LOW, LoopRanges, Point, Span, varies
+from pymlir.codegen.cpu.touched import Masked, Scattered, bounds_of, bounds_of_lanes
+from pymlir.dialects import arith, cf, gpu, memref, scf, vector
+from pymlir.ir import Operation, Site, Value, before, i1, insert
+from pymlir.ir.builder import current_point
+from pymlir.ods import CallOp
+from pymlir.ods.interfaces import Convergent, LoopOp
+from pymlir.rewrite import Pass, option
 from pymlir.transforms import indices as ix
-from pymlir.transforms.indices import Index
+from pymlir.transforms.memref.accesses import Bound, ExtentBuilder, is_in_bounds, require_inside
 
-_ACCESSES = (
-    memref.Load,
-    memref.Store,
-    memref.AtomicRMW,
-    memref.GenericAtomicRMW,
-    vector.Load,
-    vector.Store,
-)
+_OBSERVABLE = CallOp, cf.Assert, gpu.Printf, vector.Print
+"""A failure must not come ahead of these: they print, or may end the program."""
+_MOST_COPIES = 8
+_SHORT_TRIPS = 16
+_MOST_VERSIONED_OPS = 400
 
 
-def _sizes(buffer: Value) -> list[Index]:
-    assert isinstance(buffer.type, MemRefType)
-    shape = enumerate(buffer.type.shape)
-    return [memref.Dim(buffer, ix.value(dim)) if size is None else size for dim, size in shape]
+class CpuCheckBounds(Pass, name="cpu-check-bounds"):
+    """Assert that each access of a memref is inside it, where ranges do not prove that."""
+
+    strict: bool = option(default=False, help="test at each access, generated ones too")
+
+    def run(self, root: Operation) -> None:
+        _Tests(root, LoopRanges(), self.strict).build()
 
 
-Bound = tuple[str, Index, Index, Value | None]
-"""What is checked, its value, its limit, and the condition under which that matters."""
+def check_work_group(group: Group, grid: Sequence[int] | None, is_strict: bool) -> None:
+    """For a group whose item is not yet vectorised."""
+    counts = grid or CPU.max_grid
+    given = {id: opaque(id, 0, n - 1) for id, n in zip(group.block_id, counts, strict=True)}
+    for size in group.block_size:
+        given |= {size: opaque(size, 1, CPU.max_items)} if isinstance(size, Value) else {}
+    ends = [given[n] if isinstance(n, Value) else Form(n) for n in group.block_size]
+    spans = [Span(id, Form(), end - 1, end) for id, end in zip(group.thread_id, ends, strict=True)]
+    ranges = LoopRanges(
+        given | {each.variable: opaque(each.variable, 0, each.last.high) for each in spans}
+    )
+    for loop in group.item.ancestors():
+        ranges.nests[loop] = spans if loop is group.loops else ()
+    group.hoist_invariants()
+    _Tests(group.item, ranges, is_strict, group.loops).build()
 
 
-def bounds_of(op: Operation) -> Iterator[Bound]:
-    """Build the positions that an op accesses; nothing if it accesses no memref."""
-    if isinstance(op, _ACCESSES):
-        at = max(n for n, each in enumerate(op.operands) if isinstance(each.type, MemRefType))
-        buffer, *indices = op.operands[at:]
-        moved = op.operands[0].type if at else op.results[0].type
-        assert isinstance(buffer.type, MemRefType)
-        yield from _within(buffer, indices)
-        if isinstance(moved, VectorType) and moved is not buffer.type.element:
-            reach = [0] * (len(indices) - moved.rank) + [size - 1 for size in moved.shape]
-            yield from _within(buffer, [*map(ix.add, indices, reach)])
-    elif isinstance(op, vector.TransferRead | vector.TransferWrite):
-        yield from _of_transfer(op)
-    elif isinstance(op, vector.MaskedLoad | vector.MaskedStore):
-        yield from _of_lanes(op.base, op.indices, None, op.mask)
-    elif isinstance(op, vector.Gather | vector.Scatter):
-        yield from _of_lanes(op.base, op.offsets, op.indices, op.mask)
-    elif (
-        isinstance(op, memref.Copy)
-        and isinstance(op.source.type, MemRefType)
-        and isinstance(op.target.type, MemRefType)
-    ):
-        sizes = _sizes(op.source)
-        has_elements: Value = ix.value(1, i1)
-        for size in sizes:
-            has_elements = arith.AndI(has_elements, arith.CmpI("ne", ix.value(size), ix.value(0)))
-        for buffer in op.operands:
-            for corner in ([0] * len(sizes), [ix.add(size, -1) for size in sizes]):
-                yield from [(*bound[:3], has_elements) for bound in _within(buffer, corner)]
+class _Test(NamedTuple):
+    point: Point
+    what: str
+    site: Site
+    anchor: Operation
+    """It goes just ahead of this."""
+    loops: tuple[tuple[Form, Form], ...]
+    """It applies only if the first of each pair is below the second."""
+    bound: Bound | None
+    """The access's own values, while the test has not moved."""
 
 
-def _of_transfer(op: vector.TransferRead | vector.TransferWrite) -> Iterator[Bound]:
-    """It keeps itself inside along the dimensions that it does not promise to be in bounds."""
-    if op.mask is None and isinstance(op.base.type, MemRefType):
-        lengths = dict(zip(op.axes, op.vector_type.shape, strict=True))
-        free = [axis for axis, promised in zip(op.axes, op.in_bounds, strict=True) if not promised]
-        for dim, (first, size) in enumerate(zip(op.indices, _sizes(op.base), strict=True)):
-            if dim not in free:
-                yield f"index {dim}", first, size, None
-                yield f"index {dim}", ix.add(first, lengths.get(dim, 1) - 1), size, None
+class _Tests:
+    """The tests within `root`. With `items`, that runs once for each trip of those loops."""
 
+    def __init__(
+        self, root: Operation, ranges: LoopRanges, is_strict: bool, items: Operation | None = None
+    ) -> None:
+        self._root, self._ranges, self._is_strict, self._items = root, ranges, is_strict, items
+        self._ops = list(root.walk())
+        self._observable = _holders([op for op in self._ops if isinstance(op, _OBSERVABLE)])
+        long_loops = [op for op in self._ops if isinstance(op, LoopOp) and not self._is_short(op)]
+        unfit = _holders([*long_loops, *[op for op in self._ops if isinstance(op, Convergent)]])
+        self._hot = {op for op in long_loops if isinstance(op, scf.For) and op not in unfit}
+        self._versions: dict[Operation, list[tuple[Value, Operation]]] = {}
+        self._builders: dict[Operation, ExtentBuilder] = {}
 
-def _of_lanes(
-    buffer: Value, indices: Sequence[Value], offsets: Value | None, mask: Value
-) -> Iterator[Bound]:
-    """The lowest and the highest element among the lanes that are on."""
-    assert isinstance(mask.type, VectorType)
-    is_flat = offsets is None or len(indices) == 1
-    if not (isinstance(buffer.type, MemRefType) and indices and is_flat and mask.type.rank == 1):
-        return
-    type = VectorType(mask.type.shape, index)
-    offsets = vector.Step(type=type) if offsets is None else offsets
-    offsets = offsets if offsets.type is type else arith.IndexCast(offsets, type=type)
-    any_on = vector.Reduction("or", mask)
-    for kind, neutral in (("minsi", 2**62), ("maxsi", -(2**62))):
-        end = vector.Reduction(kind, arith.Select(mask, offsets, arith.Constant(neutral, type)))
-        for bound in _within(buffer, [*indices[:-1], ix.add(indices[-1], end)]):
-            yield *bound[:3], any_on
+    def _is_short(self, loop: Operation) -> bool:
+        spans = self._ranges.spans(loop)
+        return len(spans) == 1 and (spans[0].last - spans[0].first).high < _SHORT_TRIPS
 
+    def build(self) -> None:
+        alike: dict[object, list[_Test]] = {}
+        stretch = 0
+        for op in self._ops:
+            if any(map(is_memref, op.operands)) and (self._is_strict or not is_in_bounds(op.site)):
+                for test in self._of(op):
+                    position, size, _ = test.point
+                    key = test.anchor.block, stretch, position - position.constant, size, test.loops
+                    alike.setdefault(len(alike) if self._is_strict else key, []).append(test)
+            stretch += isinstance(op, _OBSERVABLE)
+        for tests in alike.values():
+            self._emit(_outermost(tests))
+        for loop, skippable in self._versions.items():
+            _version(loop, skippable)
+        remove_dead_ops(self._root)
 
-def _within(buffer: Value, indices: Sequence[Index]) -> Iterator[Bound]:
-    """An element lies in its memref, and in each memref that that is a view of."""
-    while True:
-        for dim, (position, size) in enumerate(zip(indices, _sizes(buffer), strict=True)):
-            yield f"index {dim}", position, size, None
-        if not isinstance(buffer.op, memref.SubView):
-            break
-        indices, buffer = source_indices(buffer.op, indices), buffer.op.source
-    base = base_of(buffer)
-    if not isinstance(base.type, MemRefType) or (layout := strides_and_offset(buffer)) is None:
-        return
-    position = ix.dot(indices, *layout)
-    if base is not buffer and (whole := strides_and_offset(base)) is not None:
-        last = ix.dot([ix.add(size, -1) for size in _sizes(base)], *whole)
-        yield "the position in the whole buffer", position, ix.add(last, 1), None
-    if isinstance(base.op, memref.View):
-        last_byte = ix.add(ix.multiply(ix.add(position, 1), byte_size(base.type.element)), -1)
-        yield (
-            "the last byte",
-            ix.add(base.op.byte_shift, last_byte),
-            _sizes(base.op.source)[0],
-            None,
+    def _of(self, op: Operation) -> list[_Test]:
+        anchor = op.parent_op if isinstance(op.parent_op, vector.Mask) else op
+        with before(anchor, op.site):
+            bounds = bounds_of(op, self._is_strict)
+            tests = [test for bound in bounds for test in self._unproven(bound, anchor, op.site)]
+            if isinstance(op, Scattered) or (isinstance(op, Masked) and tests):
+                self._test_lanes(op, tests)
+                return []
+        return (
+            tests if self._is_strict else [found for each in tests for found in self._hoist(each)]
         )
+
+    def _unproven(self, bound: Bound, anchor: Operation, site: Site) -> list[_Test]:
+        ranges = self._ranges
+        position, size = ranges.form(bound.position), ranges.form(bound.size)
+        below, above = [not ranges.is_natural(f, anchor) for f in (position, size - position - 1)]
+        point = Point(position, size, BOTH if below and above else LOW if below else HIGH)
+        loops = tuple([(Form(), n) for n in map(ranges.exact, bound.counts) if n.low <= 0])
+        return [_Test(point, bound.what, site, anchor, loops, bound)] if below or above else []
+
+    def _test_lanes(self, op: Masked | Scattered, whole: Sequence[_Test]) -> None:
+        """The mask is looked at only if the whole vector does not fit."""
+        with ExitStack() as stack:
+            fits = [ix.compare("ult", *test.bound[1:3]) for test in whole if test.bound]
+            if fits:
+                stack.enter_context(scf.when(_negated(ix.all_of(fits))))
+            for what, position, size, counts in bounds_of_lanes(op, self._is_strict):
+                require_inside(what, position, size, [ix.compare("eq", n, 0) for n in counts])
+
+    def _parent(self, op: Operation) -> Operation | None:
+        if op is self._items or op.parent_op is self._root:
+            return None if op is self._items else self._items
+        return op.parent_op
+
+    def _hoist(self, test: _Test) -> Iterator[_Test]:
+        pending = [test]
+        while pending:
+            test = pending.pop()
+            moved = self._ahead_of_parent(test)
+            if moved is None or len(pending) + len(moved) > _MOST_COPIES:
+                yield test
+            else:
+                pending += moved
+
+    def _ahead_of_parent(self, test: _Test) -> list[_Test] | None:
+        parent, region = self._parent(test.anchor), test.anchor.parent_region
+        if parent is None or region is None or len(region.blocks) > 1:
+            return None
+        if parent in self._observable or any(varies(f, parent) for p in test.loops for f in p):
+            return None
+        if isinstance(parent, scf.ExecuteRegion | memref.AllocaScope):
+            is_fixed = not any(varies(form, parent) for form in test.point[:2])
+            return [test._replace(anchor=parent, bound=None)] if is_fixed else None
+        points = self._ranges.exactly(test.point, parent)
+        if points is None or (region is not parent.regions[0] and parent is not self._items):
+            return None
+        spans = self._ranges.spans(parent)
+        trips = [(s.first, s.end) for s in spans if (s.end - s.first).low <= 0]
+        loops = tuple(dict.fromkeys([*test.loops, *trips]))
+        return [test._replace(point=p, anchor=parent, loops=loops, bound=None) for p in points]
+
+    def _emit(self, tests: Sequence[_Test]) -> None:
+        """These have one anchor."""
+        anchor = tests[0].anchor
+        nest = [] if self._is_strict else self._nest(anchor)
+        hot = next((op for op in nest if op in self._hot), None)
+        scope = self._items if self._items in nest else hot
+        fits = scope and self._fits(tests, nest[: nest.index(scope) + 1])
+        with before(anchor), ExitStack() as stack:
+            if fits is not None and hot is None:
+                stack.enter_context(scf.when(_negated(fits)))
+            build, inside = ExtentBuilder(), current_point.get()
+            assert inside is not None
+            for point, what, site, _, loops, bound in tests:
+                inside.site = site
+                empty = [ix.compare("sge", *map(build, pair)) for pair in loops]
+                position = bound.position if bound else build(point.position.reduced(64))
+                size = bound.size if bound else build(point.size)
+                assertion = require_inside(what, position, size, empty)
+                if fits is not None and hot is not None:
+                    self._versions.setdefault(hot, []).append((fits, assertion))
+
+    def _nest(self, anchor: Operation) -> list[Operation]:
+        nest = []
+        while (parent := self._parent(anchor)) is not None:
+            nest.append(anchor := parent)
+        return nest
+
+    def _fits(self, tests: Sequence[_Test], nest: Sequence[Operation]) -> Value | None:
+        """Build, ahead of a nest, a condition under which the tests pass all through it."""
+        points: dict[tuple[Form, Form], None] = {}
+        for test in tests:
+            if (found := self._ranges.roughly(test.point, nest)) is None:
+                return None
+            for position, size, _ in found:
+                if position.high < 0 or (size - position).high <= 0:
+                    return None
+                if position.low < 0 or (size - position).low <= 0:
+                    points[position, size] = None
+        with before(nest[-1]):
+            build = self._builders.setdefault(nest[-1], ExtentBuilder())
+            fits = [ix.compare("ult", build(at.reduced(64)), build(size)) for at, size in points]
+            return ix.all_of(fits or [ix.value(1, i1)])
+
+
+def _holders(ops: Sequence[Operation]) -> set[Operation]:
+    """All the ops around these."""
+    found: set[Operation] = set()
+    for op in ops:
+        for outer in op.ancestors():
+            if outer in found:
+                break
+            found.add(outer)
+    return found
+
+
+def _negated(condition: Value) -> Value:
+    return arith.XOrI(condition, ix.value(1, i1))
+
+
+def _outermost(tests: Sequence[_Test]) -> list[_Test]:
+    """Of tests that differ by constants, the lowest and the highest, at the first one's place."""
+
+    def offset(test: _Test) -> int:
+        return test.point.position.constant
+
+    low = min([each for each in tests if each.point.side != HIGH], key=offset, default=None)
+    high = max([each for each in tests if each.point.side != LOW], key=offset, default=None)
+    if low and high and offset(low) == offset(high):
+        low, high = low._replace(point=low.point._replace(side=BOTH)), None
+    anchor = tests[0].anchor
+    return [
+        each if each.anchor is anchor else each._replace(anchor=anchor, bound=None)
+        for each in (low, high)
+        if each is not None
+    ]
+
+
+def _version(loop: Operation, skippable: Sequence[tuple[Value, Operation]]) -> None:
+    """Put beside a loop a copy without some assertions, for when their conditions hold."""
+    if len(list(loop.walk())) > _MOST_VERSIONED_OPS:
+        return
+
+    def quick() -> Sequence[Value]:
+        copy = insert(loop.clone())
+        skipped = {assertion for _, assertion in skippable}
+        for old, new in list(zip(loop.walk(), copy.walk(), strict=True)):
+            if old in skipped:
+                new.erase()
+        return copy.results
+
+    with before(loop):
+        fits = ix.all_of(list(dict.fromkeys([condition for condition, _ in skippable])))
+        loop.replace_with(scf.if_(fits, quick, lambda: insert(loop.clone()).results))

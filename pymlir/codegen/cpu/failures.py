@@ -1,16 +1,17 @@
-"""Failures at run time: assertions, and what `--check` watches."""
+"""Failures at run time: assertions, and the divisions that `--check` watches."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from pymlir.codegen.cpu.bounds import bounds_of
 from pymlir.codegen.cpu.building import DIVISIONS, is_scalar
 from pymlir.dialects import arith, cf, func, llvm
 from pymlir.ir import (
     FunctionType,
     Operation,
     Site,
+    StringAttr,
     Value,
     at_end,
     before,
@@ -21,6 +22,7 @@ from pymlir.ir.builder import current_site
 from pymlir.rewrite import Pass, option
 from pymlir.transforms import indices as ix
 from pymlir.transforms.indices import Index
+from pymlir.transforms.memref.accesses import DETAILS
 
 FAIL = "pymlir.fail"
 """The function that a failure calls, with its number and two values for its message."""
@@ -36,17 +38,17 @@ class Failure(NamedTuple):
 class CpuLowerFailures(Pass, name="cpu-lower-failures"):
     """Turn assertions into calls that raise in Python."""
 
-    check: bool = option(default=False, help="also test subscripts and divisors")
+    check: bool = option(default=False, help="also test divisors")
 
     def run(self, root: Operation) -> None:
         self.failures = _lower_failures(root, self.check)
 
 
-def _lower_failures(module: Operation, check_bounds: bool) -> list[Failure]:
+def _lower_failures(module: Operation, check_divisors: bool) -> list[Failure]:
     """Make each failure a call of `FAIL`, and list them by number."""
     failures: list[Failure] = []
 
-    def require(condition: Value, message: str, *details: Index) -> None:
+    def require(condition: Value, message: str, details: Sequence[Index] = ()) -> None:
         number = ix.value(len(failures))
         shown = map(ix.value, details or (number, number))
         func.Call(_REQUIRE, [condition, number, *shown], result_types=())
@@ -55,23 +57,26 @@ def _lower_failures(module: Operation, check_bounds: bool) -> list[Failure]:
     for op in module.walk():
         if isinstance(op, cf.Assert):
             with before(op):
-                require(op.condition, op.msg.replace("{", "{{").replace("}", "}}"))
+                require(op.condition, *_message(op))
             op.erase()
-        elif check_bounds and isinstance(op, DIVISIONS) and is_scalar(op.type):
+        elif check_divisors and isinstance(op, DIVISIONS) and is_scalar(op.type):
             with before(op):
                 require(arith.CmpI("ne", op.rhs, ix.value(0, op.type)), "division by zero")
-        elif check_bounds and op.operands:
-            with before(op):
-                for what, position, size, applies in bounds_of(op):
-                    inside: Value = arith.CmpI("ult", ix.value(position), ix.value(size))
-                    if applies is not None:
-                        inside = arith.Select(applies, inside, ix.value(1, i1))
-                    message = f"this access is out of bounds: {what} is {{}}, and the size is {{}}"
-                    require(inside, message, position, size)
     if failures:
         with at_end(module.regions[0].entry, module.site):
             _define_require()
     return failures
+
+
+def _message(op: cf.Assert) -> tuple[str, Sequence[Value]]:
+    """A template, and the numbers that go into it."""
+    text, test = op.msg.replace("{", "{{").replace("}", "}}"), op.condition
+    while isinstance(test, arith.OrI):
+        test = test.lhs
+    details = op.attributes.get(DETAILS)
+    if isinstance(details, StringAttr) and isinstance(test, arith.CmpI) and test.lhs.type is index:
+        return text + details.value, test.operands
+    return text, ()
 
 
 def _define_require() -> None:

@@ -24,8 +24,6 @@ from pymlir.ir import (
 from pymlir.transforms import indices as ix
 from pymlir.transforms.indices import Index
 
-GUARDED = "cpu.guarded"
-"""Marks a kernel whose accesses get bounds checks."""
 ANY_BLOCK = "cpu.any_block"
 """Marks a kernel that gains nothing from a known block size, so one compilation serves many."""
 MAX_LANES = 16

@@ -19,7 +19,7 @@ from pymlir.codegen.cpu.group import Group
 from pymlir.codegen.cpu.lanes import LaneAnalysis
 from pymlir.codegen.cpu.rows import STEPS_AHEAD, RowWalks, find_row_walks, read_ahead
 from pymlir.codegen.cpu.serial_runs import NotVectorizable, fence_serial_runs, has_barrier
-from pymlir.dialects import arith, math, memref, scf, vector
+from pymlir.dialects import arith, cf, math, memref, scf, vector
 from pymlir.ir import (
     Block,
     DenseElementsAttr,
@@ -330,6 +330,8 @@ class _Vectorizer:
             self._vectors[op] = self._load(op, mask)
         elif isinstance(op, memref.Store) and is_lane_addressable(op.operands[1]):
             self._store(op, mask)
+        elif isinstance(op, cf.Assert):
+            self._assert(op, mask)
         elif (
             op.dialect_name in ("arith", "math")
             and op.name not in _SCALAR_ONLY
@@ -441,6 +443,23 @@ class _Vectorizer:
             return vector.MaskedStore(buffer, [first], mask, stored).results
 
         self._by_stride(subscript, store, scatter)
+
+    def _assert(self, op: cf.Assert, mask: Mask) -> None:
+        def in_each_lane() -> None:
+            fails = self._both(mask, arith.XOrI(self.vector(test), self._filled(1, i1)))
+            cf.Assert(arith.XOrI(vector.Reduction("or", fails), ix.value(1, i1)), op.msg)
+
+        test = op.condition
+        if not (
+            isinstance(test, arith.CmpI)
+            and test.predicate == "ult"
+            and self.lanes.stride(test.lhs)
+            and self.lanes.is_uniform(test.rhs)
+        ):
+            return in_each_lane()
+        ends = [self._in_lane(test.lhs, lane, {}) for lane in (0, self.width - 1)]
+        with scf.when(arith.CmpI("uge", arith.MaxUI(*ends), self.scalar(test.rhs))):
+            in_each_lane()
 
     def _lane_by_lane(self, op: Operation, mask: Mask) -> Values:
         inputs = [

@@ -9,10 +9,10 @@ from typing import NamedTuple, Self
 
 from pymlir.codegen.cpu.accumulators import promote_accumulators
 from pymlir.codegen.cpu.barriers import split_at_barriers
+from pymlir.codegen.cpu.bounds import CpuCheckBounds, check_work_group
 from pymlir.codegen.cpu.building import remove_dead_ops
 from pymlir.codegen.cpu.collectives import Collective, lower_collectives
-from pymlir.codegen.cpu.group import CACHE_LINE, GUARDED, LAUNCH_ARGUMENTS, MAX_LANES, Group
-from pymlir.codegen.cpu.guards import guard_accesses
+from pymlir.codegen.cpu.group import CACHE_LINE, LAUNCH_ARGUMENTS, MAX_LANES, Group
 from pymlir.codegen.cpu.machine import host_machine
 from pymlir.codegen.cpu.prefetches import prefetch_tiles
 from pymlir.codegen.cpu.serial_runs import NotVectorizable, has_barrier
@@ -49,7 +49,8 @@ class Settings(NamedTuple):
 
     block_size: Sequence[int] | None = None
     lanes: int = MAX_LANES
-    check: bool = False
+    check: bool | None = False
+    """As in `Options`."""
     has_cheap_masks: bool = False
     """Whether the CPU masks loads and stores at no cost, as with AVX-512."""
     width_step: int = 1
@@ -62,6 +63,7 @@ class BuildWorkGroup(Pass):
     kernel: str = ""
     block_size: tuple[int, ...] = ()
     check: bool = False
+    bounds: bool = True
 
     def reading(self, source: gpu.Module) -> Self:
         self._source = source
@@ -70,9 +72,8 @@ class BuildWorkGroup(Pass):
     def run(self, root: Operation) -> None:
         assert isinstance(root, Module)
         has_cheap_masks = "+avx512bw" in host_machine().features.split(",")
-        settings = Settings(
-            self.block_size or None, MAX_LANES, self.check, has_cheap_masks, MAX_LANES
-        )
+        check = self.check or (None if self.bounds else False)
+        settings = Settings(self.block_size or None, MAX_LANES, check, has_cheap_masks, MAX_LANES)
         add_work_groups(root, self._source, settings, self.kernel)
 
 
@@ -87,20 +88,22 @@ def add_work_groups(
         if only in (None, kernel.sym_name):
             with at_end(module.body.entry, kernel.site):
                 _lower_kernel(kernel, settings)
-    _copy_used_symbols(source, module)
+    _copy_used_symbols(source, module, settings.check)
     remove_memory_spaces(module)
     for op in module.walk():
         if op.dialect_name == "gpu" and not isinstance(op, gpu.Printf):
             raise op.error("cannot run on the CPU here")
 
 
-def _copy_used_symbols(source: gpu.Module, module: Module) -> None:
+def _copy_used_symbols(source: gpu.Module, module: Module, check: bool | None) -> None:
     missing = dict(Symbols().table(source))
     pending = list(module.walk())
     while pending:
         for reference in referenced_symbols(pending.pop()):
             if (definition := missing.pop(reference.root, None)) is not None:
                 module.body.entry.insert(copy := definition.clone())
+                if check is not False:
+                    CpuCheckBounds(strict=bool(check)).run(copy)
                 pending += copy.walk()
 
 
@@ -144,6 +147,8 @@ def _build(kernel: gpu.Func, settings: Settings, most_lanes: int) -> None:
     _answer_queries(group)
     private = _gather_buffers(group)
     remove_memory_spaces(group.function)
+    if settings.check is not False:
+        check_work_group(group, kernel.known_grid_size, bool(settings.check))
     lower_collectives(group)
     if not settings.check:
         promote_accumulators(group)
@@ -153,11 +158,9 @@ def _build(kernel: gpu.Func, settings: Settings, most_lanes: int) -> None:
         except NotVectorizable:
             group.function.erase()
             raise
-    if GUARDED in kernel.attributes:
-        guard_accesses(group)
     if has_barrier(group.item):
         prefetch_tiles(group)
-        split_at_barriers(group, private, settings.check)
+        split_at_barriers(group, private, bool(settings.check))
     else:
         for buffer in private:
             if isinstance(buffer, memref.Alloca):
