@@ -222,3 +222,21 @@ def test_a_result_on_the_stack_is_refused():
       %r = memref.cast %m : memref<4xi32> to {ROW}
       return %r : {ROW}
     }}""")
+
+
+@pytest.mark.parametrize("stored", ["%t", "%half"])
+def test_lanes_that_store_different_values_in_one_element_are_refused(stored):
+    text = """func.func @f(%O: memref<4xindex>) {
+      %c4 = arith.constant 4 : index
+      air.herd tile (%pe) in (%n = %c4) args(%o = %O) : memref<4xindex> {
+        %t = gpu.thread_id x
+        %c2 = arith.constant 2 : index
+        %half = arith.divui %t, %c2 : index
+        memref.store STORED, %o[%pe] : memref<4xindex>
+      }
+      return
+    }""".replace("STORED", stored)
+    with pytest.raises(pymlir.MLIRError, match=r"7:9: error: .*--wave-size 1"):
+        pymlir.compile(text)
+    pymlir.compile(text, wave_size=1).f(out := np.zeros(4, np.int64))
+    assert out.tolist() == ([0, 1, 2, 3] if stored == "%t" else [0, 0, 1, 1])

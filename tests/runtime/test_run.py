@@ -91,8 +91,8 @@ func.func @seven() -> i32 {
     ("flags", "status", "message"),
     [
         (["-e", "seven"], 0, "7\n"),
-        (["-e", "wild"], 1, "<stdin>:1:1: error: the program crashed"),
-        (["-e", "wild", "--check"], 1, "<stdin>:8:8: error: this access is out of bounds"),
+        (["-e", "wild", "--no-check"], 1, "<stdin>:1:1: error: the program crashed"),
+        (["-e", "wild"], 1, "<stdin>:8:8: error: this access is out of bounds"),
         (["-e", "read"], 1, "takes arguments"),
         ([], 1, "there is no function @main"),
     ],
@@ -104,7 +104,7 @@ def test_outcomes(flags, status, message):
 
 CRASHES = """
 import sys, threading, numpy as np, pymlir
-program, m = pymlir.compile(sys.stdin.read()), np.zeros(640, np.int32)
+program, m = pymlir.compile(sys.stdin.read(), check=False), np.zeros(640, np.int32)
 def calls():
     for function, arguments in [(program.divide, (1, 0)), (program.endless, (m,)), (program.spread, (m, 1 << 45))]:
         try:

@@ -8,6 +8,7 @@ from pymlir.analysis.uniformity import Varies
 from pymlir.conversion.air_to_rocdl import buffers, gathering, kernels, tokens
 from pymlir.conversion.air_to_rocdl.barriers import place_barriers
 from pymlir.conversion.air_to_rocdl.channels import pair_channels
+from pymlir.conversion.air_to_rocdl.lane_stores import refuse_lane_races
 from pymlir.conversion.air_to_rocdl.lanes import HerdUniformity, WholeGroup
 from pymlir.conversion.air_to_rocdl.roles import Role, Roles
 from pymlir.conversion.air_to_rocdl.workgroup import MAX_ITEMS, WorkGroup
@@ -70,6 +71,7 @@ def _lower_kernel(kernel: gpu.Launch, wave_size: int) -> None:
             structure.run_in_order(loop)
     sink_into(kernel)
     rewrite(kernel)
+    refuse_lane_races(kernel, wave_size)
     handovers = pair_channels(kernel)
     buffers.drop_unused_buffers(kernel)
     buffers.place_temporaries(kernel, wave_size)

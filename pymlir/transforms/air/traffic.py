@@ -6,6 +6,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
+from math import prod
 from typing import Any
 
 from pymlir.dialects import air, arith, func, gpu, scf
@@ -114,6 +115,10 @@ class Traffic:
     def transfer(self, end: air.ChannelEnd, queue: Queue, scope: Scope) -> None:
         raise NotImplementedError
 
+    def repeat(self, earlier: Any, times: int) -> bool:
+        """Do again, so many times, all since the state was `earlier`. Gives whether it could."""
+        return bool(self.state() == earlier)
+
     def follow(self, op: Operation) -> None:
         scope = Scope(None, set())
         if isinstance(op, gpu.Launch):
@@ -182,6 +187,7 @@ class Traffic:
         used, state = scopes[0].used, self.state()
         used.difference_update(ids)
         is_uniform = all(limits == known[0] for limits in known)
+        trips = prod([max(-((lower - upper) // step), 0) for lower, upper, step in known[0]])
         while True:
             active = []
             for scope, space in zip(scopes, spaces, strict=True):
@@ -191,8 +197,8 @@ class Traffic:
             self.block(op.regions[0].entry, active)
             if isinstance(op, gpu.Launch) and self.state() != state:
                 raise Unknown(op, "its ends are in different work-groups")
-            is_repetition = is_uniform and used.isdisjoint(ids) and self.state() == state
-            if not active or is_repetition:
+            is_repetition = is_uniform and used.isdisjoint(ids)
+            if not active or (is_repetition and self.repeat(state, trips - 1)):
                 return
 
     def any_number_of_times(self, op: Operation, scopes: list[Scope]) -> None:
@@ -250,6 +256,11 @@ class _Ledger(Traffic):
     def transfer(self, end: air.ChannelEnd, queue: Queue, scope: Scope) -> None:
         self.balance[queue, self.counts[end]] += 1 if isinstance(end, air.ChannelPut) else -1
         self.ends.setdefault((queue, self.counts[end]), {})[type(end)] = end
+
+    def repeat(self, earlier: Any, times: int) -> bool:
+        for key, count in list(self.balance.items()):
+            self.balance[key] += (count - earlier.get(key, 0)) * times
+        return True
 
     def fault(self) -> MLIRError | None:
         left = {key: excess for key, excess in self.balance.items() if excess}
