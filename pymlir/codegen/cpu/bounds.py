@@ -13,7 +13,7 @@ Each test takes the first of these that applies:
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from pymlir.analysis.forms import Form
@@ -25,8 +25,7 @@ from pymlir.codegen.cpu.group import Group
 from pymlir.codegen.cpu.loop_ranges import BOTH, HIGH, LOW, LoopRanges, Point, Span, varies
 from pymlir.codegen.cpu.touched import Masked, Scattered, bounds_of, bounds_of_lanes
 from pymlir.dialects import arith, cf, gpu, memref, scf, vector
-from pymlir.ir import Operation, Site, Value, before, i1, insert
-from pymlir.ir.builder import current_point
+from pymlir.ir import InsertionPoint, Operation, Site, Value, at_end, before, i1, insert
 from pymlir.ods import CallOp
 from pymlir.ods.interfaces import Convergent, LoopOp
 from pymlir.rewrite import Pass, option
@@ -136,8 +135,9 @@ class _Tests:
     def _test_lanes(self, op: Masked | Scattered, whole: Sequence[_Test]) -> None:
         """The mask is looked at only if the whole vector does not fit."""
         with ExitStack() as stack:
-            fits = [ix.compare("ult", *test.bound[1:3]) for test in whole if test.bound]
-            if fits:
+            if whole:
+                stack.enter_context(self._unless_fits(whole))
+                fits = [ix.compare("ult", *test.bound[1:3]) for test in whole if test.bound]
                 stack.enter_context(scf.when(_negated(ix.all_of(fits))))
             for what, position, size, counts in bounds_of_lanes(op, self._is_strict):
                 require_inside(what, position, size, [ix.compare("eq", n, 0) for n in counts])
@@ -175,25 +175,31 @@ class _Tests:
         return [test._replace(point=p, anchor=parent, loops=loops, bound=None) for p in points]
 
     def _emit(self, tests: Sequence[_Test]) -> None:
-        """These have one anchor."""
-        anchor = tests[0].anchor
+        with self._unless_fits(tests) as place:
+            build = ExtentBuilder()
+            for point, what, place.site, _, loops, bound in tests:
+                empty = [ix.compare("sge", *map(build, pair)) for pair in loops]
+                position = bound.position if bound else build(point.position.reduced(64))
+                require_inside(what, position, bound.size if bound else build(point.size), empty)
+
+    @contextmanager
+    def _unless_fits(self, tests: Sequence[_Test]) -> Iterator[InsertionPoint]:
+        """Build at the one anchor of some tests, to be skipped where a wider range fits."""
+        anchor, site = tests[0].anchor, tests[0].site
         nest = [] if self._is_strict else self._nest(anchor)
         hot = next((op for op in nest if op in self._hot), None)
         scope = self._items if self._items in nest else hot
         fits = scope and self._fits(tests, nest[: nest.index(scope) + 1])
-        with before(anchor), ExitStack() as stack:
-            if fits is not None and hot is None:
-                stack.enter_context(scf.when(_negated(fits)))
-            build, inside = ExtentBuilder(), current_point.get()
-            assert inside is not None
-            for point, what, site, _, loops, bound in tests:
-                inside.site = site
-                empty = [ix.compare("sge", *map(build, pair)) for pair in loops]
-                position = bound.position if bound else build(point.position.reduced(64))
-                size = bound.size if bound else build(point.size)
-                assertion = require_inside(what, position, size, empty)
-                if fits is not None and hot is not None:
-                    self._versions.setdefault(hot, []).append((fits, assertion))
+        with before(anchor, site) as place:
+            if fits is None:
+                yield place
+                return
+            branch = scf.If(_negated(fits))
+        with at_end(branch.then_region.add_block(), site) as place:
+            yield place
+            scf.Yield()
+        if hot is not None:
+            self._versions.setdefault(hot, []).append((fits, branch))
 
     def _nest(self, anchor: Operation) -> list[Operation]:
         nest = []
@@ -252,13 +258,13 @@ def _outermost(tests: Sequence[_Test]) -> list[_Test]:
 
 
 def _version(loop: Operation, skippable: Sequence[tuple[Value, Operation]]) -> None:
-    """Put beside a loop a copy without some assertions, for when their conditions hold."""
+    """Put beside a loop a copy without some tests, for when their conditions hold."""
     if len(list(loop.walk())) > _MOST_VERSIONED_OPS:
         return
 
     def quick() -> Sequence[Value]:
         copy = insert(loop.clone())
-        skipped = {assertion for _, assertion in skippable}
+        skipped = {test for _, test in skippable}
         for old, new in list(zip(loop.walk(), copy.walk(), strict=True)):
             if old in skipped:
                 new.erase()

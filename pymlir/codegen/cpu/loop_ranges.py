@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pymlir.analysis.forms import Atom, Form
+from pymlir.analysis.forms import HUGE, Atom, Form
 from pymlir.analysis.integer_rules import opaque
 from pymlir.analysis.integers import counter_of
 from pymlir.dialects import arith, scf
@@ -122,13 +122,16 @@ class LoopRanges(Extents):
     def roughly(self, point: Point, nest: Sequence[Operation]) -> list[Point] | None:
         """Points outside a nest, innermost op first, such that it is in bounds if they all are."""
         points: list[Point] | None = [point]
+        naturals: list[Form] = []
         for op in nest:
             spans = self.spans(op)
             points = points and _smoothed(points, op, spans)
             for span in spans:
-                points = points and _at_ends(points, span)
-                if points:
-                    points += [Point(each, Form(each.high + 1)) for each in span.unsigned]
+                naturals += span.unsigned
+                points = points and _at_ends(points, span, naturals)
+            while points and naturals:
+                points.append(Point(natural := naturals.pop(), Form(min(natural.high + 1, HUGE))))
+            points = points and list(dict.fromkeys(points))
             if not points or len(points) > _MOST_POINTS or any(_varies(p, op) for p in points):
                 return None
         return points
@@ -152,19 +155,26 @@ class _Slope(NamedTuple):
     is_linear: bool
 
 
-def _slope(form: Form, leaf: Atom) -> _Slope | None:
-    """How a form changes with a step of a leaf; None unless it only ever goes one way."""
+def _slope(form: Form, leaf: Atom, naturals: list[Form] | None = None) -> _Slope | None:
+    """How a form changes with a step of a leaf; None unless it only ever goes one way.
+
+    With `naturals`, factors are taken not to be negative, and are listed there.
+    """
     low, high, is_linear = 0, 0, True
     for atom, factor in form.terms.items():
         if leaf not in atom.leaves:
             continue
         moving = [part for part in atom.parts if leaf in part.leaves]
-        inner = _slope(moving[0], leaf) if len(moving) == 1 else None
+        inner = _slope(moving[0], leaf, naturals) if len(moving) == 1 else None
         if atom == leaf:
             ends = [1]
         elif inner and atom.kind == "*":
             other = atom.parts[moving[0] is atom.parts[0]]
-            ends = [a * b for a in inner[:2] for b in (other.low, other.high)]
+            least = other.low
+            if naturals is not None and least < 0 < other.high:
+                least = 0
+                naturals.append(other)
+            ends = [a * b for a in inner[:2] for b in (least, other.high)]
             is_linear &= inner.is_linear
         elif inner and atom.kind == "//":
             ends, is_linear = [0, *inner[:2]], False
@@ -175,13 +185,15 @@ def _slope(form: Form, leaf: Atom) -> _Slope | None:
     return _Slope(low, high, is_linear) if is_linear or low >= 0 or high <= 0 else None
 
 
-def _at_ends(points: Sequence[Point], span: Span) -> list[Point] | None:
+def _at_ends(
+    points: Sequence[Point], span: Span, naturals: list[Form] | None = None
+) -> list[Point] | None:
     found = []
     for position, size, side in points:
         if (leaf := _leaf(position, span)) is None:
             found.append(Point(position, size, side))
             continue
-        if (slope := _slope(position, leaf)) is None:
+        if (slope := _slope(position, leaf, naturals)) is None:
             return None
         direction = 1 if slope.low >= 0 else -1 if slope.high <= 0 else 0
         for end, extreme in ((span.first, -direction), (span.last, direction)):
@@ -191,31 +203,35 @@ def _at_ends(points: Sequence[Point], span: Span) -> list[Point] | None:
 
 
 def _smoothed(points: Sequence[Point], op: Operation, spans: Sequence[Span]) -> list[Point] | None:
-    """Without the terms that jump about within `op`, given that nothing wraps around."""
+    """Without the terms that jump about within `op`, and with points that say nothing wraps."""
     variables, pending, found = {span.variable for span in spans}, list(points), []
 
     def jumps(atom: Atom) -> bool:
         leaves = [leaf for leaf in atom.leaves if op.contains(source_of(leaf))]
-        return any(
-            each.source not in variables or not _slope(Form.of(atom), each) for each in leaves
-        )
+        return any(a.source not in variables or not _slope(Form.of(atom), a) for a in leaves)
 
-    for position, size, side in pending:
+    def unwrapped(form: Form) -> Form:
+        total = Form(form.constant)
+        for atom, factor in form.terms.items():
+            term = Form.of(atom)
+            if atom.kind == "*":
+                term = unwrapped(atom.parts[0]) * unwrapped(atom.parts[1])
+            elif atom.kind == "wrap" and _NARROW <= atom.high - atom.low < 2**63 and jumps(atom):
+                pending.append(Point(atom.parts[0] - atom.low, atom.parts[1]))
+                term = unwrapped(atom.parts[0])
+            total += term * factor
+        return total
+
+    for given, size, side in pending:
+        position = unwrapped(given)
         atom = next(filter(jumps, position.terms), None)
         if atom is None:
             found.append(Point(position, size, side))
             continue
+        if atom.high - atom.low >= _NARROW or len(pending) > 4 * _MOST_POINTS:
+            return None
         factor = position.terms[atom]
         rest = position - Form.of(atom) * factor
-        if atom.high - atom.low < _NARROW:
-            ends = sorted([atom.low * factor, atom.high * factor])
-            pairs = zip(ends, (LOW, HIGH), strict=True)
-            pending += [Point(rest + end, size, own) for end, own in pairs if own * side >= 0]
-        elif atom.kind == "wrap" and atom.high - atom.low < 2**63:
-            inner, modulus = atom.parts
-            pending += [Point(rest + inner * factor, size, side), Point(inner - atom.low, modulus)]
-        else:
-            return None
-        if len(pending) > 4 * _MOST_POINTS:
-            return None
-    return found
+        ends = zip(sorted([atom.low * factor, atom.high * factor]), (LOW, HIGH), strict=True)
+        pending += [Point(rest + end, size, own) for end, own in ends if own * side >= 0]
+    return list(dict.fromkeys(found))
