@@ -89,8 +89,9 @@ class _Tests:
         long_loops = [op for op in self._ops if isinstance(op, LoopOp) and not self._is_short(op)]
         unfit = _holders([*long_loops, *[op for op in self._ops if isinstance(op, Convergent)]])
         self._hot = {op for op in long_loops if isinstance(op, scf.For) and op not in unfit}
-        self._versions: dict[Operation, list[tuple[Value, Operation]]] = {}
-        self._builders: dict[Operation, ExtentBuilder] = {}
+        self._scopes: dict[Operation, tuple[Value, list[Point]]] = {}
+        """For a loop or a work-group: what stands for "these points are inside", till the end."""
+        self._versions: dict[Operation, tuple[Value, set[Operation]]] = {}
 
     def _is_short(self, loop: Operation) -> bool:
         spans = self._ranges.spans(loop)
@@ -108,8 +109,13 @@ class _Tests:
             stretch += isinstance(op, _OBSERVABLE)
         for tests in alike.values():
             self._emit(_outermost(tests))
-        for loop, skippable in self._versions.items():
-            _version(loop, skippable)
+        conditions = {}
+        for scope, (fits, points) in self._scopes.items():
+            with before(scope):
+                conditions[fits] = _all_inside(points)
+            fits.replace_all_uses_with(conditions[fits])
+        for loop, (fits, skipped) in self._versions.items():
+            _version(loop, conditions[fits], skipped)
         remove_dead_ops(self._root)
 
     def _of(self, op: Operation) -> list[_Test]:
@@ -189,17 +195,23 @@ class _Tests:
         nest = [] if self._is_strict else self._nest(anchor)
         hot = next((op for op in nest if op in self._hot), None)
         scope = self._items if self._items in nest else hot
-        fits = scope and self._fits(tests, nest[: nest.index(scope) + 1])
-        with before(anchor, site) as place:
-            if fits is None:
+        points = scope and self._wider(tests, nest[: nest.index(scope) + 1])
+        if scope is None or points is None:
+            with before(anchor, site) as place:
                 yield place
-                return
+            return
+        if scope not in self._scopes:
+            with before(scope):
+                self._scopes[scope] = ix.value(1, i1), []
+        fits, needed = self._scopes[scope]
+        needed += points
+        with before(anchor, site):
             branch = scf.If(_negated(fits))
         with at_end(branch.then_region.add_block(), site) as place:
             yield place
             scf.Yield()
         if hot is not None:
-            self._versions.setdefault(hot, []).append((fits, branch))
+            self._versions.setdefault(hot, (fits, set()))[1].add(branch)
 
     def _nest(self, anchor: Operation) -> list[Operation]:
         nest = []
@@ -207,21 +219,28 @@ class _Tests:
             nest.append(anchor := parent)
         return nest
 
-    def _fits(self, tests: Sequence[_Test], nest: Sequence[Operation]) -> Value | None:
-        """Build, ahead of a nest, a condition under which the tests pass all through it."""
-        points: dict[tuple[Form, Form], None] = {}
+    def _wider(self, tests: Sequence[_Test], nest: Sequence[Operation]) -> list[Point] | None:
+        """Points ahead of a nest, such that the tests pass all through it if those do."""
+        points = []
         for test in tests:
-            if (found := self._ranges.roughly(test.point, nest)) is None:
+            found = self._ranges.roughly(test.point, nest)
+            if found is None or any(min(at.high + 1, (n - at).high) <= 0 for at, n, _ in found):
                 return None
-            for position, size, _ in found:
-                if position.high < 0 or (size - position).high <= 0:
-                    return None
-                if position.low < 0 or (size - position).low <= 0:
-                    points[position, size] = None
-        with before(nest[-1]):
-            build = self._builders.setdefault(nest[-1], ExtentBuilder())
-            fits = [ix.compare("ult", build(at.reduced(64)), build(size)) for at, size in points]
-            return ix.all_of(fits or [ix.value(1, i1)])
+            points += [p for p in found if p.position.low < 0 or (p.size - p.position).low <= 0]
+        return points
+
+
+def _all_inside(points: Sequence[Point]) -> Value:
+    alike: dict[tuple[Form, Form], list[int]] = {}
+    for position, size, _ in points:
+        alike.setdefault((position - position.constant, size), []).append(position.constant)
+    build = ExtentBuilder()
+    tests = [
+        ix.compare("ult", build((start + offset).reduced(64)), build(size))
+        for (start, size), offsets in alike.items()
+        for offset in sorted({min(offsets), max(offsets)})
+    ]
+    return ix.all_of(tests or [ix.value(1, i1)])
 
 
 def _holders(ops: Sequence[Operation]) -> set[Operation]:
@@ -257,19 +276,17 @@ def _outermost(tests: Sequence[_Test]) -> list[_Test]:
     ]
 
 
-def _version(loop: Operation, skippable: Sequence[tuple[Value, Operation]]) -> None:
-    """Put beside a loop a copy without some tests, for when their conditions hold."""
+def _version(loop: Operation, fits: Value, skipped: set[Operation]) -> None:
+    """Put beside a loop a copy without some tests, for when `fits` holds."""
     if len(list(loop.walk())) > _MOST_VERSIONED_OPS:
         return
 
     def quick() -> Sequence[Value]:
         copy = insert(loop.clone())
-        skipped = {test for _, test in skippable}
         for old, new in list(zip(loop.walk(), copy.walk(), strict=True)):
             if old in skipped:
                 new.erase()
         return copy.results
 
     with before(loop):
-        fits = ix.all_of(list(dict.fromkeys([condition for condition, _ in skippable])))
         loop.replace_with(scf.if_(fits, quick, lambda: insert(loop.clone()).results))
