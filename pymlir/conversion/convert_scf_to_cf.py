@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from pymlir.dialects import arith, cf, scf
 from pymlir.dialects._structured import inline_body
-from pymlir.dialects._views import as_value
 from pymlir.ir import (
     Attribute,
     Block,
@@ -22,6 +21,7 @@ from pymlir.ir import (
 from pymlir.ods import SingleBlock
 from pymlir.rewrite import Pass, Pattern, convert, pattern
 from pymlir.transforms.core.block_splitting import split_off_head
+from pymlir.transforms.scf.forall import forall_to_parallel
 
 __all__ = ["ConvertSCFToCF", "patterns"]
 
@@ -157,19 +157,9 @@ def lower_parallel(op: scf.Parallel) -> Sequence[Value]:
 
 
 @pattern
-def lower_forall(op: scf.Forall) -> Operation | Sequence[Value]:
-    if op.shared:
-        raise op.error("has shared tensors, so it needs bufferizing before it becomes branches")
-    lower, upper, steps = (
-        list(map(as_value, bounds)) for bounds in (op.lower_bounds, op.upper_bounds, op.steps)
-    )
-    op.body.entry.terminator.erase()
-    if not steps:
-        op.body.entry.inline_before(op)
-        return []
-    with at_end(op.body.entry):
-        scf.Reduce()
-    return scf.Parallel(lower, upper, steps, regions=(op.body,))
+def lower_forall(op: scf.Forall) -> bool:
+    forall_to_parallel(op)
+    return True
 
 
 def patterns() -> list[Pattern]:

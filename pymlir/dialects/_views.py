@@ -12,6 +12,7 @@ from pymlir.ir import (
     StridedLayout,
     Type,
     Value,
+    VectorType,
     constant_int,
     index,
 )
@@ -176,6 +177,16 @@ class SliceOp(Interface):
             [*op.mixed_offsets, *op.mixed_sizes, *op.mixed_strides] for op in (self, other)
         )
         return len(mine) == len(theirs) and all(map(same_entry, mine, theirs))
+
+
+def vector_extents(buffer: Type, data: Type) -> list[int] | None:
+    """The box of `buffer` that holds `data`, which runs along its innermost dimensions."""
+    assert isinstance(buffer, ShapedType)
+    if data is buffer.element or not isinstance(data, VectorType):
+        return [1] * buffer.rank
+    if data.is_scalable or data.rank > buffer.rank:
+        return None
+    return [*[1] * (buffer.rank - data.rank), *data.static_shape]
 
 
 def sizes_agree(first: Shape, second: Shape) -> bool:

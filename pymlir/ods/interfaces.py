@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
 
 from pymlir.ir import Attribute, Block, Operation, Region, SymbolRefAttr, Type, Value
 from pymlir.ir.traits import Terminator, Trait
@@ -169,6 +169,17 @@ class ViewLike(Interface):
         """The operand that `result` is a view of."""
         assert isinstance(self, Operation)
         return self.operands[0]
+
+
+class IndexedAccess(Interface):
+    """An op that reads or writes a box of one buffer, which starts at `indices`."""
+
+    if TYPE_CHECKING:
+        indices: Sequence[Value]
+
+    def extents(self) -> Sequence[int] | None:
+        """The box's size in each dimension of the buffer; None if that is not known."""
+        return [1] * len(self.indices)
 
 
 class SelectLike(Interface):

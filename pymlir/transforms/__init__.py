@@ -3,6 +3,7 @@
 SUBJECTS = (
     "core",
     "arith",
+    "affine",
     "memref",
     "scf",
     "linalg",

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from pymlir.dialects.affine.base import check_input_count, parse_inputs, print_applied
+from pymlir.dialects.affine.bounds import interval_of
 from pymlir.dialects.affine.composition import Applied, evaluate
 from pymlir.dialects.affine.validity import Scope, stay_valid_at
 from pymlir.ir import (
@@ -19,11 +20,11 @@ from pymlir.ir import (
     index,
 )
 from pymlir.ods import OpValue, Pure, attr, result, variadic
-from pymlir.ods.interfaces import InliningLimit
+from pymlir.ods.interfaces import InliningLimit, IntegerRange
 from pymlir.syntax import Parser, Printer, parse_attribute
 
 
-class Evaluation(OpValue):
+class Evaluation(OpValue, IntegerRange):
     """The base of the ops that are a map applied to dimensions and then symbols."""
 
     traits = [Pure]
@@ -35,6 +36,11 @@ class Evaluation(OpValue):
     @property
     def applied(self) -> Applied:
         return Applied(self.map, tuple(self.inputs))
+
+    def integer_range(self, operands: Sequence[tuple[int, int]]) -> tuple[int, int] | None:
+        found = [interval_of(expr, self.map, operands) for expr in self.map.results]
+        pick = max if isinstance(self, Max) else min
+        return pick([low for low, _ in found]), pick([high for _, high in found])
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

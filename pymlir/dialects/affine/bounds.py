@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import gcd
 from typing import TypeAlias
 
-from pymlir.dialects.affine.composition import Applied
+from pymlir.dialects.affine.composition import OPERATIONS, Applied, leaves
 from pymlir.dialects.affine.flattening import ONE, ZERO, linear_terms
-from pymlir.ir import AffineBinary, AffineConstant, AffineDim, AffineExpr, Value
+from pymlir.ir import AffineBinary, AffineConstant, AffineDim, AffineExpr, AffineMap, Value
 from pymlir.ir.affine import apply_operator
 from pymlir.ods import Interface
 
@@ -65,6 +66,28 @@ def range_of(expr: AffineExpr, applied: Applied) -> Range:
         else:
             low, high = 0, by - 1
     return low, high
+
+
+def interval_of(
+    expr: AffineExpr, map: AffineMap, inputs: Sequence[tuple[int, int]]
+) -> tuple[int, int]:
+    """The least and the greatest value of `expr`, given those of the inputs of `map`."""
+    anything = -(2**63), 2**63 - 1
+    known = dict(zip(leaves(map), inputs, strict=True))
+
+    def leaf(each: AffineExpr) -> tuple[int, int]:
+        return (each.value, each.value) if isinstance(each, AffineConstant) else known[each]
+
+    def combine(kind: str, lhs: tuple[int, int], rhs: tuple[int, int]) -> tuple[int, int]:
+        if kind not in ("+", "*") and rhs[0] < 1:
+            return anything
+        if kind == "mod" and (rhs[0] != rhs[1] or lhs[0] // rhs[0] != lhs[1] // rhs[0]):
+            return 0, rhs[1] - 1
+        corners = [OPERATIONS[kind](a, b) for a in lhs for b in rhs]
+        fits = anything[0] <= min(corners) and max(corners) <= anything[1]
+        return (min(corners), max(corners)) if fits else anything
+
+    return expr.reduce(leaf, combine)
 
 
 def _divisor(expr: AffineExpr, applied: Applied) -> int:

@@ -216,12 +216,12 @@ def evaluate(applied: Applied) -> list[int | None]:
             return None
         if kind == "mod" and rhs < 1:
             raise ZeroDivisionError
-        return (_OPERATIONS[kind](lhs, rhs) + 2**63) % 2**64 - 2**63
+        return (OPERATIONS[kind](lhs, rhs) + 2**63) % 2**64 - 2**63
 
     return [expr.reduce(leaf, combine) for expr in applied.map.results]
 
 
-_OPERATIONS: dict[str, Callable[[int, int], int]] = {
+OPERATIONS: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
     "*": operator.mul,
     "mod": operator.mod,

@@ -240,7 +240,7 @@ class If(Op, Branching, MapUser, name="affine.if"):
         new = old = self.constraints
         if any(value.op is not None and value.op.name == "affine.apply" for value in old.inputs):
             new = compose(old)
-        new = tidy(new)
+        new = tidy(tidy(new))  # Merging two inputs may leave the one unused.
         if new == old:
             return None
         map, self.inputs = new

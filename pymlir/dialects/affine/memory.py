@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pymlir.dialects import memref
+from pymlir.dialects._views import vector_extents
 from pymlir.dialects.affine.base import check_input_count
 from pymlir.dialects.affine.composition import Applied
 from pymlir.dialects.affine.validity import MapUser, Scope, check_inputs
@@ -41,6 +42,7 @@ from pymlir.ods import (
     variadic,
     vector_of,
 )
+from pymlir.ods.interfaces import IndexedAccess
 from pymlir.syntax import OperandRef, Parser, Printer
 
 
@@ -65,7 +67,7 @@ def _check_rank(op: Operation, map: AffineMap, buffer: Value) -> None:
         raise op.error("affine map num results must equal memref rank")
 
 
-class Access(MapUser):
+class Access(MapUser, IndexedAccess):
     """An op on the element of `memref` at the indices that `map` makes of `inputs`."""
 
     if TYPE_CHECKING:
@@ -79,6 +81,10 @@ class Access(MapUser):
 
     def map_inputs(self) -> Sequence[Applied]:
         return [self.applied]
+
+    def extents(self) -> Sequence[int] | None:
+        assert isinstance(self, Operation)
+        return vector_extents(self.memref.type, (self.results or self.operands)[0].type)
 
     def verify_types(self) -> None:
         assert isinstance(self, Operation)

@@ -42,11 +42,11 @@ from pymlir.ods import (
     result,
     variadic,
 )
-from pymlir.ods.interfaces import SlotAccess
+from pymlir.ods.interfaces import IndexedAccess, SlotAccess
 from pymlir.syntax import Parser, Printer
 
 
-class Load(OpValue, SlotAccess, name="memref.load"):
+class Load(OpValue, SlotAccess, IndexedAccess, name="memref.load"):
     """Reads one element. The indices must be within bounds."""
 
     traits = [Reads("memref"), TypeFrom("output", "memref", element_type)]
@@ -68,7 +68,7 @@ class Load(OpValue, SlotAccess, name="memref.load"):
         return self.memref is slot
 
 
-class Store(Op, SlotAccess, name="memref.store"):
+class Store(Op, SlotAccess, IndexedAccess, name="memref.store"):
     """Writes one element. The indices must be within bounds."""
 
     traits = [Writes("memref"), TypeFrom("value", "memref", element_type)]

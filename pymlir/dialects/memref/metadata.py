@@ -23,7 +23,7 @@ from pymlir.ods import (
     result,
     variadic_result,
 )
-from pymlir.ods.interfaces import ViewLike
+from pymlir.ods.interfaces import IntegerRange, ViewLike
 
 
 def dynamic_size(memref: Value, dim: int) -> Value | None:
@@ -37,7 +37,7 @@ def dynamic_size(memref: Value, dim: int) -> Value | None:
     return sizes[ranked(memref).shape[:dim].count(None)]
 
 
-class Dim(Named, name="memref.dim"):
+class Dim(Named, IntegerRange, name="memref.dim"):
     """The size of one dimension. The constructor also takes its number as an integer."""
 
     traits = [NoMemoryEffect]
@@ -60,6 +60,9 @@ class Dim(Named, name="memref.dim"):
         dim, type = constant_int(self.index), self.source.type
         is_valid = dim is not None and isinstance(type, MemRefType) and 0 <= dim < type.rank
         return dim if is_valid else None
+
+    def integer_range(self, operands: Sequence[tuple[int, int]]) -> tuple[int, int]:
+        return 0, 2**63 - 1
 
     def is_speculatable(self) -> bool:
         return self.known_dim is not None

@@ -51,6 +51,7 @@ from pymlir.ods import (
     tensor_of,
     variadic,
 )
+from pymlir.ods.interfaces import IntegerRange
 
 _Coordinates = tensor_of(SignlessIntegerOrIndex)
 
@@ -208,7 +209,7 @@ class Insert(NamedResult, name="tensor.insert"):
         return dest if dest and dest is _numbers([self.scalar], type_of(self)) else None
 
 
-class Dim(NamedResult, name="tensor.dim"):
+class Dim(NamedResult, IntegerRange, name="tensor.dim"):
     """The size of one dimension."""
 
     traits = [NoMemoryEffect]
@@ -225,6 +226,9 @@ class Dim(NamedResult, name="tensor.dim"):
         """The dimension, if it is known and the source has it."""
         dim, type = known_int(self.index), self.source.type
         return dim if isinstance(type, TensorType) and dim in range(type.rank) else None
+
+    def integer_range(self, operands: Sequence[tuple[int, int]]) -> tuple[int, int]:
+        return 0, 2**63 - 1
 
     def is_speculatable(self) -> bool:
         return self.dimension is not None

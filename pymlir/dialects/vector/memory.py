@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
+from pymlir.dialects._views import vector_extents
 from pymlir.dialects.vector.base import (
     AnyVector,
     FixedVector,
@@ -53,6 +55,7 @@ from pymlir.ods import (
     variadic,
     vector_of,
 )
+from pymlir.ods.interfaces import IndexedAccess
 
 _Alignment = I64Attr.where("that is a power of two", lambda n: n > 0 and n.bit_count() == 1)
 _Ranked = memref_of() | tensor_of()
@@ -102,7 +105,14 @@ def _verify_contiguous(op: Operation, base: Value, indices: Sequence[Value], dat
     verify_index_count(op, base, indices)
 
 
-class Load(OpValue, name="vector.load"):
+class _Contiguous(IndexedAccess):
+    """An access along the innermost dimensions of `base`."""
+
+    def extents(self: Any) -> Sequence[int] | None:
+        return vector_extents(self.base.type, (self if self.results else self.value).type)
+
+
+class Load(OpValue, _Contiguous, name="vector.load"):
     """Reads a vector from the innermost dimensions of a memref, starting at `indices`."""
 
     traits = [Reads("base")]
@@ -121,7 +131,7 @@ class Load(OpValue, name="vector.load"):
         return absorb_cast(self, self.base)
 
 
-class Store(Op, name="vector.store"):
+class Store(Op, _Contiguous, name="vector.store"):
     """Writes a vector to the innermost dimensions of a memref, starting at `indices`."""
 
     traits = [Writes("base")]
@@ -140,7 +150,7 @@ class Store(Op, name="vector.store"):
         return absorb_cast(self, self.base)
 
 
-class _LoadUnderMask(OpValue):
+class _LoadUnderMask(OpValue, _Contiguous):
     traits = [
         Reads("base"),
         AllElementTypesMatch("base", "output"),
@@ -162,7 +172,7 @@ class _LoadUnderMask(OpValue):
         verify_index_count(self, self.base, self.indices)
 
 
-class _StoreUnderMask(Op):
+class _StoreUnderMask(Op, _Contiguous):
     traits = [Writes("base"), AllElementTypesMatch("base", "value")]
     format = """
         $base `[` $indices `]` `,` $mask `,` $value attr-dict

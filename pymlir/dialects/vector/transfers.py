@@ -54,6 +54,7 @@ from pymlir.ods import (
     tensor_of,
     variadic,
 )
+from pymlir.ods.interfaces import IndexedAccess
 from pymlir.syntax import OperandRef, Parser, Printer
 
 _Ranked = memref_of() | tensor_of()
@@ -76,7 +77,7 @@ def _mask_type(vector: VectorType, map: AffineMap) -> VectorType:
     return vector_with([dim for _, dim in walked] or [(1, False)], i1)
 
 
-class TransferOp(MaskableOp):
+class TransferOp(MaskableOp, IndexedAccess):
     """What `transfer_read` and `transfer_write` share."""
 
     if TYPE_CHECKING:
@@ -109,6 +110,12 @@ class TransferOp(MaskableOp):
     @property
     def expected_mask_type(self) -> VectorType:
         return _mask_type(self.vector_type, self.permutation_map)
+
+    def extents(self) -> Sequence[int] | None:
+        if self.vector_type.is_scalable:
+            return None
+        sizes = dict(zip(self.axes, self.vector_type.static_shape, strict=False))
+        return [sizes.get(axis, 1) for axis in range(len(self.indices))]
 
     def touches_same(self, other: TransferOp) -> bool:
         """Whether both move the same elements, given the same base."""

@@ -3,4 +3,5 @@
 PASSES = {
     "arith-expand": "expand",
     "fuse-multiply-add": "fuse_multiply_add",
+    "int-range-optimizations": "int_range_optimizations",
 }

@@ -7,6 +7,7 @@ PASSES = {
     "gpu-eliminate-barriers": "eliminate_barriers",
     "gpu-kernel-outlining": "kernel_outlining",
     "gpu-launch-sink-index-computations": "sink_index_computations",
+    "gpu-map-parallel-loops": "map_parallel_loops",
     "gpu-narrow-indices": "narrow_indices",
     "gpu-pipeline-copies": "pipeline_copies",
     "gpu-reconverge-subgroups": "reconverge_subgroups",

@@ -1,5 +1,6 @@
 """Passes on structured ops."""
 
 PASSES = {
+    "linalg-generalize-named-ops": "generalize",
     "linalg-serialize-overlaps": "overlaps",
 }

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from pymlir.dialects import affine, memref
+from pymlir.dialects import memref
 from pymlir.dialects._views import Mixed, as_value, slice_fields
-from pymlir.dialects.affine.composition import Applied, compose
+from pymlir.dialects.affine.builders import apply
 from pymlir.dialects.memref.base import layout_of, ranked
 from pymlir.dialects.memref.canonical import replace_known_metadata
 from pymlir.ir import AffineConstant, AffineExpr, AffineSymbol, Operation, Value
@@ -48,19 +48,15 @@ class _AffineIndices(IndexBuilder):
         return self._applied([[start], *zip(point, strides, strict=True)])
 
     def _applied(self, terms: Iterable[Iterable[Mixed]]) -> Mixed:
-        symbols: list[Value] = []
+        symbols: list[Mixed] = []
         total: AffineExpr = AffineConstant(0)
         for term in terms:
             product: AffineExpr = AffineConstant(1)
             for factor in term:
-                if isinstance(factor, Value):
-                    symbols.append(factor)
+                symbols.append(factor)
                 product *= factor if isinstance(factor, int) else AffineSymbol(len(symbols) - 1)
             total += product
-        applied = compose(Applied.of([total], (), symbols))
-        if applied.map.constants:
-            return applied.map.constants[0]
-        return applied.input_for(applied.map.results[0]) or affine.Apply(*applied)
+        return apply(total, (), symbols)
 
 
 _ix = _AffineIndices()

@@ -1,3 +1,9 @@
 """Passes on structured control flow."""
 
-PASSES: dict[str, str] = {}
+PASSES = {
+    "scf-for-loop-peeling": "peeling",
+    "scf-forall-to-for": "forall",
+    "scf-forall-to-parallel": "forall",
+    "scf-parallel-loop-fusion": "fusion",
+    "scf-parallel-loop-tiling": "parallel_tiling",
+}

@@ -44,10 +44,17 @@ def drop_trivial_parallel_dims(op: Parallel) -> Operation | Sequence[Value] | No
             [bounds[dim] for dim in kept] for bounds in (op.lower_bounds, op.upper_bounds, op.steps)
         )
         return Parallel(lower, upper, steps, op.inits, regions=op.regions)
+    return reduce_once(op, op, (), op.inits)
+
+
+def reduce_once(
+    op: Parallel, anchor: Operation, variables: Sequence[Value], totals: Sequence[Value]
+) -> Sequence[Value]:
+    """Move the body before `anchor`, as one iteration. Gives `totals` with its values reduced."""
     reduce = op.body.entry.terminator
-    op.body.entry.inline_before(op)
-    parts = zip(reduce.regions, op.inits, reduce.operands, strict=True)
-    results = [inline_body(region, op, pair)[0] for region, *pair in parts]
+    op.body.entry.inline_before(anchor, variables)
+    parts = zip(reduce.regions, totals, reduce.operands, strict=True)
+    results = [inline_body(region, anchor, pair)[0] for region, *pair in parts]
     reduce.erase()
     return results
 
@@ -154,11 +161,13 @@ def drop_idle_shared_tensors(op: Forall) -> bool:
     return True
 
 
-def _run_once(op: Forall) -> Sequence[Value]:
-    """Inline a loop that has no counters left, with plain insertions for its parallel ones."""
-    last, results = op.body.entry.terminator, list(op.shared)
-    insertions = [(each, each.operands[1].number) for each in _insertions(op)]
-    op.body.entry.inline_before(op, op.shared)
+def run_once(
+    op: Forall, anchor: Operation, variables: Sequence[Value], shared: Sequence[Value]
+) -> Sequence[Value]:
+    """Move the body before `anchor`, as one iteration. Gives `shared` with its slices inserted."""
+    last, results = op.body.entry.terminator, list(shared)
+    insertions = [(each, each.operands[1].number - len(variables)) for each in _insertions(op)]
+    op.body.entry.inline_before(anchor, [*variables, *shared])
     for each, position in insertions:
         source, _, *entries = each.operands
         into = results[position]
@@ -180,7 +189,7 @@ def drop_trivial_forall_dims(op: Forall) -> Sequence[Value] | bool:
     if counts and 1 not in counts:
         return False
     if not (kept := _drop_counters(op, counts)):
-        return _run_once(op)
+        return run_once(op, op, (), op.shared)
     bounds = op.lower_bounds, op.upper_bounds, op.steps
     _set_bounds(op, *[[entries[dim] for dim in kept] for entries in bounds])
     return True

@@ -1,0 +1,64 @@
+"""Turns the affine loops whose iterations are independent into `affine.parallel`."""
+
+from __future__ import annotations
+
+from pymlir.analysis.dependences import Dependences
+from pymlir.dialects import affine
+from pymlir.ir import FloatType, IntegerType, Operation, Value, before
+from pymlir.rewrite import option
+from pymlir.transforms.loops import Reordering
+
+__all__ = ["AffineParallelize", "parallelize"]
+
+_REDUCTIONS = {
+    f"arith.{name}": name for name in "addf mulf addi muli andi ori maximumf minimumf".split()
+}
+
+
+def _combiner(loop: affine.For, carried: Value, yielded: Value) -> Operation | None:
+    """The op by which `carried` is reduced, if nothing else sees a partial result."""
+    op = yielded.op
+    if op is None or op.name not in _REDUCTIONS or op.block is not loop.body.entry:
+        return None
+    is_alone = carried.has_one_use and yielded.has_one_use and carried in op.operands
+    return op if is_alone and isinstance(carried.type, IntegerType | FloatType) else None
+
+
+def parallelize(
+    loop: affine.For, reductions: bool = False, dependences: Dependences | None = None
+) -> affine.Parallel | None:
+    """Replace the loop, if that is legal. With `reductions`, floats may be summed in any order."""
+    pairs = zip(loop.carried, loop.yielded, strict=True)
+    combiners = [op for pair in pairs if reductions and (op := _combiner(loop, *pair))]
+    if len(combiners) < len(loop.results) or (dependences or Dependences()).is_carried_by(loop):
+        return None
+    lower, upper, body = loop.lower_bound, loop.upper_bound, loop.body.entry
+    carried = list(loop.carried)
+    with before(loop):
+        parallel = affine.Parallel(
+            [_REDUCTIONS[op.name] for op in combiners],
+            lower.map, [len(lower.map.results)], upper.map, [len(upper.map.results)], [loop.step],
+            lower.inputs + upper.inputs, result_types=loop.result_types, regions=loop.regions,
+        )  # fmt: skip
+    for number, op in enumerate(combiners):
+        body.terminator.set_operand(number, op.operands[op.operands[0] is carried[number]])
+        op.operands = loop.inits[number], parallel.results[number]
+        op.move_before(loop)
+    body.erase_arguments(range(1, len(body.arguments)))
+    loop.replace_with([op.results[0] for op in combiners])
+    return parallel
+
+
+class AffineParallelize(Reordering, name="affine-parallelize"):
+    """Turn each affine.for whose iterations are independent into an affine.parallel."""
+
+    anchor = "func.func"
+    max_nested: int = option(default=-1, help="the most parallel loops around an op")
+    parallel_reductions: bool = option(default=False, help="take loops that reduce, too")
+
+    def run(self, root: Operation) -> None:
+        dependences = self.dependences()
+        for loop in root.walk(affine.For):
+            depth = sum(isinstance(op, affine.Parallel) for op in loop.ancestors())
+            if not 0 <= self.max_nested <= depth:
+                parallelize(loop, self.parallel_reductions, dependences)
