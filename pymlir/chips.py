@@ -55,6 +55,10 @@ class Chip(NamedTuple):
     """Whether a wave can load 8x8 matrices from shared memory (`ldmatrix`)."""
     permutes_by_halves: bool = False
     """Whether `ds_bpermute` stays within each half of a wave of 64."""
+    vector_bytes: int = 32
+    vector_registers: int = 16
+    cores: int = 1
+    """These three describe a CPU."""
     has_host_memory: bool = False
     """Whether kernels can use any of the host's memory."""
 

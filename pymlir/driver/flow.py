@@ -93,15 +93,23 @@ def outline_kernels(module: Operation, options: Options) -> None:
         arguments="any" if chip.has_host_memory else options.arguments,
         on_device=not chip.has_host_memory,
     )
-    steps.run_if(
-        "linalg.",
-        "air-tile-linalg",
-        wave_size=wave_size,
-        matrix_cores=chip.matrix_cores
-        if chip.version in (9010, 9402, 9500) or 80 <= chip.version < 200
-        else "none",
-        on_host=chip.back_end == "cpu",
-    )
+    if chip.back_end == "cpu":
+        steps.run_if(
+            "linalg.",
+            "linalg-vectorize-for-cpu",
+            vector_bytes=chip.vector_bytes,
+            registers=chip.vector_registers,
+            cores=chip.cores,
+        )
+    else:
+        steps.run_if(
+            "linalg.",
+            "air-tile-linalg",
+            wave_size=wave_size,
+            matrix_cores=chip.matrix_cores
+            if chip.version in (9010, 9402, 9500) or 80 <= chip.version < 200
+            else "none",
+        )
     steps.run_if("air.", "air-to-rocdl", wave_size=wave_size)
     steps.run_if("linalg.", "convert-linalg-to-loops")
     steps.run_if("affine.", "lower-affine")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pymlir import chips
 from pymlir.codegen.cpu.group import ANY_BLOCK, MAX_LANES
-from pymlir.codegen.cpu.machine import host_machine
+from pymlir.codegen.cpu.machine import host_chip, host_machine
 from pymlir.codegen.workers import core_count
 from pymlir.dialects import gpu
 from pymlir.driver import flow
@@ -78,6 +78,9 @@ class CPU(Device):
 
     def __init__(self) -> None:
         self.name = f"the CPU ({host_machine().chip}, {core_count()} threads)"
+
+    def record_of_chip(self) -> chips.Chip:
+        return host_chip()
 
     def compile(self, kernels: gpu.Module, options: Options, check: bool) -> Source:
         return Source(kernels, self, options)

@@ -114,6 +114,12 @@ def minimum(a: Index, b: Index) -> Index:
     return a if a is b else arith.MinSI(value(a), value(b))
 
 
+def maximum(a: Index, b: Index) -> Index:
+    if isinstance(a, int) and isinstance(b, int):
+        return max(a, b)
+    return a if a is b else arith.MaxSI(value(a), value(b))
+
+
 def trip_count(lower: Index, upper: Index, step: Index) -> Index:
     """Build how often a loop with these signed bounds runs."""
     span = subtract(literal(upper), literal(lower))

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Callable
 
 from pymlir.dialects import arith, llvm, vector
 from pymlir.ir import (
-    Attribute,
-    Context,
     FloatType,
     IndexType,
     IntegerType,
     Operation,
-    Source,
     Type,
     Value,
     VectorType,
@@ -21,7 +17,6 @@ from pymlir.ir import (
 )
 from pymlir.ods import Op
 from pymlir.ods.effects import is_trivially_dead
-from pymlir.syntax import AttributeParser
 from pymlir.transforms.indices import Index
 
 DIVISIONS = (
@@ -48,18 +43,6 @@ def is_harmless(op: Operation) -> bool:
 
 def is_scalar(type: Type) -> bool:
     return isinstance(type, IntegerType | IndexType | FloatType)
-
-
-@cache
-def _as_written() -> Attribute:
-    text = "#llvm.loop_annotation<vectorize = <disable = true>, unroll = <disable = true>>"
-    return AttributeParser(Source(text), Context()).attribute()
-
-
-def keep_rolled(loops: Iterable[Operation]) -> None:
-    """Stop LLVM from widening loops that are SIMD code already, which only takes time."""
-    for loop in loops:
-        loop.attributes = {"loop_annotation": _as_written(), **loop.attributes}
 
 
 def remove_dead_ops(root: Operation) -> None:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from functools import cache
 
+from pymlir.chips import CPU, Chip
 from pymlir.codegen import toolchain
+from pymlir.codegen.workers import core_count
 
 _MOST_OPTIMISED_BYTES = 1 << 20
 """LLVM's optimiser takes 10 s over a function of so much IR, and minutes over a larger one."""
@@ -15,6 +17,15 @@ def host_machine() -> toolchain.Machine:
     binding = toolchain.llvm()
     triple, chip = binding.get_process_triple(), binding.get_host_cpu_name()
     return toolchain.Machine(triple, chip, binding.get_host_cpu_features().flatten(), slp=True)
+
+
+@cache
+def host_chip() -> Chip:
+    """The record of this CPU."""
+    features = host_machine().features.split(",")
+    size = 64 if "+avx512bw" in features else 32 if "+avx2" in features else 16
+    registers = 32 if size == 64 or "+neon" in features else 16
+    return CPU._replace(vector_bytes=size, vector_registers=registers, cores=core_count())
 
 
 def _machine_for(source: str) -> toolchain.Machine:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from pymlir.analysis.memory import Aliases
 from pymlir.codegen.cpu.addresses import is_lane_addressable
-from pymlir.codegen.cpu.building import keep_rolled
 from pymlir.codegen.cpu.group import Group
 from pymlir.codegen.cpu.lanes import LaneAnalysis
 from pymlir.dialects import arith, func, memref, scf, vector
@@ -32,10 +31,11 @@ from pymlir.ir import (
 )
 from pymlir.ods.effects import effects_of, is_effect_free
 from pymlir.transforms import indices as ix
+from pymlir.transforms.scf.annotations import keep_rolled
+from pymlir.transforms.vector.transposing import SIDE, transposed
 
 STEPS_AHEAD = 64
 TRANSPOSE = "pymlir.transpose"
-_SIDE = 8
 _GATHERING_LANES = 4
 """With more, the rows evict one another from the cache."""
 
@@ -69,7 +69,7 @@ def find_row_walks(loop: scf.For, lanes: LaneAnalysis, group: Group) -> RowWalks
         if slopes[op] in (1, -1) and lanes.likely_stride(op.indices[-1]) not in (0, 1, -1)
     ]
     aliases = Aliases()
-    effects = effects_of(loop) if walks and group.lanes % _SIDE == 0 else None
+    effects = effects_of(loop) if walks and group.lanes % SIDE == 0 else None
     loads = [
         op
         for op in walks
@@ -132,33 +132,17 @@ def _define_transpose(name: str, inputs: Sequence[Type], lanes: int) -> None:
     with at_end(function.body.add_block(inputs)):
         buffer, starts, count, tile = function.body.arguments
         assert isinstance(buffer.type, MemRefType)
-        zeros = arith.Constant(0, VectorType([_SIDE], buffer.type.element))
-        with scf.loop(0, lanes, _SIDE) as lane:
-            firsts = [vector.Extract.at(starts, ix.add(lane, each)) for each in range(_SIDE)]
-            with scf.loop(0, count, _SIDE) as step:
-                inside = vector.CreateMask([arith.SubI(count, step)], type=VectorType([_SIDE], i1))
+        zeros = arith.Constant(0, VectorType([SIDE], buffer.type.element))
+        with scf.loop(0, lanes, SIDE) as lane:
+            firsts = [vector.Extract.at(starts, ix.add(lane, each)) for each in range(SIDE)]
+            with scf.loop(0, count, SIDE) as step:
+                inside = vector.CreateMask([arith.SubI(count, step)], type=VectorType([SIDE], i1))
                 rows: list[Value] = [
                     vector.MaskedLoad(buffer, [arith.AddI(first, step)], inside, zeros)
                     for first in firsts
                 ]
                 corner = ix.dot([step], [lanes], lane)
-                for number, column in enumerate(_transposed(rows)):
+                for number, column in enumerate(transposed(rows)):
                     vector.Store(column, tile, [ix.value(ix.add(corner, number * lanes))])
         func.Return()
     keep_rolled(function.walk(scf.For))
-
-
-def _transposed(rows: Sequence[Value]) -> Sequence[Value]:
-    """Eight by eight, in shuffles that are one instruction each with 256-bit vectors."""
-
-    def mix(first: Value, second: Value, low: Sequence[int], shift: int) -> list[Value]:
-        return [vector.Shuffle(first, second, [n + by for n in low]) for by in (0, shift)]
-
-    pairs = [
-        v for n in (0, 2, 4, 6) for v in mix(rows[n], rows[n + 1], (0, 8, 1, 9, 4, 12, 5, 13), 2)
-    ]
-    fours = [
-        v for n in (0, 1, 4, 5) for v in mix(pairs[n], pairs[n + 2], (0, 1, 8, 9, 4, 5, 12, 13), 2)
-    ]
-    columns = [mix(fours[n], fours[n + 4], (0, 1, 2, 3, 8, 9, 10, 11), 4) for n in range(4)]
-    return [each[half] for half in (0, 1) for each in columns]

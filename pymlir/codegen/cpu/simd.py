@@ -11,7 +11,6 @@ from pymlir.codegen.cpu.building import (
     DIVISIONS,
     is_harmless,
     is_scalar,
-    keep_rolled,
     lanes_off,
     remove_dead_ops,
 )
@@ -41,6 +40,7 @@ from pymlir.ir import (
 from pymlir.ir.builder import current_point
 from pymlir.ods import IntegerFunction
 from pymlir.transforms import indices as ix
+from pymlir.transforms.scf.annotations import keep_rolled
 
 Values = Sequence[Value]
 Mask = Value | None

@@ -13,7 +13,7 @@ from pymlir.codegen.cpu.bounds import CpuCheckBounds, check_work_group
 from pymlir.codegen.cpu.building import remove_dead_ops
 from pymlir.codegen.cpu.collectives import Collective, lower_collectives
 from pymlir.codegen.cpu.group import CACHE_LINE, LAUNCH_ARGUMENTS, MAX_LANES, Group
-from pymlir.codegen.cpu.machine import host_machine
+from pymlir.codegen.cpu.machine import host_chip
 from pymlir.codegen.cpu.prefetches import prefetch_tiles
 from pymlir.codegen.cpu.serial_runs import NotVectorizable, has_barrier
 from pymlir.codegen.cpu.simd import vectorize
@@ -71,7 +71,7 @@ class BuildWorkGroup(Pass):
 
     def run(self, root: Operation) -> None:
         assert isinstance(root, Module)
-        has_cheap_masks = "+avx512bw" in host_machine().features.split(",")
+        has_cheap_masks = host_chip().vector_bytes == 64
         check = self.check or (None if self.bounds else False)
         settings = Settings(self.block_size or None, MAX_LANES, check, has_cheap_masks, MAX_LANES)
         add_work_groups(root, self._source, settings, self.kernel)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from pymlir.dialects import arith
-from pymlir.ir import FloatType, Value, element_type
+from pymlir.ir import FloatType, Operation, Value, element_type
 
 _COMBINERS: dict[str, Any] = {
     "add": arith.AddI, "mul": arith.MulI, "and": arith.AndI, "or": arith.OrI, "xor": arith.XOrI,
@@ -14,6 +14,12 @@ _COMBINERS: dict[str, Any] = {
     "minimumf": arith.MinimumF, "maximumf": arith.MaximumF,
 }  # fmt: skip
 _FLOAT_COMBINERS = _COMBINERS | {"add": arith.AddF, "mul": arith.MulF}
+
+
+def kind_of(op: Operation) -> str | None:
+    """The combining kind that an arith op computes, if it is one."""
+    pairs = *_COMBINERS.items(), *_FLOAT_COMBINERS.items()
+    return next((kind for kind, combiner in pairs if type(op) is combiner), None)
 
 
 def combine(

@@ -3,4 +3,5 @@
 PASSES = {
     "linalg-generalize-named-ops": "generalize",
     "linalg-serialize-overlaps": "overlaps",
+    "linalg-vectorize-for-cpu": "cpu",
 }

@@ -35,7 +35,7 @@ class LinalgSerializeOverlaps(Pass, name="linalg-serialize-overlaps"):
     def run(self, root: Operation) -> None:
         if self.arguments not in ARGUMENTS:
             raise MLIRError(f"arguments must be one of {', '.join(ARGUMENTS)}")
-        ops = [op for op in root.walk(linalg.StructuredOp) if _is_host_op_on_memrefs(op)]
+        ops = [op for op in root.walk(linalg.StructuredOp) if is_host_op_on_memrefs(op)]
         aliases = _ProgramAliases(root) if ops else Aliases()
         for op, pairs in [(op, self._doubtful_pairs(op, aliases)) for op in ops]:
             if pairs:
@@ -85,7 +85,7 @@ class LinalgSerializeOverlaps(Pass, name="linalg-serialize-overlaps"):
             scf.Yield()
 
 
-def _is_host_op_on_memrefs(op: linalg.StructuredOp) -> bool:
+def is_host_op_on_memrefs(op: linalg.StructuredOp) -> bool:
     in_kernel = any(isinstance(each, OwnsBuffers | Convergent) for each in op.ancestors())
     return not op.is_on_tensors and not in_kernel and not op.enclosing(gpu.Module)
 

@@ -1,0 +1,284 @@
+"""Elementwise ops and reductions: one loop becomes the lanes of a vector."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pymlir.analysis.sizes import byte_size
+from pymlir.dialects import arith, math, scf, vector
+from pymlir.dialects.vector.combining import combine
+from pymlir.ir import FloatType, Type, Value, element_type, f32, f64
+from pymlir.transforms import indices as ix
+from pymlir.transforms.arith.approximations import APPROXIMATIONS
+from pymlir.transforms.arith.narrow_floats import to_float
+from pymlir.transforms.gpu.reductions import reduction
+from pymlir.transforms.indices import Index
+from pymlir.transforms.linalg.combiners import Combiner, combiner_of
+from pymlir.transforms.linalg.cpu.lanes import Lanes, has_vector_form
+from pymlir.transforms.linalg.cpu.nest import Nest
+from pymlir.transforms.linalg.cpu.tasks import Processor, tasks
+from pymlir.transforms.scf.annotations import rolled_for
+
+Values = Sequence[Value]
+Places = dict[Value, Index]
+"""Where each of a nest's streams is."""
+
+_BLOCK = 4096
+"""The elements of the vector loop that one step of a task takes."""
+_STRIDED_BLOCK = 64
+"""Fewer where lanes lie in different cache lines, which the next steps then find in the cache."""
+_SHORT_SUM = 128
+"""The most terms that one f32 accumulator takes; longer sums are kept in f64."""
+_ACCUMULATORS = 4
+"""Vectors in flight, to hide the latency of a combiner."""
+_TYPICAL_SIZE = 256
+
+
+class Sweep:
+    """Along a parallel loop each lane keeps the op's order; along a reduction they form a tree."""
+
+    def __init__(self, nest: Nest, processor: Processor) -> None:
+        self.nest, self.processor = nest, processor
+        loops = range(len(nest.sizes))
+        self.reduced = [loop for loop in loops if nest.is_reduction[loop]]
+        self.combiners = [
+            combiner_of(*pair) if self.reduced else None
+            for pair in zip(nest.outputs, nest.yielded, strict=True)
+        ]
+        free = [loop for loop in loops if not nest.is_reduction[loop] or all(self.combiners)]
+        self.along = (
+            min(reversed(free), key=self._cost, default=None) if has_vector_form(nest) else None
+        )
+        self.count = 1 if self.along is None else self._lane_count(self.along)
+        self.across = [loop for loop in loops if loop not in (*self.reduced, self.along)]
+        self.across.sort(key=lambda loop: -self._cost(loop))
+
+    def _typical(self, loop: int) -> int:
+        size = self.nest.sizes[loop]
+        return size if isinstance(size, int) else _TYPICAL_SIZE
+
+    def _cost(self, loop: int) -> float:
+        """Roughly the cycles for each element, with this loop in the lanes."""
+        nest, lanes = self.nest, self.processor.vector_bytes // 4
+        trips = max(self._typical(loop), 1)
+        cost = (1 + len(nest.body.ops)) * -(-trips // lanes) / trips
+        repeats = 1
+        for each in self.reduced:
+            repeats *= max(self._typical(each), 1)
+        for key, stream in nest.streams.items():
+            if stream.buffer is not None and stream.strides[loop] not in (0, 1):
+                cost += 4 / repeats if key in nest.outputs else 2
+        return cost + 16 / repeats * nest.is_reduction[loop]
+
+    def _lane_count(self, loop: int) -> int:
+        widest = max(byte_size(each.type) for each in self.nest.outputs)
+        count, size = self.processor.vector_bytes // max(widest, 4), self._typical(loop)
+        if self.reduced and len(self.nest.body.ops) < 12:
+            most = count * _ACCUMULATORS
+            while count < most and (size % (2 * count) == 0 or size >= 8 * count):
+                count *= 2
+        return min(count, max(2, 1 << (size - 1).bit_length()))
+
+    def _sum_type(self, number: int) -> Type:
+        """What an output is accumulated in."""
+        type, combiner = self.nest.outputs[number].type, self.combiners[number]
+        if combiner is None or not isinstance(type, FloatType) or type.width > 32:
+            return type
+        if combiner.kind != "add":
+            return f32 if combiner.kind == "mul" else type
+        terms = self.nest.count(self.reduced)
+        lanes = self.count if self.along in self.reduced else 1
+        return f32 if isinstance(terms, int) and terms <= _SHORT_SUM * lanes else f64
+
+    def build(self) -> None:
+        nest, along = self.nest, self.along
+        self.types = [self._sum_type(number) for number in range(len(nest.outputs))]
+        is_blocked = along is not None and along not in self.reduced
+        length = nest.sizes[along] if along is not None and is_blocked else 1
+        block = self._block() if is_blocked else 1
+        blocks, rows = ix.divide_up(length, block), nest.count(self.across)
+        steps = ix.multiply(blocks, rows)
+        weight = sum(20 if op.name in APPROXIMATIONS else 1 for op in nest.body) + 3 * len(
+            nest.streams
+        )
+        lanes = min(self.count, self.processor.vector_bytes // 4)
+        cycles = ix.divide(ix.multiply(ix.product(nest.sizes), weight), lanes)
+        count = ix.minimum(self.processor.tasks_for(cycles), steps)
+        with tasks(count, self.processor.cores > 1) as task:
+            ends = [ix.divide(ix.multiply(steps, ix.add(task, n)), count) for n in (0, 1)]
+            first, last = (0, steps) if count == 1 else ends
+
+            def step(number: Index) -> Values:
+                # Strided blocks go through all rows before the next block.
+                if block == _STRIDED_BLOCK:
+                    row, part = ix.digits(number, [rows, blocks])
+                else:
+                    part, row = ix.digits(number, [blocks, rows])
+                places = {
+                    key: ix.add(each.start, nest.offset(each, self.across, row))
+                    for key, each in nest.streams.items()
+                }
+                start = ix.multiply(part, block)
+                end = length if blocks == 1 else ix.minimum(ix.add(start, block), length)
+                self._step(places, start, end)
+                return ()
+
+            rolled_for(first, last, 1, (), step)
+
+    def _block(self) -> int:
+        assert self.along is not None
+        streams = [each for each in self.nest.streams.values() if each.buffer is not None]
+        if self.across and any(each.strides[self.along] not in (0, 1) for each in streams):
+            return _STRIDED_BLOCK
+        return 4 * _STRIDED_BLOCK if self.reduced else _BLOCK
+
+    def _moved(self, places: Places, loop: int, trips: Index) -> Places:
+        streams = self.nest.streams
+        return {k: ix.dot([trips], [streams[k].strides[loop]], at) for k, at in places.items()}
+
+    def _in_vectors(
+        self,
+        start: Index,
+        end: Index,
+        inits: Values,
+        body: Callable[[Index, Lanes, Values], Values],
+    ) -> Values:
+        """Whole vectors, and then a masked one if the loop's size leaves any."""
+        assert self.along is not None
+        size, count = self.nest.sizes[self.along], self.count
+        is_whole = isinstance(size, int) and size % count == 0
+        left = 0 if is_whole else ix.remainder(ix.subtract(end, start), count)
+        last = ix.subtract(end, left)
+        held = rolled_for(
+            start, last, count, inits, lambda at, *carried: body(at, Lanes(count), carried)
+        )
+        if isinstance(left, int):
+            return body(last, Lanes(count, left), held) if left else held
+        return scf.if_(
+            ix.compare("ne", left, 0), lambda: body(last, Lanes(count, left), held), lambda: held
+        )
+
+    def _step(self, places: Places, start: Index, end: Index) -> None:
+        along = self.along
+        if along is None:
+            self._in_order(places, Lanes(1))
+        elif along in self.reduced:
+            self._as_tree(places, along)
+        else:
+            self._in_vectors(
+                start,
+                end,
+                (),
+                lambda at, lanes, _: self._in_order(self._moved(places, along, at), lanes),
+            )
+
+    def _stride(self, key: Value) -> Index:
+        return 0 if self.along is None else self.nest.streams[key].strides[self.along]
+
+    def _initial(self, number: int, places: Places, lanes: Lanes) -> Value:
+        key = self.nest.outputs[number]
+        buffer = self.nest.streams[key].buffer
+        assert buffer is not None
+        value = self.nest.fills.get(key) or lanes.load(buffer, places[key], self._stride(key))
+        return _converted(value, self.types[number])
+
+    def _finish(self, totals: Values, places: Places, lanes: Lanes) -> None:
+        for key, total in zip(self.nest.outputs, totals, strict=True):
+            buffer = self.nest.streams[key].buffer
+            assert buffer is not None
+            lanes.store(_converted(total, key.type), buffer, places[key], self._stride(key))
+
+    def _over(
+        self,
+        loops: Sequence[int],
+        places: Places,
+        inits: Values,
+        body: Callable[[Places, Values], Values],
+    ) -> Values:
+        if not loops:
+            return body(places, inits)
+
+        def trip(number: Index, *carried: Value) -> Values:
+            return self._over(loops[1:], self._moved(places, loops[0], number), carried, body)
+
+        return rolled_for(0, self.nest.sizes[loops[0]], 1, inits, trip)
+
+    def _in_order(self, places: Places, lanes: Lanes) -> Values:
+        inits = [
+            lanes.wide(self._initial(number, places, lanes))
+            if key.has_uses or self.reduced
+            else key
+            for number, key in enumerate(self.nest.outputs)
+        ]
+        totals = self._over(
+            self.reduced, places, inits, lambda at, held: self._point(at, lanes, held)
+        )
+        self._finish(totals, places, lanes)
+        return ()
+
+    def _as_tree(self, places: Places, along: int) -> None:
+        whole, one = Lanes(self.count), Lanes(1)
+        kinds = [each.kind for each in self.combiners if each]
+        neutrals = [
+            arith.Constant(reduction(kind, type)[1], whole.type(type))
+            for kind, type in zip(kinds, self.types, strict=True)
+        ]
+
+        def row(at: Places, held: Values) -> Values:
+            def part(first: Index, lanes: Lanes, old: Values) -> Values:
+                new = self._point(self._moved(at, along, first), lanes, old)
+                if lanes.mask is None:
+                    return new
+                return [arith.Select(lanes.mask, *pair) for pair in zip(new, old, strict=True)]
+
+            return self._in_vectors(0, self.nest.sizes[along], held, part)
+
+        parts = self._over([each for each in self.reduced if each != along], places, neutrals, row)
+        totals = [
+            combine(kind, self._initial(number, places, one), _across_lanes(kind, part))
+            for number, (kind, part) in enumerate(zip(kinds, parts, strict=True))
+        ]
+        self._finish(totals, places, one)
+
+    def _point(self, places: Places, lanes: Lanes, held: Values) -> Values:
+        """The outputs' new values."""
+        nest = self.nest
+        values: dict[Any, Any] = dict(zip(nest.outputs, held, strict=True))
+        ramps: dict[Value, int] = {}
+        for key, stream in nest.streams.items():
+            stride = self._stride(key)
+            if stream.buffer is None:
+                values[key] = lanes.ramp(places[key], stride)
+                ramps[key] = int(stride != 0)
+            elif key not in nest.outputs:
+                values[key] = lanes.load(stream.buffer, places[key], stride)
+        combined = {each.op for each in self.combiners if each}
+        lanes.run([op for op in nest.body.ops[:-1] if op not in combined], values, ramps)
+        return [
+            lanes.wide(values.get(new, new))
+            if each is None
+            else _accumulate(each, old, values, lanes)
+            for each, old, new in zip(self.combiners, held, nest.yielded, strict=True)
+        ]
+
+
+def _converted(value: Value, element: Type) -> Value:
+    return to_float(value, element) if isinstance(element, FloatType) else value
+
+
+def _accumulate(combiner: Combiner, total: Value, values: dict[Any, Any], lanes: Lanes) -> Value:
+    element, term = element_type(total.type), combiner.term
+
+    def widened(value: Value) -> Value:
+        return lanes.wide(_converted(values.get(value, value), element))
+
+    if combiner.kind == "add" and isinstance(term, arith.MulF):
+        if element is not f64 or term.type is not f32:
+            return math.Fma(widened(term.lhs), widened(term.rhs), total)
+    return combine(combiner.kind, total, widened(term))
+
+
+def _across_lanes(kind: str, parts: Value) -> Value:
+    is_float = isinstance(element_type(parts.type), FloatType)
+    return vector.Reduction(kind, parts, fastmath=frozenset(["reassoc"] * is_float))

@@ -1,0 +1,169 @@
+"""Structured ops on the CPU, against NumPy: any shape, strides, type and register file."""
+
+import math
+import os
+import random
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+import pymlir
+
+DTYPES = {
+    "f32": np.float32,
+    "f64": np.float64,
+    "f16": np.float16,
+    "i32": np.int32,
+    "bf16": bfloat16,
+}
+PRODUCTS = "ik,kj->ij ik,jk->ij ki,kj->ij ik,kj->ji bik,bkj->bij ikl,lkj->ij ijk,kl->ijl ik,kjl->ijl ik,k->i k,kj->j k,k-> ibk,bjk->jbi".split()
+MAPS = "ij,ij->ij ij,j->ij ji,i->ij ijk,kji->ijk ijk,j->ik ij,ij->j ijk,ijk->j".split()
+
+
+def generic(equation, shapes, element, body, dynamic=False, strided=False, fill=False):
+    """@f applies `body`, of %x, %y and %acc, over the loops of an einsum."""
+    *inputs, output = equation.replace("->", ",").split(",")
+    loops = sorted(set("".join(inputs)))
+    maps = [
+        f"affine_map<({', '.join(loops)}) -> ({', '.join(each)})>" for each in (*inputs, output)
+    ]
+    kinds = ['"parallel"' if each in output else '"reduction"' for each in loops]
+    types = [
+        f"memref<{''.join('?x' if dynamic else f'{n}x' for n in shape)}{element}"
+        + (f", strided<[{', '.join('?' * len(shape))}], offset: ?>>" if strided else ">")
+        for shape in shapes
+    ]
+    a, b, c = types
+    start = f"%one = arith.constant 1{'.0' * ('f' in element)} : {element}\n linalg.fill ins(%one : {element}) outs(%c : {c})"
+    return f"""func.func @f(%a: {a}, %b: {b}, %c: {c}) {{
+      {start * fill}
+      linalg.generic {{indexing_maps = [{", ".join(maps)}], iterator_types = [{", ".join(kinds)}]}}
+          ins(%a, %b : {a}, {b}) outs(%c : {c}) {{
+      ^bb0(%x: {element}, %y: {element}, %acc: {element}):
+        {body}
+        linalg.yield %r : {element}
+      }}
+      return
+    }}"""
+
+
+def multiply_add(element):
+    kind = "i" if element == "i32" else "f"
+    return f"%p = arith.mul{kind} %x, %y : {element}\n %r = arith.add{kind} %acc, %p : {element}"
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PYMLIR_PROGRAMS", 38))))
+def test_random_products_and_reductions(seed):
+    pick, equation = random.Random(seed).choice, (PRODUCTS + MAPS)[seed % len(PRODUCTS + MAPS)]
+    names = equation.replace("->", ",").split(",")
+    loops = sorted(set("".join(names)))
+    sizes = {each: pick([1, 3, 7, 16, 29, 40]) for each in loops} | {
+        pick(loops): pick([0, 64, 130, 300, 517])
+    }
+    shapes = [[sizes[each] for each in name] for name in names]
+    element, strided, fill = pick(["f32", *DTYPES]), pick([False] * 4 + [True]), pick([False, True])
+    text = generic(
+        equation, shapes, element, multiply_add(element), pick([False, True]), strided, fill
+    )
+    registers = pick(
+        ["vector-bytes=64 registers=32", "vector-bytes=32", "vector-bytes=16 registers=32"]
+    )
+    module = pymlir.parse(text).run(
+        f"linalg-vectorize-for-cpu{{{registers} cores={pick([1, 2, 7])}}}"
+    )
+    assert "linalg." not in str(module)
+    generator = np.random.default_rng(seed)
+    a, b, c = [
+        np.asarray(generator.integers(-2, 3, shape)).astype(DTYPES[element]) for shape in shapes
+    ]
+    if strided:
+        a, b, c = [np.flip(each.copy()) if each.ndim else each for each in (a, b, c)]
+    wanted = np.einsum(equation, a.astype(float), b.astype(float)) + (
+        1 if fill else c.astype(float)
+    )
+    pymlir.compile(module).f(a, b, c)
+    np.testing.assert_array_equal(c.astype(float), wanted.astype(c.dtype).astype(float))
+
+
+@pytest.mark.parametrize("layout", ["nhwc_hwcf", "nchw_fchw"])
+def test_a_convolution_gives_the_values_of_plain_loops(layout):
+    order = [[0, 1, 2, 3]] * 2 if layout[1] == "h" else [[0, 3, 1, 2], [3, 2, 0, 1]]
+    generator = np.random.default_rng(0)
+    shapes = [((2, 23, 21, 40), order[0]), ((3, 3, 40, 20), order[1]), ((2, 10, 9, 20), order[0])]
+    arrays = [
+        generator.integers(-3, 4, shape).astype(np.float32).transpose(axes).copy()
+        for shape, axes in shapes
+    ]
+    a, b, c = [f"memref<{'x'.join(map(str, each.shape))}xf32>" for each in arrays]
+    text = f"""func.func @f(%a: {a}, %b: {b}, %c: {c}) {{
+      linalg.conv_2d_{layout} {{strides = dense<2> : tensor<2xi64>, dilations = dense<2> : tensor<2xi64>}}
+          ins(%a, %b : {a}, {b}) outs(%c : {c})
+      return
+    }}"""
+    pymlir.compile(pymlir.parse(text).run("convert-linalg-to-loops")).f(
+        *arrays[:2], wanted := arrays[2].copy()
+    )
+    pymlir.compile(text).f(*arrays)
+    np.testing.assert_array_equal(arrays[2], wanted)
+
+
+def test_a_long_sum_keeps_its_digits():
+    text = generic("k,k->", [[1], [1], []], "f32", "%r = arith.addf %acc, %x : f32", dynamic=True)
+    total, ones = pymlir.compile(text).f, np.ones(2**25, np.float32)
+    total(ones, ones, found := np.zeros((), np.float32))
+    assert found == 2**25
+    ones *= 0.1
+    total(ones, ones, found := np.zeros((), np.float32))
+    assert found == np.float32(0.1) * 2**25
+
+
+def test_a_combiner_that_is_not_associative_keeps_its_order():
+    body = "%half = arith.mulf %acc, %y : f32\n %r = arith.subf %x, %half : f32"
+    text = generic("ij,j->i", [[37, 50], [50], [37]], "f32", body)
+    a, b = np.random.default_rng(0).random((37, 50), np.float32), np.full(50, 0.9, np.float32)
+    pymlir.compile(text).f(a, b, found := np.zeros(37, np.float32))
+    wanted = np.zeros(37, np.float32)
+    for column in a.T:
+        wanted = column - wanted * b[0]
+    np.testing.assert_array_equal(found, wanted)
+
+
+def test_loads_and_divisions_in_a_body():
+    program = pymlir.compile("""func.func @f(%table: memref<9x21xi32>, %ids: memref<5xindex>, %by: memref<21xi32>, %out: memref<5x21xi32>) {
+      linalg.generic {indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (j floordiv 3)>, affine_map<(i, j) -> (i, j)>], iterator_types = ["parallel", "parallel"]}
+          ins(%ids, %by, %by : memref<5xindex>, memref<21xi32>, memref<21xi32>) outs(%out : memref<5x21xi32>) {
+      ^bb0(%id: index, %d: i32, %e: i32, %old: i32):
+        %j = linalg.index 1 : index
+        %last = arith.constant 20 : index
+        %back = arith.subi %last, %j : index
+        %x = memref.load %table[%id, %j] : memref<9x21xi32>
+        %y = memref.load %table[%id, %back] : memref<9x21xi32>
+        %q = arith.divsi %x, %d : i32
+        %s = arith.muli %y, %e : i32
+        %r = arith.addi %q, %s : i32
+        linalg.yield %r : i32
+      }
+      return
+    }""")
+    table, ids, by = (
+        np.arange(189, dtype=np.int32).reshape(9, 21),
+        np.array([8, 0, 3, 3, 7]),
+        np.arange(1, 22, dtype=np.int32),
+    )
+    program.f(table, ids, by, out := np.zeros((5, 21), np.int32))
+    np.testing.assert_array_equal(out, table[ids] // by + table[ids, ::-1] * by[np.arange(21) // 3])
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "tanh", "erf"])
+def test_vector_functions_are_within_two_units_in_the_last_place(name):
+    text = generic("i,i->i", [[1]] * 3, "f32", f"%r = math.{name} %x : f32", dynamic=True)
+    everywhere = np.arange(0, 2**32, 40009, dtype=np.int64).astype(np.uint32).view(np.float32)
+    x = np.concatenate([everywhere, np.linspace(-105, 90, 50000), np.linspace(-4, 4, 50000), [np.inf, -np.inf, -0.0]], dtype=np.float32, casting="unsafe")  # fmt: skip
+    pymlir.compile(text).f(x, x, found := np.zeros_like(x))
+    with np.errstate(all="ignore"):
+        exact = (np.vectorize(math.erf) if name == "erf" else getattr(np, name))(x.astype(float))
+        rounded = exact.astype(np.float32)
+        finite = np.isfinite(rounded)
+        np.testing.assert_array_equal(found[~finite], rounded[~finite])
+        assert (abs(found - exact) / np.spacing(abs(rounded)))[finite].max() <= 2
