@@ -15,7 +15,7 @@ from pymlir.ir import MemRefType, MLIRError, Operation, Value, at_end, before, i
 from pymlir.ods import Convergent, OwnsBuffers
 from pymlir.rewrite import Pass, option, run_passes
 from pymlir.transforms import indices as ix
-from pymlir.transforms.memref.metadata import strided_metadata
+from pymlir.transforms.memref.metadata import flat_view, strided_metadata
 
 ARGUMENTS = "apart", "same-or-apart", "any"
 
@@ -99,14 +99,10 @@ def _extent(buffer: Value) -> tuple[ix.Index, ix.Index, list[ix.Index]] | None:
     type = buffer.type
     if not isinstance(type, MemRefType) or type.strided is None:
         return None
-    offset, sizes, strides = strided_metadata(buffer)
-    low, high = offset, ix.add(offset, 1)
-    for size, stride in zip(sizes, strides, strict=True):
-        reach = ix.multiply(ix.subtract(size, 1), stride)
-        back = 0 if type.layout is None else ix.minimum(reach, 0)
-        low, high = ix.add(low, back), ix.add(high, ix.subtract(reach, back))
-    base, size = memref.ExtractAlignedPointerAsIndex(buffer), byte_size(type.element)
-    return ix.dot([low], [size], base), ix.dot([high], [size], base), strides
+    flat, size = flat_view(buffer)[0], byte_size(type.element)
+    offset, (length,), _ = strided_metadata(flat)
+    low = ix.dot([offset], [size], memref.ExtractAlignedPointerAsIndex(buffer))
+    return low, ix.dot([length], [size], low), strided_metadata(buffer)[2]
 
 
 def _overlap(first: Value, second: Value, may_be_same: bool) -> Value:

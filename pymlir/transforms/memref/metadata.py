@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from functools import reduce
-
 from pymlir.dialects import memref
-from pymlir.dialects._views import slice_fields
+from pymlir.dialects._views import slice_fields, static_or_none
 from pymlir.dialects.memref.base import layout_of, ranked
-from pymlir.ir import MemRefType, Value
+from pymlir.ir import MemRefType, StridedLayout, Value
 from pymlir.transforms import indices as ix
 from pymlir.transforms.indices import Index
 
@@ -22,20 +20,23 @@ def strided_metadata(buffer: Value) -> tuple[Index, list[Index], list[Index]]:
     return found[0], found[1 : 1 + type.rank], found[1 + type.rank :]
 
 
-def flat_view(buffer: Value) -> Value:
-    """One dimension from the base pointer, to be indexed by the offset and the strides.
-
-    It ends after the highest element.
-    """
+def flat_view(buffer: Value) -> tuple[Value, Index]:
+    """Its memory from the lowest element to the highest, and where its first element is in that."""
     type = ranked(buffer)
     if type.rank == 1 and type.layout is None:
-        return buffer
+        return buffer, 0
     offset, sizes, strides = strided_metadata(buffer)
+    back: Index = 0
     if type.layout is None:
         length = ix.product(sizes)
     else:
-        reaches = map(ix.multiply, [ix.subtract(size, 1) for size in sizes], strides)
-        length = reduce(ix.add, [ix.maximum(each, 0) for each in reaches], ix.add(offset, 1))
-    known = length if isinstance(length, int) else None
-    flat = MemRefType([known], type.element, None, type.memory_space)
-    return memref.ReinterpretCast(buffer, *slice_fields([0], [length], [1]), type=flat)
+        length = 1
+        for size, stride in zip(sizes, strides, strict=True):
+            reach = ix.multiply(ix.maximum(ix.subtract(size, 1), 0), stride)
+            below = 0 if isinstance(stride, int) and stride >= 0 else ix.minimum(reach, 0)
+            back = ix.subtract(back, below)
+            length = ix.add(length, ix.subtract(reach, ix.multiply(below, 2)))
+    lowest = ix.subtract(offset, back)
+    layout = None if lowest == 0 else StridedLayout((1,), static_or_none(lowest))
+    flat = MemRefType([static_or_none(length)], type.element, layout, type.memory_space)
+    return memref.ReinterpretCast(buffer, *slice_fields([lowest], [length], [1]), type=flat), back

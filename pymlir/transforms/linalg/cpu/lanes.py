@@ -159,14 +159,13 @@ class Lanes:
         self, op: memref.Load, values: Mapping[Any, Any], ramps: Mapping[Value, int]
     ) -> Value:
         """A load whose subscripts differ between the lanes."""
-        offset, _, strides = strided_metadata(op.memref)
+        (buffer, offset), strides = flat_view(op.memref), strided_metadata(op.memref)[2]
         subscripts = [values.get(each, each) for each in op.indices]
         slopes = [
             _slope(old, values, ramps) if isinstance(new.type, VectorType) else 0
             for old, new in zip(op.indices, subscripts, strict=True)
         ]
-        known, buffer = ix.integers(slopes), flat_view(op.memref)
-        if known is not None:
+        if (known := ix.integers(slopes)) is not None:
             firsts = [
                 vector.Extract.at(v, 0) if isinstance(v.type, VectorType) else v for v in subscripts
             ]

@@ -111,7 +111,7 @@ class Nest:
                 place = [affine.Apply(AffineMap(loops, 0, (expr,)), point) for expr in map.results]
                 argument.replace_all_uses_with(memref.Load(operand, place))
             return
-        offset, shape, strides = strided_metadata(operand)
+        (flat, first), (_, shape, strides) = flat_view(operand), strided_metadata(operand)
         if ranked(operand).layout is None:  # In terms of the loops, so that they can be merged.
             pairs = zip(map.results, shape, strict=True)
             shape = [
@@ -124,8 +124,8 @@ class Nest:
             [each[1] for each in linear if each],
         )
         steps = [ix.dot([each[loop] for each in factors], strides) for loop in range(loops)]
-        start = ix.dot(constants, strides, offset)
-        self.streams[argument] = Stream(flat_view(operand), start, steps)
+        start = ix.dot(constants, strides, first)
+        self.streams[argument] = Stream(flat, start, steps)
 
     def _merge_loops(self) -> None:
         integers = Integers()
