@@ -264,7 +264,7 @@ class AttributeParser(Cursor):
         what = "type" if sigil == "!" else "attribute"
         if dialect is None or self._is_undeclared(dialect, sigil, mnemonic):
             self._check_unregistered(f"{what} '{text}'", dialect_name, start)
-            body = self._opaque_body() if has_body else ""
+            body = self.opaque_body() if has_body else ""
             body = mnemonic + body if dot else body[1:-1]
             return (OpaqueType if sigil == "!" else OpaqueAttr)(dialect_name, body)
         if not dot:
@@ -308,7 +308,7 @@ class AttributeParser(Cursor):
             hint = hint or "; if this is intended, pass --allow-unregistered-dialect"
             raise self.error(f"{what} is of the unregistered dialect '{dialect}'{hint}", at)
 
-    def _opaque_body(self) -> str:
+    def opaque_body(self) -> str:
         """Balanced text from the `<` at the cursor. Aliases in it are spelt out, to last."""
         copied, pieces = self.position, []
         open_marks: list[str] = []
