@@ -44,4 +44,5 @@ PASSES = {
     "gpu-to-llvm": "gpu_to_llvm",
     "lower-affine": "lower_affine",
     "reconcile-unrealized-casts": "reconcile_unrealized_casts",
+    "stablehlo-legalize-to-linalg": "stablehlo_to_linalg",
 }

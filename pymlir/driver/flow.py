@@ -54,6 +54,11 @@ def bufferize(module: Operation, options: Options) -> None:
     """From tensors to memrefs. Public functions keep the meaning of their tensors."""
     steps = Steps(module)
     steps.run_if(
+        ("stablehlo.", "chlo.", "sdy."),
+        "stablehlo-legalize-to-linalg",
+        scatter_threads=not options.chip.has_host_memory,
+    )
+    steps.run_if(
         ("linalg.softmax", "linalg.pack", "linalg.unpack", "linalg.winograd"),
         "linalg-decompose-ops",
     )

@@ -15,7 +15,8 @@ from tests.ods import toy
 from tests.support import needs, opt
 
 SEPARATOR = "\n// -----\n"
-UPSTREAM_DIALECTS = sorted({*bundled_dialect_names()} - {"air", "builtin", "dlti", "matrix_core"})
+NOT_UPSTREAM = {"air", "builtin", "chlo", "dlti", "matrix_core", "sdy", "stablehlo"}
+UPSTREAM_DIALECTS = sorted({*bundled_dialect_names()} - NOT_UPSTREAM)
 
 
 def assert_upstream_prints(texts, given, *flags):

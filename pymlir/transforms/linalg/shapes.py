@@ -16,9 +16,12 @@ from pymlir.ir import (
     TensorType,
     Type,
     Value,
+    after,
     at_end,
+    at_start,
     constant_of,
     index,
+    insert,
 )
 from pymlir.ods import merge_mixed, split_mixed
 from pymlir.transforms import indices as ix
@@ -37,8 +40,20 @@ def size_of(value: Value, dim: int) -> Index:
         elif isinstance(value, tensor.ExpandShape):
             return merge_mixed(value.output_shape, value.static_output_shape)[dim]
         else:
-            return tensor.Dim(value, ix.value(dim))
+            return _dim(value, dim)
     return size
+
+
+def _dim(value: Value, dim: int) -> Value:
+    """One `tensor.dim` for all who ask, so that equal sizes are the same value."""
+    assert value.block is not None
+    with after(value.op) if value.op else at_start(value.block):
+        number = ix.value(dim)
+        for user in value.users:
+            if isinstance(user, tensor.Dim) and user.dimension == dim:
+                user.index = number
+                return insert(user)
+        return tensor.Dim(value, number)
 
 
 def sizes_of(value: Value) -> list[Index]:
@@ -55,12 +70,34 @@ def same_size(*sizes: Index) -> Index:
     return first
 
 
+def require_at_most(size: Index, limit: Index, message: str) -> None:
+    """Compare at run time if need be."""
+    if isinstance(size, int) and isinstance(limit, int):
+        if size > limit:
+            raise MLIRError(message)
+    elif size is not limit:
+        cf.Assert(ix.compare("sle", size, limit), message)
+
+
 def same_shape(values: Sequence[Value]) -> list[Index]:
     return [same_size(*sizes) for sizes in zip(*map(sizes_of, values), strict=True)]
 
 
 def tensor_type(shape: Sequence[Index], element: Type) -> TensorType:
     return TensorType(tuple(map(static_or_none, shape)), element)
+
+
+def with_sizes(value: Value, shape: Sequence[Index]) -> Value:
+    """A tensor that must have this shape, with the type that says so."""
+    for own, wanted in zip(sizes_of(value), shape, strict=True):
+        same_size(own, wanted)
+    return tensor.casts.cast_to(value, tensor_type(shape, type_of(value).element))
+
+
+def sizes_in_type(value: Value) -> list[Index]:
+    """As `sizes_of`, but with a value wherever the type has a dynamic size."""
+    pairs = zip(sizes_of(value), type_of(value).shape, strict=True)
+    return [ix.value(size) if known is None else known for size, known in pairs]
 
 
 def empty(shape: Sequence[Index], element: Type) -> Value:
@@ -151,13 +188,9 @@ def extract_slice(
 def insert_slice(
     part: Value, whole: Value, offsets: Sequence[Index], strides: Sequence[Index] | None = None
 ) -> Value:
-    shape = type_of(part).shape
-    if 0 in shape:
+    sizes = sizes_in_type(part)
+    if 0 in sizes:
         return whole
-    sizes = [
-        ix.value(size) if known is None else known
-        for size, known in zip(sizes_of(part), shape, strict=True)
-    ]
     return tensor.InsertSlice(
         part, whole, *slice_fields(offsets, sizes, strides or [1] * len(sizes))
     )

@@ -1,0 +1,57 @@
+"""Lowers stablehlo and chlo to linalg, tensor and scf, by StableHLO's specification."""
+
+from __future__ import annotations
+
+from pymlir.conversion.stablehlo_to_linalg import (  # noqa: F401  (each adds to PATTERNS)
+    control_flow,
+    elementwise,
+    fft,
+    moving,
+    products,
+    random_bits,
+    triangular,
+)
+from pymlir.conversion.stablehlo_to_linalg.common import PATTERNS, as_pattern
+from pymlir.conversion.stablehlo_to_linalg.indexing import scatter_lowering
+from pymlir.conversion.stablehlo_to_linalg.numbers import signless
+from pymlir.conversion.stablehlo_to_linalg.preparation import prepare, refuse_unsupported
+from pymlir.dialects import stablehlo
+from pymlir.ir import Operation, TensorType, TupleType, Type
+from pymlir.ods import SymbolTable
+from pymlir.rewrite import Pass, TypeConverter, convert, option
+from pymlir.transforms.core.symbol_dce import SymbolDCE
+
+__all__ = ["LegalizeToLinalg"]
+
+
+def _type_converter() -> TypeConverter:
+    types = TypeConverter()
+
+    @types.rule
+    def without_sign(type: TensorType) -> Type:
+        return control_flow.without_bounds(type.with_element(signless(type.element)))
+
+    @types.rule
+    def flattened(type: TupleType) -> list[Type]:
+        return types.expand_all(type.types)
+
+    @types.rule
+    def dropped(type: stablehlo.TokenType) -> list[Type]:
+        return []
+
+    types.materializer(control_flow.with_sign_of)
+    return types
+
+
+class LegalizeToLinalg(Pass, name="stablehlo-legalize-to-linalg"):
+    """Lower stablehlo and chlo to linalg, tensor and scf. Integers lose their signs."""
+
+    scatter_threads: bool = option(default=False, help="spread a scatter over a GPU's threads")
+
+    def run(self, root: Operation) -> None:
+        prepare(root)
+        if root.has(SymbolTable):
+            SymbolDCE().run(root)
+        refuse_unsupported(root)
+        patterns = [*PATTERNS, as_pattern(scatter_lowering(self.scatter_threads))]
+        convert(root, patterns, illegal=["stablehlo", "chlo"], types=_type_converter())

@@ -1,0 +1,79 @@
+"""The custom calls by which JAX writes what StableHLO has no op for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pymlir.conversion.stablehlo_to_linalg import sorting
+from pymlir.conversion.stablehlo_to_linalg.common import checked_size, indices_in, lowers, scalar_of
+from pymlir.conversion.stablehlo_to_linalg.reductions import Reducer, reduce_windows
+from pymlir.dialects import cf, stablehlo
+from pymlir.dialects.stablehlo import CustomCall
+from pymlir.dialects.tensor.base import type_of
+from pymlir.ir import Value
+from pymlir.ir.diagnostics import MALFORMED
+from pymlir.rewrite import Converted
+from pymlir.transforms import indices as ix
+from pymlir.transforms.linalg.builders import Window
+
+
+def _unchanged(op: CustomCall, new: Converted) -> Sequence[Value]:
+    op.require_types(op.result_types, op.operand_types, "the result types")
+    return new(op.inputs)
+
+
+def _shape_assertion(op: CustomCall, new: Converted) -> Sequence[Value]:
+    message: Any = op.attributes["error_message"]
+    cf.Assert(scalar_of(new(op.inputs[0])), re.sub(r"\{\d+\}", "?", message.value))
+    return []
+
+
+def _dynamic_reduce_window(op: CustomCall, new: Converted) -> Sequence[Value]:
+    count = len(op.results)
+    sizes, *steps, sides = [indices_in(each, new) for each in op.inputs[2 * count :]]
+    strides, spreads, dilations = map(ix.integers, steps)
+    if strides is None or spreads is None or dilations is None:
+        raise op.error("needs constant strides and dilations")
+    sizes = list(map(checked_size, sizes))
+    windows = list(map(Window, sizes, strides, dilations, sides[::2], sides[1::2], spreads))
+    reducer = Reducer(op.regions[0], op.inputs[count : 2 * count], new)
+    return reduce_windows(new(op.inputs[:count]), reducer, windows)
+
+
+def _dynamic_top_k(op: CustomCall, new: Converted) -> Sequence[Value]:
+    return sorting.top_k(op.inputs[0], checked_size(indices_in(op.inputs[1], new)[0]), new)
+
+
+def _approximate_top_k(op: CustomCall, new: Converted) -> Sequence[Value]:
+    """It is exact here."""
+    config: Any = op.attributes["mhlo.backend_config"]
+    inputs, dim = op.inputs[: len(op.results)], config.mapping["reduction_dim"].value
+    ordered = sorting.sort(new(inputs), dim, sorting.comparison(op.regions[0], inputs, new))
+    count = type_of(op.results[0]).shape[dim]
+    return sorting.leading(ordered, dim, config.mapping["top_k"].value if count is None else count)
+
+
+TARGETS: dict[str, Callable[[CustomCall, Converted], Sequence[Value]]] = {
+    "ApproxTopK": _approximate_top_k,
+    "LayoutConstraint": _unchanged,
+    "SPMDFullToShardShape": _unchanged,
+    "SPMDShardToFullShape": _unchanged,
+    "Sharding": _unchanged,
+    "annotate_device_placement": _unchanged,
+    "shape_assertion": _shape_assertion,
+    "stablehlo.dynamic_reduce_window": _dynamic_reduce_window,
+    "stablehlo.dynamic_top_k": _dynamic_top_k,
+    "xla.sdy.FuncResultSharding": _unchanged,
+}
+
+
+@lowers
+def lower_custom_call(op: stablehlo.CustomCall, new: Converted) -> Sequence[Value]:
+    try:
+        return TARGETS[op.call_target_name](op, new)
+    except MALFORMED as cause:
+        raise op.error(
+            f"has the wrong operands or attributes for '{op.call_target_name}'"
+        ) from cause

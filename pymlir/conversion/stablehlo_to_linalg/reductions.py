@@ -1,0 +1,197 @@
+"""Reductions over dimensions and over windows, and running totals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pymlir.conversion.stablehlo_to_linalg.common import apply_region, lowers, numbers, scalar_of
+from pymlir.conversion.stablehlo_to_linalg.numbers import Number
+from pymlir.dialects import arith, math, scf, stablehlo, tensor
+from pymlir.ir import Region, Type, Value, element_type, f32, i1, i32
+from pymlir.rewrite import Converted
+from pymlir.transforms import indices as ix
+from pymlir.transforms.indices import Index
+from pymlir.transforms.linalg import builders, shapes
+from pymlir.transforms.linalg.builders import Window
+
+
+def convert(value: Value, old: Type, wanted: Type) -> Value:
+    """A lowered tensor whose elements were `old`, with those that `wanted` lowers to."""
+    if old is wanted:
+        return value
+    return builders.elementwise([value], lambda each: Number(each, old).to(wanted).value)
+
+
+def converted(value: Value, original: Value, like: Value) -> Value:
+    return convert(value, element_type(original.type), element_type(like.type))
+
+
+class Reducer:
+    """A region that combines elements. Sums and products of 16-bit floats are kept in f32."""
+
+    def __init__(self, body: Region, inits: Sequence[Value], new: Converted) -> None:
+        self.body, self.new = body, new
+        self.given = [element_type(each.type) for each in inits]
+        self.declared = [element_type(each.type) for each in body.arguments[: len(inits)]]
+        ops = body.entry.ops
+        self.is_arithmetic = len(ops) == 2 and ops[0].name in (
+            "stablehlo.add",
+            "stablehlo.multiply",
+        )
+        self.is_arithmetic &= set(ops[0].operands) == set(body.arguments)
+        widen = builders.accumulator_type
+        self.types = list(map(widen, self.declared)) if self.is_arithmetic else self.declared
+        self.padding = [scalar_of(new(each)) for each in inits]
+        self.inits = self.widened(self.padding)
+
+    def widened(self, elements: Sequence[Value]) -> list[Value]:
+        """Elements of the inputs, in the accumulators' types."""
+        rows = zip(elements, self.given, self.types, strict=True)
+        return [Number(each, old).to(wide).value for each, old, wide in rows]
+
+    def combine(self, *accumulators: Value) -> list[Value]:
+        arguments = list(map(Number, accumulators, self.types * 2))
+        found = [each.value for each in apply_region(self.body, arguments, self.new)]
+        if self.is_arithmetic and isinstance(found[0], arith.AddF | arith.MulF):
+            found[0].fastmath = "reassoc"
+        return found
+
+    def __call__(self, *values: Value) -> list[Value]:
+        """Takes the accumulators, and then an element of each input."""
+        count = len(self.types)
+        return self.combine(*values[:count], *self.widened(values[count:]))
+
+    def rounded(self, results: Sequence[Value]) -> list[Value]:
+        return list(map(convert, results, self.types, self.declared))
+
+
+@lowers
+def lower_reduce(op: stablehlo.Reduce, new: Converted) -> Sequence[Value]:
+    reducer = Reducer(op.body, op.init_values, new)
+    return reducer.rounded(builders.reduce(new(op.inputs), reducer.inits, op.dimensions, reducer))
+
+
+def windows_of(slides: Sequence[Any]) -> list[Window]:
+    return [Window(*each) for each in slides]
+
+
+@lowers
+def lower_reduce_window(op: stablehlo.ReduceWindow, new: Converted) -> Sequence[Value]:
+    return reduce_windows(
+        new(op.inputs), Reducer(op.body, op.init_values, new), windows_of(op.window)
+    )
+
+
+def reduce_windows(
+    inputs: Sequence[Value], reducer: Reducer, windows: Sequence[Window]
+) -> list[Value]:
+    shape = shapes.same_shape(inputs)
+    moving = [dim for dim, window in enumerate(windows) if window != Window(1)]
+    if len(moving) == 1:
+        window, size = windows[dim := moving[0]], shape[moving[0]]
+        for is_reversed, side in enumerate([window.low, window.high]):
+            if window == (Window(size, high=side) if is_reversed else Window(size, low=side)):
+                if _is_one_less(side, size):
+                    return reducer.rounded(_scan(inputs, reducer, dim, bool(is_reversed)))
+    return reducer.rounded(builders.pool(inputs, reducer.inits, windows, reducer, reducer.padding))
+
+
+def _is_one_less(side: Index, size: Index) -> bool:
+    if isinstance(side, int) or isinstance(size, int):
+        return isinstance(side, int) and side + 1 == size
+    total = side.input if isinstance(side, arith.IndexCast) else side
+    if not isinstance(total, arith.AddI) or ix.literal(total.rhs) != -1:
+        return False
+    return size is (total.lhs.input if isinstance(total.lhs, arith.IndexCast) else total.lhs)
+
+
+def step_count(size: Index) -> Index:
+    """How often a run of one element must double to reach `size`."""
+    if isinstance(size, int):
+        return max(size - 1, 0).bit_length()
+    return arith.SubI(ix.value(64), math.CtLz(ix.value(shapes.at_least(ix.subtract(size, 1), 0))))
+
+
+def _scan(
+    inputs: Sequence[Value], reducer: Reducer, dim: int, is_reversed: bool
+) -> Sequence[Value]:
+    """Running totals in log n parallel steps, each of which doubles the reach (Hillis-Steele)."""
+    shape, count = shapes.same_shape(inputs), len(inputs)
+    every = range(len(shape))
+
+    def map_all(values: Sequence[Value], compute: builders.Compute) -> Sequence[Value]:
+        return builders.parallel(shape, [(each, every) for each in values], compute)
+
+    def double(step: Value, *totals: Value) -> Sequence[Value]:
+        reach, last = arith.ShLI(ix.value(1), step), ix.value(ix.subtract(shape[dim], 1))
+
+        def element(*own: Value) -> list[Value]:
+            at = builders.point(len(shape))
+            other = (arith.AddI if is_reversed else arith.SubI)(at[dim], reach)
+            is_inside = ix.compare("ule", other, last)
+            at[dim] = arith.Select(is_inside, other, at[dim])
+            far = [tensor.Extract(each, at) for each in totals]
+            found = reducer.combine(*own, *far) if is_reversed else reducer.combine(*far, *own)
+            return [arith.Select(is_inside, found[n], own[n]) for n in range(count)]
+
+        return map_all(totals, element)
+
+    start = map_all(inputs, lambda *each: reducer.widened(each))
+    totals = scf.for_(0, step_count(shape[dim]), 1, start, double)
+    return map_all(totals, lambda *each: reducer.combine(*reducer.inits, *each))
+
+
+@lowers
+def lower_select_and_scatter(op: stablehlo.SelectAndScatter, new: Converted) -> Value:
+    """Finds each window's choice; then each element collects from the windows that chose it."""
+    source, windows = new(op.source), windows_of(op.window)
+    shape, rank = shapes.sizes_of(new(op.input)), len(windows)
+    counts = list(
+        map(shapes.same_size, map(Window.positions, windows, shape), shapes.sizes_of(source))
+    )
+    sliding = [dim for dim, window in enumerate(windows) if window.size != 1]
+    strides = dict(zip(sliding, ix.row_major([windows[dim].size for dim in sliding]), strict=True))
+    reducer = Reducer(op.scatter, [op.init_value], new)
+
+    def number_of(offsets: dict[int, Index]) -> Value:
+        return arith.IndexCast(
+            ix.value(ix.dot([offsets[d] for d in sliding], strides.values())), type=i32
+        )
+
+    def choose(best: Value, chosen: Value, element: Value, _: Value) -> list[Value]:
+        at = builders.point(rank + len(sliding))
+        offsets: dict[int, Index] = dict(zip(sliding, at[rank:], strict=True))
+        is_better = Number(chosen) < 0
+        is_better |= ~apply_region(op.select, numbers([best, element], [op.input] * 2), new)[0]
+        for dim, window in enumerate(windows):
+            if (window.low, window.high) != (0, 0):
+                padded = ix.add(ix.multiply(at[dim], window.stride), offsets.get(dim, 0))
+                is_better &= Number(ix.compare("ult", ix.subtract(padded, window.low), shape[dim]))
+        pairs = (element, best), (number_of(offsets), chosen)
+        return [arith.Select(is_better.value, *pair) for pair in pairs]
+
+    none = ix.value(-1, i32)
+    inputs = [new(op.input), shapes.filled(shape, none)]
+    _, choices = builders.pool(inputs, [*reducer.padding, none], windows, choose)
+
+    def collect(_: Value, total: Value) -> list[Value]:
+        at, offsets, place = builders.point(2 * rank), {}, []
+        is_hit = Number(arith.Constant(1, i1))
+        for dim, window in enumerate(windows):
+            padded = ix.add(at[dim], window.low)
+            position = ix.subtract(ix.divide(padded, window.stride), at[rank + dim])
+            offsets[dim] = ix.subtract(padded, ix.multiply(position, window.stride))
+            is_inside = ix.compare("ult", position, counts[dim])
+            is_hit &= Number(is_inside) & Number(ix.compare("ult", offsets[dim], window.size))
+            place.append(arith.Select(is_inside, ix.value(position), ix.value(0)))
+        is_hit &= Number(tensor.Extract(choices, place)).eq(Number(number_of(offsets)))
+        return [arith.Select(is_hit.value, reducer(total, tensor.Extract(source, place))[0], total)]
+
+    start = shapes.filled(shape, reducer.inits[0])
+    if 0 in counts:
+        return reducer.rounded([start])[0]
+    # So many windows can cover one element.
+    overlaps = shapes.empty([ix.divide_up(each.size, each.stride) for each in windows], f32)
+    found = builders.reduction(2 * rank, [(overlaps, range(rank, 2 * rank))], [start], collect)
+    return reducer.rounded(found)[0]
