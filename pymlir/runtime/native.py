@@ -6,6 +6,8 @@ import ctypes
 import mmap
 import sys
 import threading
+import weakref
+from _signal import SIGINT, default_int_handler, getsignal  # type: ignore[import-not-found]
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from ctypes import CFUNCTYPE, c_int, c_int64, c_void_p
@@ -17,7 +19,7 @@ from typing import Any
 from pymlir._forks import delaying_forks
 from pymlir.codegen import toolchain
 from pymlir.codegen.cpu.entries import DISPATCH
-from pymlir.codegen.cpu.machine import machine_code
+from pymlir.codegen.cpu.machine import machine_code, support_source
 from pymlir.codegen.cpu.symbols import c_library
 from pymlir.codegen.llvm_ir.images import Image
 from pymlir.ir import MLIRError
@@ -29,15 +31,20 @@ Handler = Callable[[int, int], None]
 libc = c_library()
 _Dispatch = CFUNCTYPE(c_int, c_int64, c_void_p, c_void_p)
 _SUPPORT = "pymlir.support"
-_EXPORTS = ("guard", "serve", "leave", "launch", "key", "actions", "crashed")
+_EXPORTS = ("call", "serve", "leave", "launch", "key", "actions", "crashed")
 _names = count()
 _linking = threading.RLock()
+_code: dict[int, int] = {}
+"""For each entry, the address of a pair: the start and the size of its library's code."""
+_START = "pymlir.start"
 
 
 class _Running(threading.local):
     failure: BaseException | None = None
 
     def __init__(self) -> None:
+        is_main = threading.current_thread() is threading.main_thread()
+        self.code = _code if is_main and sys.platform == "linux" else {}
         self._signal_stack = crashes.SignalStack()
 
 
@@ -67,7 +74,7 @@ def _link(name: str, code: bytes, exports: Sequence[str], imports: Mapping[str, 
 @cache
 def support() -> Any:
     """The symbols of support.ll."""
-    source = files(__package__).joinpath("support.ll").read_text()
+    source = support_source() + files(__package__).joinpath("support.ll").read_text()
     symbols = _link(_SUPPORT, machine_code(source), [f"pymlir.{each}" for each in _EXPORTS], {})
     libc.pthread_key_create(c_void_p(symbols["pymlir.key"]), None)
     crashes.catch(symbols["pymlir.crashed"], symbols["pymlir.actions"])
@@ -76,20 +83,27 @@ def support() -> Any:
 
 @cache
 def _guard() -> Any:
-    return CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)(support()["pymlir.guard"])
+    return CFUNCTYPE(c_int, *[c_void_p] * 4)(support()["pymlir.call"])
 
 
-def call(entry: int, first: Any = None, second: Any = None) -> None:
-    """Call `void entry(void *, void *)` without the GIL. If it fails or crashes, raise."""
-    running.failure = None
-    if status := _guard()(entry, first, second):
+def interruptible(entry: int) -> int | None:
+    """The code that Ctrl-C is to stop. Under a handler of the caller's own, a call runs on."""
+    return running.code.get(entry) if getsignal(SIGINT) is default_int_handler else None
+
+
+def call(entry: int, first: Any = None, second: Any = None, inner: int = 0) -> None:
+    """Call `void entry(void *, void *)` without the GIL. If it fails or crashes, raise.
+
+    `inner` is the program's own entry, if `entry` only leads to it.
+    """
+    if status := _guard()(entry, first, second, interruptible(inner or entry)):
         raise failure_of(status)
 
 
 def failure_of(status: int) -> BaseException:
     """The exception for what this thread's guard gave: what a helper raised, or the crash."""
     failure, running.failure = running.failure, None
-    return failure or crashes.describe(status)
+    return failure or (KeyboardInterrupt() if status == SIGINT else crashes.describe(status))
 
 
 class Library:
@@ -116,11 +130,24 @@ class Library:
         self._memory = {name: _Mapped(image) for name, image in images.items()}
         imports |= {name: each.address for name, each in self._memory.items()}
         exports = [name for name in exports if name not in images]
+        marked = [*exports, _START] if "\ndefine " in source else exports
         with delaying_forks():
-            code = machine_code(source)
+            start = f"\ndefine void @{_START}() {{ ret void }}\ndefine "
+            code = machine_code(source.replace("\ndefine ", start, 1))
             with _linking:
                 _guard()
-                self._symbols = _link(f"pymlir.{next(_names)}", code, exports, imports)
+                self._symbols = _link(f"pymlir.{next(_names)}", code, marked, imports)
+            if _START in marked:
+                self._note_code(code, exports)
+
+    def _note_code(self, code: bytes, exports: Sequence[str]) -> None:
+        sections = toolchain.llvm().ObjectFileRef.from_data(code).sections()
+        size = sum(each.size() for each in sections if each.name() == b".text")
+        offset = self[_START] % mmap.PAGESIZE
+        self._range = (c_int64 * 2)(self[_START] - offset, offset + size)
+        for entry in map(self.__getitem__, exports):
+            _code[entry] = ctypes.addressof(self._range)
+            weakref.finalize(self, _code.pop, entry, None).atexit = False
 
     def __getitem__(self, export: str) -> int:
         mapped = self._memory.get(export)

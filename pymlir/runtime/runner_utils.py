@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from pymlir.ir import MLIRError, bf16, f16
+from pymlir.ir import MLIRError, bf16
 from pymlir.runtime.native import libc
 from pymlir.runtime.values import array_at, words_at
 
@@ -23,6 +23,7 @@ _DTYPES = {
 _C_INTERFACE = "_mlir_ciface_"
 _SHOWN_MISMATCHES = 10
 _TOLERANCE = 1e-6
+_ALIGNMENT = 16
 
 
 class ProgramExit(MLIRError):
@@ -101,7 +102,19 @@ def _verify(kind: str, rank: int, actual: int, expected_rank: int, expected: int
 def _copy(size: int, source: int, target: int) -> None:
     memrefs = [words_at(each, 2) for each in (source, target)]
     origin, destination = (array_at(place, rank, np.dtype(f"V{size}")) for rank, place in memrefs)
-    destination[tuple(map(slice, origin.shape)) or ...] = origin
+    if origin.shape != destination.shape:
+        raise MLIRError(f"cannot copy a memref of shape {origin.shape} to {destination.shape}")
+    destination[...] = origin
+
+
+def _aligned_alloc(alignment: int, size: int) -> int | None:
+    address = ctypes.c_void_p()
+    libc.posix_memalign(ctypes.byref(address), max(alignment, _ALIGNMENT), ctypes.c_size_t(size))
+    return address.value
+
+
+def _free(address: int) -> None:
+    libc.free(ctypes.c_void_p(address))
 
 
 def _sort(kind: str, count: int, descriptor: int) -> None:
@@ -120,21 +133,17 @@ def _spread(helper: Callable[[int], None], *fields: int) -> None:
 
 def _table() -> dict[str, Callable[..., Any]]:
     table: dict[str, Callable[..., Any]] = {
-        "printI64": lambda number: write(str(number)),
-        "printU64": lambda number: write(str(number % 2**64)),
-        "printF16": lambda bits: write(_float(f16.format.decode(bits % 2**16))),
-        "printBF16": lambda bits: write(_float(bf16.format.decode(bits % 2**16))),
-        "printString": lambda text: libc.printf(b"%s", ctypes.c_void_p(text)) and None,
         "printFlops": lambda flops: print(f"{flops / 1e9:f} GFLOPS", file=sys.stderr),
         "rtclock": lambda: time.time(),
         "memrefCopy": _copy,
+        "mlirAlloc": lambda size: _aligned_alloc(_ALIGNMENT, size),
+        "mlirAlignedAlloc": lambda alignment, size: _aligned_alloc(alignment, size),
+        "mlirFree": _free,
+        "mlirAlignedFree": _free,
         "exit": _exit,
         "abort": _abort,
     }
-    table |= dict.fromkeys(["printF32", "printF64"], lambda number: write(_float(number)))
     table |= dict.fromkeys(["nanoTime", f"{_C_INTERFACE}nanoTime"], lambda: time.monotonic_ns())
-    for name, text in {"Open": "( ", "Close": " )", "Comma": ", ", "Newline": "\n"}.items():
-        table[f"print{name}"] = partial(write, text)
     for kind in _DTYPES:
         unranked: dict[str, Callable[..., Any]] = {
             "printMemref": partial(_print_memref, kind),

@@ -1,4 +1,4 @@
-; What every compiled module needs beside the C library.
+; Calling compiled code so that a failure, a crash or Ctrl-C comes back as a status.
 
 declare i32 @_setjmp(ptr) returns_twice
 declare void @_longjmp(ptr, i32) noreturn
@@ -6,6 +6,13 @@ declare i32 @raise(i32)
 declare ptr @pthread_getspecific(i32)
 declare i32 @pthread_setspecific(i32, ptr)
 declare i32 @sigaction(i32, ptr, ptr)
+declare i32 @mprotect(ptr, i64, i32)
+declare i64 @pthread_self()
+declare i32 @pthread_kill(i64, i32)
+declare i64 @time(ptr)
+
+; A jmp_buf, and the entry that was called.
+%Jump = type { [64 x i64], ptr }
 
 ; Under this key, a thread that is in compiled code has the place to jump to if that fails.
 @pymlir.key = global i32 0
@@ -21,7 +28,9 @@ define ptr @pymlir.set_jump(ptr %jump) {
 
 ; Calls an entry. Gives 0, or -1 if a helper failed, or the signal of a crash.
 define i32 @pymlir.guard(ptr %entry, ptr %first, ptr %second) noinline {
-  %jump = alloca [64 x i64], align 16
+  %jump = alloca %Jump, align 16
+  %entry.place = getelementptr %Jump, ptr %jump, i64 0, i32 1
+  store volatile ptr %entry, ptr %entry.place
   %outer = call ptr @pymlir.set_jump(ptr %jump)
   %status = call i32 @_setjmp(ptr %jump) returns_twice
   %fresh = icmp eq i32 %status, 0
@@ -52,9 +61,17 @@ done:
 define void @pymlir.crashed(i32 %signal) {
   %jump = call ptr @pymlir.set_jump(ptr null)
   %foreign = icmp eq ptr %jump, null
-  br i1 %foreign, label %hand_back, label %leave
+  br i1 %foreign, label %hand_back, label %own
+own:
+  %cause = call i32 @pymlir.cause(i32 %signal, ptr %jump)
+  %none = icmp eq i32 %cause, 0
+  br i1 %none, label %again, label %leave
+again:
+  %slept = call i32 @usleep(i32 1000)
+  %null = call ptr @pymlir.set_jump(ptr %jump)
+  ret void
 leave:
-  call void @_longjmp(ptr %jump, i32 %signal)
+  call void @_longjmp(ptr %jump, i32 %cause)
   unreachable
 hand_back:
   %action = getelementptr [32 x i64], ptr @pymlir.actions, i32 %signal
@@ -63,207 +80,142 @@ hand_back:
   ret void
 }
 
-; The next group, the groups in all, how many to take at once, the kernel's entry, and its
-; sizes (the grid, the block and the dynamic bytes), and its arguments.
-%Launch = type { i64, i64, i64, ptr, [7 x i64], ptr }
+; Ctrl-C takes away the right to execute the code that the main thread has called. Each thread
+; that is in it then faults at an instruction of ours, and never inside a library that holds locks.
 
-; Each thread of a launch runs this, and takes groups until none is left.
-define void @pymlir.run_groups(ptr %launch) noinline {
+; The start and the size of that code; the same once it is closed; and of the main thread's launch.
+@watched = internal global ptr null
+@closed = internal global ptr null
+@launched = internal global ptr null
+@main_thread = internal global i64 0
+@opened_at = internal global i64 0
+@python_handler = internal global ptr null
+
+define internal void @protect(ptr %code, i32 %rights) {
+  %range = load { ptr, i64 }, ptr %code
+  %start = extractvalue { ptr, i64 } %range, 0
+  %size = extractvalue { ptr, i64 } %range, 1
+  %status = call i32 @mprotect(ptr %start, i64 %size, i32 %rights)
+  ret void
+}
+
+; The handler of SIGINT.
+define internal void @interrupted(i32 %signal, ptr %info, ptr %context) {
+  %python = load ptr, ptr @python_handler
+  %code = load volatile ptr, ptr @watched
+  %idle = icmp eq ptr %code, null
+  br i1 %idle, label %done, label %whose
+whose:
+  %main = load volatile i64, ptr @main_thread
+  %self = call i64 @pthread_self()
+  %is.main = icmp eq i64 %self, %main
+  br i1 %is.main, label %claim, label %forward
+forward:
+  %sent = call i32 @pthread_kill(i64 %main, i32 %signal)
+  ret void
+claim:
+  %outcome = cmpxchg ptr @closed, ptr null, ptr %code seq_cst seq_cst
+  %first = extractvalue { ptr, i1 } %outcome, 1
+  br i1 %first, label %close, label %done
+close:
+  call void @protect(ptr %code, i32 1)
+  br label %done
+done:
+  call void %python(i32 %signal, ptr %info, ptr %context)
+  ret void
+}
+
+; Why a thread has faulted: the signal of its crash, SIGINT, or 0 if it is to try again.
+define internal i32 @pymlir.cause(i32 %signal, ptr %jump) {
+  %code = load atomic ptr, ptr @closed seq_cst, align 8
+  %is.closed = icmp ne ptr %code, null
+  %main = load volatile i64, ptr @main_thread
+  %self = call i64 @pthread_self()
+  %is.main = icmp eq i64 %self, %main
+  %entry.place = getelementptr %Jump, ptr %jump, i64 0, i32 1
+  %entry = load ptr, ptr %entry.place
+  %is.worker = icmp eq ptr %entry, @pymlir.serve
+  %launch = load volatile ptr, ptr @launched
+  %is.launch = icmp eq ptr %launch, %code
+  %helps.main = and i1 %is.worker, %is.launch
+  %for.main = or i1 %is.main, %helps.main
+  %stops = and i1 %is.closed, %for.main
+  ; Another thread's fault may be seen only after the code is open again.
+  %opened = load volatile i64, ptr @opened_at
+  %now = call i64 @time(ptr null)
+  %since = sub i64 %now, %opened
+  %lately = icmp ule i64 %since, 1
+  %waits = or i1 %is.closed, %lately
+  %otherwise = select i1 %waits, i32 0, i32 %signal
+  %cause = select i1 %stops, i32 2, i32 %otherwise
+  ret i32 %cause
+}
+
+; Gives what was watched before. `signal.signal` removes our handler, so each call looks for it.
+define internal ptr @watch(ptr %code) {
+  %action = alloca [32 x i64]
+  %none = icmp eq ptr %code, null
+  br i1 %none, label %unwatched, label %look
+unwatched:
+  ret ptr null
+look:
+  %found = call i32 @sigaction(i32 2, ptr null, ptr %action)
+  %handler = load ptr, ptr %action
+  %known = load ptr, ptr @python_handler
+  %is.first = icmp eq ptr %known, null
+  %is.function = icmp ugt ptr %handler, inttoptr (i64 1 to ptr)
+  %is.new = and i1 %is.first, %is.function
+  %is.known = icmp eq ptr %handler, %known
+  %is.again = and i1 %is.known, %is.function
+  %is.python = or i1 %is.new, %is.again
+  br i1 %is.python, label %install, label %start
+install:
+  store ptr %handler, ptr @python_handler
+  store ptr @interrupted, ptr %action
+  %installed = call i32 @sigaction(i32 2, ptr %action, ptr null)
+  br label %start
 start:
-  %record = load %Launch, ptr %launch
-  %total = extractvalue %Launch %record, 1
-  %chunk = extractvalue %Launch %record, 2
-  %entry = extractvalue %Launch %record, 3
-  %sizes = extractvalue %Launch %record, 4
-  %arguments = extractvalue %Launch %record, 5
-  %width = extractvalue [7 x i64] %sizes, 0
-  %height = extractvalue [7 x i64] %sizes, 1
-  %ids = alloca [10 x i64]
-  %y.place = getelementptr i64, ptr %ids, i64 1
-  %z.place = getelementptr i64, ptr %ids, i64 2
-  %sizes.place = getelementptr i64, ptr %ids, i64 3
-  store [7 x i64] %sizes, ptr %sizes.place
-  br label %take
-take:
-  %first = atomicrmw add ptr %launch, i64 %chunk monotonic
-  %wanted = add i64 %first, %chunk
-  %end = call i64 @llvm.umin.i64(i64 %wanted, i64 %total)
-  %some = icmp ult i64 %first, %total
-  br i1 %some, label %run, label %done
-run:
-  %group = phi i64 [ %first, %take ], [ %next, %run ]
-  %x = urem i64 %group, %width
-  %row = udiv i64 %group, %width
-  %y = urem i64 %row, %height
-  %z = udiv i64 %row, %height
-  store i64 %x, ptr %ids
-  store i64 %y, ptr %y.place
-  store i64 %z, ptr %z.place
-  call void %entry(ptr %arguments, ptr %ids)
-  %next = add i64 %group, 1
-  %more = icmp ult i64 %next, %end
-  br i1 %more, label %run, label %take
+  %self = call i64 @pthread_self()
+  store volatile i64 %self, ptr @main_thread
+  %outer = load volatile ptr, ptr @watched
+  store volatile ptr %code, ptr @watched
+  ret ptr %outer
+}
+
+define internal void @unwatch(ptr %code, ptr %outer) {
+  %none = icmp eq ptr %code, null
+  br i1 %none, label %done, label %stop
+stop:
+  store volatile ptr %outer, ptr @watched
+  %shut = load volatile ptr, ptr @closed
+  %is.closed = icmp eq ptr %shut, %code
+  br i1 %is.closed, label %open, label %done
+open:
+  call void @protect(ptr %code, i32 5)
+  %now = call i64 @time(ptr null)
+  store volatile i64 %now, ptr @opened_at
+  store atomic ptr null, ptr @closed seq_cst, align 8
+  br label %done
 done:
   ret void
 }
 
-; The open launch or null, the launches so far, the workers that are in a launch, those that
-; sleep, the two ends of the pipe that they sleep on, and the current launch.
-%Pool = type { ptr, i64, i64, i64, i32, i32, %Launch }
-
-declare i32 @sched_yield()
-declare i32 @usleep(i32)
-declare i64 @read(i32, ptr, i64)
-declare i64 @write(i32, ptr, i64)
-
-; A worker's life. It looks for a launch for a while before it sleeps, as another often follows.
-define void @pymlir.serve(ptr %pool) {
-start:
-  %byte = alloca i8
-  %count = getelementptr %Pool, ptr %pool, i64 0, i32 1
-  %busy = getelementptr %Pool, ptr %pool, i64 0, i32 2
-  %asleep = getelementptr %Pool, ptr %pool, i64 0, i32 3
-  %pipe.place = getelementptr %Pool, ptr %pool, i64 0, i32 4
-  %pipe = load i32, ptr %pipe.place
-  br label %join
-join:
-  %seen = load atomic i64, ptr %count seq_cst, align 8
-  %entered = atomicrmw add ptr %busy, i64 1 seq_cst
-  %launch = load atomic ptr, ptr %pool seq_cst, align 8
-  %closed = icmp eq ptr %launch, null
-  br i1 %closed, label %leave, label %work
-work:
-  call void @pymlir.run_groups(ptr %launch)
-  br label %leave
-leave:
-  call void @pymlir.leave(ptr %pool)
-  br label %look
-look:
-  %tries = phi i32 [ 0, %leave ], [ %tried, %wait ]
-  %yielded = call i32 @sched_yield()
-  %now = load atomic i64, ptr %count seq_cst, align 8
-  %same = icmp eq i64 %now, %seen
-  br i1 %same, label %wait, label %join
-wait:
-  %tried = add i32 %tries, 1
-  %patient = icmp ult i32 %tried, 256
-  br i1 %patient, label %look, label %doze
-doze:
-  %others = atomicrmw add ptr %asleep, i64 1 seq_cst
-  %last = load atomic i64, ptr %count seq_cst, align 8
-  %still = icmp eq i64 %last, %seen
-  br i1 %still, label %sleep, label %join
-sleep:
-  %read = call i64 @read(i32 %pipe, ptr %byte, i64 1)
-  br label %join
-}
-
-define void @pymlir.leave(ptr %pool) {
-  %busy = getelementptr %Pool, ptr %pool, i64 0, i32 2
-  %left = atomicrmw sub ptr %busy, i64 1 seq_cst
-  ret void
-}
-
-; Gives what the guard gives, for the calling thread's share.
-define i32 @pymlir.launch(ptr %plan, ptr %arguments) {
-  %pool = load ptr, ptr %plan
-  %status = call i32 @pymlir.guard(ptr @pymlir.open, ptr %plan, ptr %arguments)
-  call void @pymlir.close(ptr %pool)
+; As the guard. With `code`, Ctrl-C stops the call.
+define i32 @pymlir.call(ptr %entry, ptr %first, ptr %second, ptr %code) {
+  %outer = call ptr @watch(ptr %code)
+  %status = call i32 @pymlir.guard(ptr %entry, ptr %first, ptr %second)
+  call void @unwatch(ptr %code, ptr %outer)
   ret i32 %status
 }
 
-; A plan is a pool and a launch without arguments. The caller works too, so it never has to wait
-; for a worker that has not started.
-define void @pymlir.open(ptr %plan, ptr %arguments) noinline {
-start:
-  %whole = load { ptr, %Launch }, ptr %plan
-  %pool = extractvalue { ptr, %Launch } %whole, 0
-  %bare = extractvalue { ptr, %Launch } %whole, 1
-  %record = insertvalue %Launch %bare, ptr %arguments, 5
-  %launch = getelementptr %Pool, ptr %pool, i64 0, i32 6
-  store %Launch %record, ptr %launch
-  %total = extractvalue %Launch %record, 1
-  %single = icmp eq i64 %total, 1
-  %byte = alloca i8
-  store i8 0, ptr %byte
-  %count = getelementptr %Pool, ptr %pool, i64 0, i32 1
-  %asleep = getelementptr %Pool, ptr %pool, i64 0, i32 3
-  %pipe.place = getelementptr %Pool, ptr %pool, i64 0, i32 5
-  %pipe = load i32, ptr %pipe.place
-  br i1 %single, label %work, label %share
-share:
-  store atomic ptr %launch, ptr %pool seq_cst, align 8
-  %before = atomicrmw add ptr %count, i64 1 seq_cst
-  %sleepers = atomicrmw xchg ptr %asleep, i64 0 seq_cst
-  br label %next
-next:
-  %woken = phi i64 [ 0, %share ], [ %one.more, %wake ]
-  %all = icmp eq i64 %woken, %sleepers
-  br i1 %all, label %work, label %wake
-wake:
-  %written = call i64 @write(i32 %pipe, ptr %byte, i64 1)
-  %one.more = add i64 %woken, 1
-  br label %next
-work:
-  call void @pymlir.run_groups(ptr %launch)
-  ret void
-}
-
-; Lets no more workers in, and waits for those that are.
-define void @pymlir.close(ptr %pool) noinline {
-start:
-  %busy = getelementptr %Pool, ptr %pool, i64 0, i32 2
-  store atomic ptr null, ptr %pool seq_cst, align 8
-  br label %look
-look:
-  %tries = phi i64 [ 0, %start ], [ %tried, %yield ], [ %tried, %nap ]
-  %tried = add i64 %tries, 1
-  %working = load atomic i64, ptr %busy seq_cst, align 8
-  %none = icmp eq i64 %working, 0
-  br i1 %none, label %done, label %wait
-wait:
-  %patient = icmp ult i64 %tried, 1024
-  br i1 %patient, label %yield, label %nap
-yield:
-  %yielded = call i32 @sched_yield()
-  br label %look
-nap:
-  %slept = call i32 @usleep(i32 50)
-  br label %look
-done:
-  ret void
-}
-
-; LLVM calls these two to make a bf16, and libgcc has them only from version 13.
-define bfloat @__truncsfbf2(float %value) noinline optnone {
-  %bits = bitcast float %value to i32
-  %high = lshr i32 %bits, 16
-  %odd = and i32 %high, 1
-  %bias = add i32 %odd, 32767
-  %sum = add i32 %bits, %bias
-  %rounded = lshr i32 %sum, 16
-  %quiet = or i32 %high, 64
-  %is.nan = fcmp uno float %value, 0.0
-  %chosen = select i1 %is.nan, i32 %quiet, i32 %rounded
-  %narrow = trunc i32 %chosen to i16
-  %result = bitcast i16 %narrow to bfloat
-  ret bfloat %result
-}
-
-; Rounds to odd first, so that the second rounding is the only one that counts.
-define bfloat @__truncdfbf2(double %value) {
-  %near = fptrunc double %value to float
-  %back = fpext float %near to double
-  %size = call double @llvm.fabs.f64(double %value)
-  %back.size = call double @llvm.fabs.f64(double %back)
-  %above = fcmp ogt double %back.size, %size
-  %inexact = fcmp one double %back, %value
-  %bits = bitcast float %near to i32
-  %down = zext i1 %above to i32
-  %sticky = zext i1 %inexact to i32
-  %towards.zero = sub i32 %bits, %down
-  %odd = or i32 %towards.zero, %sticky
-  %single = bitcast i32 %odd to float
-  %result = call bfloat @__truncsfbf2(float %single)
-  ret bfloat %result
+; Gives what the guard gives, for the calling thread's share.
+define i32 @pymlir.launch(ptr %plan, ptr %arguments, ptr %code) {
+  %pool = load ptr, ptr %plan
+  store volatile ptr %code, ptr @launched
+  %outer = call ptr @watch(ptr %code)
+  %status = call i32 @pymlir.guard(ptr @pymlir.open, ptr %plan, ptr %arguments)
+  call void @pymlir.close(ptr %pool)
+  call void @unwatch(ptr %code, ptr %outer)
+  store volatile ptr null, ptr @launched
+  ret i32 %status
 }

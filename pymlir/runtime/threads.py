@@ -14,10 +14,10 @@ from pymlir.runtime import native
 from pymlir.runtime.device import Size3
 
 _CHUNKS_PER_THREAD = 16
-# A plan and a %Pool, as in support.ll.
+# A plan and a %Pool, as in codegen/cpu/pool.ll.
 _Plan = ctypes.c_uint64 * 13
 _POOL = struct.Struct("4q2i96x")
-_Launch = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+_Launch = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)
 
 
 class Pool:
@@ -56,13 +56,12 @@ class Pool:
         plan = _Plan(
             ctypes.addressof(self._state), 0, groups, chunk, entry, *grid, *block, shared_bytes
         )
-        return partial(self._run, plan)
+        return partial(self._run, entry, plan)
 
-    def _run(self, plan: object, parameters: int) -> None:
+    def _run(self, entry: int, plan: object, parameters: int) -> None:
         with self._launching:
             self._failures.clear()
-            native.running.failure = None
-            if status := self._launch(plan, parameters):
+            if status := self._launch(plan, parameters, native.interruptible(entry)):
                 raise native.failure_of(status)
             if self._failures:
                 raise self._failures[0]

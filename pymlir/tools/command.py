@@ -6,8 +6,9 @@ import argparse
 import atexit
 import gc
 import os
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from typing import NoReturn
 
@@ -16,12 +17,19 @@ from pymlir.ir import Diagnostic, FileLoc, MLIRError, Source
 from pymlir.ir.diagnostics import show
 from pymlir.ir.strings import to_bytes
 
+SPLIT_MARKER = "// -----"
+
 
 class ArgumentParser(argparse.ArgumentParser):
     """Reports a bad command line as any other bad input."""
 
     def error(self, message: str) -> NoReturn:
         raise MLIRError(f"{message} (see {self.prog} --help)")
+
+    def with_two_dashes(self, words: Sequence[str]) -> list[str]:
+        """LLVM's tools take `-name` for `--name`."""
+        known = self._option_string_actions
+        return [f"-{word}" if f"-{word.partition('=')[0]}" in known else word for word in words]
 
 
 def read_source(path: str) -> Source:
@@ -30,6 +38,14 @@ def read_source(path: str) -> Source:
         return Source.decode(sys.stdin.buffer.read(), "<stdin>")
     with open(path, "rb") as file:
         return Source.decode(file.read(), path)
+
+
+def split_source(source: Source) -> Iterator[Source]:
+    """The parts of a file, for `--split-input-file`."""
+    line = 1
+    for text in re.split(rf"{SPLIT_MARKER}(?![-/])", source.text):
+        yield Source(text, source.name, line)
+        line += text.count("\n")
 
 
 def write_output(path: str, content: str | bytes) -> None:

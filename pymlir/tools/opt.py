@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 from pymlir.ir import Context, Diagnostic, MLIRError, Source, handle_diagnostics, verify
@@ -16,17 +15,8 @@ from pymlir.rewrite.debugging import Timing
 from pymlir.rewrite.pipeline import Step
 from pymlir.syntax import parse_source, print_op
 from pymlir.tools import debug_flags
-from pymlir.tools.command import exit_code, read_source, write_output
+from pymlir.tools.command import SPLIT_MARKER, exit_code, read_source, split_source, write_output
 from pymlir.tools.opt_arguments import help_text, parse_arguments
-
-_MARKER = "// -----"
-
-
-def _chunks(source: Source) -> Iterator[Source]:
-    line = 1
-    for text in re.split(rf"{_MARKER}(?![-/])", source.text):
-        yield Source(text, source.name, line)
-        line += text.count("\n")
 
 
 class Job:
@@ -87,9 +77,11 @@ def _run(argv: Sequence[str]) -> int:
     source, job = read_source(options.input), Job(options, steps)
     with ExitStack() as stack:
         debug_flags.watch(options, stack, job.timing)
-        outputs = list(map(job.process, _chunks(source) if options.split_input_file else [source]))
+        outputs = list(
+            map(job.process, split_source(source) if options.split_input_file else [source])
+        )
     if not job.failed or options.o == "-":
-        write_output(options.o, f"{_MARKER}\n".join(outputs))
+        write_output(options.o, f"{SPLIT_MARKER}\n".join(outputs))
     return int(job.failed)
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import ctypes
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -11,7 +13,7 @@ from contextlib import ExitStack
 
 import pymlir
 from pymlir import runtime
-from pymlir.codegen.toolchain import require
+from pymlir.codegen.toolchain import require, warm_up
 from pymlir.ir import MLIRError, Symbols
 from pymlir.ir.diagnostics import did_you_mean
 from pymlir.ods import FunctionOp
@@ -19,11 +21,18 @@ from pymlir.runtime.device import default_target, open_device
 from pymlir.tools import debug_flags
 from pymlir.tools.command import ArgumentParser, exit_code, load_plugin, read_source
 
+_SET_PARENT_DEATH_SIGNAL = 1
+_RESULTS = {"i32": "{}", "i64": "{}", "f32": "{:e}"}
+_BUILT_IN = re.compile(r"lib(mlir_((c_)?runner|float16)_utils|mlir_(cuda|rocm)_runtime|airgpu)\.")
+"""Upstream's and MLIR-AIR's libraries, whose functions the runtime has."""
+
 
 def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = ArgumentParser(prog="pymlir-run", description=__doc__, allow_abbrev=False)
     parser.add_argument("input", nargs="?", default="-", help="an MLIR file; - is standard input")
-    parser.add_argument("-e", dest="entry", default="main", help="the function to run (main)")
+    parser.add_argument(
+        "-e", "--e", dest="entry", default="main", help="the function to run (main)"
+    )
     parser.add_argument("--target", help="cpu, hip or cuda; by default a GPU if there is one")
     parser.add_argument("--wave-size", type=int, default=64, help="the lanes of a wave (64)")
     parser.add_argument("--fp-contract", action="store_true", help="fuse multiplies and adds")
@@ -31,6 +40,24 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         "--check",
         action=argparse.BooleanOptionalAction,
         help="on the CPU, also watch barriers and divisors; or drop even the bounds tests",
+    )
+    parser.add_argument(
+        "--entry-point-result",
+        choices=("void", *_RESULTS),
+        help="as for mlir-runner: the type of the result, which is printed as it prints it",
+    )
+    parser.add_argument(
+        "--shared-libs",
+        action="extend",
+        type=lambda paths: paths.split(","),
+        default=[],
+        metavar="FILES",
+        help="libraries whose functions the program calls; pymlir stands in for upstream's own",
+    )
+    parser.add_argument(
+        *[f"--O{n}" for n in range(4)],
+        action="store_true",
+        help="accepted; the code is always optimised",
     )
     parser.add_argument(
         "--load-plugin",
@@ -41,10 +68,11 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     debug_flags.add_flags(parser)
     parser.add_argument("--version", action="version", version=pymlir.__version__)
-    return parser.parse_args(argv)
+    return parser.parse_args(parser.with_two_dashes(sys.argv[1:] if argv is None else argv))
 
 
 def _run(options: argparse.Namespace) -> int:
+    warm_up()
     for plugin in options.load_plugin:
         load_plugin(plugin)
     module = pymlir.parse(read_source(options.input))
@@ -58,6 +86,9 @@ def _run(options: argparse.Namespace) -> int:
         raise MLIRError(f"there is no function @{options.entry} to run{hint}", module.site)
     if entry.input_types:
         raise entry.error("takes arguments, so it cannot be run from the command line")
+    wanted = options.entry_point_result
+    if wanted in _RESULTS and list(map(str, entry.output_types)) != [wanted]:
+        raise entry.error(f"does not give the one {wanted} that --entry-point-result asks for")
     entry.set_attribute("sym_visibility", None)
     require("numpy", "codegen")
     target = options.target or ("cpu" if options.check else default_target())
@@ -73,19 +104,33 @@ def _run(options: argparse.Namespace) -> int:
     except ProgramExit as end:
         return end.status % 256
     for result in results if isinstance(results, tuple) else () if results is None else (results,):
-        print(result)
+        if wanted != "void":
+            print(_RESULTS.get(wanted, "{}").format(result))
     return 0
+
+
+def _flushed(status: int) -> int:
+    """Output that was lost is an error."""
+    from pymlir.runtime.native import libc
+
+    sys.stdout.flush()
+    stream = ctypes.c_void_p.in_dll(libc, "stdout" if sys.platform == "linux" else "__stdoutp")
+    if libc.fflush(stream) or libc.ferror(stream):
+        raise MLIRError("the program's output could not be written")
+    return status
 
 
 def _supervise(options: argparse.Namespace) -> int:
     """The program runs in a child process, so that its crash can be reported."""
     sys.stdout.flush()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     if (child := os.fork()) == 0:
         status = 1
         try:
+            if sys.platform == "linux":
+                ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
             signal.signal(signal.SIGINT, signal.SIG_DFL)
-            status = exit_code(lambda: _run(options))
-            sys.stdout.flush()
+            status = exit_code(lambda: _flushed(_run(options)))
         except BaseException as error:
             sys.excepthook(type(error), error, error.__traceback__)
         finally:

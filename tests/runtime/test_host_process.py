@@ -114,3 +114,47 @@ def test_a_path_that_names_a_stream_writes_to_it(tmp_path):
         replace_file(f"/dev/fd/{log.fileno()}", b"output")
         log.write(b" after")
     assert (tmp_path / "log").read_bytes() == b"before output after"
+
+
+ENDLESS = """
+import numpy as np
+program = pymlir.compile('''
+func.func @host(%m: memref<?xf32>, %n: index) {
+  affine.for %i = 0 to %n {
+    %x = affine.load %m[0] : memref<?xf32>
+    %y = math.cos %x : f32
+    affine.store %y, %m[0] : memref<?xf32>
+  }
+  return
+}
+func.func @kernel(%m: memref<?xf32>, %n: index) {
+  %c1 = arith.constant 1 : index
+  %c9 = arith.constant 9 : index
+  gpu.launch blocks(%b, %by, %bz) in (%gx = %c9, %gy = %c1, %gz = %c1)
+             threads(%t, %ty, %tz) in (%sx = %c1, %sy = %c1, %sz = %c1) {
+    scf.for %i = %t to %n step %c1 {
+      %x = memref.load %m[%b] : memref<?xf32>
+      %y = math.cos %x : f32
+      memref.store %y, %m[%b] : memref<?xf32>
+    }
+    gpu.terminator
+  }
+  return
+}''')
+for function in (program.host, program.kernel, program.host):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    other = np.zeros(9, np.float32)
+    bystander = threading.Thread(target=program.host, args=(other, 2 * 10**7))
+    bystander.start()
+    threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+    try:
+        function(np.zeros(9, np.float32), 2**60)
+    except KeyboardInterrupt:
+        bystander.join()
+        function(m := np.zeros(9, np.float32), 1)
+        print(m[0], round(float(other[0]), 3))
+"""
+
+
+def test_ctrl_c_stops_the_main_threads_call_and_no_other(tmp_path):
+    assert run(ENDLESS, tmp_path) == "1.0 0.739\n" * 3

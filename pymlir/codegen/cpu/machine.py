@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
+from importlib.resources import files
 
 from pymlir.chips import CPU, Chip
 from pymlir.codegen import toolchain
@@ -39,3 +41,16 @@ def machine_code(source: str) -> bytes:
     return toolchain.remembered(
         [source, machine], lambda: toolchain.emit(source, machine, "object")
     )
+
+
+@cache
+def support_source() -> str:
+    """LLVM IR for what any compiled program needs beside the C library."""
+    folder = files(__package__)
+    return "\n".join([folder.joinpath(name).read_text() for name in ("builtins.ll", "pool.ll")])
+
+
+@cache
+def builtin_names() -> frozenset[str]:
+    """The functions in it that a program may call."""
+    return frozenset(re.findall(r"(?m)^define \w+ @(print\w+)", support_source()))

@@ -6,12 +6,11 @@ import ctypes
 import sys
 from functools import cache
 
+from pymlir.codegen.cpu.machine import builtin_names
 from pymlir.dialects import llvm
 from pymlir.ir import ArrayAttr, Attribute, Operation, StringAttr, SymbolRefAttr, Symbols
 from pymlir.ir.block import erase_blocks
 from pymlir.rewrite import Pass, option
-
-_RUNNER_SYMBOLS = "memrefCopy", "printNewline", "printString", "printI64", "printF32", "printF64"
 
 
 @cache
@@ -23,7 +22,9 @@ def c_library() -> ctypes.CDLL:
 
 
 def is_in_c_library(symbol: str) -> bool:
-    return "\0" not in symbol and symbol.isascii() and hasattr(c_library(), symbol)
+    """Or among the built-ins that stand beside it."""
+    is_spelt = "\0" not in symbol and symbol.isascii()
+    return symbol in builtin_names() or (is_spelt and hasattr(c_library(), symbol))
 
 
 def rename_references(root: Operation, names: dict[str, str]) -> None:
@@ -47,7 +48,7 @@ class CpuRenameLibrarySymbols(Pass, name="cpu-rename-library-symbols"):
         self.renamed: dict[str, str] = {}
         table = Symbols().table(root)
         for name, op in table.items():
-            if _is_defined(op) and (name in _RUNNER_SYMBOLS or is_in_c_library(name)):
+            if _is_defined(op) and (name == "memrefCopy" or is_in_c_library(name)):
                 own = f"{name}.own"
                 while own in table:
                     own += "_"
