@@ -13,12 +13,12 @@ from pymlir.conversion.stablehlo_to_linalg import (  # noqa: F401  (each adds to
 )
 from pymlir.conversion.stablehlo_to_linalg.common import PATTERNS, as_pattern
 from pymlir.conversion.stablehlo_to_linalg.indexing import scatter_lowering
-from pymlir.conversion.stablehlo_to_linalg.numbers import signless
 from pymlir.conversion.stablehlo_to_linalg.preparation import prepare, refuse_unsupported
 from pymlir.dialects import stablehlo
 from pymlir.ir import Operation, TensorType, TupleType, Type
 from pymlir.ods import SymbolTable
 from pymlir.rewrite import Pass, TypeConverter, convert, option
+from pymlir.transforms.arith.numbers import signless
 from pymlir.transforms.core.symbol_dce import SymbolDCE
 
 __all__ = ["LegalizeToLinalg"]

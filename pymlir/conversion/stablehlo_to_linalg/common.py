@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
 
-from pymlir.conversion.stablehlo_to_linalg.numbers import Number, make_complex, signless
 from pymlir.conversion.stablehlo_to_linalg.scalars import compute
 from pymlir.dialects import arith, stablehlo, tensor
 from pymlir.dialects.tensor.base import type_of
@@ -29,6 +28,7 @@ from pymlir.rewrite import Converted, Pattern
 from pymlir.rewrite.folding import folded
 from pymlir.rewrite.patterns import annotated_roots
 from pymlir.transforms import indices as ix
+from pymlir.transforms.arith.numbers import Number, make_complex, signless
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import builders, shapes
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from itertools import islice
 
 from pymlir.conversion.stablehlo_to_linalg.common import PATTERNS, lowers, scalar_of
-from pymlir.conversion.stablehlo_to_linalg.numbers import Number
 from pymlir.dialects import arith, chlo, func, scf, stablehlo, tensor
 from pymlir.dialects.stablehlo.attributes import Bounds
 from pymlir.dialects.tensor.base import type_of
@@ -25,6 +24,7 @@ from pymlir.ir import (
 )
 from pymlir.rewrite import Converted, lowering
 from pymlir.transforms import indices as ix
+from pymlir.transforms.arith.numbers import Number
 from pymlir.transforms.core.inlining import splice
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import shapes

@@ -14,7 +14,6 @@ from pymlir.conversion.stablehlo_to_linalg.common import (
     shape_in,
     width_of,
 )
-from pymlir.conversion.stablehlo_to_linalg.numbers import Number
 from pymlir.conversion.stablehlo_to_linalg.scalars import compute
 from pymlir.dialects import arith, chlo, linalg, stablehlo, tensor
 from pymlir.dialects.tensor.base import type_of
@@ -27,6 +26,7 @@ from pymlir.ir import (
     Value,
 )
 from pymlir.rewrite import Converted
+from pymlir.transforms.arith.numbers import Number
 from pymlir.transforms.linalg import builders, shapes
 
 

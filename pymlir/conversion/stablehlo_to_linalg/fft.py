@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from math import pi, prod
 
 from pymlir.conversion.stablehlo_to_linalg.common import lowers, map_numbers
-from pymlir.conversion.stablehlo_to_linalg.numbers import Number, constant, make_complex, where
 from pymlir.conversion.stablehlo_to_linalg.scalars import cos, sin
 from pymlir.dialects import stablehlo, tensor
 from pymlir.dialects.tensor.base import type_of
@@ -14,6 +13,7 @@ from pymlir.ir import ComplexType, Type, Value, f64
 from pymlir.ir.elements import scalar_of
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
+from pymlir.transforms.arith.numbers import Number, constant, make_complex, where
 from pymlir.transforms.linalg import builders, shapes
 
 _RADICES = (4, *range(2, 64))
@@ -92,7 +92,7 @@ def _transform_rows(rows: Value, length: int, sign: int) -> Value:
     return _bluestein(rows, length, sign) if radices is None else _stockham(rows, radices, sign)
 
 
-def _transform(value: Value, dim: int, length: int, sign: int) -> Value:
+def transform(value: Value, dim: int, length: int, sign: int) -> Value:
     order = list(range(type_of(value).rank))
     order[dim], order[-1] = order[-1], order[dim]
     value = builders.transpose(value, order)
@@ -124,14 +124,14 @@ def lower_fft(op: stablehlo.Fft, new: Converted) -> Value:
         value, [*batch, *lengths[:-1], last // 2 + 1 if kind == "IRFFT" else last]
     )
     if kind == "RFFT":
-        value = _transform(
+        value = transform(
             map_numbers([value], lambda x: x.to(ComplexType(part))), rank - 1, last, sign
         )
         value = shapes.extract_slice(value, [0] * rank, [*batch, *lengths[:-1], last // 2 + 1])
     for dim, length in enumerate(lengths[:-1], len(batch)):
-        value = _transform(value, dim, length, sign)
+        value = transform(value, dim, length, sign)
     if kind != "RFFT":
-        value = _transform(
+        value = transform(
             _mirrored(value, last) if kind == "IRFFT" else value, rank - 1, last, sign
         )
     count = prod(lengths)

@@ -14,7 +14,6 @@ from pymlir.conversion.stablehlo_to_linalg.common import (
     to_index,
 )
 from pymlir.conversion.stablehlo_to_linalg.moving import clamp_start
-from pymlir.conversion.stablehlo_to_linalg.numbers import Number
 from pymlir.conversion.stablehlo_to_linalg.reductions import converted
 from pymlir.dialects import scf, stablehlo, tensor
 from pymlir.dialects._views import slice_fields
@@ -23,6 +22,7 @@ from pymlir.dialects.tensor.base import type_of
 from pymlir.ir import AffineConstant, AffineExpr, Value, at_end, index
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
+from pymlir.transforms.arith.numbers import Number
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import builders, shapes
 

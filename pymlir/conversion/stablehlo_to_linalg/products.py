@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from pymlir.conversion.stablehlo_to_linalg.common import indices_in, lowers, map_numbers, numbers
-from pymlir.conversion.stablehlo_to_linalg.numbers import Number, constant
 from pymlir.conversion.stablehlo_to_linalg.reductions import convert
 from pymlir.dialects import math, stablehlo
 from pymlir.dialects.stablehlo.numerics import BatchNorm
@@ -14,6 +13,7 @@ from pymlir.dialects.tensor.base import type_of
 from pymlir.ir import Type, Value
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
+from pymlir.transforms.arith.numbers import Number, constant
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import builders, shapes
 

@@ -7,12 +7,12 @@ from functools import reduce
 from math import prod
 
 from pymlir.conversion.stablehlo_to_linalg.common import lowers, width_of
-from pymlir.conversion.stablehlo_to_linalg.numbers import Number, where
 from pymlir.dialects import stablehlo, tensor
 from pymlir.dialects.tensor.base import type_of
 from pymlir.ir import IntegerType, Value
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
+from pymlir.transforms.arith.numbers import Number, where
 from pymlir.transforms.linalg import builders
 
 _U32, _U64 = IntegerType(32, "u"), IntegerType(64, "u")

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from pymlir.conversion.stablehlo_to_linalg.common import apply_region, lowers, numbers, scalar_of
-from pymlir.conversion.stablehlo_to_linalg.numbers import Number
 from pymlir.dialects import arith, math, scf, stablehlo, tensor
 from pymlir.ir import Region, Type, Value, element_type, f32, i1, i32
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
+from pymlir.transforms.arith.numbers import Number
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import builders, shapes
 from pymlir.transforms.linalg.builders import Window

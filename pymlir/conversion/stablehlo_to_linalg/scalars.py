@@ -8,17 +8,17 @@ from math import inf
 from typing import Any
 
 from pymlir.conversion.stablehlo_to_linalg import special_functions
-from pymlir.conversion.stablehlo_to_linalg.numbers import (
+from pymlir.dialects import arith, math, scf, stablehlo
+from pymlir.dialects import complex as complex_
+from pymlir.dialects.arith.floating import format_of
+from pymlir.ir import IntegerType, MLIRError, Operation, Value, element_type, f32
+from pymlir.transforms.arith.numbers import (
     Number,
     computed_in,
     make_complex,
     where,
     widened,
 )
-from pymlir.dialects import arith, math, scf, stablehlo
-from pymlir.dialects import complex as complex_
-from pymlir.dialects.arith.floating import format_of
-from pymlir.ir import IntegerType, MLIRError, Operation, Value, element_type, f32
 
 Function = Callable[..., Number]
 

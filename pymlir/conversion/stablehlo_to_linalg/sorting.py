@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from pymlir.conversion.stablehlo_to_linalg.common import apply_region, lowers, numbers
-from pymlir.conversion.stablehlo_to_linalg.numbers import Number, where
 from pymlir.conversion.stablehlo_to_linalg.reductions import step_count
 from pymlir.conversion.stablehlo_to_linalg.scalars import in_total_order
 from pymlir.dialects import arith, chlo, scf, stablehlo, tensor
@@ -13,6 +12,7 @@ from pymlir.dialects.tensor.base import type_of
 from pymlir.ir import Region, Value, i32
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
+from pymlir.transforms.arith.numbers import Number, where
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import builders, shapes
 

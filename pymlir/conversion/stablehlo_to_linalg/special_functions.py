@@ -7,9 +7,9 @@ from fractions import Fraction
 from functools import reduce
 from math import comb, factorial, inf, log, nan, pi, prod, sqrt
 
-from pymlir.conversion.stablehlo_to_linalg.numbers import Number, computed_in, where
 from pymlir.dialects import math
 from pymlir.ir import f32, f64
+from pymlir.transforms.arith.numbers import Number, computed_in, where
 
 _SHIFT = 10
 """The asymptotic series of the gamma functions are used from here on."""

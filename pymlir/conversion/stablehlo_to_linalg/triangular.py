@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.conversion.stablehlo_to_linalg.common import lowers, map_numbers
-from pymlir.conversion.stablehlo_to_linalg.numbers import Number, constant, where
 from pymlir.conversion.stablehlo_to_linalg.reductions import convert
 from pymlir.conversion.stablehlo_to_linalg.scalars import sqrt
 from pymlir.dialects import scf, stablehlo, tensor
@@ -13,6 +12,7 @@ from pymlir.dialects.tensor.base import type_of
 from pymlir.ir import Value
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
+from pymlir.transforms.arith.numbers import Number, constant, where
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import builders, shapes
 

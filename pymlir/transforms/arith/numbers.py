@@ -31,7 +31,7 @@ def signless(element: Type) -> Type:
 
 
 class Number:
-    """`value`, read as `type`: the element type that StableHLO gave it."""
+    """`value`, read as `type`: the element type that a framework gave it."""
 
     def __init__(self, value: Value, type: Type | None = None) -> None:
         self.value = value
