@@ -11,16 +11,22 @@ from pymlir.ir import Context, MLIRError, Operation, Source, verify
 
 if TYPE_CHECKING:
     from pymlir.dialects.builtin import Module
+    from pymlir.runtime.arrays import Array
+    from pymlir.runtime.transfers import empty, to_device
 else:
 
     def __getattr__(name: str) -> Any:
         """`pymlir.opencl` and the other public packages are imported on first use."""
+        if name in ("Array", "empty", "to_device"):
+            import_module("pymlir.codegen.toolchain").require("numpy", "codegen")
+            home = "arrays" if name == "Array" else "transfers"
+            return getattr(import_module(f"pymlir.runtime.{home}"), name)
         if name not in ("dialects", "ods", "opencl", "rewrite", "runtime", "syntax", "testing"):
             raise AttributeError(f"module 'pymlir' has no attribute '{name}'")
         return import_module(f"pymlir.{name}")
 
 
-__all__ = ["Context", "MLIRError", "compile", "parse", "verify"]
+__all__ = ["Array", "Context", "MLIRError", "compile", "empty", "parse", "to_device", "verify"]
 
 
 @delaying_forks()
@@ -51,7 +57,7 @@ def compile(
 ) -> Any:
     """Compile a module for "cpu", "hip" or "cuda". Its functions are the result's attributes.
 
-    They take NumPy arrays and scalars, and write in place. A module that is given stays as it is.
+    They take arrays and scalars, and write in place. A module that is given stays as it is.
     On the CPU an access out of bounds raises, unless `check` is False. True is slower, and also
     reports divisions by zero and barriers that only some work-items reach.
     """

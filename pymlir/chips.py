@@ -39,6 +39,8 @@ class Chip(NamedTuple):
     max_block: Size3 = 1024, 1024, 64
     max_grid: Size3 = _INT_MAX, 65_535, 65_535
     """In work-groups."""
+    max_grid_items: int = 2**63 - 1
+    """The most work-items along x, in all groups."""
     banks: int = 32
     """Of shared memory, 4 bytes wide each."""
     version: int = 0
@@ -99,7 +101,7 @@ def _amd(generation: str, versions: dict[str, int], kib: int = 64, **facts: obje
         total_workgroup_bytes=kib * _KIB,
         private_bytes=131_056,
         max_block=(1024, 1024, 1024),
-        max_grid=(_INT_MAX,) * 3,
+        max_grid_items=2**32 - 1,
         generation=generation,
     )._replace(**facts)  # type: ignore[arg-type]
     return [common._replace(name=name, version=version) for name, version in versions.items()]

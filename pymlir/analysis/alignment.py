@@ -8,6 +8,10 @@ from pymlir.dialects import memref
 from pymlir.ir import Value
 from pymlir.ods import LoopOp
 
+ARGUMENT_ALIGNMENT = 16
+UNALIGNED = "pymlir.unaligned"
+"""On a module whose arguments are aligned only to their elements."""
+
 
 def starts_aligned(buffer: Value, size: int) -> bool:
     """Whether the address that its offset counts from is a multiple of `size`, at most 16 bytes.
@@ -18,6 +22,9 @@ def starts_aligned(buffer: Value, size: int) -> bool:
         if isinstance(buffer, memref.View) and power_of_two_in(buffer.byte_shift, size) < size:
             return False
         buffer = source
-    if buffer.op is None:
-        return buffer.block is not None and not isinstance(buffer.block.parent_op, LoopOp)
+    if buffer.op is None and not is_allocation(buffer):
+        owner = buffer.block.parent_op if buffer.block else None
+        if owner is None or isinstance(owner, LoopOp):
+            return False
+        return not any(UNALIGNED in each.attributes for each in owner.ancestors())
     return is_allocation(buffer) and not isinstance(buffer, memref.Alloca)

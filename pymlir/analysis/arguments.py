@@ -1,17 +1,21 @@
-"""What a function may do with the memrefs that it is given."""
+"""What the host and the kernels may do with each buffer of a module."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from enum import Flag, auto
 from functools import reduce
 from operator import or_
 
-from pymlir.analysis.memory import Aliases, is_memref
+from pymlir.analysis.memory import Aliases, Origins, is_memref
 from pymlir.dialects import func, gpu, memref
 from pymlir.ir import Operation, Symbols, Value, i1
-from pymlir.ods import IntegerFunction, Op
-from pymlir.ods.interfaces import SelectLike, ViewLike
+from pymlir.ods import FunctionOp, IntegerFunction, Op
+from pymlir.ods.interfaces import SelectLike, SymbolAddress, ViewLike
+
+TENSOR = "pymlir.tensor"
+"""Marks an argument or a result that was a tensor: it is never written, or is a new buffer."""
 
 
 class Access(Flag):
@@ -19,49 +23,87 @@ class Access(Flag):
     WRITE = auto()
     HOST = auto()
     DEVICE = auto()
+    ESCAPES = auto()
+    """Its address goes where no analysis can follow it, and may outlive the call."""
+
+    @property
+    def reaches_host(self) -> bool:
+        return bool(self & (Access.HOST | Access.ESCAPES))
 
 
-class ArgumentAccesses:
-    """`accesses[function]` has an entry for each parameter. Calls and launches are followed."""
+class _Origins(Aliases):
+    """Follows calls, and tells the uses of one global apart."""
 
-    def __init__(self) -> None:
-        self._symbols = Symbols()
-        self._known: dict[Operation, list[Access]] = {}
+    follows_calls = True
 
-    def __getitem__(self, function: Operation) -> list[Access]:
-        if function not in self._known:
-            parameters = function.regions[0].arguments[: len(function.input_types)]  # type: ignore[attr-defined]
-            side = Access.DEVICE if function.enclosing(gpu.Module) else Access.HOST
-            # What a recursive call is taken to do.
-            self._known[function] = [Access.WRITE | side] * len(parameters)
-            found = self._by_origin(function, side) if any(map(is_memref, parameters)) else {}
-            self._known[function] = [found.get(each, Access.NONE) for each in parameters]
-        return self._known[function]
+    def transfer(self, op: Operation, operands: Sequence[Origins]) -> Sequence[Origins] | None:
+        if isinstance(op, SymbolAddress) and any(map(is_memref, op.results)):
+            return [frozenset(op.results)]
+        return super().transfer(op, operands)
 
-    def _by_origin(self, function: Operation, side: Access) -> dict[Hashable, Access]:
-        aliases, found = Aliases(function), dict[Hashable, Access]()
-        lost: set[Hashable] = set()
-        for op in function.walk():
+
+class BufferAccesses:
+    """`accesses[memref]` is what may be done to its memory, through any view and in any function.
+
+    An origin is an allocation, a `memref.get_global`, a parameter of a kernel or of a function
+    that can be called from outside, or None for memory of unknown origin.
+    """
+
+    def __init__(self, module: Operation) -> None:
+        self._symbols, self.origins = Symbols(), _Origins(module)
+        self.of_origin: defaultdict[Hashable, Access] = defaultdict(lambda: Access.NONE)
+        self.lost: set[Hashable] = set()
+        """The origins that may come back as memory of unknown origin."""
+        on_device = [op for home in module.walk(gpu.Module) for op in home.walk()]
+        self._add(on_device, Access.DEVICE)
+        seen = set(on_device)
+        self._add([op for op in module.walk() if op not in seen], Access.HOST)
+
+    def __getitem__(self, buffer: Value) -> Access:
+        origins = self.origins[buffer] if is_memref(buffer) else ()
+        return reduce(or_, [self.of_origin[each] for each in origins], Access.NONE)
+
+    def of_parameters(self, function: FunctionOp) -> list[Access]:
+        assert isinstance(function, Operation)
+        parameters = function.regions[0].arguments[: len(function.input_types)]
+        return [self.of_origin[each] for each in parameters]
+
+    def _add(self, ops: Sequence[Operation], side: Access) -> None:
+        unknown, lost = Access.NONE, set[Hashable]()
+        for op in ops:
             for value in filter(is_memref, op.operands):
-                access = self._of_use(op, value, side)
-                for origin in aliases[value]:
-                    found[origin] = found.get(origin, Access.NONE) | access
-                if _hands_on_unseen(op, aliases):
-                    lost |= aliases[value]
-        return found | {each: found[each] | found.get(None, Access.NONE) for each in lost}
+                access, origins = self._of_use(op, value, side), self.origins[value]
+                for origin in origins:
+                    self.of_origin[origin] |= access
+                unknown |= access if None in origins else Access.NONE
+                if _is_stored(op, value) or self._hands_on_unseen(op):
+                    lost |= origins
+        for origin in lost:
+            self.of_origin[origin] |= unknown
+        self.of_origin[None] = unknown
+        self.lost |= lost
 
     def _of_use(self, user: Operation, value: Value, side: Access) -> Access:
         if isinstance(user, func.Call | gpu.LaunchFunc):
             name = user.kernel if isinstance(user, gpu.LaunchFunc) else user.callee
             callee = self._symbols.lookup(user, name)
-            if callee is None or not callee.regions or not callee.regions[0].blocks:
+            if not isinstance(callee, FunctionOp) or callee.is_external:
                 return Access.WRITE | (Access.DEVICE if isinstance(user, gpu.LaunchFunc) else side)
-            pairs = zip(user.arguments, self[callee], strict=False)
-            return reduce(or_, [access for given, access in pairs if given is value], Access.NONE)
-        if isinstance(user, ViewLike | SelectLike) or user.is_terminator:
+            if isinstance(user, func.Call):
+                return Access.NONE  # The callee's own ops count.
+            if not isinstance(callee, gpu.Func):
+                return Access.WRITE | Access.DEVICE
+            pairs = zip(user.arguments, self.of_parameters(callee), strict=False)
+            found = reduce(or_, [access for given, access in pairs if given is value], Access.NONE)
+            return (found & Access.WRITE) | Access.DEVICE if found else found
+        if isinstance(user, ViewLike | SelectLike | memref.Dealloc | gpu.Dealloc):
             return Access.NONE
+        if user.is_terminator or isinstance(user, gpu.HostRegister | gpu.HostUnregister):
+            return Access.NONE
+        if _is_stored(user, value) or _takes_address(user):
+            return Access.WRITE | Access.ESCAPES
         effects = user.effects() if isinstance(user, Op) else None
-        if effects is None or _lets_escape(user, value):
+        if effects is None:
             return Access.WRITE | side
         kinds = {kind for kind, subject in effects if subject in (None, value)}
         where = side if kinds and not isinstance(user, gpu.Memcpy) else Access.NONE
@@ -69,14 +111,17 @@ class ArgumentAccesses:
             where = Access.DEVICE
         return where | (Access.WRITE if kinds - {"read"} else Access.NONE)
 
+    def _hands_on_unseen(self, user: Operation) -> bool:
+        """Whether an operand may come back as a memref of unknown origin."""
+        owner = user.parent_op if user.is_terminator and not user.successors else user
+        assert owner is not None
+        blocks = [*user.successors, *[each.entry for each in owner.regions if each.blocks]]
+        values = *owner.results, *[each for block in blocks for each in block.arguments]
+        return any(is_memref(each) and None in self.origins[each] for each in values)
 
-def _hands_on_unseen(user: Operation, aliases: Aliases) -> bool:
-    """Whether an operand may come back as a memref of unknown origin."""
-    owner = user.parent_op if user.is_terminator and not user.successors else user
-    assert owner is not None
-    blocks = [*user.successors, *[each.entry for each in owner.regions if each.blocks]]
-    values = *owner.results, *[each for block in blocks for each in block.arguments]
-    return any(is_memref(each) and None in aliases[each] for each in values)
+
+def _is_stored(user: Operation, value: Value) -> bool:
+    return user.name in ("memref.store", "affine.store") and user.operands[0] is value
 
 
 def _is_only_compared(address: Value) -> bool:
@@ -91,10 +136,8 @@ def _is_only_compared(address: Value) -> bool:
     return True
 
 
-def _lets_escape(user: Operation, value: Value) -> bool:
-    """Whether the address goes where no analysis of memrefs can follow it."""
-    return (
-        (isinstance(user, memref.Store) and user.value is value)
-        or (isinstance(user, memref.ExtractAlignedPointerAsIndex) and not _is_only_compared(user))
-        or user.name == "builtin.unrealized_conversion_cast"
-    )
+def _takes_address(user: Operation) -> bool:
+    """Whether the program can go on to use the memory through a pointer."""
+    if isinstance(user, memref.ExtractAlignedPointerAsIndex):
+        return not _is_only_compared(user)
+    return user.name == "builtin.unrealized_conversion_cast"

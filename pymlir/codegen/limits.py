@@ -49,6 +49,10 @@ def check_launches(module: Operation, chip: Chip) -> None:
             (launch.grid[1], "work-groups along y", chip.max_grid[1]),
             (launch.grid[2], "work-groups along z", chip.max_grid[2]),
         )
+        items = (constant_int(launch.grid[0]) or 0) * (constant_int(launch.threads[0]) or 0)
+        if items > chip.max_grid_items:
+            message = f"has {items} work-items along x, but {chip} allows {chip.max_grid_items}"
+            raise MLIRError(f"the launch {message}", launch.site)
         for size, what, limit in asked:
             if (known := size and constant_int(size) or 0) > limit:
                 message = f"the launch has {known} {what}, but {chip} allows {limit}"

@@ -40,6 +40,7 @@ _REGISTERS = {
 
 class _NVVMLowering(DeviceLowering):
     native_wave = WARP
+    exit_intrinsic = "nvvm.exit"
     most_threads = MAX_THREADS
     """What the module's kernels of unknown size may be launched with."""
 

@@ -52,6 +52,7 @@ _ROW_MOVES = {7: 0x141, 15: 0x140, 8: 0x128}
 
 class _ROCDLLowering(DeviceLowering):
     private_space = 5
+    exit_intrinsic = "amdgcn.endpgm"
     runtime = "HIP"
     chip: Chip
 

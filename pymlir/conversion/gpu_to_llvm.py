@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.conversion import convert_to_llvm
+from pymlir.conversion.finalize_memref_to_llvm.allocation import is_contiguous
 from pymlir.conversion.to_llvm import (
     Declarations,
     LLVMTypeConverter,
@@ -18,11 +19,15 @@ from pymlir.conversion.to_llvm import (
     size_in_bytes,
 )
 from pymlir.dialects import gpu, llvm
-from pymlir.ir import IntegerType, MemRefType, Operation, Type, Value, element_type, i8
+from pymlir.ir import IntegerType, MemRefType, Operation, Type, Value, element_type, i8, i64
 from pymlir.rewrite import Converted, Pass, Pattern, convert, lowering, option
+from pymlir.transforms.gpu.reach_buffers import CLEARED, TEMPORARY
 from pymlir.transforms.structured import DIRECT, dialects_in
 
 __all__ = ["GpuToLLVM", "patterns"]
+
+FLAGS = {"hostShared": 1, CLEARED: 2, TEMPORARY: 4}
+"""The bits by which pymlir's own runtime learns the attributes of a `gpu.alloc`."""
 
 
 def _token_is_stream(type: gpu.AsyncToken) -> Type:
@@ -30,7 +35,10 @@ def _token_is_stream(type: gpu.AsyncToken) -> Type:
 
 
 def _contiguous(op: Operation, type: Type) -> MemRefType:
-    if not isinstance(type, MemRefType) or type.layout is not None:
+    is_new = isinstance(op, gpu.Alloc)
+    if not isinstance(type, MemRefType) or not (
+        type.layout is None or (is_contiguous(type) and not is_new)
+    ):
         raise op.error(f"cannot be lowered: '{type}' must have the identity layout")
     return type
 
@@ -40,6 +48,8 @@ def _generic(pointer: Value) -> Value:
 
 
 class _HostCalls:
+    memset_widths: tuple[int, ...] = (16, 32)
+
     def __init__(self, bare_kernel_pointers: bool, sharing: set[Operation]) -> None:
         self.declarations = Declarations()
         self.bare_kernel_pointers = bare_kernel_pointers
@@ -80,6 +90,10 @@ class _HostCalls:
                 self.call("StreamDestroy", stream)
         return []
 
+    def _allocate(self, op: gpu.Alloc, size: Value, stream: Value) -> Value:
+        shared = llvm.Constant(int(op.host_shared), i8)
+        return self.call("MemAlloc", size, stream, shared, output=llvm.ptr)[0]
+
     def alloc(self, op: gpu.Alloc, new: Converted) -> list[Value]:
         types, type = llvm_types(new), _contiguous(op, op.memref.type)
         given = iter(new(op.dynamic_sizes))
@@ -88,8 +102,7 @@ class _HostCalls:
         for size in reversed(sizes):
             strides.insert(0, llvm.Mul(strides[0], size))
         count, stream = size_in_bytes(types, types(type.element), strides[0]), self._stream(op, new)
-        shared = llvm.Constant(int(op.host_shared), i8)
-        (pointer,) = self.call("MemAlloc", count, stream, shared, output=llvm.ptr)
+        pointer = self._allocate(op, count, stream)
         if types.pointer_to(type) is not llvm.ptr:
             pointer = llvm.AddrSpaceCast(pointer, type=types.pointer_to(type))
         descriptor = MemRefDescriptor.build(types, type, pointer, pointer, 0, sizes, strides[1:])
@@ -118,8 +131,9 @@ class _HostCalls:
 
     def memset(self, op: gpu.Memset, new: Converted) -> list[Value]:
         width = getattr(op.value.type, "width", 0)
-        if width not in (16, 32):
-            raise op.error("cannot be lowered: the value must be a 16 or 32 bit number")
+        if width not in self.memset_widths:
+            widths = " or ".join(map(str, self.memset_widths))
+            raise op.error(f"cannot be lowered: the value must be a {widths} bit number")
         (pointer, count), stream = self._extent(op, op.destination, new), self._stream(op, new)
         bits = llvm.Bitcast(new(op.value), type=IntegerType(width))
         self.call(f"Memset{width}", pointer, bits, count, stream)
@@ -148,6 +162,29 @@ class _HostCalls:
         return self._finish(op, stream) if stream and stream is not op.stream else []
 
 
+class _QueuedCalls(_HostCalls):
+    """For pymlir's own runtime, which has one queue. Nothing but a `gpu.wait` waits."""
+
+    memset_widths = (8, 16, 32)
+
+    def _stream(self, op: gpu.AsyncOp, new: Converted) -> Value:
+        return llvm.Zero(type=llvm.ptr)
+
+    def _finish(self, op: gpu.AsyncOp, stream: Value, *values: Value) -> list[Value]:
+        return [*values, stream][: len(op.results)]
+
+    def wait(self, op: gpu.Wait, new: Converted) -> list[Value]:
+        if op.given_token is None:
+            self.declarations.call("pymlir_gpu_wait", [])
+        return self._finish(op, self._stream(op, new))
+
+    def _allocate(self, op: gpu.Alloc, size: Value, stream: Value) -> Value:
+        flags = llvm.Constant(
+            sum([bit for name, bit in FLAGS.items() if name in op.attributes]), i64
+        )
+        return self.declarations.call("pymlir_gpu_allocate", [size, flags], llvm.ptr).results[0]
+
+
 def _sharing_streams(root: Operation) -> set[Operation]:
     """The ops on a stream that others may go on using, and that must so not be destroyed."""
     sharing: set[Operation] = set()
@@ -160,11 +197,11 @@ def _sharing_streams(root: Operation) -> set[Operation]:
 
 
 def patterns(
-    root: Operation, types: LLVMTypeConverter, bare_pointers: bool = False
+    root: Operation, types: LLVMTypeConverter, bare_pointers: bool = False, queued: bool = False
 ) -> list[Pattern]:
     """For the host's gpu ops inside `root`. This teaches `types` about tokens, too."""
     types.rule(_token_is_stream)
-    calls = _HostCalls(bare_pointers, _sharing_streams(root))
+    calls = (_QueuedCalls if queued else _HostCalls)(bare_pointers, _sharing_streams(root))
     methods = calls.wait, calls.alloc, calls.dealloc, calls.memcpy, calls.memset, calls.register
     return [lowering(method) for method in (*methods, calls.set_device, calls.launch)]
 

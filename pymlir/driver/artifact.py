@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pymlir.ir import Site, Type
@@ -24,6 +24,10 @@ class Signature(NamedTuple):
     inputs: Sequence[Type]
     accesses: Sequence[Access]
     outputs: Sequence[Type] = ()
+    tensors: Collection[int] = ()
+    """The arguments that stand for values."""
+    borrowed: Collection[int] = ()
+    """The results that something else may still hold, and that the caller must not free."""
 
 
 class HostCode(NamedTuple):
@@ -64,3 +68,7 @@ class Runtime(NamedTuple):
 
     compile_kernels: Callable[[gpu.Module, Options, bool], Any]
     has_helper: Callable[[str], bool]
+    calls_driver: bool = False
+    """Whether host code uses its GPU through codegen/gpu_runtime, and not through helpers."""
+    variables: Collection[str] | None = None
+    """If compilations are to share the module's variables: those that earlier ones define."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pymlir._forks import delaying_forks
+from pymlir.analysis.alignment import UNALIGNED
 from pymlir.chips import Size3
 from pymlir.codegen import targets, toolchain
 from pymlir.codegen.workers import side_by_side
@@ -14,10 +15,13 @@ from pymlir.dialects.builtin import Module
 from pymlir.driver.artifact import Artifact, HostCode, Runtime
 from pymlir.driver.options import Options
 from pymlir.driver.signatures import kernel_signatures, public_signatures
-from pymlir.ir import MLIRError, Operation, detached
+from pymlir.ir import UNIT, MLIRError, Operation, Symbols, detached
 from pymlir.ir.collector import collector_paused
 from pymlir.rewrite.manager import Steps
 from pymlir.transforms.structured import has_tensors, lower_structure, lower_views_and_affine
+
+if TYPE_CHECKING:
+    from pymlir.codegen.cpu.launches import Launch
 
 Watcher = Callable[[str, Operation], None]
 """Sees the module at the stages "outlined", "lowered" and "final"."""
@@ -38,7 +42,9 @@ def compile(
             assert runtime is not None
             build = _program if options.goal == "program" else _kernels
             return build(module, options, runtime)
-        if options.goal != "mlir":
+        if options.goal == "mlir":
+            Steps(module).run_if("gpu.launch_func", "gpu-reach-buffers", for_upstream=True)
+        else:
             Steps(module).run("gpu-merge-modules")
         for kernels in module.walk(gpu.Module):
             lower_kernels(kernels, options)
@@ -80,6 +86,9 @@ def outline_kernels(module: Operation, options: Options) -> None:
     chip, wave_size, steps = options.chip, options.wave_size, Steps(module)
     if not 1 <= wave_size <= 1024:
         raise MLIRError(f"the wave size must be from 1 to 1024, not {wave_size}")
+    module.set_attribute(UNALIGNED, None if options.aligned else UNIT)
+    if options.goal == "program":
+        steps.run_if("gpu.alloc", "gpu-clear-allocations")
     bufferize(module, options)
 
     steps.run_if("memref.alloca", "refuse-stack-results")
@@ -125,6 +134,8 @@ def outline_kernels(module: Operation, options: Options) -> None:
         steps.run("convert-xegpu-to-xevm", portable=chip.back_end != "xevm")
     steps.run_if("matrix_core.", "convert-matrix-core")
     steps.run_if("gpu.", "gpu-fit-launches", chip=chip, wave_size=wave_size)
+    for kernels in module.walk(gpu.Module) if not options.aligned else ():
+        kernels.set_attribute(UNALIGNED, UNIT)
 
 
 def lower_kernels(kernels: gpu.Module, options: Options) -> None:
@@ -197,21 +208,27 @@ def _binaries(
 
 
 def _program(module: Operation, options: Options, runtime: Runtime) -> Artifact:
+    from pymlir.transforms.gpu.device_globals import RELEASE, UPLOAD
+
     functions, steps = public_signatures(module), Steps(module)
     launches, binaries = [], {}
+    if not options.chip.has_host_memory:
+        steps.run("gpu-reach-buffers", apart=options.arguments == "apart")
     steps.run_if(("memref.dealloc", "gpu.dealloc"), "buffer-plan-memory")
+    if not options.chip.has_host_memory:
+        steps.run_if("cf.assert", "gpu-report-failures")
+        steps.run("cpu-order-gpu-ops", test_status=runtime.calls_driver)
     if steps.has("gpu."):
         taken = steps.run("cpu-call-launchers")
         launches, binaries = taken.launches, _binaries(taken.homes, options, runtime)
     steps.run("cpu-remove-memory-spaces")
     if options.chip.has_host_memory:
         steps.run_if("gpu.", "cpu-lower-device-memory")
-    elif steps.has("gpu."):
-        steps.run("convert-scf-to-cf")
-        steps.run("gpu-async-region")
-        steps.run("gpu-to-llvm")
+    steps.run_if(("memref.alloc", "memref.realloc", "gpu.alloc"), "cpu-check-allocations")
     exports = {each.name: len(each.outputs) for each in functions}
-    host = _host_code(module, options, runtime, exports)
+    exports |= {UPLOAD: 0, RELEASE: 0} if UPLOAD in Symbols().table(module) else {}
+    direct = launches if runtime.calls_driver else ()
+    host = _host_code(module, options, runtime, exports, 0, runtime.variables, direct)
     return Artifact(functions=functions, host=host, launches=launches, binaries=binaries)
 
 
@@ -222,6 +239,7 @@ def _host_code(
     result_counts: dict[str, int],
     direct_arguments: int = 0,
     known_variables: Collection[str] | None = None,
+    launches: Sequence[Launch] = (),
 ) -> HostCode:
     """From a module without kernels to LLVM IR for this process."""
     from pymlir.codegen.cpu.entries import external_uses
@@ -240,6 +258,9 @@ def _host_code(
     steps.run("reconcile-unrealized-casts")
     steps.run("llvm-require-lowered")
     steps.run("llvm-hoist-allocas")
+    if launches:
+        unsure = tuple([each.symbol for each in launches if not each.is_reachable])
+        steps.run("cpu-define-launchers", unsure=unsure)
 
     uses = external_uses(module)
     helpers = [each for each in uses if runtime.has_helper(each.sym_name)]

@@ -31,3 +31,5 @@ class Options(NamedTuple):
     tuning: tuple[str, ...] = TUNING
     arguments: str = "apart"
     """What the callers of a GPU's host code promise of arrays: apart, same-or-apart or any."""
+    aligned: bool = True
+    """Whether they promise the base pointers of specs/kernel-abi.md."""

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from pymlir.analysis.arguments import ArgumentAccesses
+from pymlir.analysis.arguments import TENSOR, Access, BufferAccesses
+from pymlir.analysis.memory import AnyMemRef
 from pymlir.dialects import func, gpu, llvm
 from pymlir.driver.artifact import Signature
-from pymlir.ir import Operation
+from pymlir.ir import Operation, TensorType, UnrankedTensorType
 from pymlir.ir.symbols import symbol_visibility
 
 
-def public_signatures(module: Operation) -> list[Signature]:
-    accesses = ArgumentAccesses()
+def public_functions(module: Operation) -> list[func.Func | llvm.Func]:
     return [
-        Signature(op.sym_name, op.site, op.input_types, accesses[op], op.output_types)
+        op
         for op in module.regions[0].entry
         if isinstance(op, func.Func | llvm.Func)
         and not op.is_external
@@ -21,11 +21,51 @@ def public_signatures(module: Operation) -> list[Signature]:
     ]
 
 
+def has_buffers(function: func.Func | llvm.Func) -> bool:
+    types = *function.input_types, *function.output_types
+    return any(isinstance(each, AnyMemRef | TensorType | UnrankedTensorType) for each in types)
+
+
+def public_signatures(module: Operation) -> list[Signature]:
+    functions = public_functions(module)
+    accesses = BufferAccesses(module) if any(map(has_buffers, functions)) else None
+    return [_signature(each, accesses) for each in functions]
+
+
+def _signature(op: func.Func | llvm.Func, buffers: BufferAccesses | None) -> Signature:
+    if buffers is None:
+        unused = [Access.NONE] * len(op.input_types)
+        return Signature(op.sym_name, op.site, op.input_types, unused, op.output_types)
+    tensors = {at for at, given in enumerate(op.argument_attributes) if TENSOR in given}
+    accesses = [
+        access & ~Access.WRITE if at in tensors else access
+        for at, access in enumerate(buffers.of_parameters(op))
+    ]
+    borrowed = {
+        at
+        for end in op.walk(func.Return)
+        for at, value in enumerate(end.operands)
+        if isinstance(value.type, AnyMemRef) and TENSOR not in op.result_attributes[at]
+        if None in buffers.origins[value] or Access.ESCAPES in buffers[value]
+    }
+    return Signature(
+        op.sym_name, op.site, op.input_types, accesses, op.output_types, tensors, borrowed
+    )
+
+
 def kernel_signatures(module: Operation) -> list[tuple[str, Signature]]:
     """Each with the name of its `gpu.module`."""
-    accesses = ArgumentAccesses()
+    accesses = BufferAccesses(module)
     return [
-        (home.sym_name, Signature(op.sym_name, op.site, op.input_types, accesses[op]))
+        (home.sym_name, Signature(op.sym_name, op.site, op.input_types, accesses.of_parameters(op)))
         for home in module.walk(gpu.Module)
         for op in home.kernels
     ]
+
+
+def may_print(module: Operation) -> bool:
+    """Whether it has an op that prints, or declares a function that might."""
+    return any(
+        op.name in ("gpu.printf", "gpu.binary", "vector.print") or getattr(op, "is_external", False)
+        for op in module.walk()
+    )

@@ -1,4 +1,4 @@
-"""OpenCL programs on NumPy arrays, in the habits of PyOpenCL."""
+"""OpenCL programs on the arrays of NumPy and other frameworks, in the habits of PyOpenCL."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,10 +15,9 @@ from pymlir.dialects import gpu
 from pymlir.frontend.opencl import read_program
 from pymlir.ir import UNIT, MLIRError, Source
 from pymlir.ir.diagnostics import did_you_mean
-from pymlir.opencl.arguments import Checker, LocalMemory
-from pymlir.opencl.passing import Packet, as_memrefs
-from pymlir.opencl.quick_calls import QuickPack, quick_pack
+from pymlir.opencl.parameters import Local, LocalMemory, parameters_of
 from pymlir.opencl.work_sizes import Sizes, plan
+from pymlir.runtime.binder import Binder, Bound
 from pymlir.runtime.device import open_device
 from pymlir.runtime.kernels import Kernels
 
@@ -29,7 +28,7 @@ __all__ = ["Kernel", "LocalMemory", "Program"]
 
 _Range = tuple[Sizes, Sizes | None, Sizes | None]
 """A call's global size, local size and global offset."""
-_Start = tuple[Callable[[Any], None], Sequence[int]]
+_Start = tuple[Callable[[int], None], Sequence[int]]
 """What starts a launch, and the kernel's last arguments."""
 _REMEMBERED_RANGES = 4096
 _SEVERAL_WORDS = re.compile(r"\s*(-[DI]\s|-\S+\s+-[A-Za-z])")
@@ -101,7 +100,7 @@ class _Code:
 
     @cached_property
     def for_any(self) -> Kernels:
-        return Kernels(self._module, self.target, check=self._check)
+        return Kernels(self._module, self.target, check=self._check, aligned=False)
 
 
 class Kernel:
@@ -111,10 +110,16 @@ class Kernel:
         self.function_name = signature.name
         self.num_args = len(signature.parameters)
         self._signature, self._code = signature, code
-        self._checker = Checker(signature, code.chip)
         self._known: dict[tuple[_Range, int, bool], list[_Start]] = {}
-        is_on_host = open_device(code.target).has_host_memory
-        self._packet = Packet(signature.inputs) if is_on_host else None
+        self._device = device = open_device(code.target)
+        self._binder = Binder(
+            parameters_of(signature),
+            device,
+            self._blame,
+            extra=len(signature.inputs) - self.num_args,
+            minds_overlap=True,
+            minds_alignment=not device.has_host_memory,
+        )
 
     def __call__(
         self,
@@ -123,41 +128,58 @@ class Kernel:
         *arguments: Any,
         global_offset: Sizes | None = None,
     ) -> None:
-        """Run the kernel and wait for it. Arrays are written in place.
+        """Run the kernel. Arrays are written in place; with a GPU's arrays, it is only queued.
 
         A size is a number or up to three. Without a local size, one is chosen.
         """
         sizes = global_size, local_size, global_offset
         try:
-            starts = self._known[sizes, 0, False]
-        except (KeyError, TypeError):  # A list cannot be a key.
-            starts = []
-        if len(starts) == 1 and (packed := self._quick_pack(arguments, starts[0][1])):
-            starts[0][0](packed)
+            ((start, trailing),) = self._known[sizes, 0, False]
+        except (KeyError, TypeError, ValueError):  # A list cannot be a key.
+            pass
         else:
-            self._check_and_run(sizes, arguments)
-
-    @cached_property
-    def _quick_pack(self) -> QuickPack:
-        return quick_pack(self._signature, self._packet)
-
-    def _check_and_run(self, sizes: _Range, arguments: Sequence[Any]) -> None:
+            if packed := self._binder.fast.pack(arguments, self._device.queue(), *trailing):
+                return start(packed)
         try:
-            values, spans, local_bytes, overlap = self._checker.check(arguments)
-            starts = self._starts(sizes, local_bytes, overlap)
+            self._bind_and_run(sizes, arguments)
         except MLIRError as error:
             if error.diagnostic.site is not None:
                 raise
             cause = f"kernel '{self.function_name}': {error.diagnostic.message}"
             raise MLIRError(cause, self._signature.site) from None
-        for start, trailing in starts:
-            if self._packet is None:
-                start([*as_memrefs(self._signature.inputs, values), *trailing])
-            else:
-                start(self._packet.pack(values, spans, trailing))
 
-    def _starts(self, sizes: _Range, local_bytes: int, overlap: bool) -> list[_Start]:
-        key = sizes, local_bytes, overlap
+    def _blame(self, at: int, cause: str) -> str:
+        parameter = self._signature.parameters[at]
+        spelt = f"{parameter.declared.type} {parameter.name}".replace("* ", "*")
+        return f"argument {at + 1} ({spelt}) {cause}"
+
+    def _bind_and_run(self, sizes: _Range, arguments: Sequence[Any]) -> None:
+        if len(arguments) != (count := self.num_args):
+            raise MLIRError(f"takes {count} argument{'s' * (count != 1)}, not {len(arguments)}")
+        bound = self._binder.bind(arguments, self._device.queue())
+        local_bytes = self._place_locals(bound)
+        with bound:
+            is_unusual = bound.overlap() != "apart" or not bound.is_aligned()
+            for start, trailing in self._starts(sizes, local_bytes, is_unusual):
+                start(bound.pack(*trailing))
+        if not is_unusual:
+            self._binder.learn(arguments, bound)
+
+    def _place_locals(self, bound: Bound) -> int:
+        """Turn the size of each `LocalMemory` into its offset, and give the bytes of all."""
+        total, limit = 0, self._code.chip.total_workgroup_bytes
+        for at, (parameter, size) in enumerate(
+            zip(self._binder.parameters, bound.checked, strict=True)
+        ):
+            if isinstance(parameter, Local) and isinstance(size, bytes):
+                bound.checked[at] = min(total, limit).to_bytes(len(size), "little")
+                total += int.from_bytes(size, "little")
+        if (needed := total + self._signature.local_bytes) > limit:
+            raise MLIRError(f"needs {needed} bytes of local memory, of {limit}")
+        return total
+
+    def _starts(self, sizes: _Range, local_bytes: int, is_unusual: bool) -> list[_Start]:
+        key = sizes, local_bytes, is_unusual
         try:
             starts = self._known.get(key)
         except TypeError:
@@ -168,18 +190,13 @@ class Kernel:
             starts = self._known[key] = self._prepare(*key)
         return starts
 
-    def _prepare(self, sizes: _Range, local_bytes: int, overlap: bool) -> list[_Start]:
+    def _prepare(self, sizes: _Range, local_bytes: int, is_unusual: bool) -> list[_Start]:
         """One for each launch of a range."""
         code, name = self._code, self.function_name
         launches = plan(self._signature, code.chip, *sizes)
-        is_usual = not overlap and all(each.trailing[0] % MAX_LANES == 0 for each in launches)
+        is_usual = not is_unusual and all(each.trailing[0] % MAX_LANES == 0 for each in launches)
         kernels = code.for_usual if is_usual else code.for_any
         return [
-            (
-                partial(kernels.launch, name, grid, block, shared_bytes=local_bytes)
-                if self._packet is None
-                else kernels.bind(name, grid, block, local_bytes),
-                trailing,
-            )
+            (kernels.bind(name, grid, block, local_bytes), trailing)
             for grid, block, trailing in launches
         ]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +15,10 @@ from pymlir.ir.diagnostics import did_you_mean
 from pymlir.ir.registry import load_entry_point
 
 if TYPE_CHECKING:
+    from pymlir.codegen.targets import Resources
     from pymlir.dialects import gpu
     from pymlir.driver.options import Options
+    from pymlir.runtime.queues import Queue
 
 
 GPU_TARGETS = ("hip", "cuda")
@@ -37,6 +39,34 @@ class Device(ABC):
 
     has_host_memory = False
     """Whether kernels can use any of the host's memory, so that nothing has to be copied."""
+
+    symbols: Mapping[str, int] = {}
+    """The addresses of codegen/gpu_runtime's functions, if host code is to call those."""
+
+    @property
+    def dlpack_device(self) -> tuple[int, int]:
+        """Its kind and number, as DLPack has them."""
+        return (1 if self.has_host_memory else 12), 0
+
+    def queue(self, stream: object = None) -> Queue:
+        """Where a call's work goes: this stream, or the caller's current one."""
+        if stream:
+            raise MLIRError("this target has no streams")
+        return self._queue
+
+    @cached_property
+    def _queue(self) -> Queue:
+        from pymlir.runtime.queues import Queue, TrackingQueue
+
+        return (Queue if self.has_host_memory else TrackingQueue)(self)
+
+    def locate(self, address: int) -> tuple[int, int]:
+        """The device of a pointer from `__cuda_array_interface__`."""
+        return 2, 0
+
+    def resources(self, kernel: Any, name: str) -> Resources | None:
+        """What a loaded kernel takes of the chip, if the device tells."""
+        return None
 
     def compile(self, kernels: gpu.Module, options: Options, check: bool) -> Any:
         """What `load` takes. A kernel's memref arguments are their descriptors' fields."""
@@ -113,11 +143,21 @@ def register_target(name: str, connect: Callable[[], Device]) -> None:
 
 
 @cache
+def _bundled(target: str, *number: int) -> Device:
+    device: Device = import_module(f"pymlir.runtime.{target}").connect(*number)
+    return device
+
+
+@cache
 def open_device(target: str) -> Device:
-    """The device of a target: a bundled one, a registered one, or one from an entry point."""
+    """The device of a target: a bundled one such as "cuda:1", a registered one, or a plug-in's."""
+    kind, colon, number = target.partition(":")
+    if kind in GPU_TARGETS and colon:
+        if not number.isdecimal():
+            raise MLIRError(f"expected a device's number after '{kind}:', not '{number}'")
+        return _bundled(kind, int(number)) if int(number) else open_device(kind)
     if target in TARGETS:
-        device: Device = import_module(f"pymlir.runtime.{target}").connect()
-        return device
+        return _bundled(target)
     if target not in _registered:
         load_entry_point("pymlir.targets", target)
     if target not in _registered:
@@ -127,11 +167,12 @@ def open_device(target: str) -> Device:
     return _registered[target]()
 
 
+@cache
 def default_target() -> str:
-    """The first kind of GPU that answers, else "cpu"."""
+    """The first kind of GPU that answers and is a known chip, else "cpu"."""
     for target in GPU_TARGETS:
         try:
-            open_device(target)
+            find_chip(open_device(target).chip)
         except MLIRError:
             continue
         return target

@@ -26,7 +26,7 @@ _MODULES = {"pymlir_async_": "pymlir.runtime.air_tasks"}
 
 
 def find_helper(name: str, device: Device) -> Helper | None:
-    if name.startswith("mgpu"):
+    if name.startswith(("mgpu", "pymlir_gpu_")):
         return getattr(calls_for(device), name, None)
     for prefix, module in _MODULES.items():
         if name.startswith(prefix):

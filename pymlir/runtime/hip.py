@@ -1,92 +1,35 @@
-"""AMD's GPUs, through hip-python."""
+"""AMD's GPUs, through the HIP runtime of ROCm 6 or later."""
 
 from __future__ import annotations
 
-import weakref
-from typing import Any
+import ctypes
+import os
+from functools import cache
+from glob import escape, glob
 
-from pymlir.codegen.toolchain import require
+from pymlir.codegen.amdgpu.rocm import prefixes
+from pymlir.codegen.gpu_runtime import HIP
 from pymlir.ir import MLIRError
-from pymlir.runtime.device import Device, Size3
+from pymlir.runtime.gpu import Gpu, no_gpu
+from pymlir.runtime.gpu_driver import Driver, open_library
+
+_PROPERTIES_BYTES, _ARCH_NAME_OFFSET = 4096, 1160
+"""Room for a hipDeviceProp_tR0600, which starts with the name; and where its gcnArchName is."""
 
 
-class _Event:
-    def __init__(self, hip: Any, handle: Any) -> None:
-        self.handle = handle
-        weakref.finalize(self, hip.hipEventDestroy, handle).atexit = False
+@cache
+def _driver() -> Driver:
+    patterns = [os.path.join(escape(prefix), "lib", "libamdhip64.so*") for prefix in prefixes()]
+    paths = [path for pattern in patterns for path in sorted(glob(pattern))[:1]]
+    return Driver(HIP, open_library(HIP.libraries, paths))
 
 
-def _text(name: str | bytes) -> str:
-    return (name.decode() if isinstance(name, bytes) else name).partition("\0")[0]
-
-
-class HipDevice(Device):
-    """The first GPU. All work goes to the null stream."""
-
-    def __init__(self, hip: Any) -> None:
-        self._hip = hip
-        self._call("hipInit", 0)
-        properties = self._call("hipGetDeviceProperties", 0)
-        self.name = _text(properties.name)
-        self.chip = _text(properties.gcnArchName).partition(":")[0]
-
-    def _call(self, name: str, *arguments: Any) -> Any:
-        status, *results = getattr(self._hip, name)(*arguments)
-        if status != self._hip.hipError_t.hipSuccess:
-            raise MLIRError(f"{name} failed with {status.name}")
-        return results[0] if results else None
-
-    def allocate(self, size: int, host_shared: bool = False) -> int:
-        if host_shared:
-            return int(self._call("hipMallocManaged", max(size, 1), self._hip.hipMemAttachGlobal))
-        return int(self._call("hipMalloc", max(size, 1)))
-
-    def free(self, address: int) -> None:
-        self._call("hipFree", address)
-
-    def copy(self, destination: int, source: int, size: int) -> None:
-        self._call("hipMemcpy", destination, source, size, self._hip.hipMemcpyKind.hipMemcpyDefault)
-
-    def register(self, address: int, size: int) -> None:
-        self._call("hipHostRegister", address, size, 0)
-
-    def unregister(self, address: int) -> None:
-        self._call("hipHostUnregister", address)
-
-    def load(self, binary: Any) -> Any:
-        # HIP may read the code object again later, so the bytes live as long as the module.
-        return self._call("hipModuleLoadData", binary), binary
-
-    def unload(self, module: Any) -> None:
-        self._hip.hipModuleUnload(module[0])
-
-    def kernel(self, module: Any, name: str) -> Any:
-        return self._call("hipModuleGetFunction", module[0], name.encode())
-
-    def launch(
-        self, kernel: Any, grid: Size3, block: Size3, shared_bytes: int, parameters: int
-    ) -> None:
-        arguments = kernel, *grid, *block, shared_bytes, None, parameters, None
-        self._call("hipModuleLaunchKernel", *arguments)
-
-    def synchronize(self) -> None:
-        self._call("hipDeviceSynchronize")
-
-    def record(self) -> Any:
-        event = _Event(self._hip, self._call("hipEventCreate"))
-        self._call("hipEventRecord", event.handle, None)
-        return event
-
-    def elapsed(self, start: Any, end: Any) -> float:
-        self._call("hipEventSynchronize", end.handle)
-        return float(self._call("hipEventElapsedTime", start.handle, end.handle))
-
-
-def connect() -> Device:
-    hip = require("rocm.bindings.hip", "hip")
+def connect(ordinal: int = 0) -> Gpu:
     try:
-        return HipDevice(hip)
-    except RuntimeError as error:
-        raise MLIRError(f"no AMD GPU: ROCm's libamdhip64 cannot be loaded ({error})") from None
+        (driver := _driver()).start(ordinal)
+        properties = ctypes.create_string_buffer(_PROPERTIES_BYTES)
+        driver.directly("GetDevicePropertiesR0600", properties, ordinal)
+        chip = ctypes.string_at(ctypes.addressof(properties) + _ARCH_NAME_OFFSET).decode()
+        return Gpu(driver, ordinal, ordinal, properties.value.decode(), chip.partition(":")[0])
     except MLIRError as error:
-        raise MLIRError(f"no AMD GPU: {error.diagnostic.message}") from None
+        raise no_gpu(HIP.company, error) from None

@@ -12,23 +12,25 @@ from pymlir.driver import flow
 from pymlir.driver.options import Options
 from pymlir.ir import MLIRError, Operation
 from pymlir.runtime import cpu, native
-from pymlir.runtime.arguments import Arguments
+from pymlir.runtime.binder import Binder, blame_by_position, check_count
 from pymlir.runtime.device import Device, Size3, open_device
 from pymlir.runtime.loading import runtime_of
+from pymlir.runtime.parameters import parameter_for
+from pymlir.runtime.queues import Queue
 
 _MAX_SIZE = 2**31 - 1
 _SILENT = nullcontext()
 
 
 def launch(
-    device: Device,
+    queue: Queue,
     kernel: Any,
     grid: Sequence[int],
     block: Sequence[int],
     shared_bytes: int,
     parameters: int,
 ) -> None:
-    """As `Device.launch`, with the sizes checked. An empty grid runs nothing."""
+    """As `Queue.launch`, with the sizes checked. An empty grid runs nothing."""
     sizes = *grid, *block
     if min(sizes) < 0 or max(sizes) > _MAX_SIZE or shared_bytes < 0 or not all(block):
         raise MLIRError(
@@ -36,7 +38,7 @@ def launch(
             f"and {shared_bytes} dynamic bytes"
         )
     if all(grid):
-        device.launch(kernel, _three(grid), _three(block), shared_bytes, parameters)
+        queue.launch(kernel, _three(grid), _three(block), shared_bytes, parameters)
 
 
 def _three(sizes: Sequence[int]) -> Size3:
@@ -61,9 +63,11 @@ class Kernels:
         wave_size: int = 64,
         fp_contract: bool = False,
         check: bool | None = None,
+        aligned: bool = True,
     ) -> None:
         self._device = device = open_device(target)
         options = Options(device.record_of_chip(), "kernels", wave_size, fp_contract, check)
+        options = options._replace(aligned=aligned)
         artifact = flow.compile(module, options, runtime_of(device))
         loaded = {name: load(device, binary, self) for name, binary in artifact.binaries.items()}
         self._kernels = {
@@ -80,37 +84,40 @@ class Kernels:
         arguments: Sequence[Any],
         shared_bytes: int = 0,
     ) -> None:
-        """Run a kernel on NumPy arrays and numbers, and wait for it."""
+        """Run a kernel on arrays and numbers."""
         signature, kernel = self._kernels[name]
+        parameters = list(map(parameter_for, signature.inputs, signature.accesses))
+        binder, queue = (
+            Binder(parameters, self._device, blame_by_position(name)),
+            self._device.queue(),
+        )
         try:
-            with Arguments(signature, arguments, self._device) as passed, native.ordered_output():
-                launch(self._device, kernel, grid, block, shared_bytes, passed.pointers.address)
-                self._device.synchronize()
+            check_count(signature, arguments)
+            with native.ordered_output(), binder.bind(arguments, queue) as bound:
+                launch(queue, kernel, grid, block, shared_bytes, bound.pack())
         except MLIRError as error:
             raise error.at(signature.site) from None
 
     def bind(
         self, name: str, grid: Size3, block: Size3, shared_bytes: int = 0
     ) -> Callable[[int], None]:
-        """The quickest way to `launch_packed` with these sizes, while this object is kept."""
+        """What launches with these sizes on packed arguments, while this object is kept."""
         signature, kernel = self._kernels[name]
+
+        def start(parameters: int) -> None:
+            try:
+                with native.ordered_output() if self._prints else _SILENT:
+                    (queue := self._device.queue()).launch(
+                        kernel, grid, block, shared_bytes, parameters
+                    )
+                    if self._prints:
+                        queue.wait()
+            except MLIRError as error:
+                raise error.at(signature.site) from None
+
         if self._prints or not isinstance(kernel, cpu.Kernel):
-            return lambda parameters: self.launch_packed(
-                name, grid, block, parameters, shared_bytes
-            )
+            return start
         try:
             return kernel.bind(grid, block, shared_bytes)
-        except MLIRError as error:
-            raise error.at(signature.site) from None
-
-    def launch_packed(
-        self, name: str, grid: Size3, block: Size3, parameters: int, shared_bytes: int = 0
-    ) -> None:
-        """As `Device.launch`, for a caller that has checked and laid out everything itself."""
-        signature, kernel = self._kernels[name]
-        try:
-            with native.ordered_output() if self._prints else _SILENT:
-                self._device.launch(kernel, grid, block, shared_bytes, parameters)
-                self._device.synchronize()
         except MLIRError as error:
             raise error.at(signature.site) from None

@@ -16,16 +16,18 @@ from pymlir.runtime.helpers import find_helper, handler_for
 
 def runtime_of(device: Device) -> Runtime:
     def has_helper(name: str) -> bool:
+        if name in device.symbols:
+            return False
         return name == FAIL or name.startswith(LAUNCHER) or find_helper(name, device) is not None
 
-    return Runtime(device.compile, has_helper)
+    return Runtime(device.compile, has_helper, bool(device.symbols))
 
 
 class Loaded:
     """Host code in this process. `addresses` has the entry of each exported function.
 
     Code that is given the same `variables` shares the globals of one name. The first to have a
-    global holds it, and must outlive the others.
+    global holds it, and must outlive the others. The caller is to run the `constructors`.
     """
 
     def __init__(
@@ -34,6 +36,7 @@ class Loaded:
         device: Device,
         launchers: Mapping[str, native.Handler] = {},
         variables: dict[str, int] | None = None,
+        records: Mapping[str, int] = {},
     ) -> None:
         failures, variables = code.failures, {} if variables is None else variables
 
@@ -41,7 +44,7 @@ class Loaded:
             raise MLIRError(failures[number].message.format(*details), failures[number].site)
 
         for name, site in code.externals.items():
-            if not is_in_c_library(name):
+            if name not in device.symbols and not is_in_c_library(name):
                 cause = f"@{name} is not defined, by the module, the runtime or the C library"
                 raise MLIRError(cause, site)
         handlers = [
@@ -51,10 +54,11 @@ class Loaded:
         ]
         exports = [*code.entries.values(), *code.constructors, *code.defined_variables]
         imports = {name: variables[name] for name in code.imported_variables}
+        imports |= {name: device.symbols[name] for name in code.externals.keys() & device.symbols}
+        imports |= records
         self._library = library = native.Library(
             code.source, exports, imports, handlers, code.images
         )
         self.addresses = {name: library[symbol] for name, symbol in code.entries.items()}
         variables |= {name: library[name] for name in code.defined_variables}
-        for symbol in code.constructors:
-            native.call(library[symbol])
+        self.constructors = [library[symbol] for symbol in code.constructors]

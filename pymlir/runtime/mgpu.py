@@ -1,4 +1,7 @@
-"""The mgpu* calls of upstream's gpu-to-llvm and of MLIR-AIR's programs, on any device."""
+"""The mgpu* calls of upstream's gpu-to-llvm and of MLIR-AIR's programs, on any `Device`.
+
+On CUDA and HIP, those that codegen/gpu_runtime defines do not come here.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from pymlir.codegen.gpu_runtime import CLEARED, SHARED, TEMPORARY
 from pymlir.ir import MLIRError
 from pymlir.runtime.device import Device
+from pymlir.runtime.queues import Temporaries, TrackingQueue
 from pymlir.runtime.runner_utils import write
 from pymlir.runtime.values import array_at, words_at
 
@@ -27,7 +32,7 @@ class Calls:
         self._device = device
         self._numbers = count(1)
         self._handles: dict[int, Any] = {}
-        self.allocated: set[int] = set()
+        self._allocated: set[int] = set()
 
     def _handle(self, value: Any) -> int:
         self._handles[number := next(self._numbers)] = value
@@ -95,14 +100,30 @@ class Calls:
         write(f"Elapsed time: {milliseconds:.3f} ms\n")
 
     def mgpuMemAlloc(self, size: int, stream: int = 0, host_shared: int = 0) -> int:
-        address = self._device.allocate(max(size, 1), bool(host_shared))
-        self.allocated.add(address)
+        return self.pymlir_gpu_allocate(size, CLEARED | SHARED * bool(host_shared))
+
+    def pymlir_gpu_allocate(self, size: int, flags: int) -> int:
+        address = self._device.allocate(max(size, 1), bool(flags & SHARED))
+        self._allocated.add(address)
+        if flags & CLEARED:
+            self.mgpuMemset8(address, 0, size)
+        if flags & TEMPORARY:
+            self._allocated.remove(address)
+            self._temporaries()[address] = bool(flags & SHARED)
         return address
 
+    def _temporaries(self) -> Temporaries:
+        queue = self._device.queue()
+        return queue.live.temporaries if isinstance(queue, TrackingQueue) else {}
+
+    def pymlir_gpu_wait(self) -> None:
+        self._device.synchronize()
+
     def mgpuMemFree(self, address: int, stream: int = 0) -> None:
-        if address not in self.allocated:
-            raise MLIRError("this is not memory of the device, or is freed already")
-        self.allocated.remove(address)
+        if self._temporaries().pop(address, None) is None:
+            if address not in self._allocated:
+                raise MLIRError("this is not memory of the device, or is freed already")
+            self._allocated.remove(address)
         self._device.free(address)
 
     def mgpuMemcpy(self, destination: int, source: int, size: int, stream: int = 0) -> None:
@@ -117,6 +138,9 @@ class Calls:
 
     def mgpuMemset16(self, destination: int, value: int, length: int, stream: int = 0) -> None:
         self._fill(destination, np.full(length, value, np.int16))
+
+    def mgpuMemset8(self, destination: int, value: int, length: int, stream: int = 0) -> None:
+        self._fill(destination, np.full(length, value, np.int8))
 
     def mgpuMemHostRegister(self, address: int, size: int) -> None:
         self._device.register(address, size)

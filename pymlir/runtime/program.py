@@ -2,97 +2,194 @@
 
 from __future__ import annotations
 
+import ctypes
+from collections.abc import Container, Sequence
+from contextlib import nullcontext
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from pymlir.analysis.sizes import byte_size
-from pymlir.codegen.cpu.launches import Launch
-from pymlir.driver import flow
+from pymlir.analysis.arguments import Access
+from pymlir.codegen.cpu.launches import SIZES
 from pymlir.driver.artifact import Signature
 from pymlir.driver.options import Options
-from pymlir.ir import (
-    FunctionType,
-    MemRefType,
-    MLIRError,
-    Operation,
-    Type,
-    VectorType,
-)
-from pymlir.ir.diagnostics import did_you_mean
-from pymlir.runtime import cpu, kernels, native
-from pymlir.runtime.arguments import Arguments
+from pymlir.ir import FunctionType, MLIRError, Operation, Source, verify
+from pymlir.ir.diagnostics import Diagnostic, did_you_mean
+from pymlir.runtime import native
+from pymlir.runtime.arrays import Array, Memory
+from pymlir.runtime.binder import Binder, blame_by_position, check_count
+from pymlir.runtime.builds import Build, Builds, Timed, timing
 from pymlir.runtime.device import Device, open_device
-from pymlir.runtime.loading import Loaded, runtime_of
-from pymlir.runtime.mgpu import calls_for
-from pymlir.runtime.values import (
-    WORD,
-    AnyMemRef,
-    Pointers,
-    array_at,
-    decode,
-    dtypes_for,
-    words_at,
-)
+from pymlir.runtime.parameters import Tensor, parameter_for
+from pymlir.runtime.profiles import KernelTime, Profile
+from pymlir.runtime.queues import Queue
+from pymlir.runtime.results import Results
+from pymlir.runtime.values import AnyMemRef, words_at
+from pymlir.runtime.views import View, view_of
 
-_GLOBAL = 0xDEADBEEF
-"""What a `memref.global` has in place of a pointer to free."""
+_SILENT = nullcontext()
 
 
 class Function:
-    """Takes NumPy arrays and numbers; gives None, a result, or a tuple of results."""
+    """Takes arrays and numbers; gives None, a result, or a tuple of results."""
 
-    def __init__(self, signature: Signature, loaded: Loaded, device: Device) -> None:
-        self._signature, self._outputs = signature, signature.outputs
-        self._loaded, self._device = loaded, device
+    def __init__(self, signature: Signature, builds: Builds) -> None:
+        self._signature, self._builds, self._device = signature, builds, builds.device
+        self._entry = builds.usual.loaded.addresses[signature.name]
+        self._results = Results(signature) if signature.outputs else None
+        parameters = [
+            Tensor(type, access, _gather)
+            if at in signature.tensors and isinstance(type, AnyMemRef)
+            else parameter_for(type, access)
+            for at, (type, access) in enumerate(
+                zip(signature.inputs, signature.accesses, strict=True)
+            )
+        ]
+        # The CPU's code tests for overlap itself.
+        host_uses_some = any(each.reaches_host for each in signature.accesses)
+        device_uses_some = any(Access.DEVICE in each for each in signature.accesses)
+        minds = not self._device.record_of_chip().has_host_memory and device_uses_some
+        self._binder = Binder(
+            parameters,
+            self._device,
+            blame_by_position(signature.name),
+            minds_overlap=minds and (builds.has_linalg or host_uses_some),
+        )
 
     def __repr__(self) -> str:
-        type = FunctionType(tuple(self._signature.inputs), tuple(self._outputs))
+        type = FunctionType(tuple(self._signature.inputs), tuple(self._signature.outputs))
         return f"<compiled @{self._signature.name}: {type}>"
 
-    def __call__(self, *values: Any) -> Any:
+    def __call__(self, *values: Any, stream: object = None) -> Any:
+        """With arrays on a GPU, the work is queued on `stream`, or else on the current one."""
         try:
-            places = Pointers([bytes(byte_size(type)) for type in self._outputs])
-            with (
-                Arguments(self._signature, values, self._device) as passed,
-                native.ordered_output(),
-            ):
-                native.call(
-                    self._loaded.addresses[self._signature.name],
-                    passed.pointers.address,
-                    places.address,
-                )
-                self._device.synchronize()
-                owned: set[int] = set()
-                pairs = zip(places.places, self._outputs, strict=True)
-                results = [self._result(place, type, passed, owned) for place, type in pairs]
+            queue, (pack, is_on_device) = self._device.queue(stream), self._binder.fast
+            if arguments := pack(values, queue):
+                return self._run(queue, self._entry, arguments, self._binder, is_on_device)
+            return self._bind_and_run(values, queue)
         except MLIRError as error:
             raise error.at(self._signature.site) from None
-        for address in owned - passed.bases - {_GLOBAL}:
-            cpu.free(address)
-        return tuple(results) if len(results) > 1 else next(iter(results), None)
 
-    def _result(self, place: int, type: Type, passed: Arguments, owned: set[int]) -> Any:
-        if not isinstance(type, AnyMemRef):
-            return decode(place, type)
-        if isinstance(type, MemRefType):
-            rank = type.rank
+    def profile(self, *values: Any, stream: object = None) -> Profile:
+        """Make one call, and wait for it. The profile has the call's `result` too."""
+        launches = timing.launches = list[Timed]()
+        try:
+            result = self._bind_and_run(values, self._device.queue(stream), launches)
+        except MLIRError as error:
+            raise error.at(self._signature.site) from None
+        finally:
+            timing.launches = None
+        return Profile(_kernel_times(launches, self._device), result)
+
+    def _bind_and_run(
+        self, values: Sequence[Any], queue: Queue, timed: list[Timed] | None = None
+    ) -> Any:
+        check_count(self._signature, values)
+        with self._binder.bind(values, queue) as bound:
+            build = self._builds.get(bound.is_aligned(), bound.overlap())
+            entry = build.loaded.addresses[self._signature.name]
+            runner = queue if timed is None else queue.observed(_observer(build, queue, timed))
+            result = self._run(queue, entry, bound.pack(), bound.bases, bound.is_on_device, runner)
+        if build is self._builds.usual:
+            self._binder.learn(values, bound)
+        return result
+
+    def _run(
+        self,
+        queue: Queue,
+        entry: int,
+        arguments: int,
+        given: Container[int],
+        is_on_device: bool,
+        runner: Queue | None = None,
+    ) -> Any:
+        results = self._results
+        places = results.packet.address if results else 0
+        if self._builds.prints:
+            with native.ordered_output():
+                left = (runner or queue).run(entry, arguments, places)
         else:
-            rank, place = words_at(place, 2)
-            owned.add(place)
-        base = words_at(place, 1)[0]
-        if not self._device.has_host_memory and base in {
-            *calls_for(self._device).allocated,
-            *passed.moved,
-        }:
-            raise MLIRError("a function cannot return the device's memory to Python")
-        owned.add(base)
-        element = type.element
-        if isinstance(element, VectorType):
-            return array_at(
-                place, rank, np.dtype((dtypes_for(element.element)[0], tuple(element.shape)))
-            ).copy()
-        return array_at(place, rank, dtypes_for(element)[0]).copy()
+            left = (runner or queue).run(entry, arguments, places)
+        try:
+            return results and results.take(queue, left or {}, given, is_on_device)
+        finally:
+            if left:
+                queue.free_all(left)
+
+
+def _observer(build: Build, queue: Queue, timed: list[Timed]) -> Any:
+    """For launches that host code makes itself: gives the two events to record around each."""
+    pair = (ctypes.c_int64 * 2)()
+
+    def observe(kernel: int, sizes: int) -> int:
+        launcher = next(each for each in build.launchers if ctypes.addressof(each.kernel) == kernel)
+        start, end = queue.new_event(), queue.new_event()
+        timed.append(Timed(launcher, words_at(sizes, SIZES), start, end))
+        pair[:] = [start.handle, end.handle]
+        return ctypes.addressof(pair)
+
+    return observe
+
+
+def _kernel_times(launches: Sequence[Timed], device: Device) -> list[KernelTime]:
+    groups: dict[tuple[Any, ...], list[float]] = {}
+    for launcher, sizes, start, end in launches:
+        groups.setdefault((launcher, *sizes), []).append(device.elapsed(start, end))
+    found = []
+    for (launcher, x, y, z, i, j, k, dynamic), times in groups.items():
+        name, at = launcher.launch.kernel, Diagnostic("note", "", launcher.launch.site).position
+        used = device.resources(launcher.kernel, name)
+        found.append(
+            KernelTime(
+                name,
+                f"{at.file}:{at.line}" if at else "",
+                len(times),
+                sum(times),
+                (x, y, z),
+                (i, j, k),
+                used and used.registers,
+                used and used.workgroup_bytes + dynamic,
+                used and used.scratch_bytes,
+            )
+        )
+    return found
+
+
+def _gather(view: View, queue: Queue) -> View:
+    """A contiguous copy on the device, made by a kernel."""
+    memory = Memory(queue, queue.allocate(view.nbytes))
+    made = Array(memory, memory.address, view.shape, view.dtype)
+    found = view_of(made, queue)
+    assert found is not None
+    unit = np.dtype(f"i{min(view.dtype.alignment, 8)}")
+    parts = view.dtype.itemsize // unit.itemsize
+    source, target = [
+        each._replace(
+            shape=(*each.shape, parts), strides=(*each.strides, unit.itemsize), dtype=unit
+        )
+        for each in (view, found)
+    ]
+    _copier(queue.device, len(source.shape), 8 * unit.itemsize)(
+        source, target, stream=queue.handle or None
+    )
+    return found
+
+
+@cache
+def _copier(device: Device, rank: int, bits: int) -> Function:
+    from pymlir.ir import Context
+    from pymlir.syntax import parse_source
+
+    dense = f"memref<{'?x' * rank}i{bits}>"
+    spread = f"{dense[:-1]}, strided<[{', '.join('?' * rank)}], offset: ?>>"
+    text = f"""func.func @gather(%from: {spread}, %to: {dense}) {{
+      linalg.copy ins(%from : {spread}) outs(%to : {dense})
+      return
+    }}"""
+    verify(module := parse_source(Source(text), Context()))
+    builds = Builds(module, device, Options(device.record_of_chip(), "program"))
+    return Function(builds.signatures[0], builds)
 
 
 class Program:
@@ -110,7 +207,8 @@ class Program:
             raise AttributeError(
                 f"the module has no public function @{name}{did_you_mean(name, functions)}"
             )
-        return self[name]
+        function = self.__dict__[name] = self[name]
+        return function
 
     def __dir__(self) -> list[str]:
         return list(self.__functions)
@@ -121,36 +219,5 @@ def compile_program(
 ) -> Program:
     device = open_device(target)
     options = Options(device.record_of_chip(), "program", wave_size, fp_contract, check)
-    artifact = flow.compile(module, options, runtime_of(device))
-    launchers = {
-        each.symbol: _Launcher(each, device, artifact.binaries[each.binary])
-        for each in artifact.launches
-    }
-    assert artifact.host is not None
-    loaded = Loaded(artifact.host, device, launchers)
-    return Program({each.name: Function(each, loaded, device) for each in artifact.functions})
-
-
-class _Launcher:
-    """Stands for one `gpu.launch_func`; its arguments are the launch's sizes, then the kernel's."""
-
-    def __init__(self, launch: Launch, device: Device, binary: Any) -> None:
-        self._site, self._device, self._waits = launch.site, device, launch.waits
-        try:
-            self._kernel = device.kernel(kernels.load(device, binary, self), launch.kernel)
-            if isinstance(self._kernel, cpu.Kernel) and min(launch.block) > 0:
-                x, y, z = launch.block
-                self._kernel.source.compiled(launch.kernel, (x, y, z))
-        except MLIRError as error:
-            raise error.at(self._site) from None
-
-    def __call__(self, arguments: int, results: int) -> None:
-        sizes = [words_at(place, 1)[0] for place in words_at(arguments, 7)]
-        try:
-            kernels.launch(
-                self._device, self._kernel, sizes[:3], sizes[3:6], sizes[6], arguments + 7 * WORD
-            )
-            if self._waits:
-                self._device.synchronize()
-        except MLIRError as error:
-            raise error.at(self._site) from None
+    builds = Builds(module, device, options)
+    return Program({each.name: Function(each, builds) for each in builds.signatures})

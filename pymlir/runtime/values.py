@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import ctypes
 import struct
+import threading
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate
 from numbers import Integral, Real
+from operator import mul
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from pymlir.analysis.sizes import byte_size
+from pymlir.codegen.toolchain import require
 from pymlir.dialects import llvm
 from pymlir.ir import (
     ComplexType,
@@ -35,23 +39,30 @@ from pymlir.ir.integers import signed
 
 WORD = 8
 AnyMemRef = MemRefType | UnrankedMemRefType
-word = struct.Struct("q").pack
 
 
 def words_at(address: int, count: int) -> Sequence[int]:
     return struct.unpack(f"{count}q", ctypes.string_at(address, count * WORD))
 
 
-class Pointers:
-    """Some byte strings, and at `address` an array of pointers to them."""
+class Packet(threading.local):
+    """Slots of some sizes in `words`, and at `address` an array of pointers to them."""
 
-    def __init__(self, pieces: Sequence[bytes]) -> None:
-        table = WORD * len(pieces)
-        data = b"".join(pieces)
-        self._memory = bytearray(table + 1 + len(data))
-        self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
-        self.places = list(accumulate(map(len, pieces), initial=self.address + table))[:-1]
-        struct.pack_into(f"{len(pieces)}q{len(data)}s", self._memory, 0, *self.places, data)
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self.words = (ctypes.c_int64 * (sum(sizes) // WORD))()
+        self.places = list(accumulate(sizes, initial=ctypes.addressof(self.words)))[:-1]
+        self._pointers = (ctypes.c_int64 * (len(sizes) + 1))(*self.places)
+        self.address = ctypes.addressof(self._pointers)
+
+
+@cache
+def dtype_named(name: str) -> np.dtype[Any]:
+    """NumPy's own, or one of ml_dtypes."""
+    home = require("ml_dtypes", "codegen") if name.startswith(("bfloat", "float8")) else None
+    try:
+        return np.dtype(getattr(home, name, name))
+    except TypeError:
+        raise MLIRError(f"NumPy has no dtype {name}") from None
 
 
 @cache
@@ -68,15 +79,11 @@ def dtypes_for(element: Type) -> Sequence[np.dtype[Any]]:
         ]
     if isinstance(element, FloatType) and element.width in (8, 16):
         name = "bfloat16" if element.width == 16 else f"float8_{element.keyword[2:].lower()}"
-        try:
-            import ml_dtypes
-        except ImportError:
-            raise MLIRError(f"arrays of {element} need the package ml_dtypes") from None
-        return [np.dtype(getattr(ml_dtypes, name))]
+        return [dtype_named(name)]
     raise MLIRError(f"NumPy has no dtype for '{element}'")
 
 
-def _padded(vector: VectorType) -> tuple[int, ...]:
+def padded_shape(vector: VectorType) -> tuple[int, ...]:
     """Its shape in memory, where each row takes a power of two."""
     if vector.element is i1 or vector.is_scalable:
         raise MLIRError(f"'{vector}' cannot be passed to or from Python")
@@ -105,8 +112,10 @@ def encode(value: Any, type: Type) -> bytes:
             raise MLIRError(f"expected a number for '{type}', not {_kind(value)}")
         return encode(value.real, type.element) + encode(value.imag, type.element)
     if isinstance(type, VectorType):
-        _check_array(value, type, type.element, type.shape)
-        padded = np.zeros(_padded(type), value.dtype)
+        if not isinstance(value, np.ndarray):
+            raise MLIRError(f"expected a NumPy array for '{type}', not {_kind(value)}")
+        check_elements(value, type, type.element, type.shape)
+        padded = np.zeros(padded_shape(type), value.dtype)
         padded[..., : np.atleast_1d(value).shape[-1]] = value
         return padded.tobytes()
     raise MLIRError(f"'{type}' cannot be passed from Python")
@@ -126,7 +135,7 @@ def decode(address: int, type: Type) -> Any:
             decode(address, type.element), decode(address + len(data) // 2, type.element)
         )
     if isinstance(type, VectorType):
-        padded = np.frombuffer(data, dtypes_for(type.element)[0]).reshape(_padded(type))
+        padded = np.frombuffer(data, dtypes_for(type.element)[0]).reshape(padded_shape(type))
         return padded[..., : (type.shape or [1])[-1]].reshape(type.shape).copy()
     return bits
 
@@ -135,63 +144,55 @@ def _kind(value: Any) -> str:
     return type(value).__name__
 
 
-def _check_array(array: Any, type: Type, element: Type, shape: Sequence[int | None] | None) -> None:
-    if not isinstance(array, np.ndarray):
-        raise MLIRError(f"expected a NumPy array for '{type}', not {_kind(array)}")
+def check_elements(
+    array: Any, type: Type, element: Type, shape: Sequence[int | None] | None
+) -> None:
+    """Of anything with a `dtype` and a `shape`."""
     if array.dtype not in dtypes_for(element):
         raise MLIRError(f"expected dtype {dtypes_for(element)[0]} for '{type}', not {array.dtype}")
     if shape is not None and (
-        len(shape) != array.ndim
+        len(shape) != len(array.shape)
         or any(size not in (None, found) for size, found in zip(shape, array.shape, strict=True))
     ):
         raise MLIRError(f"an array of shape {array.shape} does not fit '{type}'")
 
 
-def layout_of(array: Any, type: AnyMemRef) -> tuple[int, Sequence[int], Sequence[int]]:
-    """Check an array against a type, and give its offset, sizes and strides, in elements."""
-    element, inner = type.element, tuple[int, ...]()
-    if isinstance(element, VectorType):
-        if _padded(element) != (inner := tuple(element.shape)):
-            raise MLIRError(f"'{type}' has padding, which an array has not")
-        element = element.element
-    shape = [*type.shape, *inner] if isinstance(type, MemRefType) else None
-    _check_array(array, type, element, shape)
-    rank, size = array.ndim - len(inner), byte_size(type.element)
-    if inner and array.size:
-        first = array[(0,) * rank]
-        if (
-            first.shape != inner
-            or not first.flags.c_contiguous
-            or first.ctypes.data % first[(0,) * (len(inner) - 1)].nbytes
-        ):
-            raise MLIRError(f"the vectors of '{type}' must be contiguous and aligned to their size")
-    sizes, steps = array.shape[:rank], array.strides[:rank]
-    if not array.flags.aligned or any(step % size for step in steps):
-        raise MLIRError(f"the array for '{type}' is not aligned to its elements")
-    strides = [step // size for step in steps]
-    if not isinstance(type, MemRefType):
-        return 0, sizes, strides
-    if type.strided is None:
-        raise MLIRError(f"'{type}' has no strides, so an array cannot stand for it")
-    if type.layout is None and array.flags.c_contiguous:
-        return 0, sizes, [*accumulate(sizes[:0:-1], int.__mul__, initial=1)][::-1][:rank]
-    wanted = zip(type.strided.strides, strides, sizes, strict=True)
-    if type.layout is None or any(
-        fixed not in (None, found) and count > 1 and array.size for fixed, found, count in wanted
-    ):
-        advice = "; numpy.ascontiguousarray makes a copy that does" if type.layout is None else ""
-        raise MLIRError(f"an array with strides {strides} does not fit '{type}'{advice}")
-    return type.strided.offset or 0, sizes, strides
+@lru_cache(1024)
+def row_major(shape: tuple[int, ...], unit: int = 1) -> tuple[int, ...]:
+    """The strides of a contiguous array."""
+    return tuple(accumulate(shape[:0:-1], mul, initial=unit))[::-1][: len(shape)]
+
+
+def span_of(address: int, shape: Sequence[int], strides: Sequence[int], size: int) -> range:
+    """The addresses from an array's lowest byte to its highest."""
+    if 0 in shape:
+        return range(address, address)
+    low, high = address, address + size
+    for count, step in zip(shape, strides, strict=True):
+        if step < 0:
+            low += (count - 1) * step
+        else:
+            high += (count - 1) * step
+    return range(low, high)
+
+
+def strided_at(
+    address: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    dtype: np.dtype[Any],
+    owner: object = None,
+) -> Any:
+    """The host's memory as an array, in place. It keeps the `owner`. Strides are in bytes."""
+    if not (span := span_of(address, shape, strides, dtype.itemsize)):
+        return np.empty(shape, dtype)
+    interface = {"version": 3, "data": (span.start, False), "shape": (len(span),), "typestr": "u1"}
+    memory = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+    return np.ndarray(shape, dtype, memory, address - span.start, strides)
 
 
 def array_at(descriptor: int, rank: int, dtype: np.dtype[Any]) -> Any:
     """The elements of the memref whose descriptor is at this address, in place."""
     _, aligned, offset, *rest = words_at(descriptor, 3 + 2 * rank)
-    sizes, strides = rest[:rank], [stride * dtype.itemsize for stride in rest[rank:]]
-    if 0 in sizes:
-        return np.empty(sizes, dtype)
-    reaches = [stride * (size - 1) for size, stride in zip(sizes, strides, strict=True)]
-    back = -sum(reach for reach in reaches if reach < 0)
-    length = sum(map(abs, reaches)) + dtype.itemsize
-    memory = (ctypes.c_char * length).from_address(aligned + offset * dtype.itemsize - back)
-    return np.ndarray(sizes, dtype, memoryview(memory), back, strides)
+    strides = [stride * dtype.itemsize for stride in rest[rank:]]
+    return strided_at(aligned + offset * dtype.itemsize, rest[:rank], strides, dtype)

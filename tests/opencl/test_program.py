@@ -210,7 +210,7 @@ def test_bad_calls_raise_before_anything_runs(program):
             8, None, real
         ),
         "needs int32, not >i4": lambda: program.count(8, None, out.astype(">i4")),
-        "needs a NumPy array, not 'list'": lambda: program.count(8, None, [0] * 8),
+        "needs a NumPy array or a framework's, not 'list'": lambda: program.count(8, None, [0] * 8),
         "C-contiguous": lambda: program.count(4, None, out[::2]),
         "read-only": lambda: program.count(8, None, frozen),
         "does not divide": lambda: program.count(8, 3, out),

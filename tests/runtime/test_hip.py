@@ -1,9 +1,12 @@
-"""The HIP target: through the real hip-python to a stand-in, and on an AMD GPU if there is one."""
+"""The HIP target: on a stand-in for its driver, and on an AMD GPU if there is one."""
 
 import gc
 import os
+import re
 import struct
 import subprocess
+import time
+import weakref
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -12,8 +15,10 @@ import pytest
 
 import pymlir
 from pymlir.runtime.device import default_target, open_device
-from tests.codegen.processors import AIRCC_PIPELINES, device, emulator, launch, lld
+from tests.codegen.processors import AIRCC_PIPELINES, compiled, device, emulator, launch, lld
+from tests.runtime.gpu_checks import ADD, CHECKS, DOUBLED, M, X, add
 from tests.runtime.hip_stand_in import NO_DEVICE, on_stand_in
+from tests.runtime.test_arrays import Shared
 from tests.support import ROOT, needs, shared
 
 MATMUL = (ROOT / "examples/air_matmul.mlir").read_text()
@@ -23,12 +28,19 @@ DMA_COPY = "corpus/air/gpu/dma_copy/air_dma_copy.mlir"
 @pytest.fixture(scope="module")
 def hip(tmp_path_factory):
     """A ROCm prefix with the stand-in. In the test's own process, `hip` is the `StandIn`."""
-    pytest.importorskip("rocm.bindings.hip")
     pytest.importorskip("msgpack")
     lld()
     (library := tmp_path_factory.mktemp("rocm") / "lib").mkdir()
     source = Path(__file__).with_name("hip_stand_in.c")
-    command = [needs("gcc"), "-shared", "-fPIC", source, "-o", library / "libamdhip64.so"]
+    command = [
+        needs("gcc"),
+        "-shared",
+        "-fPIC",
+        "-Wl,-soname,libamdhip64.so",
+        source,
+        "-o",
+        library / "libamdhip64.so",
+    ]
     subprocess.run(command, check=True)
     return library.parent
 
@@ -128,9 +140,124 @@ def test_failures_are_exceptions(hip):
     hip.init_status, hip.chip = 0, "gfx803"
     with pytest.raises(pymlir.MLIRError, match="unknown chip 'gfx803'"):
         pymlir.compile(MATMUL, "hip")
+    assert default_target() != "hip"
     greedy = "func.func @f(%n: index) {\n  %m = gpu.alloc (%n) : memref<?xi8>\n  gpu.dealloc %m : memref<?xi8>\n  return\n}"
     with pytest.raises(pymlir.MLIRError, match=r"2:8: error: .*hipErrorOutOfMemory"):
         pymlir.compile(greedy, "hip").f(2**40)
+
+
+def adding(binary, name, grid, block, arguments, dynamic):
+    """What the kernels of `add` do."""
+    first, second = [each[:256].view(np.float32) for each in arguments[1::5]]
+    second += first
+
+
+@on_stand_in
+def test_calls_on_device_arrays_are_queued_in_order(hip):
+    hip.emulate, f = adding, pymlir.compile(ADD, "hip").f
+    a, b = pymlir.to_device(X, "hip"), pymlir.to_device(X, "hip")
+    for stream in (5, 5, 6, None, 5):
+        f(a, b, stream=stream)
+    assert not hip.launches and (b.numpy() == 6 * X).all()
+    assert [each.stream for each in hip.launches] == [5, 5, 6, 0, 5]
+
+    # Another framework's array is ordered by DLPack, and kept until the work is done.
+    kept = weakref.ref(foreign := Shared(a))
+    f(a, a, stream=7), f(foreign, b, stream=8)
+    del foreign
+    time.sleep(0.05)
+    assert kept() is not None and (b.numpy() == 8 * X).all()
+    assert any(time.sleep(0.01) or kept() is None for _ in range(1000))
+
+    doubled, given = pymlir.compile(DOUBLED, "hip").f, pymlir.to_device(X, "hip", stream=9)
+    hip.graphs[9], count = [], len(hip.launches)
+    result = doubled(given, stream=9)
+    with pytest.raises(pymlir.MLIRError, match="cannot be captured"):
+        f(X, X.copy(), stream=9)
+    graph = hip.graphs.pop(9)
+    assert len(hip.launches) == count
+    hip.emulate = None
+    hip.pending[9] += graph
+    assert result.numpy().shape == (64,) and len(hip.launches) >= count + 3
+
+    ((name, _, launches, milliseconds, _, block, registers, *_),) = f.profile(a, b)
+    assert (name, launches, milliseconds, block) == ("f_kernel", 1, 1.5, (64, 1, 1)) and int(
+        registers
+    )
+
+
+@on_stand_in
+def test_the_threads_device_and_last_error_stay_the_callers(hip):
+    greedy = "func.func @g(%n: index) {\n  %m = gpu.alloc (%n) : memref<?xi8>\n  return\n}"
+    for own, callers in ((0, 1), (1, 0)):
+        hip.thread.device = callers
+        program = pymlir.compile(ADD + greedy, f"hip:{own}")
+        program.f(X, X.copy())
+        with pytest.raises(pymlir.MLIRError, match="out of memory"):
+            program.g(2**40)
+        assert (hip.launches[-1].device, hip.thread.device, hip.thread.last_error) == (
+            own,
+            callers,
+            0,
+        )
+    with pytest.raises(pymlir.MLIRError, match="argument 2 .* on hip:1, not on hip:0"):
+        program.f(X, pymlir.to_device(X, "hip"))
+    with pytest.raises(pymlir.MLIRError, match="there is no device 2"):
+        pymlir.compile(ADD, "hip:2")
+
+
+SIZED = """func.func @f(%x: index, %y: index, %bytes: i32) {
+  %one = arith.constant 1 : index
+  %n = arith.constant 256 : index
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %x, %gy = %y, %gz = %one) threads(%t, %ty, %tz) in (%sx = %n, %sy = %one, %sz = %one)
+      dynamic_shared_memory_size %bytes workgroup(%own: memref<8192xi32, 3>) {
+    %v = memref.load %own[%bx] : memref<8192xi32, 3>
+    %old = memref.atomic_rmw addi %v, %own[%t] : (i32, memref<8192xi32, 3>) -> i32
+    gpu.terminator
+  }
+  return
+}"""
+
+
+@on_stand_in
+def test_launches_beyond_hips_limits_never_reach_it(hip):
+    f = pymlir.compile(SIZED, "hip").f
+    for sizes in ((1, 65537, 0), (2**24, 1, 0), (2**32 + 1, 1, 0), (-1, 1, 0)):
+        with pytest.raises(pymlir.MLIRError, match=":4:3: error: .*beyond the device's limits"):
+            f(*sizes)
+    with pytest.raises(pymlir.MLIRError, match="more work-group memory than the device has"):
+        f(1, 1, 32769)
+    f(0, 1, 0)
+    assert "hipModuleLaunchKernel" not in hip.calls
+    f(2**24 - 1, 65535, 32768)
+    assert len(hip.launches) == 1
+    fixed = SIZED.replace("%gx = %x", "%gx = %many").replace(
+        "  %one =", "%many = arith.constant 16777216 : index %one ="
+    )
+    with pytest.raises(pymlir.MLIRError, match="4294967296 work-items along x"):
+        pymlir.compile(fixed, "hip")
+
+
+@on_stand_in
+def test_the_file_that_pymlir_cc_wrote_uses_the_devices_pointer(hip):
+    text = f"""func.func @main() -> f32 {{
+      %a = memref.alloc() : {M}
+      %b = memref.alloc() : {M}
+      %any = memref.cast %a : {M} to memref<*xf32>
+      gpu.host_register %any : memref<*xf32>
+      %two = arith.constant 2.0 : f32
+      %zero = arith.constant 0 : index
+      memref.store %two, %a[%zero] : {M}
+      memref.store %two, %b[%zero] : {M}
+      {add("%a", "%b")}
+      %sum = memref.load %b[%zero] : {M}
+      gpu.host_unregister %any : memref<*xf32>
+      return %sum : f32
+    }}"""
+    hip.emulate, written = adding, compiled(text, "gfx942", "mlir")[1]
+    assert pymlir.compile(written, "hip").main() == 4 and "hipHostRegister" in hip.calls
+    with pytest.raises(pymlir.MLIRError, match="host memory, which it cannot reach"):
+        pymlir.compile(re.sub(r"llvm.call @mgpuMemHostRegister.*", "", written), "hip").main()
 
 
 @on_stand_in
@@ -141,9 +268,15 @@ def _emulated_programs(hip):
     for module in (text, lowered):
         assert printed_by(pymlir.compile(module, "hip").main).startswith("PASS")
     assert len(hip.launches) == 2
+    hip.memory.clear()  # That program frees nothing.
+    for check in CHECKS:
+        check("hip")
+        gc.collect()
+        hip.hipDeviceSynchronize()
+        assert not hip.memory and not hip.managed, check
 
 
-def test_a_whole_program_passes_with_its_kernel_emulated(hip):
+def test_whole_programs_pass_with_their_kernels_emulated(hip):
     emulator(), shared(DMA_COPY)
     _emulated_programs(hip)
 

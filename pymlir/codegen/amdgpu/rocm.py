@@ -22,7 +22,7 @@ _PRINTF_NEEDS = """declare ptr addrspace(1) @__printf_alloc(i32)
 """
 
 
-def _prefixes() -> list[str]:
+def prefixes() -> list[str]:
     return install_prefixes(["ROCM_PATH"], "/opt/rocm")
 
 
@@ -35,7 +35,7 @@ def _read(path: str) -> bytes:
 
 
 def _bitcode(name: str, user: llvm.Call) -> bytes:
-    for prefix in _prefixes():
+    for prefix in prefixes():
         for folder in ("amdgcn/bitcode", "lib/amdgcn/bitcode"):
             if os.path.isfile(path := os.path.join(prefix, folder, f"{name}.bc")):
                 return _read(path)
@@ -77,10 +77,10 @@ def device_libraries(
 
 def find_lld() -> str:
     """ROCm's, else the newest on the path or in this environment."""
-    for prefix in _prefixes():
+    for prefix in prefixes():
         if os.access(path := os.path.join(prefix, "llvm/bin/ld.lld"), os.X_OK):
             return path
-    folders = [*os.get_exec_path(), *[os.path.join(prefix, "bin") for prefix in _prefixes()]]
+    folders = [*os.get_exec_path(), *[os.path.join(prefix, "bin") for prefix in prefixes()]]
     found = [path for folder in folders for path in glob(os.path.join(escape(folder), "ld.lld*"))]
 
     def version(path: str) -> int:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
-from pymlir.codegen.cpu.building import is_scalar
+from pymlir.analysis.sizes import byte_size
 from pymlir.codegen.cpu.group import CACHE_LINE
 from pymlir.codegen.cpu.launches import replace_async_op
-from pymlir.dialects import arith, gpu, memref, scf
-from pymlir.ir import MemRefType, Operation, Value, before, element_type
+from pymlir.dialects import arith, gpu, llvm, memref, scf
+from pymlir.ir import MemRefType, Operation, Value, before, i8, i64
 from pymlir.rewrite import Pass
 from pymlir.transforms import indices as ix
+from pymlir.transforms.gpu.reach_buffers import CLEARED
 
 _NEEDLESS = (gpu.Wait, gpu.HostRegister, gpu.HostUnregister, gpu.SetDefaultDevice)
 
@@ -29,9 +30,8 @@ def _lower(ops: list[Operation]) -> None:
             if isinstance(op, gpu.Alloc):
                 type = op.results[0].type
                 results.append(memref.Alloc(op.dynamic_sizes, op.symbols, CACHE_LINE, type=type))
-                # Programs written for GPUs count on new device memory being clear.
-                if is_scalar(element := element_type(type)) and not getattr(element, "sign", ""):
-                    _fill(results[0], arith.Constant(0, element))
+                if CLEARED in op.attributes:
+                    _clear(results[0])
             elif isinstance(op, gpu.Dealloc):
                 memref.Dealloc(op.memref)
             elif isinstance(op, gpu.Memcpy):
@@ -41,6 +41,16 @@ def _lower(ops: list[Operation]) -> None:
             elif not isinstance(op, _NEEDLESS):
                 continue
         replace_async_op(op, *results)
+
+
+def _clear(buffer: Value) -> None:
+    assert isinstance(buffer.type, MemRefType)
+    size: ix.Index = byte_size(buffer.type.element)
+    for dim in range(buffer.type.rank):
+        size = ix.multiply(size, memref.Dim(buffer, ix.value(dim)))
+    address = arith.IndexCast(memref.ExtractAlignedPointerAsIndex(buffer), type=i64)
+    start, count = llvm.IntToPtr(address, type=llvm.ptr), arith.IndexCast(ix.value(size), type=i64)
+    llvm.intrinsic("memset")(start, arith.Constant(0, i8), count, False)
 
 
 def _fill(buffer: Value, value: Value) -> None:

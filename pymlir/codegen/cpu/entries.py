@@ -108,7 +108,8 @@ def _add_entry(function: llvm.Func, symbol: str, result_count: int, direct_argum
         llvm.Return()
 
 
-def _places(types: Sequence[Type]) -> tuple[Value, list[Value]]:
+def stack_slots(types: Sequence[Type]) -> tuple[Value, list[Value]]:
+    """An array of pointers to a new slot for each type, and those slots."""
     array = llvm.Alloca(llvm.Constant(IntegerAttr(len(types)), type=i64), _pointer, type=_pointer)
     one = llvm.Constant(IntegerAttr(1), type=i64)
     places: list[Value] = [llvm.Alloca(one, type, type=_pointer) for type in types]
@@ -125,10 +126,10 @@ def _define_as_helpers(module: Operation, declarations: Sequence[llvm.Func]) -> 
     for number, function in enumerate(declarations):
         function.no_inline = True
         with at_end(function.body.add_block(function.input_types), function.site):
-            arguments, places = _places(function.input_types)
+            arguments, places = stack_slots(function.input_types)
             for value, place in zip(function.body.arguments, places, strict=True):
                 llvm.Store(value, place)
-            results, places = _places(function.output_types)
+            results, places = stack_slots(function.output_types)
             which = llvm.Constant(IntegerAttr(number), type=i64)
             _call(_HELP, [llvm.AddressOf(DISPATCH, type=_pointer), which, arguments, results], [])
             llvm.Return(*[llvm.Load(places[0], type=type) for type in function.output_types])

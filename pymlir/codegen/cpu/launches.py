@@ -1,4 +1,4 @@
-"""Launches of kernels, in host code that completes each op before it starts the next."""
+"""Launches of kernels, in host code whose gpu ops take effect in the order of the program."""
 
 from __future__ import annotations
 
@@ -22,8 +22,11 @@ from pymlir.ir import (
 )
 from pymlir.rewrite import Pass
 from pymlir.transforms import indices as ix
+from pymlir.transforms.gpu.reach_buffers import REACHABLE
 
 LAUNCHER = "pymlir.launch."
+SIZES = 7
+"""How many sizes a launcher takes first: the grid, the block and the dynamic bytes."""
 
 
 class Launch(NamedTuple):
@@ -34,7 +37,8 @@ class Launch(NamedTuple):
     kernel: str
     block: tuple[int, ...]
     """With 0 for a size that is no constant."""
-    waits: bool
+    is_reachable: bool
+    """Whether its buffers are known to be in the device's reach."""
     site: Site
 
 
@@ -55,7 +59,8 @@ def _call_launcher(op: gpu.LaunchFunc, number: int, module: Operation) -> Launch
     if op.enclosing(Module) is not module:
         raise op.error("is in a nested module, which is not run")
     block, name = tuple([constant_int(size) or 0 for size in op.threads]), f"{LAUNCHER}{number}"
-    launch = Launch(name, op.kernel.root, op.kernel.leaf, block, op.stream is None, op.site)
+    is_reachable = REACHABLE in op.attributes
+    launch = Launch(name, op.kernel.root, op.kernel.leaf, block, is_reachable, op.site)
     with before(op):
         call = func.Call(name, [*launch_sizes(op), *op.arguments], result_types=())
     with at_end(module.regions[0].entry, op.site):
@@ -65,7 +70,7 @@ def _call_launcher(op: gpu.LaunchFunc, number: int, module: Operation) -> Launch
 
 
 def drop_tokens(root: Operation) -> None:
-    """Each op is complete before the next starts, so none has to wait."""
+    """Each op is complete before the next one starts, so none has to name another."""
     for op in root.walk(gpu.AsyncOp):
         op.async_dependencies = ()
 

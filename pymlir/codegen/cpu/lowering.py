@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pymlir.conversion import convert_math_to_llvm, convert_to_llvm
+from pymlir.conversion import convert_math_to_llvm, convert_to_llvm, gpu_to_llvm
 from pymlir.conversion.to_llvm import Declarations, LLVMTypeConverter
 from pymlir.dialects import arith, gpu, llvm, memref
 from pymlir.ir import (
@@ -45,7 +45,10 @@ class CpuConvertToLLVM(Pass, name="cpu-convert-to-llvm"):
         patterns = convert_to_llvm.patterns(sorted(present & DIRECT - {"math"}))
         if "math" in present:
             patterns += convert_math_to_llvm.patterns(approximate=False)
-        convert(root, patterns, legal=[llvm.dialect], types=LLVMTypeConverter())
+        types = LLVMTypeConverter()
+        if "gpu" in present:
+            patterns += gpu_to_llvm.patterns(root, types, queued=True)
+        convert(root, patterns, legal=[llvm.dialect], types=types)
 
 
 def _open_scope(op: memref.AllocaScope) -> None:

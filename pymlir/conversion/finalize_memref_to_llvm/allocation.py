@@ -56,7 +56,7 @@ def _contiguous(
     return MemRefDescriptor.build(types, type, allocated, aligned, 0, sizes, strides).value
 
 
-def _is_contiguous(type: MemRefType) -> bool:
+def is_contiguous(type: MemRefType) -> bool:
     if type.layout is None:
         return True
     if type.strided is None:
@@ -148,7 +148,7 @@ class Library:
         element = types(any_memref(op.source.type).element)
         if all(isinstance(type, MemRefType) for type in op.operand_types):
             source, target = descriptor(new, op.source), descriptor(new, op.target)
-            if _is_contiguous(source.type) and _is_contiguous(target.type):
+            if is_contiguous(source.type) and is_contiguous(target.type):
                 dims = enumerate(source.type.shape)
                 sizes: list[Mixed] = [source.size(dim) if n is None else n for dim, n in dims]
                 size = size_in_bytes(types, element, LLVMIndices(types).product(sizes))

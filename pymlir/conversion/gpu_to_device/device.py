@@ -39,6 +39,7 @@ from pymlir.ir import (
 from pymlir.ods.functions import attribute_lists
 from pymlir.rewrite import Converted, Pattern, convert, lowering, pattern
 from pymlir.rewrite.manager import Steps
+from pymlir.transforms.gpu.report_failures import REPORTED
 from pymlir.transforms.structured import DIRECT, dialects_in, lower_structure
 
 _EXCHANGE_NAMES = tuple([each.name for each in EXCHANGES])
@@ -51,6 +52,8 @@ class DeviceLowering:
 
     native_wave = 32
     private_space = 0
+    exit_intrinsic = "trap"
+    """Ends a work-item, or its wave."""
 
     def __init__(
         self, module: gpu.Module, index_width: int = 64, bare_pointers: bool = False
@@ -136,7 +139,10 @@ class DeviceLowering:
 
     def _expand_assert(self, op: cf.Assert) -> list[Value]:
         with scf.when(arith.XOrI(op.condition, arith.Constant(1, i1))):
-            self.fail(op.msg)
+            if REPORTED in op.attributes:
+                intrinsic(self.exit_intrinsic)
+            else:
+                self.fail(op.msg)
         return []
 
     def _workgroup_global(self, name: str, type: Type, alignment: int, **settings: Any) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import combinations, pairwise
+from functools import partial
+from itertools import pairwise
 
 from pycparser import c_ast
 
@@ -81,12 +81,6 @@ class Signature:
     allows_uneven_groups: bool
     image_uses: dict[int, set[str]]
     """By the position of each image parameter: see `Image.uses`."""
-
-    @cached_property
-    def rivals(self) -> list[tuple[int, int]]:
-        """The pairs of buffer arguments of which one at least is written."""
-        buffers = [at for at, type in enumerate(self.inputs) if isinstance(type, MemRefType)]
-        return [(a, b) for a, b in combinations(buffers, 2) if self.written[a] or self.written[b]]
 
 
 def _check_alone(translator: Translator, function: Function) -> None:

@@ -10,9 +10,10 @@ from typing import Any
 from pymlir.analysis.sizes import buffer_bytes, round_up
 from pymlir.dialects import func, memref, scf
 from pymlir.dialects._views import as_value
-from pymlir.ir import Block, MemRefType, Operation, at_start, before, i8
+from pymlir.ir import UNIT, Block, MemRefType, Operation, at_start, before, i8
 from pymlir.rewrite import Pass
 from pymlir.transforms.bufferization import TENSOR
+from pymlir.transforms.gpu.reach_buffers import TEMPORARY
 
 __all__ = ["BufferPlanMemory"]
 
@@ -56,6 +57,8 @@ def _sequential_ops(block: Block) -> Iterator[Operation]:
 def _release_of(op: Operation) -> Operation | None:
     """What frees a static temporary, in its own block."""
     if TENSOR not in op.attributes or op.operands or len(op.results) != 1:
+        return None
+    if getattr(op, "host_shared", False):
         return None
     type = op.results[0].type
     if not isinstance(type, MemRefType) or type.layout or type.memory_space:
@@ -107,6 +110,8 @@ def _share(body: Block, events: list[Operation]) -> None:
         made = allocation(result_types=[MemRefType((arena.size,), i8)])
         if isinstance(made, memref.Alloc):
             made.alignment = 64
+        else:
+            made.set_attribute(TEMPORARY, UNIT)
     with before(body.terminator):
         type(events[-1])(made.results[0])  # type: ignore[call-arg]
     for op in events:

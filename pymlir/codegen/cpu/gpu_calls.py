@@ -1,0 +1,100 @@
+"""Host code for a device with memory of its own: its gpu ops go to one queue, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pymlir.codegen.cpu.building import element_pointer
+from pymlir.codegen.cpu.entries import stack_slots
+from pymlir.codegen.cpu.launches import LAUNCHER, SIZES, drop_tokens
+from pymlir.conversion.to_llvm import Declarations
+from pymlir.dialects import cf, func, gpu, llvm
+from pymlir.ir import FunctionType, Operation, Symbols, Type, Value, after, at_end, before, i1, i64
+from pymlir.rewrite import Pass, option
+from pymlir.transforms.gpu.reach_buffers import QUEUED
+
+IS_FINE = "pymlir_gpu_is_fine"
+DEVICE_FAILED = "the device failed"
+KERNEL_RECORD = "pymlir.kernel."
+"""With a launch's number, the symbol of its kernel's record, which the loader supplies."""
+
+_MAY_FAIL = (
+    gpu.AsyncOp, gpu.LaunchFunc, gpu.HostRegister, gpu.HostUnregister, gpu.SetDefaultDevice
+)  # fmt: skip
+
+
+class CpuOrderGpuOps(Pass, name="cpu-order-gpu-ops"):
+    """Wait for the device just where the host could tell, whatever the program's tokens say."""
+
+    test_status: bool = option(default=False, help="the runtime does not raise its failures")
+
+    def run(self, root: Operation) -> None:
+        drop_tokens(root)
+        table = Symbols().table(root)
+        homes = [op for op in table.values() if isinstance(op, gpu.Module)]
+        printing = {home.sym_name for home in homes if any(home.walk(gpu.Printf))}
+        ops = [op for top in root.regions[0].entry if top not in homes for op in top.walk()]
+        tested: list[Operation] = []
+        for op in ops:
+            callee = table.get(op.callee or "") if isinstance(op, func.Call | llvm.Call) else None
+            name = callee.sym_name if getattr(callee, "is_external", False) else ""  # type: ignore[union-attr]
+            if isinstance(op, gpu.Wait):
+                if op.is_unused:
+                    op.erase()
+            elif isinstance(op, _MAY_FAIL) or name.startswith("mgpu"):
+                tested.append(op)
+                if _is_awaited(op, printing):
+                    with after(op):
+                        tested[-1] = gpu.Wait(result_types=())
+            elif name and isinstance(op, func.Call):  # It may read the clock, or a pointer.
+                with before(op):
+                    tested.append(gpu.Wait(result_types=()))
+        if self.test_status and tested:
+            with at_end(root.regions[0].entry, root.site):
+                func.Func(IS_FINE, FunctionType((), (i1,)), "private")
+            for op in tested:
+                with after(op):
+                    cf.Assert(func.Call(IS_FINE, [], result_types=[i1]).results[0], DEVICE_FAILED)
+
+
+def _is_awaited(op: Operation, printing: set[str]) -> bool:
+    if isinstance(op, gpu.LaunchFunc):
+        return op.stream is None and (QUEUED not in op.attributes or op.kernel.root in printing)
+    return isinstance(op, gpu.Memcpy | gpu.Memset) and QUEUED not in op.attributes
+
+
+class CpuDefineLaunchers(Pass, name="cpu-define-launchers"):
+    """Give each launcher a body that hands its arguments to the GPU runtime."""
+
+    unsure: tuple[str, ...] = option(default=(), help="those that may be given the host's memory")
+
+    def run(self, root: Operation) -> None:
+        declarations = Declarations()
+        for function in list(root.walk(llvm.Func)):
+            if function.sym_name.startswith(LAUNCHER):
+                record = KERNEL_RECORD + function.sym_name.removeprefix(LAUNCHER)
+                with before(function):
+                    llvm.Global(record, i64, linkage="external")
+                function.no_inline = True
+                with at_end(function.body.add_block(function.input_types), function.site):
+                    self._define(function, llvm.AddressOf(record, type=llvm.ptr), declarations)
+
+    def _define(self, function: llvm.Func, record: Value, declarations: Declarations) -> None:
+        given: Sequence[Value] = function.body.arguments
+        sizes = llvm.Alloca(llvm.Constant(SIZES, i64), i64, type=llvm.ptr)
+        for position, size in enumerate(given[:SIZES]):
+            llvm.Store(size, element_pointer(sizes, position, i64))
+        types = function.input_types[SIZES:]
+        parameters, places = stack_slots(types)
+        for at, (value, place) in enumerate(zip(given[SIZES:], places, strict=True)):
+            if value.type is llvm.ptr and function.sym_name in self.unsure:
+                is_used = llvm.Constant(int(not _starts_descriptor(types[at:])), i1)
+                value = declarations.call("pymlir_gpu_reach", [value, is_used], llvm.ptr).results[0]
+            llvm.Store(value, place)
+        declarations.call("pymlir_gpu_launch", [record, sizes, parameters])
+        llvm.Return()
+
+
+def _starts_descriptor(types: Sequence[Type]) -> bool:
+    """Whether the first may be a memref's allocated pointer, which kernels ignore."""
+    return tuple(types[:3]) == (llvm.ptr, llvm.ptr, i64)

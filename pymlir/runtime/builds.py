@@ -1,0 +1,136 @@
+"""A module's compilations, loaded. Unusual arguments get one of their own, when they first come."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from pymlir.codegen.cpu.gpu_calls import KERNEL_RECORD
+from pymlir.codegen.cpu.launches import SIZES, Launch
+from pymlir.driver import flow
+from pymlir.driver.artifact import Artifact
+from pymlir.driver.options import Options
+from pymlir.driver.signatures import has_buffers, may_print, public_functions
+from pymlir.ir import MLIRError, Operation
+from pymlir.runtime import cpu, kernels
+from pymlir.runtime.device import Device
+from pymlir.runtime.loading import Loaded, runtime_of
+from pymlir.runtime.values import WORD, words_at
+from pymlir.transforms.gpu.device_globals import RELEASE, UPLOAD
+
+
+class Timed(NamedTuple):
+    """One launch, between two of the device's events."""
+
+    launcher: Launcher
+    sizes: Sequence[int]
+    start: Any
+    end: Any
+
+
+class _Timing(threading.local):
+    launches: list[Timed] | None = None
+    """Where this thread's launches are listed, if they are."""
+
+
+timing = _Timing()
+
+
+class Launcher:
+    """Stands for one `gpu.launch_func`. Host code calls it, unless it can call the driver."""
+
+    def __init__(self, launch: Launch, device: Device, module: Any) -> None:
+        self.launch, self._device = launch, device
+        self.kernel = device.kernel(module, launch.kernel)
+        if isinstance(self.kernel, cpu.Kernel) and min(launch.block) > 0:
+            x, y, z = launch.block
+            self.kernel.source.compiled(launch.kernel, (x, y, z))
+
+    def __call__(self, arguments: int, results: int) -> None:
+        """The arguments are the launch's sizes, then the kernel's."""
+        sizes = [ctypes.c_int64.from_address(each).value for each in words_at(arguments, SIZES)]
+        device, listed = self._device, timing.launches
+        try:
+            start = None if listed is None else device.record()
+            parameters = arguments + SIZES * WORD
+            kernels.launch(device.queue(), self.kernel, sizes[:3], sizes[3:6], sizes[6], parameters)
+            if listed is not None:
+                listed.append(Timed(self, sizes, start, device.record()))
+        except MLIRError as error:
+            raise error.at(self.launch.site) from None
+
+
+class Build:
+    """One compilation."""
+
+    def __init__(
+        self, artifact: Artifact, device: Device, variables: dict[str, int] | None
+    ) -> None:
+        assert artifact.host is not None
+        self.launchers: list[Launcher] = []
+        modules: dict[str, Any] = {}
+        for launch in artifact.launches:
+            try:
+                if launch.binary not in modules:
+                    modules[launch.binary] = kernels.load(
+                        device, artifact.binaries[launch.binary], self
+                    )
+                self.launchers.append(Launcher(launch, device, modules[launch.binary]))
+            except MLIRError as error:
+                raise error.at(launch.site) from None
+        records = {
+            f"{KERNEL_RECORD}{number}": ctypes.addressof(each.kernel)
+            for number, each in enumerate(self.launchers if device.symbols else ())
+        }
+        handlers = {each.launch.symbol: each for each in self.launchers}
+        self.loaded = Loaded(artifact.host, device, handlers, variables, records)
+
+
+class Builds:
+    """`usual` serves arrays that are aligned and apart. The module is used up."""
+
+    def __init__(self, module: Operation, device: Device, options: Options) -> None:
+        self.device, self._options, self.prints = device, options, may_print(module)
+        self.has_linalg = any(op.dialect_name == "linalg" for op in module.walk())
+        self._source = module.clone() if any(map(has_buffers, public_functions(module))) else None
+        self._variables: dict[str, int] = {}
+        self._builds: dict[tuple[bool, str], Build] = {}
+        self._compiling = threading.Lock()
+        artifact = self._add(module, options)
+        self.signatures, (self.usual,) = artifact.functions, self._builds.values()
+        weakref.finalize(self, _release, device, self._builds).atexit = False
+
+    def get(self, is_aligned: bool, overlap: str) -> Build:
+        if (key := (is_aligned, overlap)) not in self._builds:
+            with self._compiling:
+                if key not in self._builds:
+                    assert self._source is not None
+                    options = self._options._replace(aligned=is_aligned, arguments=overlap)
+                    self._add(self._source.clone(), options)
+        return self._builds[key]
+
+    def _add(self, module: Operation, options: Options) -> Artifact:
+        variables = self._variables if self._source is not None else None
+        runtime = runtime_of(self.device)._replace(variables=variables)
+        artifact = flow.compile(module, options, runtime)
+        build = Build(artifact, self.device, variables)
+        queue, addresses = self.device.queue(), build.loaded.addresses
+        for entry in build.loaded.constructors if not self._builds else ():
+            queue.run(entry, 0, 0)
+        if UPLOAD in addresses:
+            queue.run(addresses[UPLOAD], 0, 0)
+        self._builds[options.aligned, options.arguments] = build
+        return artifact
+
+
+def _release(device: Device, builds: dict[tuple[bool, str], Build]) -> None:
+    entries = [each.loaded.addresses.get(RELEASE) for each in builds.values()]
+    with suppress(MLIRError):
+        if any(entries) and not device.queue().is_capturing():
+            device.synchronize()
+            for entry in filter(None, entries):
+                device.queue().run(entry, 0, 0)

@@ -1,0 +1,185 @@
+"""A GPU's streams, and the memory and objects that wait for their work."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from ctypes import c_int64
+from typing import TYPE_CHECKING, Any
+
+from pymlir.codegen.gpu_runtime import SHARED
+from pymlir.ir import MLIRError
+from pymlir.runtime import native
+from pymlir.runtime.gpu_driver import FAILURE, LIVE, OBSERVER, CallRecord, take_temporaries
+from pymlir.runtime.queues import Queue, Temporaries
+
+if TYPE_CHECKING:
+    from pymlir.runtime.device import Size3
+    from pymlir.runtime.gpu import Gpu
+
+_NO_TIMING, _NOT_READY, _RELAXED_CAPTURE, _POOL_OF_POINTER = 2, 600, 2, 17
+_MOST_HELD_CALLS = 64
+"""The host may run so far ahead of the device with arrays that it has dropped."""
+_POLL_SECONDS = 0.002
+_Observer = ctypes.CFUNCTYPE(c_int64, c_int64, c_int64)
+
+
+class Event:
+    """One that can be timed."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.handle = stream.perform("mgpuEventCreate")
+        weakref.finalize(self, stream.ask, "EventDestroy_v2", self.handle).atexit = False
+
+
+class Stream(Queue):
+    """`owner` is the framework's object for the stream, which would destroy it if it went."""
+
+    device: Gpu
+    _observer: Any = None
+
+    def __init__(self, device: Gpu, handle: int, owner: object) -> None:
+        super().__init__(device)
+        self.handle, self.owner = handle, owner
+        self._driver, self._record = device.driver, ctypes.addressof(device.record_words)
+        self._run = self._driver.symbols["pymlir_gpu_run"]
+
+    def perform(self, name: str, *arguments: object) -> int:
+        return self._driver.perform(self._record, self.handle, name, *arguments)
+
+    def do(self, function: str, *arguments: object) -> None:
+        """Call the driver, and raise its failure."""
+        self.perform("pymlir_gpu_do", self._driver.function(function), *arguments)
+
+    def make(self, function: str, *arguments: object) -> int:
+        """The same, for a function whose first argument is the place of its result."""
+        return self.perform("pymlir_gpu_make", self._driver.function(function), *arguments)
+
+    def ask(self, function: str, *arguments: object) -> int:
+        """Call the driver, and give its status."""
+        return self.perform("pymlir_gpu_ask", self._driver.function(function), *arguments)
+
+    def observed(self, observer: Callable[[int, int], int]) -> Stream:
+        twin = Stream(self.device, self.handle, self.owner)
+        twin._observer = _Observer(observer)
+        return twin
+
+    def new_event(self) -> Event:
+        return Event(self)
+
+    def run(self, entry: int, arguments: int, results: int) -> Temporaries | None:
+        call = CallRecord(self._record, self.handle, entry, arguments, results)
+        if self._observer:
+            call[OBSERVER] = ctypes.cast(self._observer, ctypes.c_void_p).value or 0
+        try:
+            native.call(self._run, call)
+        except BaseException as error:
+            self._driver.leave(call)
+            with suppress(MLIRError):
+                self.free_all(take_temporaries(call))
+            if call[FAILURE] and isinstance(error, MLIRError):
+                raise MLIRError(self._driver.failure_of(call), error.diagnostic.site) from None
+            raise
+        if call[FAILURE]:
+            raise MLIRError(self._driver.failure_of(call))
+        return take_temporaries(call) if call[LIVE] else None
+
+    def launch(self, kernel: Any, grid: Size3, block: Size3, shared: int, parameters: int) -> None:
+        self.perform("pymlir_gpu_launch", kernel, (c_int64 * 7)(*grid, *block, shared), parameters)
+
+    def allocate(self, size: int, host_shared: bool = False) -> int:
+        if not 0 <= size < 2**63:
+            raise MLIRError(f"cannot allocate {size} bytes")
+        return self.perform("pymlir_gpu_allocate", size, SHARED * host_shared)
+
+    def free(self, address: int, host_shared: bool = False) -> None:
+        self.perform("pymlir_gpu_release", address, not host_shared and self.device.pool)
+
+    def discard(self, address: int, users: Collection[Queue]) -> None:
+        # A graph can free only what it has allocated.
+        if any(each.is_capturing() for each in (self, *users) if isinstance(each, Stream)):
+            pool = c_int64()
+            self.ask("PointerGetAttribute", ctypes.byref(pool), _POOL_OF_POINTER, address)
+            if pool.value == self.device.pool:
+                self.device.keeper.postponed.append((self, address, users))
+                return
+        for each in users:
+            self.follow(each)
+        self.free(address)
+        self.device.keeper.free_postponed()
+
+    def copy(self, destination: int, source: int, size: int) -> None:
+        self.perform("mgpuMemcpy", destination, source, size)
+
+    def wait(self) -> None:
+        self.perform("pymlir_gpu_wait")
+
+    def is_capturing(self) -> bool:
+        state = c_int64()
+        return bool(self.ask("StreamIsCapturing", self.handle, ctypes.byref(state)) or state.value)
+
+    def mark(self) -> int:
+        """An event after the work given so far. It goes back to the device's `spare_events`."""
+        try:
+            event = self.device.spare_events.pop()
+        except IndexError:
+            event = self.make("EventCreate", _NO_TIMING)
+        self.perform("mgpuEventRecord", event)
+        return event
+
+    def follow(self, other: Queue) -> None:
+        # A capture starts after earlier work is done, and cannot name it.
+        if isinstance(other, Stream) and other is not self:
+            if not (self.is_capturing() or other.is_capturing()):
+                self.do("StreamWaitEvent", self.handle, event := other.mark(), 0)
+                self.device.spare_events.append(event)
+
+    def hold(self, owners: Sequence[object]) -> None:
+        if not self.is_capturing():  # A graph's arrays are its maker's to keep.
+            self.device.keeper.keep(self.mark(), owners)
+
+
+class Keeper:
+    """Keeps other frameworks' arrays until an event, and drops them on a thread of its own."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._held: deque[tuple[int, Sequence[object]]] = deque()
+        self._has_work, self._process = threading.Event(), 0
+        self.postponed: deque[tuple[Stream, int, Collection[Queue]]] = deque()
+        """What was discarded during a capture."""
+
+    def keep(self, event: int, owners: Sequence[object]) -> None:
+        self._held.append((event, owners))
+        if not self._has_work.is_set():
+            self._has_work.set()
+            if self._process != os.getpid():
+                self._process = os.getpid()
+                threading.Thread(target=self._serve, name="pymlir", daemon=True).start()
+        with suppress(IndexError):
+            self._stream.ask("EventSynchronize", self._held[-_MOST_HELD_CALLS][0])
+
+    def free_postponed(self) -> None:
+        due = []
+        with suppress(IndexError):
+            while self.postponed:
+                due.append(self.postponed.pop())
+        for stream, address, users in due:
+            stream.discard(address, users)
+
+    def _serve(self) -> None:
+        # Or a query from here would spoil a capture on another thread.
+        self._stream.ask("ThreadExchangeStreamCaptureMode", ctypes.byref(c_int64(_RELAXED_CAPTURE)))
+        while self._has_work.wait():
+            time.sleep(_POLL_SECONDS)
+            self._has_work.clear()
+            while self._held and self._stream.ask("EventQuery", self._held[0][0]) != _NOT_READY:
+                self._stream.device.spare_events.append(self._held.popleft()[0])
+            if self._held:
+                self._has_work.set()
