@@ -19,6 +19,7 @@ from pymlir.codegen.cpu.serial_runs import NotVectorizable, has_barrier
 from pymlir.codegen.cpu.simd import vectorize
 from pymlir.codegen.cpu.spaces import remove_memory_spaces
 from pymlir.codegen.cpu.spinning import may_spin
+from pymlir.codegen.targets import BY_DIALECT
 from pymlir.dialects import arith, gpu, llvm, memref, vector
 from pymlir.dialects.builtin import Module
 from pymlir.ir import (
@@ -126,9 +127,9 @@ def _build(kernel: gpu.Func, settings: Settings, most_lanes: int) -> None:
     width = block_size[0] if block_size else settings.width_step
     if any(isinstance(op, Collective) for op in body.walk()):
         width = gcd(width, wave_size)
-    uses_xevm = any(op.dialect_name == "xevm" for op in body.walk())
     ops = list(body.walk())
-    if uses_xevm or _keeps_a_tile(kernel.private_buffers, ops) or any(map(may_spin, ops)):
+    vendors = sorted({op.dialect_name for op in ops} & BY_DIALECT.keys())
+    if vendors or _keeps_a_tile(kernel.private_buffers, ops) or any(map(may_spin, ops)):
         most_lanes = 1
     group = Group(
         kernel.sym_name, kernel.input_types, block_size, _lanes(width, most_lanes), wave_size
@@ -140,10 +141,10 @@ def _build(kernel: gpu.Func, settings: Settings, most_lanes: int) -> None:
         buffers = [memref.Alloca(type=each.type) for each in kernel.private_buffers]
     shared = [_shared_buffer(group, each) for each in kernel.workgroup_buffers]
     bind_arguments(group.body.entry, [*group.arguments, *shared, *buffers])
-    if uses_xevm:
-        from pymlir.codegen.cpu.xevm import lower_xevm
+    if vendors:
+        from pymlir.codegen.cpu.vendors import lower_vendor_ops
 
-        lower_xevm(group)
+        lower_vendor_ops(group, vendors)
     _answer_queries(group)
     private = _gather_buffers(group)
     remove_memory_spaces(group.function)

@@ -58,6 +58,25 @@ _Argument = AttrKind(
 )
 
 
+def dpp_source(control: int, lane: int, wave_size: int) -> int | None:
+    """The lane that `lane` reads under a DPP control code, if there is one."""
+    row, place, distance = lane & ~15, lane % 16, control % 16
+    if control < 0x100:
+        return lane & ~3 | control >> 2 * (lane % 4) & 3
+    if control < 0x130:
+        place += distance if control < 0x110 else -distance
+        return row + place % 16 if control >= 0x120 or 0 <= place < 16 else None
+    if control >= 0x150:  # RDNA's row_share and row_xmask.
+        return row + (distance if control < 0x160 else place ^ distance)
+    source = {
+        "wave_shl": lane + 1, "wave_rol": (lane + 1) % wave_size,
+        "wave_shr": lane - 1, "wave_ror": (lane - 1) % wave_size,
+        "row_mirror": lane ^ 15, "row_half_mirror": lane ^ 7,
+        "row_bcast_15": row - 1, "row_bcast_31": (lane & 32) - 1,
+    }.get(Permutation.enum.from_number(control), -1)  # fmt: skip
+    return source if 0 <= source < wave_size else None
+
+
 class LdsBarrier(Op, name="amdgpu.lds_barrier"):
     """A barrier for the work-group that orders accesses to LDS, and need not wait for others."""
 

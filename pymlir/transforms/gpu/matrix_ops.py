@@ -126,7 +126,7 @@ def product_of(op: Operation) -> Product | None:
     return describe[op.dialect_name](op)
 
 
-def _signless(type: Type) -> Type:
+def signless(type: Type) -> Type:
     return IntegerType(type.width) if isinstance(type, IntegerType) else type
 
 
@@ -146,9 +146,9 @@ def _mfma(op: Any, side: int, k: int, a: Type, b: Type) -> Product | None:
 def _wmma(op: Any, k: int, a: Type, b: Type, total: Type, saturates: bool) -> Product | None:
     count, sums = _bits(op.a) // bit_width(a), _bits(op) // bit_width(total)
     if k == 16 and count == 16 and sums * bit_width(total) == 256:
-        return Product(table.wmma_gfx11(_signless(a)), a, b, total, saturates)
+        return Product(table.wmma_gfx11(signless(a)), a, b, total, saturates)
     if k == 16 and count == sums == 8 and bit_width(a) >= 8:
-        return Product(table.wmma_gfx12(_signless(a)), a, b, total, saturates)
+        return Product(table.wmma_gfx12(signless(a)), a, b, total, saturates)
     return None
 
 
@@ -186,13 +186,13 @@ def _of_nvvm(op: Any) -> Product | None:
     if op.a_element == "b1" or (m, op.a_element) == (8, "f16"):
         return None
     a, b = _ELEMENTS[op.a_element], _ELEMENTS[op.b_element]
-    row = table.mma_sync(k, _signless(a))._replace(m=m)
+    row = table.mma_sync(k, signless(a))._replace(m=m)
     return Product(row, a, b, element_type(op.c[0].type), op.overflow == "satfinite")
 
 
 def _of_xevm(op: Any) -> Product:
     a, b, total = [_ELEMENTS[name] for name in (op.types.a, op.types.b, op.types.d)]
-    return Product(table.dpas(_signless(a))._replace(m=op.shape.m), a, b, total)
+    return Product(table.dpas(signless(a))._replace(m=op.shape.m), a, b, total)
 
 
 def permutes_lanes(op: Any) -> bool:
