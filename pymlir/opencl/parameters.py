@@ -107,7 +107,7 @@ class _Pointer(Buffer):
         return [address, address, 0, view.nbytes // self._size, 1]
 
     def shortcut(self, example: Any) -> Shortcut | None:
-        return Shortcut("5q", ["{0}_at", "{0}_at", "0", f"{{0}}.nbytes // {self._size}", "1"])
+        return Shortcut("5q", ["{0}_at", "{0}_at", "0", f"{{0}}_bytes // {self._size}", "1"])
 
 
 class _ByValue(_Pointer):

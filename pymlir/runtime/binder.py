@@ -78,7 +78,11 @@ class Binder:
 
     def __contains__(self, base: object) -> bool:
         """Whether `fast` has just passed this pointer."""
-        return base in [self.packet.words[at] for at in self._bases]
+        words = self.packet.words
+        for at in self._bases:
+            if words[at] == base:
+                return True
+        return False
 
     def bind(self, values: Sequence[Any], queue: Queue) -> Bound:
         """There must be a value for each parameter."""

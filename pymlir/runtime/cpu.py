@@ -28,7 +28,7 @@ MAX_DYNAMIC_BYTES = chips.CPU.total_workgroup_bytes
 _allocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
     ("aligned_alloc", native.libc)
 )
-free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", native.libc))
+free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("free", native.libc))
 
 
 class Source:

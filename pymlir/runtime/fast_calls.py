@@ -84,7 +84,7 @@ def write(
                 return NEVER
             test, address, more = reading
             names[f"dtype{at}"] = examples[at].dtype
-            first.append(f"{name}.dtype == dtype{at} and {test.format(name)}")
+            first.append(f"{name}.dtype is dtype{at} and {test.format(name)}")
             set_up.append(f"{name}_at = {address.format(name)}")
             tests.append(
                 f"not {name}_at % {ARGUMENT_ALIGNMENT if is_wide else view.dtype.alignment}"
@@ -95,7 +95,10 @@ def write(
         tests += [each.format(name) for each in shortcut.tests]
         fields += [each.format(name) for each in shortcut.fields]
         format += shortcut.format
-    set_up += [f"a{at}_bytes = a{at}.nbytes" for at in {at for pair in rivals for at in pair}]
+    sized = {at for pair in rivals for at in pair} | {
+        at for at in views if f"a{at}_bytes" in f"{fields}"
+    }
+    set_up += [f"a{at}_bytes = a{at}.nbytes" for at in sized]
     tests += [f"not -a{a}_bytes < a{a}_at - a{b}_at < a{b}_bytes" for a, b in rivals]
     names["pack_into"] = struct.Struct(format + "q" * extra).pack_into
     extras = [f"extra{n}" for n in range(extra)]

@@ -150,7 +150,7 @@ class Buffer(Parameter):
         return [base, base, offset, *sizes, *[step // size for step in view.strides[: len(sizes)]]]
 
     def shortcut(self, example: Any) -> Shortcut | None:
-        """For contiguous arrays of the example's dtype, whose address is called `{0}_at`."""
+        """For contiguous arrays of the example's dtype, at the address `{0}_at`, of `{0}_bytes`."""
         type = self.type
         if not isinstance(type, MemRefType) or self._vector_shape():
             return None

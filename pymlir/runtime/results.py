@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Container
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from pymlir.analysis.sizes import byte_size, round_up
 from pymlir.driver.artifact import Signature
@@ -14,6 +18,7 @@ from pymlir.runtime.queues import Queue, Temporaries
 from pymlir.runtime.values import (
     WORD,
     AnyMemRef,
+    HostMemory,
     Packet,
     decode,
     dtypes_for,
@@ -25,69 +30,88 @@ from pymlir.runtime.values import (
 
 _GLOBAL = 0xDEADBEEF
 """What a `memref.global` has in place of a pointer to free."""
+_Layout = tuple[int, int, tuple[int, ...], list[int] | None]
+"""The allocated pointer, the first element's address, the shape, and any strides, in bytes."""
 
 
-class _Allocation:
-    """Memory from `malloc`."""
+class _Allocation(HostMemory):
+    """From `malloc`."""
 
-    def __init__(self, address: int) -> None:
-        self._address = address
+    base: int
 
     def __del__(self, free: Any = cpu.free) -> None:
-        free(self._address)
+        free(self.base)
+
+
+class _Buffer:
+    """A result that is a memref."""
+
+    def __init__(self, type: AnyMemRef, offset: int, is_borrowed: bool) -> None:
+        self._type, self._offset, self.is_borrowed = type, offset, is_borrowed
+        self._vector = type.element if isinstance(type.element, VectorType) else None
+        self._unpack = struct.Struct(f"{byte_size(type) // WORD}q").unpack_from
+        self._is_dense = isinstance(type, MemRefType) and not type.layout and not self._vector
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return dtypes_for((self._vector or self._type).element)[0]
+
+    def read(self, words: Any) -> _Layout:
+        fields = self._unpack(words, self._offset)
+        if self._is_dense:
+            return fields[0], fields[1], fields[3 : (len(fields) + 3) // 2], None
+        if not isinstance(self._type, MemRefType):
+            rank, descriptor = fields
+            fields = tuple(words_at(descriptor, 3 + 2 * rank))
+            cpu.free(descriptor)
+        middle, size = (len(fields) + 3) // 2, byte_size(self._type.element)
+        shape, strides = fields[3:middle], [size * each for each in fields[middle:]]
+        if self._vector:
+            shape += tuple(self._vector.shape)
+            strides += row_major(padded_shape(self._vector), self.dtype.itemsize)
+        return fields[0], fields[1] + fields[2] * size, shape, strides
 
 
 class Results:
     """Of one function. Compiled code takes `packet.address`, and fills in the packet."""
 
     def __init__(self, signature: Signature) -> None:
-        self._types, self._borrowed = signature.outputs, signature.borrowed
-        self.packet = Packet([round_up(byte_size(each), WORD) for each in self._types])
+        sizes = [round_up(byte_size(each), WORD) for each in signature.outputs]
+        self.packet = Packet(sizes)
+        self._kinds = [
+            _Buffer(type, sum(sizes[:at]), at in signature.borrowed)
+            if isinstance(type, AnyMemRef)
+            else type
+            for at, type in enumerate(signature.outputs)
+        ]
 
     def take(self, queue: Queue, left: Temporaries, given: Container[int], on_device: bool) -> Any:
-        """None, the result, or a tuple. `left` loses what is kept; `given` has the arguments."""
-        results, owners = [], dict[int, object]()
-        for at, (type, place) in enumerate(zip(self._types, self.packet.places, strict=True)):
-            if not isinstance(type, AnyMemRef):
-                results.append(decode(place, type))
+        """The result, or a tuple. `left` loses what is kept; `given` has the arguments' bases."""
+        results: list[Any] = []
+        owners: dict[int, Memory | _Allocation] = {}
+        for kind in self._kinds:
+            if not isinstance(kind, _Buffer):
+                results.append(decode(self.packet.places[len(results)], kind))
                 continue
-            base, address, shape, strides, dtype = _read(type, place)
-            is_new = not (
-                at in self._borrowed or base == _GLOBAL or base in given or base in owners
-            )
+            base, address, shape, strides = kind.read(self.packet.words)
+            is_new = not (kind.is_borrowed or base == _GLOBAL or base in owners or base in given)
             if is_new and base not in left:
-                owners[base] = _Allocation(base)
+                owners[base] = memory = _Allocation.from_address(1)
+                memory.base = base
                 if not on_device:
-                    results.append(strided_at(address, shape, strides, dtype, owners[base]))
+                    results.append(strided_at(address, shape, strides, kind.dtype, memory))
                     continue
             elif is_new and on_device and not left[base]:
                 del left[base]
                 owners[base] = kept = Memory(queue, base)
-                results.append(Array(kept, address, shape, dtype, strides))
+                results.append(Array(kept, address, shape, kind.dtype, strides))
                 continue
+            steps = strides or row_major(shape, kind.dtype.itemsize)
             results.append(
-                (upload if on_device else download)(queue, address, shape, strides, dtype)
+                (upload if on_device else download)(queue, address, shape, steps, kind.dtype)
             )
             if on_device and not (
                 base in left or base in given or isinstance(owners.get(base), Memory)
             ):
                 queue.wait()  # The source may be the host's.
-        return tuple(results) if len(results) > 1 else results[0] if results else None
-
-
-def _read(type: AnyMemRef, place: int) -> tuple[Any, ...]:
-    """A memref's allocated pointer; then its address, shape, strides in bytes and dtype."""
-    if isinstance(type, MemRefType):
-        fields = words_at(place, 3 + 2 * (rank := type.rank))
-    else:
-        rank, descriptor = words_at(place, 2)
-        fields = words_at(descriptor, 3 + 2 * rank)
-        cpu.free(descriptor)
-    element, size, inner = type.element, byte_size(type.element), tuple[int, ...]()
-    if isinstance(element, VectorType):
-        inner, element = tuple(element.shape), element.element
-    dtype, (base, aligned, offset) = dtypes_for(element)[0], fields[:3]
-    strides = [size * each for each in fields[3 + rank :]]
-    if inner and isinstance(type.element, VectorType):
-        strides += row_major(padded_shape(type.element), dtype.itemsize)
-    return base, aligned + offset * size, (*fields[3 : 3 + rank], *inner), strides, dtype
+        return tuple(results) if len(results) > 1 else results[0]

@@ -10,7 +10,6 @@ from functools import cache, lru_cache
 from itertools import accumulate
 from numbers import Integral, Real
 from operator import mul
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -176,19 +175,21 @@ def span_of(address: int, shape: Sequence[int], strides: Sequence[int], size: in
     return range(low, high)
 
 
+class HostMemory(ctypes.c_char * 2**62):  # type: ignore[misc]
+    """At address 1, one buffer for all of memory. A subclass may own a part of it."""
+
+
 def strided_at(
     address: int,
     shape: Sequence[int],
-    strides: Sequence[int],
+    strides: Sequence[int] | None,
     dtype: np.dtype[Any],
-    owner: object = None,
+    memory: HostMemory = HostMemory.from_address(1),  # noqa: B008
 ) -> Any:
-    """The host's memory as an array, in place. It keeps the `owner`. Strides are in bytes."""
-    if not (span := span_of(address, shape, strides, dtype.itemsize)):
+    """The host's memory as an array, in place. Strides are in bytes."""
+    if 0 in shape:
         return np.empty(shape, dtype)
-    interface = {"version": 3, "data": (span.start, False), "shape": (len(span),), "typestr": "u1"}
-    memory = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
-    return np.ndarray(shape, dtype, memory, address - span.start, strides)
+    return np.ndarray(shape, dtype, memory, address - 1, strides)
 
 
 def array_at(descriptor: int, rank: int, dtype: np.dtype[Any]) -> Any:
