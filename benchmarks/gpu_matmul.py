@@ -154,7 +154,7 @@ def cpu_seconds(commands: list[list[str]], source: bytes, environment: dict[str,
 
 def compile_times(arguments: argparse.Namespace) -> None:
     """From text to a linked gfx942 code object, with no kernel cached."""
-    from pymlir.codegen.amdgpu.rocm import find_lld
+    from pymlir.codegen.linker import find_lld
 
     program, lowering = arguments.program.read_bytes(), arguments.lowering.read_bytes()
     ways = {

@@ -10,6 +10,9 @@ from pymlir._version import __version__ as __version__
 from pymlir.ir import Context, MLIRError, Operation, Source, verify
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from os import PathLike
+
     from pymlir.dialects.builtin import Module
     from pymlir.runtime.arrays import Array
     from pymlir.runtime.transfers import empty, to_device
@@ -54,16 +57,16 @@ def compile(
     fp_contract: bool = False,
     *,
     check: bool | None = None,
+    libraries: Sequence[str | PathLike[str]] = (),
 ) -> Any:
     """Compile a module for "cpu", "hip" or "cuda". Its functions are the result's attributes.
 
     They take arrays and scalars, and write in place. A module that is given stays as it is.
     On the CPU an access out of bounds raises, unless `check` is False. True is slower, and also
-    reports divisions by zero and barriers that only some work-items reach.
+    reports divisions by zero and barriers that only some work-items reach. The module may call
+    the functions of the shared `libraries`.
     """
     from pymlir import runtime
 
     module = program.clone() if isinstance(program, Operation) else parse(program)
-    return runtime.compile(
-        module, target=target, wave_size=wave_size, fp_contract=fp_contract, check=check
-    )
+    return runtime.compile(module, target, wave_size, fp_contract, check, libraries)

@@ -37,6 +37,10 @@ def install_prefixes(variables: Sequence[str], *usual: str) -> list[str]:
     return [prefix for prefix in (*named, sys.prefix, *usual) if prefix]
 
 
+def rocm_prefixes() -> list[str]:
+    return install_prefixes(["ROCM_PATH"], "/opt/rocm")
+
+
 @cache
 def llvm() -> Any:
     """`llvmlite.binding` in this process: only to describe the CPU, and to load finished code."""

@@ -39,6 +39,7 @@ from pymlir.rewrite import Converted, Pass, Pattern, convert, lowering, option
 __all__ = ["ConvertFuncToLLVM", "patterns"]
 
 C_INTERFACE = "llvm.emit_c_interface"
+C_PREFIX = "_mlir_ciface_"
 _BARE = "llvm.bareptr"
 _CONSUMED = frozenset((*SIGNATURE_ATTRIBUTES, "llvm.linkage", "func.varargs", "llvm.readnone"))
 
@@ -90,7 +91,7 @@ def _add_c_interface(function: llvm.Func, source: FunctionType, types: LLVMTypeC
     inputs = [llvm.ptr if _is_memref(each) else types(each) for each in source.inputs]
     type = llvm.FuncType(llvm.void if by_pointer else output, [llvm.ptr] * by_pointer + inputs)
     interface = llvm.Func(
-        f"_mlir_ciface_{function.sym_name}",
+        C_PREFIX + function.sym_name,
         type,
         sym_visibility=function.sym_visibility,
         attributes=function.discardable_attributes,

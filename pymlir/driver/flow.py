@@ -14,13 +14,14 @@ from pymlir.dialects import gpu
 from pymlir.dialects.builtin import Module
 from pymlir.driver.artifact import Artifact, HostCode, Runtime
 from pymlir.driver.options import Options
-from pymlir.driver.signatures import kernel_signatures, public_signatures
+from pymlir.driver.signatures import kernel_signatures, public_functions, public_signatures
 from pymlir.ir import UNIT, MLIRError, Operation, Symbols, detached
 from pymlir.ir.collector import collector_paused
 from pymlir.rewrite.manager import Steps
 from pymlir.transforms.structured import has_tensors, lower_structure, lower_views_and_affine
 
 if TYPE_CHECKING:
+    from pymlir.codegen.cpu.failures import Failure
     from pymlir.codegen.cpu.launches import Launch
 
 Watcher = Callable[[str, Operation], None]
@@ -42,6 +43,8 @@ def compile(
             assert runtime is not None
             build = _program if options.goal == "program" else _kernels
             return build(module, options, runtime)
+        if options.goal in ("object", "shared", "header") or options.chip.has_host_memory:
+            return Artifact(_ahead_of_time(module, options, watch))
         if options.goal == "mlir":
             Steps(module).run_if("gpu.launch_func", "gpu-reach-buffers", for_upstream=True)
         else:
@@ -87,7 +90,7 @@ def outline_kernels(module: Operation, options: Options) -> None:
     if not 1 <= wave_size <= 1024:
         raise MLIRError(f"the wave size must be from 1 to 1024, not {wave_size}")
     module.set_attribute(UNALIGNED, None if options.aligned else UNIT)
-    if options.goal == "program":
+    if options.goal == "program" or chip.has_host_memory:
         steps.run_if("gpu.alloc", "gpu-clear-allocations")
     bufferize(module, options)
 
@@ -128,7 +131,7 @@ def outline_kernels(module: Operation, options: Options) -> None:
     steps.run_if("linalg.", "convert-linalg-to-loops")
     steps.run_if("affine.", "lower-affine")
     steps.run_if("gpu.terminator", "gpu-launch-sink-index-computations")
-    steps.run_if("gpu.terminator", "air-gpu-outlining")
+    steps.run_if("gpu.terminator", "gpu-outline-launches")
     if steps.has("xegpu.", "xevm."):
         wave_size = 16  # As Intel's programs are written.
         steps.run("convert-xegpu-to-xevm", portable=chip.back_end != "xevm")
@@ -232,6 +235,55 @@ def _program(module: Operation, options: Options, runtime: Runtime) -> Artifact:
     return Artifact(functions=functions, host=host, launches=launches, binaries=binaries)
 
 
+def _ahead_of_time(module: Operation, options: Options, watch: Watcher) -> str | bytes:
+    """Host code and kernels that need no Python, or their C header."""
+    from pymlir.codegen.c_header import c_header
+    from pymlir.codegen.cpu import standalone
+    from pymlir.codegen.cpu.objects import host_file
+    from pymlir.codegen.cpu.work_group import Settings
+    from pymlir.codegen.llvm_ir import translate
+
+    if options.goal == "header":
+        return c_header(public_functions(module))
+    if not options.chip.has_host_memory:
+        raise MLIRError(f"--emit {options.goal} needs --target cpu")
+    steps = Steps(module)
+    steps.run(standalone.RequestCInterfaces().of(public_functions(module)))
+    steps.run_if(("memref.dealloc", "gpu.dealloc"), "buffer-plan-memory")
+    taken = steps.run("cpu-call-launchers")
+    steps.run("cpu-remove-memory-spaces")
+    steps.run_if("gpu.", "cpu-lower-device-memory")
+    steps.run_if(("memref.alloc", "memref.realloc"), "cpu-check-allocations")
+    _check_bounds(steps, options)
+    settings = Settings(check=options.check, has_cheap_masks=options.chip.vector_bytes == 64)
+    groups = steps.run(standalone.EmbedKernels().of(taken.launches, taken.homes, settings)).groups
+    renamed, failures = _lower_host(steps, options)
+    steps.run(standalone.DefineLaunchers().of(groups))
+    steps.run(standalone.ExportFunctions().restoring(renamed))
+    watch("final", module)
+    return host_file(translate(module), options.goal, failures, options.cpu)
+
+
+def _check_bounds(steps: Steps, options: Options) -> None:
+    if options.check is not False:
+        steps.run_if(("memref.", "vector."), "cpu-check-bounds", strict=bool(options.check))
+
+
+def _lower_host(steps: Steps, options: Options) -> tuple[dict[str, str], Sequence[Failure]]:
+    """To the llvm dialect. Gives the symbols that got new names, and what may fail at run time."""
+    renamed = steps.run("cpu-rename-library-symbols").renamed
+    failures = steps.run("cpu-lower-failures", check=bool(options.check)).failures
+    steps.run("cpu-expand-ops")
+    lower_views_and_affine(steps)
+    steps.run("fuse-multiply-add", everywhere=options.fp_contract)
+    steps.run_if("scf.", "convert-scf-to-cf")
+    steps.run("cpu-convert-to-llvm")
+    steps.run("reconcile-unrealized-casts")
+    steps.run("llvm-require-lowered")
+    steps.run("llvm-hoist-allocas")
+    return renamed, failures
+
+
 def _host_code(
     module: Operation,
     options: Options,
@@ -246,18 +298,9 @@ def _host_code(
     from pymlir.codegen.llvm_ir import translate
 
     steps = Steps(module)
-    if options.check is not False and not direct_arguments:  # A work-group has its tests.
-        steps.run_if(("memref.", "vector."), "cpu-check-bounds", strict=bool(options.check))
-    renamed = steps.run("cpu-rename-library-symbols").renamed
-    failures = steps.run("cpu-lower-failures", check=bool(options.check)).failures
-    steps.run("cpu-expand-ops")
-    lower_views_and_affine(steps)
-    steps.run("fuse-multiply-add", everywhere=options.fp_contract)
-    steps.run_if("scf.", "convert-scf-to-cf")
-    steps.run("cpu-convert-to-llvm")
-    steps.run("reconcile-unrealized-casts")
-    steps.run("llvm-require-lowered")
-    steps.run("llvm-hoist-allocas")
+    if not direct_arguments:  # A work-group has its tests.
+        _check_bounds(steps, options)
+    renamed, failures = _lower_host(steps, options)
     if launches:
         unsure = tuple([each.symbol for each in launches if not each.is_reachable])
         steps.run("cpu-define-launchers", unsure=unsure)

@@ -15,7 +15,7 @@ TUNING = (
 )
 """The passes that make kernels faster and leave their results as they are, in order."""
 
-Goal = Literal["program", "kernels", "mlir", "llvm", "isa", "binary"]
+Goal = Literal["program", "kernels", "mlir", "llvm", "isa", "binary", "object", "shared", "header"]
 """Host code and kernels for this process; its kernels alone; or what `pymlir-cc --emit` names."""
 
 
@@ -33,3 +33,7 @@ class Options(NamedTuple):
     """What the callers of a GPU's host code promise of arrays: apart, same-or-apart or any."""
     aligned: bool = True
     """Whether they promise the base pointers of specs/kernel-abi.md."""
+    cpu: str = ""
+    """LLVM's name for the CPU of a file made ahead of time, if that is not this one."""
+    libraries: tuple[str, ...] = ()
+    """The shared libraries whose functions a program in this process may call."""

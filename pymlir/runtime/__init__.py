@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pymlir.ir import Operation
@@ -19,6 +21,7 @@ def compile(
     wave_size: int = 64,
     fp_contract: bool = False,
     check: bool | None = None,
+    libraries: Sequence[str | os.PathLike[str]] = (),
 ) -> Program:
     """As `pymlir.compile`, but the module is used up."""
     from pymlir.codegen.toolchain import require
@@ -26,4 +29,6 @@ def compile(
     require("numpy", "codegen")
     from pymlir.runtime.program import compile_program
 
-    return compile_program(module, target, wave_size, fp_contract, check)
+    given = [libraries] if isinstance(libraries, str | os.PathLike) else libraries
+    paths = [os.path.abspath(each) if os.path.exists(each) else os.fspath(each) for each in given]
+    return compile_program(module, target, wave_size, fp_contract, check, tuple(paths))

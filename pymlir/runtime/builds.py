@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from pymlir.codegen.cpu.gpu_calls import KERNEL_RECORD
 from pymlir.codegen.cpu.launches import SIZES, Launch
+from pymlir.codegen.workers import side_by_side
 from pymlir.driver import flow
 from pymlir.driver.artifact import Artifact
 from pymlir.driver.options import Options
@@ -68,26 +69,34 @@ class Build:
     """One compilation."""
 
     def __init__(
-        self, artifact: Artifact, device: Device, variables: dict[str, int] | None
+        self,
+        artifact: Artifact,
+        device: Device,
+        variables: dict[str, int] | None,
+        libraries: Sequence[str],
     ) -> None:
         assert artifact.host is not None
-        self.launchers: list[Launcher] = []
         modules: dict[str, Any] = {}
-        for launch in artifact.launches:
+
+        def launcher(launch: Launch) -> Launcher:
             try:
                 if launch.binary not in modules:
                     modules[launch.binary] = kernels.load(
                         device, artifact.binaries[launch.binary], self
                     )
-                self.launchers.append(Launcher(launch, device, modules[launch.binary]))
+                return Launcher(launch, device, modules[launch.binary])
             except MLIRError as error:
                 raise error.at(launch.site) from None
+
+        # The CPU compiles a kernel here, for its block size.
+        each_of = side_by_side if device.has_host_memory else map
+        self.launchers = list(each_of(launcher, artifact.launches))
         records = {
             f"{KERNEL_RECORD}{number}": ctypes.addressof(each.kernel)
             for number, each in enumerate(self.launchers if device.symbols else ())
         }
         handlers = {each.launch.symbol: each for each in self.launchers}
-        self.loaded = Loaded(artifact.host, device, handlers, variables, records)
+        self.loaded = Loaded(artifact.host, device, handlers, variables, records, libraries)
 
 
 class Builds:
@@ -115,9 +124,9 @@ class Builds:
 
     def _add(self, module: Operation, options: Options) -> Artifact:
         variables = self._variables if self._source is not None else None
-        runtime = runtime_of(self.device)._replace(variables=variables)
+        runtime = runtime_of(self.device, options.libraries)._replace(variables=variables)
         artifact = flow.compile(module, options, runtime)
-        build = Build(artifact, self.device, variables)
+        build = Build(artifact, self.device, variables, options.libraries)
         queue, addresses = self.device.queue(), build.loaded.addresses
         for entry in build.loaded.constructors if not self._builds else ():
             queue.run(entry, 0, 0)

@@ -51,9 +51,9 @@ class Source:
             return self._compiled[key]
 
     def _compile(self, name: str, block: Size3 | None) -> Loaded:
-        runtime, variables = runtime_of(self._device), self._variables
+        runtime, variables = runtime_of(self._device, self._options.libraries), self._variables
         code = flow.compile_work_group(self._module, name, block, self._options, runtime, variables)
-        return Loaded(code, self._device, variables=variables)
+        return Loaded(code, self._device, variables=variables, libraries=self._options.libraries)
 
 
 class Kernel(NamedTuple):

@@ -7,8 +7,8 @@ import os
 from functools import cache
 from glob import escape, glob
 
-from pymlir.codegen.amdgpu.rocm import prefixes
 from pymlir.codegen.gpu_runtime import HIP
+from pymlir.codegen.toolchain import rocm_prefixes
 from pymlir.ir import MLIRError
 from pymlir.runtime.gpu import Gpu, no_gpu
 from pymlir.runtime.gpu_driver import Driver, open_library
@@ -19,7 +19,9 @@ _PROPERTIES_BYTES, _ARCH_NAME_OFFSET = 4096, 1160
 
 @cache
 def _driver() -> Driver:
-    patterns = [os.path.join(escape(prefix), "lib", "libamdhip64.so*") for prefix in prefixes()]
+    patterns = [
+        os.path.join(escape(prefix), "lib", "libamdhip64.so*") for prefix in rocm_prefixes()
+    ]
     paths = [path for pattern in patterns for path in sorted(glob(pattern))[:1]]
     return Driver(HIP, open_library(HIP.libraries, paths))
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import ctypes
+from collections.abc import Mapping, Sequence
+from functools import cache
 
 from pymlir.codegen.cpu.failures import FAIL
 from pymlir.codegen.cpu.launches import LAUNCHER
-from pymlir.codegen.cpu.symbols import is_in_c_library
+from pymlir.codegen.cpu.symbols import address_in, c_library, is_in_c_library
 from pymlir.driver.artifact import HostCode, Runtime
 from pymlir.ir import MLIRError
 from pymlir.runtime import native
@@ -14,9 +16,27 @@ from pymlir.runtime.device import Device
 from pymlir.runtime.helpers import find_helper, handler_for
 
 
-def runtime_of(device: Device) -> Runtime:
+@cache
+def _open(path: str) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(path)
+    except OSError as error:
+        raise MLIRError(f"cannot load a library: {error}") from None
+
+
+def _provided(name: str, device: Device, libraries: Sequence[str]) -> int | None:
+    """The address of a function of the device's or of the caller's, but not of the C library's."""
+    in_c_library = address_in(c_library(), name)
+    found = [address_in(_open(path), name) for path in libraries]
+    return device.symbols.get(name) or next((at for at in found if at and at != in_c_library), None)
+
+
+def runtime_of(device: Device, libraries: Sequence[str] = ()) -> Runtime:
+    for path in libraries:
+        _open(path)
+
     def has_helper(name: str) -> bool:
-        if name in device.symbols:
+        if _provided(name, device, libraries):
             return False
         return name == FAIL or name.startswith(LAUNCHER) or find_helper(name, device) is not None
 
@@ -37,25 +57,26 @@ class Loaded:
         launchers: Mapping[str, native.Handler] = {},
         variables: dict[str, int] | None = None,
         records: Mapping[str, int] = {},
+        libraries: Sequence[str] = (),
     ) -> None:
         failures, variables = code.failures, {} if variables is None else variables
 
         def fail(number: int, *details: int) -> None:
             raise MLIRError(failures[number].message.format(*details), failures[number].site)
 
+        imports = {name: variables[name] for name in code.imported_variables} | dict(records)
         for name, site in code.externals.items():
-            if name not in device.symbols and not is_in_c_library(name):
+            if address := _provided(name, device, libraries):
+                imports[name] = address
+            elif not is_in_c_library(name):
                 cause = f"@{name} is not defined, by the module, the runtime or the C library"
-                raise MLIRError(cause, site)
+                raise MLIRError(cause, site).note("--shared-libs, or libraries=, names others")
         handlers = [
             launchers.get(function.sym_name)
             or handler_for(find_helper(function.sym_name, device) or fail, function, site)
             for function, site in code.helpers
         ]
         exports = [*code.entries.values(), *code.constructors, *code.defined_variables]
-        imports = {name: variables[name] for name in code.imported_variables}
-        imports |= {name: device.symbols[name] for name in code.externals.keys() & device.symbols}
-        imports |= records
         self._library = library = native.Library(
             code.source, exports, imports, handlers, code.images
         )

@@ -215,9 +215,14 @@ class Program:
 
 
 def compile_program(
-    module: Operation, target: str, wave_size: int, fp_contract: bool, check: bool | None
+    module: Operation,
+    target: str,
+    wave_size: int,
+    fp_contract: bool,
+    check: bool | None,
+    libraries: tuple[str, ...],
 ) -> Program:
     device = open_device(target)
     options = Options(device.record_of_chip(), "program", wave_size, fp_contract, check)
-    builds = Builds(module, device, options)
+    builds = Builds(module, device, options._replace(libraries=libraries))
     return Program({each.name: Function(each, builds) for each in builds.signatures})

@@ -1,4 +1,4 @@
-"""pymlir-cc: compile an MLIR or OpenCL C program for a GPU."""
+"""pymlir-cc: compile an MLIR or OpenCL C program ahead of time, for a GPU or the CPU."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from typing import Any
 
 import pymlir
 from pymlir.chips import Chip, all_chips, find_chip
-from pymlir.codegen import limits, targets
+from pymlir.codegen import limits, targets, toolchain
+from pymlir.codegen.cpu.machine import host_chip
 from pymlir.dialects import gpu
 from pymlir.driver import flow
 from pymlir.driver.options import TUNING, Options
@@ -26,7 +27,18 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     add("input", help="an .mlir or .cl file; - is MLIR on standard input")
     add("-o", dest="output", default="-", metavar="FILE", help="standard output by default")
-    add("--target", default="gpu", help="only gpu")
+    add("--target", default="gpu", choices=("gpu", "cpu"), help="gpu by default")
+    add(
+        "--cpu-arch",
+        default="",
+        metavar="CPU",
+        help="such as x86-64-v3; else this CPU",
+    )
+    add(
+        "--check",
+        action=argparse.BooleanOptionalAction,
+        help="on the CPU, also watch barriers and divisors; or drop even the bounds tests",
+    )
     chips = ", ".join([chip.name for chip in all_chips() if not chip.has_host_memory])
     add("--gpu-arch", default="gfx942", metavar="CHIP", help=f"gfx942 by default; any of {chips}")
     add(
@@ -40,9 +52,9 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--no-tuning", action="store_true", help="skip the passes that only make kernels faster")
     add(
         "--emit",
-        default="mlir",
-        choices=("input", "mlir", "llvm", "isa", "binary"),
-        help="the MLIR as read or as lowered (default), or the device's LLVM IR, assembly or code",
+        choices=("input", "mlir", "llvm", "isa", "binary", "object", "shared", "header"),
+        help="the MLIR as read or as lowered (the default for a GPU); LLVM IR (the default for the "
+        "CPU) or assembly; a GPU's code object; or an object, shared library or header for C",
     )
     add("--tmpdir", metavar="FOLDER", help="keep the MLIR of each stage there")
     add("-v", "--verbose", action="store_true", help="report what each kernel takes of the chip")
@@ -121,6 +133,8 @@ def _compile(module: Operation, chip: Chip, arguments: argparse.Namespace) -> st
         arguments.emit,
         arguments.wave_size,
         arguments.fp_contract,
+        arguments.check,
+        cpu=arguments.cpu_arch,
         runtime=arguments.gpu_runtime,
         tuning=() if arguments.no_tuning else TUNING,
     )
@@ -130,13 +144,20 @@ def _compile(module: Operation, chip: Chip, arguments: argparse.Namespace) -> st
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    if arguments.target != "gpu":
-        raise MLIRError(f"the target '{arguments.target}' is not supported; only gpu is")
-    if arguments.emit == "binary" and arguments.output == "-" and sys.stdout.isatty():
+    on_cpu = arguments.target == "cpu"
+    arguments.emit = arguments.emit or ("llvm" if on_cpu else "mlir")
+    if on_cpu and arguments.emit in ("mlir", "binary"):
+        raise MLIRError(f"--emit {arguments.emit} is for GPUs; try llvm, isa, object or shared")
+    if arguments.emit not in ("input", "header"):
+        toolchain.warm_up()
+    is_binary = arguments.emit in ("binary", "object", "shared")
+    if is_binary and arguments.output == "-" and sys.stdout.isatty():
         raise MLIRError("a binary is not written to a terminal; name a file with -o")
     for plugin in arguments.load_plugin:
         load_plugin(plugin)
-    chip = find_chip(arguments.gpu_arch)
+    chip = host_chip() if on_cpu else find_chip(arguments.gpu_arch)
+    if chip.has_host_memory and not on_cpu:
+        raise MLIRError("'cpu' is no GPU; use --target cpu")
     module = _read(arguments)
     output = f"{module}\n" if arguments.emit == "input" else _compile(module, chip, arguments)
     write_output(arguments.output, output)

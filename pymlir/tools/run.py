@@ -10,6 +10,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from os.path import basename
 
 import pymlir
 from pymlir import runtime
@@ -96,7 +97,8 @@ def _run(options: argparse.Namespace) -> int:
     with ExitStack() as stack:
         debug_flags.watch(options, stack)
         settings = options.wave_size, options.fp_contract, options.check
-        program = runtime.compile(module, target, *settings)
+        libraries = [path for path in options.shared_libs if not _BUILT_IN.match(basename(path))]
+        program = runtime.compile(module, target, *settings, libraries)
     from pymlir.runtime.runner_utils import ProgramExit
 
     try:

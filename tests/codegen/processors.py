@@ -36,7 +36,7 @@ def device(target):
 
 
 def lld():
-    from pymlir.codegen.amdgpu.rocm import find_lld
+    from pymlir.codegen.linker import find_lld
 
     try:
         return find_lld()

@@ -1,6 +1,7 @@
 """MLIR-AIR's GPU programs: their machine code, what it computes, and MLIR-AIR's own pipelines."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,9 +9,10 @@ import pytest
 import pymlir
 from pymlir.chips import all_chips
 from pymlir.dialects import gpu
+from pymlir.driver.options import TUNING
 from tests.codegen.code_objects import comgr_lookup, kernels
 from tests.codegen.processors import AIRCC_PIPELINES, GPUS, compiled, emulator, fields, lld, run
-from tests.support import ROOT, opt, refused, run_tool, shared
+from tests.support import ROOT, opt, refused, run_tool, shared, upstream_opt
 
 MATMUL, COPY = "4k_4k_mul/air_sync.mlir", "dma_copy/air_dma_copy.mlir"
 ADD = "simple_test/simple_test.mlir"
@@ -131,3 +133,24 @@ def test_exchanges_are_lowered_for_the_chip_that_they_run_on():
 
 def test_aie_is_not_supported():
     refused((ROOT / "examples/air_matmul.mlir").read_text(), "AIE is not supported", "air-to-aie")
+
+
+@pytest.mark.parametrize("tuning", [(), TUNING])
+def test_upstream_can_do_the_steps_after_outlining(tuning):
+    module = pymlir.parse(small_matmul()).run("air-to-rocdl", *tuning, "air-gpu-outlining")
+    assert not any(op.dialect_name in ("affine", "linalg", "scf") for op in module.walk())
+    text = str(module)
+    for pipeline in AIRCC_PIPELINES:
+        text = upstream_opt(
+            text, f"--pass-pipeline={pipeline.replace('binary,', 'binary{format=isa},')}"
+        )
+    assert "gpu.binary" in text and text.count("s_barrier") > 0
+
+
+def test_tuning_a_launch_is_as_tuning_its_kernel():
+    def tuned(*steps):
+        module = pymlir.parse(small_matmul()).run("air-to-rocdl", *steps, "cse")
+        return Counter(op.name for op in module.walk() if not op.is_constant)
+
+    before, after = tuned(*TUNING, "gpu-outline-launches"), tuned("gpu-outline-launches", *TUNING)
+    assert before == after != tuned("gpu-outline-launches")

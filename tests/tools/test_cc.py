@@ -10,7 +10,7 @@ import pytest
 
 import pymlir
 from pymlir.chips import all_chips
-from pymlir.codegen.amdgpu import rocm
+from pymlir.codegen import toolchain
 from pymlir.dialects import gpu
 from pymlir.tools import cc
 from tests.codegen.code_objects import kernels, metadata
@@ -187,7 +187,7 @@ def test_bad_input_is_located_and_leaves_the_output_whole(run, tmp_path, case):
     ("flags", "cause"),
     [
         ("--gpu-arch gfx924", "unknown chip 'gfx924'; did you mean 'gfx942'"),
-        ("--target aie", "the target 'aie' is not supported"),
+        ("--target aie", "invalid choice: 'aie'"),
         ("--emit elf", "invalid choice: 'elf'"),
         ("--gpu-runtime CUDA", "invalid choice: 'CUDA'"),
         ("--wave-size 0", "the wave size must be from 1 to 1024"),
@@ -204,10 +204,10 @@ def test_a_bad_command_line_gets_one_message(run, flags, cause):
 
 def test_a_missing_file_linker_or_library_is_named(run, tmp_path, monkeypatch):
     assert run(tmp_path / "absent.mlir")[2].endswith("absent.mlir: No such file or directory\n")
-    monkeypatch.setattr(rocm, "install_prefixes", lambda *given: [])
+    monkeypatch.setattr(toolchain, "install_prefixes", lambda *given: [])
     for name in ("PATH", "PYMLIR_CACHE_DIR"):
         monkeypatch.setenv(name, str(tmp_path))
-    assert "in.mlir:9:3: error: linking for AMD GPUs needs ld.lld: install" in run(SQUARE)[2]
+    assert "in.mlir:9:3: error: linking needs ld.lld: install" in run(SQUARE)[2]
     assert run(SQUARE, "--emit", "isa")[0] == 0
     errors = run(kernel("%y = math.tanh %x : f32"), "--emit", "isa")[2]
     assert "in.mlir:13:6: error: '__ocml_tanh_f32' needs ocml.bc: install" in errors

@@ -6,7 +6,8 @@ import re
 
 from pymlir.chips import Chip, find_chip
 from pymlir.codegen import limits, targets, toolchain
-from pymlir.codegen.amdgpu.rocm import PROVIDED, device_libraries, link
+from pymlir.codegen.amdgpu.rocm import PROVIDED, device_libraries
+from pymlir.codegen.linker import link_shared
 from pymlir.codegen.llvm_ir import translate
 from pymlir.codegen.targets import Format, Resources
 from pymlir.conversion.convert_gpu_to_rocdl import LOWERED_FOR, WAVE64, ConvertGpuToROCDL
@@ -48,7 +49,9 @@ def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
 
     def make() -> bytes:
         if format == "binary":
-            return link(toolchain.emit(source, machine, "object", libraries))
+            return link_shared(
+                toolchain.emit(source, machine, "object", libraries), ["--no-undefined"]
+            )
         return toolchain.emit(source, machine, format, libraries)
 
     return toolchain.remembered([source, machine, format, *libraries], make)

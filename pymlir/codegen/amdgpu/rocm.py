@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
-import subprocess
 from collections.abc import Sequence
-from glob import escape, glob
 
 from pymlir.chips import find_chip
-from pymlir.codegen.toolchain import Library, install_prefixes
+from pymlir.codegen.toolchain import Library, rocm_prefixes
 from pymlir.dialects import llvm, rocdl
 from pymlir.ir import MLIRError, StringAttr
 
@@ -22,10 +19,6 @@ _PRINTF_NEEDS = """declare ptr addrspace(1) @__printf_alloc(i32)
 """
 
 
-def prefixes() -> list[str]:
-    return install_prefixes(["ROCM_PATH"], "/opt/rocm")
-
-
 def _read(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
@@ -35,7 +28,7 @@ def _read(path: str) -> bytes:
 
 
 def _bitcode(name: str, user: llvm.Call) -> bytes:
-    for prefix in prefixes():
+    for prefix in rocm_prefixes():
         for folder in ("amdgcn/bitcode", "lib/amdgcn/bitcode"):
             if os.path.isfile(path := os.path.join(prefix, folder, f"{name}.bc")):
                 return _read(path)
@@ -73,37 +66,3 @@ def device_libraries(
         user = next((call for call in calls if f"{call.callee}".startswith(prefixes)), None)
         libraries += [_bitcode(name, user)] if user else []
     return [*libraries, _settings(target, is_wave64)] if libraries else []
-
-
-def find_lld() -> str:
-    """ROCm's, else the newest on the path or in this environment."""
-    for prefix in prefixes():
-        if os.access(path := os.path.join(prefix, "llvm/bin/ld.lld"), os.X_OK):
-            return path
-    folders = [*os.get_exec_path(), *[os.path.join(prefix, "bin") for prefix in prefixes()]]
-    found = [path for folder in folders for path in glob(os.path.join(escape(folder), "ld.lld*"))]
-
-    def version(path: str) -> int:
-        numbers = re.findall(r"(?:lld|llvm)-(\d+)", path + os.path.realpath(path))
-        return int(numbers[0]) if numbers else 0
-
-    if not found:
-        raise MLIRError(
-            "linking for AMD GPUs needs ld.lld: install ROCm, Debian's lld-22 or conda-forge's lld"
-        )
-    return max(found, key=version)
-
-
-def link(relocatable: bytes) -> bytes:
-    """The code object that HIP loads."""
-    from tempfile import NamedTemporaryFile
-
-    with NamedTemporaryFile(suffix=".o") as file:
-        file.write(relocatable)
-        file.flush()
-        command = [find_lld(), "-shared", "--no-undefined", file.name, "-o", "-"]
-        done = subprocess.run(command, capture_output=True)
-    if done.returncode:
-        cause = done.stderr.decode(errors="replace").partition("\n")[0]
-        raise MLIRError(f"linking failed: {cause}")
-    return done.stdout

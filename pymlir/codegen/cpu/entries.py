@@ -51,10 +51,10 @@ class CpuAddEntries(Pass, name="cpu-add-entries"):
         counts = dict(zip(self.exports, self.result_counts, strict=False))
         self.symbols = {name: f"pymlir.entry.{n}" for n, name in enumerate(self.exports)}
         for name, symbol in self.symbols.items():
-            _add_entry(functions[name], symbol, counts.get(name, 0), self.direct_arguments)
+            add_entry(functions[name], symbol, counts.get(name, 0), self.direct_arguments)
         self.constructors = [f"pymlir.constructor.{n}" for n in range(len(constructors))]
         for name, symbol in zip(constructors, self.constructors, strict=True):
-            _add_entry(functions[name], symbol, 0, 0)
+            add_entry(functions[name], symbol, 0, 0)
 
 
 def external_uses(module: Operation) -> dict[llvm.Func, Site]:
@@ -86,7 +86,7 @@ def _slot(array: Value, position: int) -> Value:
     return llvm.Load(element_pointer(array, position, _pointer), type=_pointer)
 
 
-def _add_entry(function: llvm.Func, symbol: str, result_count: int, direct_arguments: int) -> None:
+def add_entry(function: llvm.Func, symbol: str, result_count: int, direct_arguments: int) -> None:
     """Add a way to call `function`. Its last `direct_arguments` are in the second array."""
     assert function.block is not None
     if direct_arguments:

@@ -94,13 +94,7 @@ def replace_async_op(op: Operation, *results: Value) -> None:
 
 def loop_over_groups(source: gpu.Module, lowered: Module, home: Operation) -> None:
     """Put the contents of `lowered` in place of `source`, and call them where it was launched."""
-    symbols, prefix = Symbols(), source.sym_name
-    inner = list(lowered.body.entry)
-    names = {
-        symbol_name(op): _adopt(op, prefix, home, symbols, source) for op in lowered.body.entry
-    }
-    for op in inner:
-        rename_references(op, {old: new for old, new in names.items() if old and old != new})
+    prefix, names = source.sym_name, adopt_all(lowered, home, source)
     drop_tokens(home)
     for launch in home.walk(gpu.LaunchFunc):
         if launch.kernel.root == prefix:
@@ -118,9 +112,13 @@ def loop_over_groups(source: gpu.Module, lowered: Module, home: Operation) -> No
         remove_memory_spaces(home)
 
 
-def _adopt(op: Operation, prefix: str, home: Operation, symbols: Symbols, anchor: Operation) -> str:
-    """A declaration keeps its name, which is all that it is."""
-    name = symbol_name(op) or prefix
-    if getattr(op, "is_external", False) and name in symbols.table(home):
-        return name
-    return symbols.insert(home, op, anchor)
+def adopt_all(lowered: Module, home: Operation, anchor: Operation | None = None) -> dict[str, str]:
+    """Move a module's symbols to `home`, and give their names there. A declaration keeps its."""
+    symbols, inner, names = Symbols(), list(lowered.body.entry), {}
+    for op in inner:
+        name = symbol_name(op) or ""
+        is_declared = getattr(op, "is_external", False) and name in symbols.table(home)
+        names[name] = name if is_declared else symbols.insert(home, op, anchor)
+    for op in inner:
+        rename_references(op, {old: new for old, new in names.items() if old != new})
+    return names

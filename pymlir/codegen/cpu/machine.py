@@ -30,14 +30,14 @@ def host_chip() -> Chip:
     return CPU._replace(vector_bytes=size, vector_registers=registers, cores=core_count())
 
 
-def _machine_for(source: str) -> toolchain.Machine:
+def machine_for(source: str) -> toolchain.Machine:
     is_huge = max(map(len, source.split("\ndefine "))) > _MOST_OPTIMISED_BYTES
     return host_machine()._replace(level=0) if is_huge else host_machine()
 
 
 def machine_code(source: str) -> bytes:
     """An object file, from LLVM IR or from the cache."""
-    machine = _machine_for(source)
+    machine = machine_for(source)
     return toolchain.remembered(
         [source, machine], lambda: toolchain.emit(source, machine, "object")
     )

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import sys
+from contextlib import suppress
 from functools import cache
 
 from pymlir.codegen.cpu.machine import builtin_names
@@ -12,19 +14,32 @@ from pymlir.ir import ArrayAttr, Attribute, Operation, StringAttr, SymbolRefAttr
 from pymlir.ir.block import erase_blocks
 from pymlir.rewrite import Pass, option
 
+_C_LIBRARIES = "libm.so.6", "libgcc_s.so.1", "libc.so.6"
+
 
 @cache
 def c_library() -> ctypes.CDLL:
     """The process's symbols, with the libraries into which LLVM lowers some ops."""
-    for name in ("libm.so.6", "libgcc_s.so.1") if sys.platform == "linux" else ():
+    for name in _C_LIBRARIES if sys.platform == "linux" else ():
         ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
     return ctypes.CDLL(None)
 
 
+def c_library_files() -> list[str]:
+    """Where this process has them from. A handle is a `link_map`, whose second word is the path."""
+    maps = [ctypes.CDLL(name)._handle for name in _C_LIBRARIES]
+    return [os.fsdecode(ctypes.c_char_p.from_address(each + 8).value or b"") for each in maps]
+
+
+def address_in(library: ctypes.CDLL, symbol: str) -> int | None:
+    with suppress(AttributeError, ValueError):
+        return ctypes.cast(library[symbol], ctypes.c_void_p).value
+    return None
+
+
 def is_in_c_library(symbol: str) -> bool:
     """Or among the built-ins that stand beside it."""
-    is_spelt = "\0" not in symbol and symbol.isascii()
-    return symbol in builtin_names() or (is_spelt and hasattr(c_library(), symbol))
+    return symbol in builtin_names() or address_in(c_library(), symbol) is not None
 
 
 def rename_references(root: Operation, names: dict[str, str]) -> None:
@@ -41,6 +56,13 @@ def rename_references(root: Operation, names: dict[str, str]) -> None:
                 op.set_attribute(key, new)
 
 
+def rename_symbols(module: Operation, names: dict[str, str]) -> None:
+    for name, op in Symbols().table(module).items():
+        if name in names:
+            op.set_attribute("sym_name", StringAttr(names[name]))
+    rename_references(module, names)
+
+
 class CpuRenameLibrarySymbols(Pass, name="cpu-rename-library-symbols"):
     """Rename what the module defines under a name that lowerings or LLVM may call, as `tanh`."""
 
@@ -53,8 +75,7 @@ class CpuRenameLibrarySymbols(Pass, name="cpu-rename-library-symbols"):
                 while own in table:
                     own += "_"
                 self.renamed[name] = own
-                op.set_attribute("sym_name", StringAttr(own))
-        rename_references(root, self.renamed)
+        rename_symbols(root, self.renamed)
 
 
 def _is_defined(op: Operation) -> bool:

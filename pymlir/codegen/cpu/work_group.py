@@ -97,7 +97,8 @@ def add_work_groups(
 
 
 def _copy_used_symbols(source: gpu.Module, module: Module, check: bool | None) -> None:
-    missing = dict(Symbols().table(source))
+    present = Symbols().table(module)
+    missing = {name: op for name, op in Symbols().table(source).items() if name not in present}
     pending = list(module.walk())
     while pending:
         for reference in referenced_symbols(pending.pop()):

@@ -10,6 +10,7 @@ PASSES = {
     "gpu-launch-sink-index-computations": "sink_index_computations",
     "gpu-map-parallel-loops": "map_parallel_loops",
     "gpu-narrow-indices": "narrow_indices",
+    "gpu-outline-launches": "air_outlining",
     "gpu-pipeline-copies": "pipeline_copies",
     "gpu-reach-buffers": "reach_buffers",
     "gpu-reconverge-subgroups": "reconverge_subgroups",

@@ -6,13 +6,15 @@ import re
 from collections.abc import Sequence
 
 from pymlir.dialects import gpu
-from pymlir.ir import Value
+from pymlir.ir import Operation, Value
+from pymlir.rewrite import Pass
+from pymlir.rewrite.manager import Steps
 from pymlir.transforms.gpu.kernel_outlining import GpuKernelOutlining
 
-__all__ = ["AirGpuOutlining"]
+__all__ = ["AirGpuOutlining", "GpuOutlineLaunches"]
 
 
-class AirGpuOutlining(GpuKernelOutlining, name="air-gpu-outlining"):
+class GpuOutlineLaunches(GpuKernelOutlining, name="gpu-outline-launches"):
     """Move each `gpu.launch` into a kernel, whose parameters are in the order of definition."""
 
     def _kernel_name(self, function_name: str) -> str:
@@ -28,3 +30,14 @@ class AirGpuOutlining(GpuKernelOutlining, name="air-gpu-outlining"):
                 for value in (*block.arguments, *[each for op in block for each in op.results]):
                     places[value] = len(places)
         return sorted(captured, key=places.__getitem__)
+
+
+class AirGpuOutlining(Pass, name="air-gpu-outlining"):
+    """As MLIR-AIR's: outline each `gpu.launch`, and lower linalg, affine and scf to branches."""
+
+    def run(self, root: Operation) -> None:
+        steps = Steps(root)
+        steps.run_if("linalg.", "convert-linalg-to-loops")
+        steps.run_if("affine.", "lower-affine")
+        steps.run("gpu-outline-launches")
+        steps.run_if("scf.", "convert-scf-to-cf")

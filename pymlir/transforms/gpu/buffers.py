@@ -23,6 +23,8 @@ from pymlir.ir import (
     before,
 )
 from pymlir.ods import merge_mixed
+from pymlir.transforms.gpu.kernel_outlining import as_kernel
+from pymlir.transforms.gpu.sink_index_computations import sink_into
 from pymlir.transforms.indices import FormBuilder
 
 WIDEST_ACCESS = 16
@@ -32,8 +34,14 @@ _RESHAPES = (memref.ReinterpretCast, memref.SubView, memref.CollapseShape, memre
 
 
 def kernels_in(root: Operation) -> Iterator[gpu.Func]:
-    """The kernels that are still structured, which alone are tuned."""
-    return (each for each in root.walk(gpu.Func) if each.is_kernel and len(each.body.blocks) == 1)
+    """The kernels that are still structured, which alone are tuned. A `gpu.launch` is one too."""
+    for op in root.walk():
+        if isinstance(op, gpu.Func) and op.is_kernel and len(op.body.blocks) == 1:
+            yield op
+        elif isinstance(op, gpu.Launch) and len(op.body.blocks) == 1:
+            sink_into(op)
+            with as_kernel(op) as kernel:
+                yield kernel
 
 
 def memory_of(buffer: Value) -> str:

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from pymlir.dialects import gpu
+from pymlir.dialects.gpu.kernels import WORKGROUP_COUNT
 from pymlir.ir import (
     UNIT,
+    IntegerAttr,
     Operation,
     SymbolRefAttr,
     Symbols,
     Value,
+    at_end,
     at_start,
     before,
     constant_int,
     detached,
+    index,
     symbol_name,
 )
 from pymlir.ir.symbols import referenced_symbols
@@ -51,6 +56,25 @@ def _kernel_of(launch: gpu.Launch, name: str, captured: Sequence[Value]) -> gpu.
     launch.body.entry.inline_into(entry, arguments)
     kernel.body.take_blocks(launch.body)
     return kernel
+
+
+@contextmanager
+def as_kernel(launch: gpu.Launch) -> Iterator[gpu.Func]:
+    """Lend the body of a launch of one block to a kernel, for the passes that work on those."""
+    captured, ids = launch.body.captured_values(), launch.leading_arguments
+    kernel = _kernel_of(launch, "lent", captured)
+    yield kernel
+    entry = launch.body.add_block([index] * ids)
+    launch.set_attribute(WORKGROUP_COUNT, IntegerAttr(0))
+    buffers = [launch.add_workgroup_buffer(each.type) for each in kernel.workgroup_buffers]
+    buffers += [launch.add_private_buffer(each.type) for each in kernel.private_buffers]
+    kernel.body.entry.terminator.erase()
+    kernel.body.entry.inline_into(entry, [*captured, *buffers])
+    for query in entry.ops:
+        if type(query) in _QUERIES[: ids // 3] and isinstance(query, gpu.AxisQuery):
+            query.replace_with(entry.arguments[3 * _QUERIES.index(type(query)) + query.axis])
+    with at_end(entry, launch.site):
+        gpu.Terminator()
 
 
 def _copy_referenced(module: gpu.Module, home: Operation, symbols: Symbols) -> None:
