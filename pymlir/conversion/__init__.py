@@ -44,5 +44,12 @@ PASSES = {
     "gpu-to-llvm": "gpu_to_llvm",
     "lower-affine": "lower_affine",
     "reconcile-unrealized-casts": "reconcile_unrealized_casts",
+    "tosa-to-arith": "tosa_to_linalg",
+    "tosa-to-linalg": "tosa_to_linalg",
+    "tosa-to-linalg-named": "tosa_to_linalg",
+    "tosa-to-linalg-pipeline": "tosa_to_linalg",
+    "tosa-to-mlprogram": "tosa_to_linalg",
+    "tosa-to-scf": "tosa_to_linalg",
+    "tosa-to-tensor": "tosa_to_linalg",
     "stablehlo-legalize-to-linalg": "stablehlo_to_linalg",
 }
