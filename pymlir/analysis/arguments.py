@@ -15,7 +15,8 @@ from pymlir.ods import FunctionOp, IntegerFunction, Op
 from pymlir.ods.interfaces import SelectLike, SymbolAddress, ViewLike
 
 TENSOR = "pymlir.tensor"
-"""Marks an argument or a result that was a tensor: it is never written, or is a new buffer."""
+"""Marks what stands for a tensor. Such an argument is never written, and such a result is a new
+buffer. Such an allocation is the compiler's, and the operands of such an op do not overlap."""
 
 
 class Access(Flag):

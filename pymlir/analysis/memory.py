@@ -115,6 +115,12 @@ class Aliases(ForwardAnalysis[Origins]):
         return frozenset([result]) if is_allocation(result) else _ANYWHERE
 
 
+class ProgramAliases(Aliases):
+    """As `Aliases`, through the calls of a module."""
+
+    follows_calls = True
+
+
 def may_overlap(first: Hashable, second: Hashable) -> bool:
     """Of two origins."""
     if first is None or second is None or first == second:

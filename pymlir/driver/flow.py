@@ -59,22 +59,23 @@ def compile(
         return Artifact(f"{module}\n")
 
 
-def bufferize(module: Operation, options: Options) -> None:
-    """From tensors to memrefs. Public functions keep the meaning of their tensors."""
+def bufferize(module: Operation, options: Options) -> bool:
+    """From tensors to memrefs, whose meaning public functions keep. Gives whether it had any."""
     steps = Steps(module)
     steps.run_if(
         ("stablehlo.", "chlo.", "sdy."),
         "stablehlo-legalize-to-linalg",
         scatter_threads=not options.chip.has_host_memory,
     )
+    steps.run_if("tosa.", "tosa-to-linalg-pipeline")
     steps.run_if(
         ("linalg.softmax", "linalg.pack", "linalg.unpack", "linalg.winograd"),
         "linalg-decompose-ops",
     )
-    if has_tensors(module):
+    if found := has_tensors(module):
         steps.run("tensor-inline-calls")
+        steps.run_if("tensor.bitcast", "tensor-fold-signs")
         steps.run("convert-elementwise-to-linalg")
-        steps.run("tensor-check-shapes")
         steps.run("tensor-decompose-ops")
         steps.run("tensor-reuse-carried")
         steps.run("one-shot-bufferize", bufferize_function_boundaries=True, managed=True)
@@ -82,6 +83,7 @@ def bufferize(module: Operation, options: Options) -> None:
         steps.run("canonicalize")
         steps.run("buffer-deallocation-pipeline", managed=True)
     steps.run_if("bufferization.", "convert-bufferization-to-memref")
+    return found
 
 
 def outline_kernels(module: Operation, options: Options) -> None:
@@ -92,10 +94,13 @@ def outline_kernels(module: Operation, options: Options) -> None:
     module.set_attribute(UNALIGNED, None if options.aligned else UNIT)
     if options.goal == "program" or chip.has_host_memory:
         steps.run_if("gpu.alloc", "gpu-clear-allocations")
-    bufferize(module, options)
+    had_tensors = bufferize(module, options)
 
     steps.run_if("memref.alloca", "refuse-stack-results")
-    steps.run_if(("linalg.", "memref.copy", "memref.cast", "gpu.memcpy"), "check-shapes")
+    steps.run_if(
+        ("linalg.", "memref.copy", "memref.cast", "memref.expand_shape", "gpu.memcpy"),
+        "check-shapes",
+    )
     if chip.has_host_memory and options.goal == "program":
         has_channels = steps.has("air.channel.")
         steps.run_if("air.channel.", "air-channels-to-async")
@@ -119,6 +124,8 @@ def outline_kernels(module: Operation, options: Options) -> None:
             cores=chip.cores,
         )
     else:
+        if had_tensors or steps.has("linalg.", "memref.copy"):
+            steps.run("gpu-place-ops", report=options.verbose)
         steps.run_if(
             "linalg.",
             "air-tile-linalg",

@@ -37,3 +37,5 @@ class Options(NamedTuple):
     """LLVM's name for the CPU of a file made ahead of time, if that is not this one."""
     libraries: tuple[str, ...] = ()
     """The shared libraries whose functions a program in this process may call."""
+    verbose: bool = False
+    """Whether to remark on the work that stays on the host of a GPU."""

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from pymlir.analysis.arguments import TENSOR, Access, BufferAccesses
 from pymlir.analysis.memory import AnyMemRef
 from pymlir.dialects import func, gpu, llvm
 from pymlir.driver.artifact import Signature
-from pymlir.ir import Operation, TensorType, UnrankedTensorType
+from pymlir.ir import Attribute, Operation, TensorType, Type, UnrankedTensorType, with_element_type
 from pymlir.ir.symbols import symbol_visibility
+from pymlir.transforms.tensor import ELEMENT_TYPE
 
 
 def public_functions(module: Operation) -> list[func.Func | llvm.Func]:
@@ -48,9 +51,15 @@ def _signature(op: func.Func | llvm.Func, buffers: BufferAccesses | None) -> Sig
         if isinstance(value.type, AnyMemRef) and TENSOR not in op.result_attributes[at]
         if None in buffers.origins[value] or Access.ESCAPES in buffers[value]
     }
-    return Signature(
-        op.sym_name, op.site, op.input_types, accesses, op.output_types, tensors, borrowed
-    )
+    inputs = list(map(_as_seen, op.input_types, op.argument_attributes))
+    outputs = list(map(_as_seen, op.output_types, op.result_attributes))
+    return Signature(op.sym_name, op.site, inputs, accesses, outputs, tensors, borrowed)
+
+
+def _as_seen(type: Type, attributes: Mapping[str, Attribute]) -> Type:
+    """With the sign that its integers had."""
+    element = attributes.get(ELEMENT_TYPE)
+    return with_element_type(type, element) if isinstance(element, Type) else type
 
 
 def kernel_signatures(module: Operation) -> list[tuple[str, Signature]]:

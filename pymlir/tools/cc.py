@@ -57,7 +57,7 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         "CPU) or assembly; a GPU's code object; or an object, shared library or header for C",
     )
     add("--tmpdir", metavar="FOLDER", help="keep the MLIR of each stage there")
-    add("-v", "--verbose", action="store_true", help="report what each kernel takes of the chip")
+    add("-v", "--verbose", action="store_true", help="report kernels' resources, and host work")
     add("-D", dest="defines", action="append", default=[], metavar="NAME[=VALUE]", help="for .cl")
     add("-cl-std", metavar="VERSION", help="for .cl: CL1.2 by default, or up to CL3.0")
     add("-I", dest="includes", action="append", default=[], metavar="FOLDER", help="for .cl")
@@ -136,6 +136,7 @@ def _compile(module: Operation, chip: Chip, arguments: argparse.Namespace) -> st
         arguments.check,
         cpu=arguments.cpu_arch,
         runtime=arguments.gpu_runtime,
+        verbose=arguments.verbose,
         tuning=() if arguments.no_tuning else TUNING,
     )
     with ExitStack() as stack:

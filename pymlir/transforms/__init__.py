@@ -9,6 +9,7 @@ SUBJECTS = (
     "linalg",
     "tensor",
     "bufferization",
+    "offload",
     "air",
     "gpu",
     "llvm",

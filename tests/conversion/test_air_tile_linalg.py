@@ -140,14 +140,10 @@ CHAIN = """func.func @f(%x: memref<8xf32>, %y: memref<8xf32>) {
 }"""
 
 
-def test_temporaries_move_to_the_device():
-    assert "gpu.alloc" in opt(CHAIN, "air-tile-linalg")
-    check(CHAIN, [random(8), random(8)])
-
-
-def test_buffers_that_the_host_touches_keep_their_ops_on_the_host():
+def test_temporaries_and_buffers_that_the_host_reads_are_no_obstacle():
     text = CHAIN.replace("// host", "%v = affine.load %y[0] : memref<8xf32>")
-    assert opt(text, "air-tile-linalg") == opt(text)
+    assert "linalg." not in opt(text, "air-tile-linalg")
+    check(CHAIN, [random(8), random(8)])
 
 
 def test_bad_options():

@@ -120,7 +120,7 @@ def test_a_failed_assertion_is_an_exception_and_the_program_goes_on(program):
     ("text", "message"),
     [
         ("func.func private @nowhere()\nfunc.func @f() {\n call @nowhere() : () -> ()\n return }", ":3:2: error: @nowhere is not defined"),
-        ("func.func @f() {\n %t = tensor.empty() : tensor<2xf32>\n %c = arith.constant 0 : index\n %v = tensor.extract %t[%c] : tensor<2xf32>\n vector.print %v : f32\n return }", "need bufferizing"),
+        ("func.func private @g() -> tensor<2xf32>\nfunc.func @f() {\n %t = call @g() : () -> tensor<2xf32>\n return }", "has no body"),
         ("func.func private @rtclock(i32)\nfunc.func @f(%n: i32) {\n call @rtclock(%n) : (i32) -> ()\n return }", "not declared as the runtime"),
         ('llvm.func @f() {\n llvm.inline_asm has_side_effects "nonsense", "" : () -> ()\n llvm.return }', "LLVM failed"),
     ],

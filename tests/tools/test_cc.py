@@ -149,14 +149,14 @@ WMMA = """%v = vector.broadcast %x : f32 to vector<8xf32>
   %h = arith.truncf %v : vector<8xf32> to vector<8xf16>
   %r = rocdl.wmma.f32.16x16x16.f16 %h, %h, %v : (vector<8xf16>, vector<8xf16>, vector<8xf32>) -> vector<8xf32>
   %y = vector.extract %r[0] : f32 from vector<8xf32>"""
-TENSOR = "%e = tensor.splat %x : tensor<4xf32>\n%y = tensor.extract %e[%t] : tensor<4xf32>"
+NO_LOWERING = "%a = async.runtime.num_worker_threads : index\n%y = arith.addf %x, %x : f32"
 CALL = kernel("%y = func.call @g(%x) : (f32) -> f32") + "\nfunc.func private @g(f32) -> f32"
 DYNAMIC = launch("", "", clauses="dynamic_shared_memory_size %bytes").replace("1024", "65537")
 LOCATED = {
     "syntax": (kernel("%y = arith.addf %x %x : f32"), "", "13:20", "expected ','"),
     "verifier": (kernel("%y = arith.addi %x, %x : f32"), "", "13:6", "but got 'f32'"),
-    "no lowering": (kernel(TENSOR), "", "13:6", "'tensor.splat'"),
-    "no lowering on the host": ("func.func @f(%a: tensor<4xf32>) { return }", "", "1:1", "cannot be lowered"),
+    "no lowering": (kernel(NO_LOWERING), "", "13:6", "'async.runtime.num_worker_threads'"),
+    "no lowering on the host": ("func.func @f(%a: tuple<f32>) { return }", "", "1:1", "cannot be lowered"),
     "work-group memory": (through("workgroup", "memref<16385xf32, 3>"), "", "9:3", "65540 bytes of work-group memory, but gfx942 allows 65536"),
     "shared memory": (through("workgroup", "memref<16000xf32, 3>"), "--gpu-arch sm_90", "9:3", "but sm_90 allows 49152"),
     "dynamic memory": (DYNAMIC, "", "9:3", "65537 bytes of dynamic work-group memory"),

@@ -235,7 +235,7 @@ def test_sizes_that_disagree_raise():
           return %sum : tensor<?xi32>
         }""")
     )
-    with pytest.raises(pymlir.MLIRError, match=r"3:18: .*dimension 0 disagrees"):
+    with pytest.raises(pymlir.MLIRError, match=r"3:18: .*they are 3 and 8"):
         compiled.f(FIRST, SECOND[:3].copy())
     np.testing.assert_array_equal(compiled.f(FIRST, SECOND), FIRST + SECOND)
 

@@ -10,6 +10,3 @@ PASSES = {
     "one-shot-bufferize": "one_shot",
     "tensor-reuse-carried": "empty_tensors",
 }
-
-TENSOR = "pymlir.tensor"
-"""Marks an allocation, argument or result that holds a tensor, and that the compiler manages."""

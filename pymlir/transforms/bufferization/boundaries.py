@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pymlir.analysis.arguments import TENSOR
 from pymlir.dialects import func, memref
 from pymlir.dialects.bufferization import always_casts
 from pymlir.dialects.linalg.base import is_tensor
@@ -26,7 +27,7 @@ from pymlir.ir.symbols import symbol_visibility
 from pymlir.ods import FunctionOp
 from pymlir.ods.functions import attribute_lists
 from pymlir.ods.interfaces import Allocator, Bufferizable, TensorUse
-from pymlir.transforms.bufferization import TENSOR, buffers
+from pymlir.transforms.bufferization import buffers
 
 LAYOUTS = "infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map"
 

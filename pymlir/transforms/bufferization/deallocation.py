@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+from pymlir.analysis.arguments import TENSOR
 from pymlir.analysis.liveness import Liveness
 from pymlir.analysis.memory import Aliases, Origins, is_memref, root_of, viewed
 from pymlir.dialects import bufferization, cf, func, memref, scf
@@ -28,7 +29,7 @@ from pymlir.ir import (
 )
 from pymlir.ods import BranchOp, FunctionOp, Op, RegionBranchOp
 from pymlir.rewrite import Pass, option, run_passes
-from pymlir.transforms.bufferization import TENSOR, buffers
+from pymlir.transforms.bufferization import buffers
 from pymlir.transforms.bufferization.buffers import Condition
 from pymlir.transforms.bufferization.in_place import blocks_in_order, edges_from
 

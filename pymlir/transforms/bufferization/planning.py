@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from pymlir.analysis.arguments import TENSOR
 from pymlir.analysis.sizes import buffer_bytes, round_up
 from pymlir.dialects import func, memref, scf
 from pymlir.dialects._views import as_value
 from pymlir.ir import UNIT, Block, MemRefType, Operation, at_start, before, i8
 from pymlir.rewrite import Pass
-from pymlir.transforms.bufferization import TENSOR
 from pymlir.transforms.gpu.reach_buffers import TEMPORARY
 
 __all__ = ["BufferPlanMemory"]

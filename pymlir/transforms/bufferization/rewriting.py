@@ -9,7 +9,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from pymlir.dialects import arith, bufferization, func, memref, scf, tensor
+from pymlir.analysis.arguments import TENSOR
+from pymlir.dialects import arith, bufferization, func, linalg, memref, scf, tensor
 from pymlir.dialects.linalg.base import is_tensor
 from pymlir.dialects.memref.base import any_memref
 from pymlir.ir import (
@@ -33,7 +34,7 @@ from pymlir.ir import (
 from pymlir.ir.shaped import shape_text
 from pymlir.ir.symbols import nearest_symbol_table
 from pymlir.ods import BranchOp, LoopOp, RegionBranchOp
-from pymlir.transforms.bufferization import TENSOR, buffers
+from pymlir.transforms.bufferization import buffers
 from pymlir.transforms.bufferization.boundaries import Boundaries
 from pymlir.transforms.bufferization.in_place import (
     blocks_in_order,
@@ -171,6 +172,8 @@ class Rewriter:
             type = _common_type([each.type for each in choices])
             operands = condition, *[buffers.coerce(each, type, self.allocate) for each in choices]
             return insert(op.create(operands, [type], op.attributes, site=op.site)).results
+        if isinstance(op, linalg.StructuredOp) and self.boundaries.managed:
+            op.set_attribute(TENSOR, UNIT)
         model = self.boundaries.call_model(op) or model_of(op)
         if model is None:
             return None

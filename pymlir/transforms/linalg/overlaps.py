@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import reduce
 
-from pymlir.analysis.memory import Aliases, function_of, is_memref, may_overlap
+from pymlir.analysis.arguments import TENSOR
+from pymlir.analysis.memory import Aliases, ProgramAliases, function_of, is_memref, may_overlap
 from pymlir.analysis.sizes import byte_size
 from pymlir.dialects import arith, gpu, linalg, memref, scf
 from pymlir.ir import MemRefType, MLIRError, Operation, Value, at_end, before, i1, insert
@@ -16,12 +17,9 @@ from pymlir.ods import Convergent, OwnsBuffers
 from pymlir.rewrite import Pass, option, run_passes
 from pymlir.transforms import indices as ix
 from pymlir.transforms.memref.metadata import flat_view, strided_metadata
+from pymlir.transforms.offload.launches import in_one_thread
 
 ARGUMENTS = "apart", "same-or-apart", "any"
-
-
-class _ProgramAliases(Aliases):
-    follows_calls = True
 
 
 class LinalgSerializeOverlaps(Pass, name="linalg-serialize-overlaps"):
@@ -36,11 +34,12 @@ class LinalgSerializeOverlaps(Pass, name="linalg-serialize-overlaps"):
         if self.arguments not in ARGUMENTS:
             raise MLIRError(f"arguments must be one of {', '.join(ARGUMENTS)}")
         ops = [op for op in root.walk(linalg.StructuredOp) if is_host_op_on_memrefs(op)]
-        aliases = _ProgramAliases(root) if ops else Aliases()
+        ops = [op for op in ops if TENSOR not in op.attributes]
+        aliases = ProgramAliases(root) if ops else Aliases()
         for op, pairs in [(op, self._doubtful_pairs(op, aliases)) for op in ops]:
             if pairs:
                 with before(op):
-                    self._in_one_thread(op) if self.on_device else self._if_overlapping(op, pairs)
+                    in_one_thread([op]) if self.on_device else self._if_overlapping(op, pairs)
 
     def _doubtful_pairs(
         self, op: linalg.StructuredOp, aliases: Aliases
@@ -63,14 +62,6 @@ class LinalgSerializeOverlaps(Pass, name="linalg-serialize-overlaps"):
             return False
         is_promised = self.arguments == "apart" or (self.arguments != "any" and may_be_same)
         return not is_promised or first == second or None in (first, second)
-
-    @staticmethod
-    def _in_one_thread(op: linalg.StructuredOp) -> None:
-        kernel = gpu.Launch.over([ix.value(1)] * 3, [ix.value(1)] * 3)
-        with at_end(kernel.body.entry):
-            insert(op)
-            gpu.Terminator()
-        _to_loops(kernel)
 
     @staticmethod
     def _if_overlapping(op: linalg.StructuredOp, pairs: list[tuple[Value, Value, bool]]) -> None:

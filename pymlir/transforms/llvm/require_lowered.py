@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pymlir.ir import Operation, TensorType
+from pymlir.ir import Operation
 from pymlir.rewrite import Pass, option
 
 
@@ -16,6 +16,4 @@ class LLVMRequireLowered(Pass, name="llvm-require-lowered"):
         left = [op for op in root.walk() if op.dialect_name != "llvm" and op.name not in kept]
         # A cast that is left is only the trace of another op.
         for op in sorted(left, key=lambda op: op.dialect_name == "builtin")[:1]:
-            tensors = any(isinstance(t, TensorType) for t in (*op.operand_types, *op.result_types))
-            reason = ": it works on tensors, which need bufferizing first" if tensors else ""
-            raise op.error(f"cannot be lowered to the llvm dialect{reason}")
+            raise op.error("cannot be lowered to the llvm dialect")

@@ -36,7 +36,7 @@ _DEVICE_CODE = "gpu.launch", "gpu.module", "air.launch", "air.segment", "air.her
 
 
 class CheckShapes(Pass, name="check-shapes"):
-    """Assert that the memrefs of each linalg op, copy and cast have shapes that fit it.
+    """Assert that the memrefs of each linalg op, copy, cast and expansion have shapes that fit it.
 
     Such an op cannot leave its operands, so it is marked as needing no bounds tests.
     """
@@ -45,7 +45,11 @@ class CheckShapes(Pass, name="check-shapes"):
         extents = Extents()
         for op in root.walk():
             is_structured = isinstance(op, linalg.StructuredOp) and not op.is_on_tensors
-            if is_structured or op.name in _COPIES or isinstance(op, memref.Cast):
+            if (
+                is_structured
+                or op.name in _COPIES
+                or isinstance(op, memref.Cast | memref.ExpandShape)
+            ):
                 previous = op.previous_op
                 with before(op):
                     _Checks(op, extents).build()
@@ -72,6 +76,14 @@ class _Checks:
                 for dim, pair in enumerate(zip(sizes_of(op.source), op.type.shape, strict=True)):
                     if pair[1] is not None:
                         self._equal(pair[0], pair[1], f"dimension {dim}", "that of the result")
+            return
+        if isinstance(op, memref.ExpandShape):
+            parts = op.mixed_output_shape
+            for dim, (size, group) in enumerate(
+                zip(sizes_of(op.source), op.reassociation, strict=True)
+            ):
+                split = ix.product([parts[each] for each in group])
+                self._equal(size, split, f"dimension {dim}", "the product of its parts")
             return
         bounds = [bound for buffer in self._buffers for bound in bounds_of_view(buffer)]
         is_exact = True

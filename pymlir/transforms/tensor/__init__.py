@@ -2,7 +2,10 @@
 
 PASSES = {
     "linalg-decompose-ops": "composites",
-    "tensor-check-shapes": "shape_checks",
     "tensor-decompose-ops": "decomposition",
+    "tensor-fold-signs": "signs",
     "tensor-inline-calls": "inline_calls",
 }
+
+ELEMENT_TYPE = "pymlir.element_type"
+"""On an argument or a result of signless integers: the type that callers see."""

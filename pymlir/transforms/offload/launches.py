@@ -1,0 +1,100 @@
+"""Kernels that are not tiled: a thread for each point of a loop, or one thread in all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+
+from pymlir.analysis.arguments import TENSOR
+from pymlir.dialects import gpu, linalg, memref, scf
+from pymlir.ir import UNIT, MemRefType, Operation, Value, at_end, before, insert
+from pymlir.rewrite import run_passes
+from pymlir.transforms import indices as ix
+
+_THREADS = 128
+
+
+@contextmanager
+def _launch(groups: ix.Index, threads: int) -> Iterator[gpu.Launch]:
+    one = ix.value(1)
+    kernel = gpu.Launch.over([ix.value(groups), one, one], [ix.value(threads), one, one])
+    with at_end(kernel.body.entry):
+        yield kernel
+        gpu.Terminator()
+    for op in kernel.walk():
+        with before(op):
+            if isinstance(op, memref.Alloc):
+                op.replace_with(memref.Alloca(type=op.type))
+            elif isinstance(op, memref.Dealloc):
+                op.erase()
+            elif isinstance(op, memref.Copy):
+                as_linalg_copy(op)
+    if any(op.dialect_name == "linalg" for op in kernel.walk()):
+        run_passes(kernel, "convert-linalg-to-loops", verify_each=False)
+
+
+def as_linalg_copy(op: memref.Copy) -> Operation:
+    """The operands of a copy do not overlap."""
+    with before(op):
+        copy = linalg.Copy([op.source], [op.target], attributes={TENSOR: UNIT})
+    op.erase()
+    return copy
+
+
+def in_one_thread(ops: Sequence[Operation]) -> None:
+    """Move neighbouring ops into a kernel. The host loads those of their results that it uses."""
+    results = [each for op in ops for each in op.results if each.has_uses]
+    following = ops[-1].next_op
+    assert following is not None
+    with before(following, ops[0].site):
+        cells = [
+            memref.Alloc(attributes={TENSOR: UNIT}, type=MemRefType((), each.type))
+            for each in results
+        ]
+        loads = [memref.Load(cell) for cell in cells]
+        for each, load in zip(results, loads, strict=True):
+            each.replace_all_uses_with(load)
+        for cell in cells:
+            memref.Dealloc(cell)
+    with before(loads[0] if loads else following, ops[0].site), _launch(1, 1):
+        for op in ops:
+            insert(op)
+        for each, cell in zip(results, cells, strict=True):
+            memref.Store(each, cell)
+    for load in loads:
+        fetch(load)
+
+
+def thread_for_each_point(loop: scf.Forall | scf.Parallel) -> None:
+    with before(loop):
+        bounds = list(zip(loop.lower_bounds, loop.upper_bounds, loop.steps, strict=True))
+        counts = [ix.trip_count(*each) for each in bounds]
+        total = ix.product(counts)
+        if total != 0:
+            guard = (
+                nullcontext() if isinstance(total, int) else scf.when(ix.compare("ne", total, 0))
+            )
+            with guard, _launch(ix.divide_up(total, _THREADS), _THREADS) as kernel:
+                number = ix.dot([kernel.block_ids[0]], [_THREADS], kernel.thread_ids[0])
+                with scf.when(ix.compare("ult", number, total)):
+                    steps = ix.digits(number, counts[::-1])[::-1]
+                    for variable, trip, (lower, _, step) in zip(
+                        loop.induction_variables, steps, bounds, strict=True
+                    ):
+                        variable.replace_all_uses_with(ix.value(ix.dot([trip], [step], lower)))
+                    for op in loop.body.entry.ops[:-1]:
+                        insert(op)
+    loop.erase()
+
+
+def element_view(buffer: Value, indices: Sequence[Value]) -> Value:
+    rank = len(indices)
+    return memref.subview(buffer, indices, [1] * rank, drop=range(rank)) if rank else buffer
+
+
+def fetch(load: memref.Load) -> None:
+    """Copy the element to the host, which waits for no more than that."""
+    with before(load):
+        cell = memref.Alloca(type=MemRefType((), load.type))
+        gpu.Memcpy(cell, element_view(load.memref, load.indices))
+        load.replace_with(memref.Load(cell))
