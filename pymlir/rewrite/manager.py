@@ -60,23 +60,27 @@ def _flattened(given: Runnable) -> list[Step]:
     raise TypeError(f"expected a pass, its class or name, or a list of those, not {given!r}")
 
 
+_last_run = object()
+"""New after each pass, whoever ran it."""
+
+
 class Steps:
     """Runs a compiler's passes on `root` by name, leaving out those with nothing to work on."""
 
     def __init__(self, root: Operation) -> None:
         self._root = root
-        self._names: set[str] | None = None
+        self._names: set[str] = set()
+        self._seen_after: object = None
 
     def has(self, *prefixes: str) -> bool:
         """Whether the name of some op starts with one of these."""
-        if self._names is None:
-            self._names = {op.name for op in self._root.walk()}
+        if self._seen_after is not _last_run:
+            self._names, self._seen_after = {op.name for op in self._root.walk()}, _last_run
         return any(name.startswith(prefixes) for name in self._names)
 
     def run(self, step: str | Pass, **settings: Any) -> Any:
         """Gives the pass, which may have recorded what it did."""
         step = find_pass(step)(**settings) if isinstance(step, str) else step
-        self._names = None
         _run(self._root, [step], verify_each=False)
         return step
 
@@ -102,6 +106,7 @@ def _run(op: Operation, steps: Sequence[Step], verify_each: bool) -> None:
 
 
 def _run_pass(op: Operation, current: Pass, verify_each: bool) -> None:
+    global _last_run
     instruments = _instruments.get()
     for instrument in instruments:
         instrument.before_pass(current, op)
@@ -113,6 +118,7 @@ def _run_pass(op: Operation, current: Pass, verify_each: bool) -> None:
     except Exception as error:
         error.add_note(f"note: in pass '{current.name}'")
         raise
+    _last_run = object()
     for instrument in reversed(instruments):
         instrument.after_pass(current, op)
     if verify_each:
