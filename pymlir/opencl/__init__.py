@@ -112,6 +112,7 @@ class Kernel:
         self._signature, self._code = signature, code
         self._known: dict[tuple[_Range, int, bool], list[_Start]] = {}
         self._device = device = open_device(code.target)
+        self._only_queue = device.queue() if device.has_host_memory else None
         self._binder = Binder(
             parameters_of(signature),
             device,
@@ -138,8 +139,13 @@ class Kernel:
         except (KeyError, TypeError, ValueError):  # A list cannot be a key.
             pass
         else:
-            if packed := self._binder.fast.pack(arguments, self._device.queue(), *trailing):
-                return start(packed)
+            queue, (pack, _, borrows) = self._only_queue or self._device.queue(), self._binder.fast
+            if packed := pack(arguments, queue, *trailing):
+                try:
+                    return start(packed)
+                finally:
+                    if borrows:
+                        self._binder.release(queue)
         try:
             self._bind_and_run(sizes, arguments)
         except MLIRError as error:

@@ -110,12 +110,17 @@ class Binder:
             return
         key = *map(type, values), *[getattr(values[at], "dtype", None) for at in self.buffers]
         if key not in self._fast_calls:
-            views = {at: (view, at in self.wide) for at, view in bound.views.items()}
-            made = fast_calls.write(
-                self.parameters, values, views, self.rivals, self.packet, self._extra
-            )
-            self._fast_calls[key] = made
+            writer = fast_calls.Writer(self.packet)
+            for at, (parameter, value) in enumerate(zip(self.parameters, values, strict=True)):
+                if not writer.add(parameter, value, bound.views.get(at), at in self.wide):
+                    return
+            self._fast_calls[key] = writer.finish(self.rivals, self._extra, bound.is_on_device)
         self.fast = self._fast_calls[key]
+
+    def release(self, queue: Queue) -> None:
+        """After a fast call that `borrows`."""
+        borrowed, self.packet.borrowed = self.packet.borrowed, ()
+        queue.hold(borrowed)
 
 
 class Bound:

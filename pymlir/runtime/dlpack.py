@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymlir.ir import MLIRError
-from pymlir.runtime.values import dtype_named, row_major, words_at
+from pymlir.runtime.values import dtype_named, row_major, unpack_at, words_at
 
 CUDA, ROCM, FOREIGN = 2, 10, 12
 _SAME_AS = {3: (1, 0), 11: (1, 0)}
@@ -52,7 +52,8 @@ class Tensor(NamedTuple):
     is_writable: bool
 
 
-def normal(device: Sequence[int]) -> tuple[int, int]:
+@cache
+def normal(device: tuple[int, int]) -> tuple[int, int]:
     """Where memory is, whatever way it was allocated."""
     kind, number = map(int, device)
     return _SAME_AS.get(kind) or (CUDA if kind == _MANAGED else kind, number if kind != 1 else 0)
@@ -82,11 +83,12 @@ def _contents(capsule: object) -> tuple[int, int]:
 def read(capsule: object) -> Tensor:
     """The capsule stays the owner of the memory."""
     start, flags = _contents(capsule)
-    fields = _TENSOR.unpack(ctypes.string_at(start, _TENSOR.size))
+    fields = unpack_at(_TENSOR.format, start)
     data, _, _, rank, code, bits, lanes, sizes, steps, offset = fields
-    dtype, shape = _dtype(code, bits, lanes), tuple(words_at(sizes, rank))
+    dtype, shape = _dtype(code, bits, lanes), words_at(sizes, rank)
     size = dtype.itemsize
-    strides = [size * each for each in words_at(steps, rank)] if steps else row_major(shape, size)
+    is_dense = not steps or (given := words_at(steps, rank)) == row_major(shape)
+    strides = row_major(shape, size) if is_dense else tuple([size * each for each in given])
     return Tensor(data + offset, shape, strides, dtype, not flags & (_READ_ONLY | _COPIED))
 
 

@@ -7,7 +7,7 @@ not, sends it to the binder's general code. Only numbers and our own names go in
 from __future__ import annotations
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from ctypes import c_size_t
 from typing import Any, NamedTuple, Protocol
 
@@ -15,14 +15,21 @@ import numpy as np
 
 from pymlir.analysis.alignment import ARGUMENT_ALIGNMENT
 from pymlir.analysis.arguments import Access
+from pymlir.ir import MLIRError
 from pymlir.runtime import frameworks
 from pymlir.runtime.arrays import Array
 from pymlir.runtime.parameters import Buffer, Parameter
 from pymlir.runtime.queues import Queue
 from pymlir.runtime.values import Packet
-from pymlir.runtime.views import View, is_torch
+from pymlir.runtime.views import View, is_torch, view_by_dlpack
 
-_UNUSUAL = TypeError, ValueError, OverflowError, RuntimeError, struct.error
+_UNUSUAL = TypeError, ValueError, OverflowError, RuntimeError, BufferError, MLIRError, struct.error
+_NAMES = {
+    "word_at": c_size_t.from_address,
+    "torch_stream": frameworks.torch_stream,
+    "view_by_dlpack": view_by_dlpack,
+    "UNUSUAL": _UNUSUAL,
+}
 
 
 class Packer(Protocol):
@@ -32,93 +39,111 @@ class Packer(Protocol):
 class FastCall(NamedTuple):
     pack: Packer
     is_on_device: bool = False
+    borrows: bool = False
+    """Whether `pack` leaves in `packet.borrowed` what the queue has to hold after the call."""
 
 
 NEVER = FastCall(lambda values, queue, *extra: None)
 
 
-def _reading(example: Any, view: View, is_written: bool) -> tuple[str, str, list[str]] | None:
-    """For arrays like this one: a test that `{0}` is contiguous here, its address, and duties."""
+class _Reading(NamedTuple):
+    """Source for one kind of array, which is called `{0}` in it."""
+
+    test: str
+    """That it is contiguous, on the device, and writable if need be."""
+    address: str
+    dtype: object
+    duty: str = ""
+    """What to do once the call is certain."""
+
+
+def _reading(example: Any, view: View, is_written: bool) -> _Reading | None:
+    if view.must_hold and hasattr(example, "__dlpack__"):
+        test = f"{{0}}.device == {view.device} and not {{0}}.streams and {{0}}.is_contiguous()"
+        return _Reading(test + " and {0}.is_writable" * is_written, "{0}.address", view.dtype)
+    if view.owner is not example:
+        return None
     if type(example) is np.ndarray:
         # NumPy's C interface fixes where the pointer is, and any other way takes twice as long.
-        flag = "carray" if is_written else "c_contiguous"
-        return f"{{0}}.flags.{flag}", f"word_at(id({{0}}) + {object.__basicsize__}).value", []
+        address = f"word_at(id({{0}}) + {object.__basicsize__}).value"
+        return _Reading(
+            "{0}.flags." + ("carray" if is_written else "c_contiguous"), address, view.dtype
+        )
     if type(example) is Array:
         test = "{0}._memory.queue is queue and not {0}._memory.users and {0}._is_contiguous"
-        return test, "{0}._address", []
+        return _Reading(test, "{0}._address", view.dtype)
     if not is_torch(type(example)) or view.dtype.kind == "c":
         return None
     test = "{0}.is_contiguous() and not {0}.is_neg()"
     if view.device == frameworks.HOST:
-        return f"{{0}}.is_cpu and {test}", "{0}.data_ptr()", []
-    on_device = f"stream is not None and {{0}}.get_device() == {view.device[1]}"
-    return f"{on_device} and {test}", "{0}.data_ptr()", ["{0}.record_stream(stream)"]
+        return _Reading(f"{{0}}.is_cpu and {test}", "{0}.data_ptr()", example.dtype)
+    test = f"stream is not None and {{0}}.get_device() == {view.device[1]} and {test}"
+    return _Reading(test, "{0}.data_ptr()", example.dtype, "{0}.record_stream(stream)")
 
 
-def write(
-    parameters: Sequence[Parameter],
-    examples: Sequence[Any],
-    views: Mapping[int, tuple[View, bool]],
-    rivals: Sequence[tuple[int, int]],
-    packet: Packet,
-    extra: int,
-) -> FastCall:
-    """For calls like one that passed. Each view comes with whether kernels need it aligned."""
-    names: dict[str, Any] = {
-        "word_at": c_size_t.from_address,
-        "packet": packet,
-        "UNUSUAL": _UNUSUAL,
-    }
-    names["torch_stream"] = frameworks.torch_stream
-    first, set_up, tests, duties, fields, format = ["True"], [], ["True"], [], [], "<"
-    ordinals = set()
-    for at, (parameter, example) in enumerate(zip(parameters, examples, strict=True)):
+class Writer:
+    """Takes the arguments of a call that has passed, in order, and writes code for its like."""
+
+    def __init__(self, packet: Packet) -> None:
+        self._names: dict[str, Any] = {**_NAMES, "packet": packet}
+        self._count, self._format, self._stream = 0, "<", ""
+        self._types, self._kinds, self._tests = ["True"], ["True"], ["True"]
+        self._borrowed: list[str] = []
+        self._set_up: list[str] = []
+        self._duties: list[str] = []
+        self._fields: list[str] = []
+
+    def add(self, parameter: Parameter, example: Any, view: View | None, is_wide: bool) -> bool:
+        """Gives whether it can. Kernels rely on the alignment of a buffer that `is_wide`."""
+        name, self._count = f"a{self._count}", self._count + 1
         if (shortcut := parameter.shortcut(example)) is None:
-            return NEVER
-        name, names[f"type{at}"] = f"a{at}", type(example)
-        first.append(f"type({name}) is type{at}")
-        if isinstance(parameter, Buffer):
-            view, is_wide = views[at]
-            reading = _reading(example, view, Access.WRITE in parameter.access)
-            if reading is None or view.owner is not example:
-                return NEVER
-            test, address, more = reading
-            names[f"dtype{at}"] = examples[at].dtype
-            first.append(f"{name}.dtype is dtype{at} and {test.format(name)}")
-            set_up.append(f"{name}_at = {address.format(name)}")
-            tests.append(
-                f"not {name}_at % {ARGUMENT_ALIGNMENT if is_wide else view.dtype.alignment}"
-            )
-            duties += [each.format(name) for each in more]
-            ordinals |= {view.device[1]} if more else set()
-        set_up += [each.format(name) for each in shortcut.set_up]
-        tests += [each.format(name) for each in shortcut.tests]
-        fields += [each.format(name) for each in shortcut.fields]
-        format += shortcut.format
-    sized = {at for pair in rivals for at in pair} | {
-        at for at in views if f"a{at}_bytes" in f"{fields}"
-    }
-    set_up += [f"a{at}_bytes = a{at}.nbytes" for at in sized]
-    tests += [f"not -a{a}_bytes < a{a}_at - a{b}_at < a{b}_bytes" for a, b in rivals]
-    names["pack_into"] = struct.Struct(format + "q" * extra).pack_into
-    extras = [f"extra{n}" for n in range(extra)]
-    source = f"""
+            return False
+        self._names[f"{name}_type"] = type(example)
+        self._types.append(f"type({name}) is {name}_type")
+        if view is not None and isinstance(parameter, Buffer):
+            if (reading := _reading(example, view, Access.WRITE in parameter.access)) is None:
+                return False
+            self._names[f"{name}_dtype"] = reading.dtype
+            self._borrowed += [name] * view.must_hold
+            self._kinds.append(f"{name}.dtype is {name}_dtype and {reading.test.format(name)}")
+            self._set_up.append(f"{name}_at = {reading.address.format(name)}")
+            alignment = ARGUMENT_ALIGNMENT if is_wide else view.dtype.alignment
+            self._tests.append(f"not {name}_at % {alignment}")
+            if reading.duty:
+                self._duties.append(reading.duty.format(name))
+                self._stream = f"stream = torch_stream({view.device[1]}, queue.handle)"
+        self._set_up += [each.format(name) for each in shortcut.set_up]
+        self._tests += [each.format(name) for each in shortcut.tests]
+        self._fields += [each.format(name) for each in shortcut.fields]
+        self._format += shortcut.format
+        return True
+
+    def finish(self, rivals: Sequence[tuple[int, int]], extra: int, is_on_device: bool) -> FastCall:
+        """The `rivals` must not overlap. `pack` takes `extra` integers too."""
+        arguments, extras = [f"a{n}" for n in range(self._count)], [f"b{n}" for n in range(extra)]
+        tests = self._tests + [
+            f"not -a{a}_bytes < a{a}_at - a{b}_at < a{b}_bytes" for a, b in rivals
+        ]
+        used = " ".join([*tests, *self._fields])
+        sizes = [f"{each}_bytes = {each}.nbytes" for each in arguments if f"{each}_bytes" in used]
+        if self._borrowed:
+            self._duties.append(f"packet.borrowed = [{', '.join(self._borrowed)}]")
+        self._names["pack_into"] = struct.Struct(self._format + "q" * extra).pack_into
+        source = f"""
 def pack({", ".join(["values", "queue", *extras])}):
     try:
-        [{", ".join(f"a{at}" for at in range(len(parameters)))}] = values
-        {"".join(f"stream = torch_stream({each}, queue.handle)" for each in ordinals)}
-        if {" and ".join(first)}:
-            {"; ".join(set_up)}
-            if {" and ".join(tests)}:
-                {"; ".join(duties)}
-                pack_into({", ".join(["packet.words", "0", *fields, *extras])})
-                return packet.address
+        [{", ".join(arguments)}] = values
+        if {" and ".join(self._types)}:
+            {self._stream}
+            {"; ".join([f"{each} = view_by_dlpack({each}, queue)" for each in self._borrowed])}
+            if {" and ".join(self._kinds)}:
+                {"; ".join(self._set_up + sizes)}
+                if {" and ".join(tests)}:
+                    pack_into({", ".join(["packet.words", "0", *self._fields, *extras])})
+                    {"; ".join(self._duties)}
+                    return packet.address
     except UNUSUAL:
         pass
 """
-    exec(source, names)
-    is_on_device = any(
-        view.device != frameworks.HOST or isinstance(view.owner, Array)
-        for view, _ in views.values()
-    )
-    return FastCall(names["pack"], is_on_device)
+        exec(source, self._names)
+        return FastCall(self._names["pack"], is_on_device, bool(self._borrowed))

@@ -36,16 +36,24 @@ def cupy_stream(ordinal: int) -> Any:
     return cupy and cupy.cuda.get_current_stream(ordinal)
 
 
-def current_stream(ordinal: int) -> tuple[int, object]:
-    """The first current stream that is not the default one, else 0; and its owner."""
-    if handle := torch_handle(ordinal):
-        return handle, None
-    stream = cupy_stream(ordinal)
-    return (0, None) if stream is None else (stream.ptr, stream)
+def current_handle(ordinal: int) -> int:
+    """Of the first current stream that is not the default one, else 0."""
+    handle: int = torch_handle(ordinal) or getattr(cupy_stream(ordinal), "ptr", 0)
+    return handle
+
+
+def owner_of(stream: object, handle: int, ordinal: int) -> object:
+    """What keeps a stream from being destroyed: CuPy's end with their objects, PyTorch's never."""
+    if stream is not None and not isinstance(stream, int):
+        return stream
+    current = cupy_stream(ordinal)
+    return current if current is not None and current.ptr == handle else None
 
 
 def handle_of(stream: Any) -> int:
     """From a handle, or a stream of PyTorch, CuPy or anything with `__cuda_stream__`."""
+    if type(stream) is int and stream >= 0:
+        return stream
     if hasattr(stream, "__cuda_stream__"):
         stream = stream.__cuda_stream__()[1]
     handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))

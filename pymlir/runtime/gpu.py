@@ -30,7 +30,9 @@ class Gpu(Device):
             context, ordinal, 0, *limits_of(self.record_of_chip())
         )
         self.spare_events: list[int] = []
-        self._default = self._last = Stream(self, 0, None)
+        self.graph_memory: dict[int, bool] = {}
+        """The results of captured calls."""
+        self._default = self._last = Stream(self, 0)
         self._streams = weakref.WeakValueDictionary({0: self._default})
         self.pool = self.record_words[DEVICE.index("pool")] = self._default.perform(
             "pymlir_gpu_make_pool"
@@ -42,17 +44,19 @@ class Gpu(Device):
         return self.driver.vendor.dlpack_type, self.ordinal
 
     def queue(self, stream: object = None) -> Stream:
-        if stream is None:
-            handle, stream = frameworks.current_stream(self.ordinal)
-        else:
-            handle = frameworks.handle_of(stream)
-        if (last := self._last).handle != handle:
+        handle = (
+            frameworks.current_handle(self.ordinal)
+            if stream is None
+            else frameworks.handle_of(stream)
+        )
+        if (found := self._last).handle != handle:
             handle = 0 if handle == _LEGACY_STREAM and self.driver.vendor is CUDA else handle
-            found = self._streams.get(handle)
-            last = self._last = found or self._streams.setdefault(
-                handle, Stream(self, handle, stream)
-            )
-        return last
+            if (known := self._streams.get(handle)) is None:
+                known = self._streams.setdefault(handle, Stream(self, handle))
+            found = self._last = known
+        if handle and found.owner is None:
+            found.owner = frameworks.owner_of(stream, handle, self.ordinal)
+        return found
 
     def locate(self, address: int) -> tuple[int, int]:
         ordinal = c_int64()

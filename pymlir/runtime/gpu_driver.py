@@ -11,11 +11,13 @@ from ctypes import CFUNCTYPE, c_char_p, c_int64, c_void_p
 from pymlir.codegen import gpu_runtime
 from pymlir.codegen.gpu_runtime import CALL, HIP, Vendor
 from pymlir.ir import MLIRError
-from pymlir.runtime import native
+from pymlir.runtime import cpu, native
 from pymlir.runtime.values import words_at
 
 CallRecord = c_int64 * len(CALL)
-FAILURE, STATUS, LIVE, OBSERVER = map(CALL.index, ("failure", "status", "live", "observer"))
+FAILURE, STATUS, LIVE, OBSERVER, IS_CAPTURED = map(
+    CALL.index, ("failure", "status", "live", "observer", "is_captured")
+)
 _OUT_OF_MEMORY = 2
 _CAPTURE_ERRORS = range(900, 909)
 _Perform = CFUNCTYPE(c_int64, *[c_void_p] * 8)
@@ -106,6 +108,6 @@ def take_temporaries(call: ctypes.Array[c_int64]) -> dict[int, bool]:
     found, node = {}, call[LIVE]
     while node:
         following, address, pool = words_at(node, 3)
-        native.libc.free(c_void_p(node))
+        cpu.free(node)
         found[address], node = not pool, following
     return found

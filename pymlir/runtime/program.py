@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Container, Sequence
-from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
@@ -27,8 +26,6 @@ from pymlir.runtime.queues import Queue
 from pymlir.runtime.results import Results
 from pymlir.runtime.values import AnyMemRef, words_at
 from pymlir.runtime.views import View, view_of
-
-_SILENT = nullcontext()
 
 
 class Function:
@@ -64,10 +61,15 @@ class Function:
     def __call__(self, *values: Any, stream: object = None) -> Any:
         """With arrays on a GPU, the work is queued on `stream`, or else on the current one."""
         try:
-            queue, (pack, is_on_device) = self._device.queue(stream), self._binder.fast
-            if arguments := pack(values, queue):
-                return self._run(queue, self._entry, arguments, self._binder, is_on_device)
-            return self._bind_and_run(values, queue)
+            queue, binder = self._device.queue(stream), self._binder
+            pack, is_on_device, borrows = binder.fast
+            if not (arguments := pack(values, queue)):
+                return self._bind_and_run(values, queue)
+            try:
+                return self._run(queue, self._entry, arguments, binder, is_on_device)
+            finally:
+                if borrows:
+                    binder.release(queue)
         except MLIRError as error:
             raise error.at(self._signature.site) from None
 

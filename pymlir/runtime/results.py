@@ -62,7 +62,7 @@ class _Buffer:
             return fields[0], fields[1], fields[3 : (len(fields) + 3) // 2], None
         if not isinstance(self._type, MemRefType):
             rank, descriptor = fields
-            fields = tuple(words_at(descriptor, 3 + 2 * rank))
+            fields = words_at(descriptor, 3 + 2 * rank)
             cpu.free(descriptor)
         middle, size = (len(fields) + 3) // 2, byte_size(self._type.element)
         shape, strides = fields[3:middle], [size * each for each in fields[middle:]]

@@ -16,14 +16,21 @@ from typing import TYPE_CHECKING, Any
 from pymlir.codegen.gpu_runtime import SHARED
 from pymlir.ir import MLIRError
 from pymlir.runtime import native
-from pymlir.runtime.gpu_driver import FAILURE, LIVE, OBSERVER, CallRecord, take_temporaries
+from pymlir.runtime.gpu_driver import (
+    FAILURE,
+    IS_CAPTURED,
+    LIVE,
+    OBSERVER,
+    CallRecord,
+    take_temporaries,
+)
 from pymlir.runtime.queues import Queue, Temporaries
 
 if TYPE_CHECKING:
     from pymlir.runtime.device import Size3
     from pymlir.runtime.gpu import Gpu
 
-_NO_TIMING, _NOT_READY, _RELAXED_CAPTURE, _POOL_OF_POINTER = 2, 600, 2, 17
+_NO_TIMING, _NOT_READY, _RELAXED_CAPTURE = 2, 600, 2
 _MOST_HELD_CALLS = 64
 """The host may run so far ahead of the device with arrays that it has dropped."""
 _POLL_SECONDS = 0.002
@@ -44,7 +51,7 @@ class Stream(Queue):
     device: Gpu
     _observer: Any = None
 
-    def __init__(self, device: Gpu, handle: int, owner: object) -> None:
+    def __init__(self, device: Gpu, handle: int, owner: object = None) -> None:
         super().__init__(device)
         self.handle, self.owner = handle, owner
         self._driver, self._record = device.driver, ctypes.addressof(device.record_words)
@@ -78,7 +85,7 @@ class Stream(Queue):
         if self._observer:
             call[OBSERVER] = ctypes.cast(self._observer, ctypes.c_void_p).value or 0
         try:
-            native.call(self._run, call)
+            native.call(self._run, call, None, entry)
         except BaseException as error:
             self._driver.leave(call)
             with suppress(MLIRError):
@@ -88,7 +95,12 @@ class Stream(Queue):
             raise
         if call[FAILURE]:
             raise MLIRError(self._driver.failure_of(call))
-        return take_temporaries(call) if call[LIVE] else None
+        if not call[LIVE]:
+            return None
+        left = take_temporaries(call)
+        if call[IS_CAPTURED]:
+            self.device.graph_memory |= dict.fromkeys(left, True)
+        return left
 
     def launch(self, kernel: Any, grid: Size3, block: Size3, shared: int, parameters: int) -> None:
         self.perform("pymlir_gpu_launch", kernel, (c_int64 * 7)(*grid, *block, shared), parameters)
@@ -99,20 +111,24 @@ class Stream(Queue):
         return self.perform("pymlir_gpu_allocate", size, SHARED * host_shared)
 
     def free(self, address: int, host_shared: bool = False) -> None:
+        self.device.graph_memory.pop(address, None)
         self.perform("pymlir_gpu_release", address, not host_shared and self.device.pool)
 
     def discard(self, address: int, users: Collection[Queue]) -> None:
         # A graph can free only what it has allocated.
-        if any(each.is_capturing() for each in (self, *users) if isinstance(each, Stream)):
-            pool = c_int64()
-            self.ask("PointerGetAttribute", ctypes.byref(pool), _POOL_OF_POINTER, address)
-            if pool.value == self.device.pool:
-                self.device.keeper.postponed.append((self, address, users))
-                return
-        for each in users:
+        is_graphs = self.device.graph_memory.pop(address, False)
+        if is_graphs and self.is_capturing():
+            self.free(address)
+            return
+        is_due = not users or not any(
+            each.is_capturing() for each in (self, self.device.queue(), *users)
+        )
+        for each in users if is_due else ():
             self.follow(each)
-        self.free(address)
-        self.device.keeper.free_postponed()
+        if not (is_due and self.perform("pymlir_gpu_discard", address, self.device.pool)):
+            self.device.keeper.postponed.append((self, address, users))
+        elif self.device.keeper.postponed:
+            self.device.keeper.free_postponed()
 
     def copy(self, destination: int, source: int, size: int) -> None:
         self.perform("mgpuMemcpy", destination, source, size)
@@ -121,28 +137,29 @@ class Stream(Queue):
         self.perform("pymlir_gpu_wait")
 
     def is_capturing(self) -> bool:
-        state = c_int64()
-        return bool(self.ask("StreamIsCapturing", self.handle, ctypes.byref(state)) or state.value)
+        return bool(self.perform("pymlir_gpu_is_capturing", self.handle))
 
-    def mark(self) -> int:
-        """An event after the work given so far. It goes back to the device's `spare_events`."""
+    def _mark(self) -> int | None:
+        """An event after the work given so far, to go back to `spare_events`. None in a capture."""
         try:
             event = self.device.spare_events.pop()
         except IndexError:
             event = self.make("EventCreate", _NO_TIMING)
-        self.perform("mgpuEventRecord", event)
-        return event
+        if self.perform("pymlir_gpu_mark", event):
+            return event
+        self.device.spare_events.append(event)
+        return None
 
     def follow(self, other: Queue) -> None:
         # A capture starts after earlier work is done, and cannot name it.
-        if isinstance(other, Stream) and other is not self:
-            if not (self.is_capturing() or other.is_capturing()):
-                self.do("StreamWaitEvent", self.handle, event := other.mark(), 0)
+        if isinstance(other, Stream) and other is not self and not self.is_capturing():
+            if event := other._mark():
+                self.do("StreamWaitEvent", self.handle, event, 0)
                 self.device.spare_events.append(event)
 
     def hold(self, owners: Sequence[object]) -> None:
-        if not self.is_capturing():  # A graph's arrays are its maker's to keep.
-            self.device.keeper.keep(self.mark(), owners)
+        if event := self._mark():  # A graph's arrays are its maker's to keep.
+            self.device.keeper.keep(event, owners)
 
 
 class Keeper:
@@ -162,8 +179,9 @@ class Keeper:
             if self._process != os.getpid():
                 self._process = os.getpid()
                 threading.Thread(target=self._serve, name="pymlir", daemon=True).start()
-        with suppress(IndexError):
-            self._stream.ask("EventSynchronize", self._held[-_MOST_HELD_CALLS][0])
+        if len(self._held) > _MOST_HELD_CALLS:
+            with suppress(IndexError):
+                self._stream.ask("EventSynchronize", self._held[-_MOST_HELD_CALLS][0])
 
     def free_postponed(self) -> None:
         due = []

@@ -40,12 +40,26 @@ WORD = 8
 AnyMemRef = MemRefType | UnrankedMemRefType
 
 
-def words_at(address: int, count: int) -> Sequence[int]:
-    return struct.unpack(f"{count}q", ctypes.string_at(address, count * WORD))
+class HostMemory(ctypes.c_char * 2**62):  # type: ignore[misc]
+    """At address 1, one buffer for all of memory. A subclass may own a part of it."""
+
+
+_HOST_MEMORY = HostMemory.from_address(1)
+
+
+def unpack_at(format: str, address: int) -> tuple[Any, ...]:
+    return struct.unpack_from(format, _HOST_MEMORY, address - 1)
+
+
+def words_at(address: int, count: int) -> tuple[int, ...]:
+    return unpack_at(f"{count}q", address) if count else ()
 
 
 class Packet(threading.local):
     """Slots of some sizes in `words`, and at `address` an array of pointers to them."""
+
+    borrowed: Sequence[object] = ()
+    """The owners of the memory that it names."""
 
     def __init__(self, sizes: Sequence[int]) -> None:
         self.words = (ctypes.c_int64 * (sum(sizes) // WORD))()
@@ -175,16 +189,12 @@ def span_of(address: int, shape: Sequence[int], strides: Sequence[int], size: in
     return range(low, high)
 
 
-class HostMemory(ctypes.c_char * 2**62):  # type: ignore[misc]
-    """At address 1, one buffer for all of memory. A subclass may own a part of it."""
-
-
 def strided_at(
     address: int,
     shape: Sequence[int],
     strides: Sequence[int] | None,
     dtype: np.dtype[Any],
-    memory: HostMemory = HostMemory.from_address(1),  # noqa: B008
+    memory: HostMemory = _HOST_MEMORY,
 ) -> Any:
     """The host's memory as an array, in place. Strides are in bytes."""
     if 0 in shape:

@@ -47,8 +47,11 @@ class View(NamedTuple):
         """In C order, from a dimension on."""
         shape, strides = self.shape[first:], tuple(self.strides[first:])
         dense = row_major(shape, self.dtype.itemsize)
-        pairs = zip(shape, strides, dense, strict=True)
-        return strides == dense or 0 in shape or all(n == 1 or a == b for n, a, b in pairs)
+        return (
+            strides == dense
+            or 0 in shape
+            or all(n == 1 or a == b for n, a, b in zip(shape, strides, dense, strict=True))
+        )
 
 
 def view_of(value: Any, queue: Queue) -> View | None:
@@ -64,7 +67,7 @@ def view_of(value: Any, queue: Queue) -> View | None:
         if is_torch(type(value)):
             return _of_torch(value)
         if hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__"):
-            return _of_dlpack(value, queue)
+            return view_by_dlpack(value, queue)
         if interface := getattr(value, "__cuda_array_interface__", None):
             return _of_cuda_interface(value, interface, queue)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
@@ -117,15 +120,16 @@ def _of_torch(tensor: Any) -> View:
     )
 
 
-def _of_dlpack(value: Any, queue: Queue) -> View:
+def view_by_dlpack(value: Any, queue: Queue) -> View:
     device, package = (
-        dlpack.normal(value.__dlpack_device__()),
+        dlpack.normal(tuple(value.__dlpack_device__())),
         type(value).__module__.partition(".")[0],
     )
     ordering, streams = {}, []
     if device == queue.device.dlpack_device != HOST:
         ordering = {"stream": queue.handle or int(device[0] == dlpack.CUDA)}  # 1 is its default.
-        streams = [frameworks.cupy_stream(device[1])] if package == "cupy" else []
+        if package == "cupy" and (own := frameworks.cupy_stream(device[1])).ptr != queue.handle:
+            streams = [own]
     try:
         capsule = value.__dlpack__(max_version=(1, 1), **ordering)
     except TypeError:  # The protocol's own way to find an older producer.

@@ -163,10 +163,10 @@ def test_calls_on_device_arrays_are_queued_in_order(hip):
 
     # Another framework's array is ordered by DLPack, and kept until the work is done.
     kept = weakref.ref(foreign := Shared(a))
-    f(a, a, stream=7), f(foreign, b, stream=8)
+    f(a, a, stream=7), f(Shared(a), b, stream=8), f(foreign, b, stream=8)
     del foreign
     time.sleep(0.05)
-    assert kept() is not None and (b.numpy() == 8 * X).all()
+    assert kept() is not None and (b.numpy() == 10 * X).all()
     assert any(time.sleep(0.01) or kept() is None for _ in range(1000))
 
     doubled, given = pymlir.compile(DOUBLED, "hip").f, pymlir.to_device(X, "hip", stream=9)

@@ -17,7 +17,7 @@ from pymlir.conversion.gpu_to_llvm import FLAGS
 DEVICE = ("context", "ordinal", "pool", "max_groups_x", "max_groups_yz", "max_items_x", "max_bytes")
 CALL = (
     "device", "stream", "entry", "arguments", "results", "observer", "failure", "status", "live",
-    "outer", "callers_context", "is_idle",
+    "outer", "callers_context", "is_idle", "is_captured",
 )  # fmt: skip
 KERNEL = ("function", "allowed_bytes", "module_slot", "image", "name")
 

@@ -227,6 +227,15 @@ define void @pymlir_gpu_run(ptr %call) {
   %results = call i64 @word(ptr %call, i64 ${results})
   call void @enter(ptr %call)
   call void %entry(i64 %arguments, i64 %results)
+  %live = call i64 @get(i64 ${live})
+  %has_some = icmp ne i64 %live, 0
+  br i1 %has_some, label %note, label %done
+note: ; Whether what is left belongs to a graph.
+  %stream = call i64 @get(i64 ${stream})
+  %captured = call i64 @pymlir_gpu_is_capturing(i64 %stream)
+  call void @set(i64 ${is_captured}, i64 %captured)
+  br label %done
+done:
   call void @pymlir_gpu_leave(ptr %call)
   ret void
 }
@@ -237,6 +246,31 @@ define i64 @pymlir_gpu_perform(ptr %call, ptr %function, i64 %a, i64 %b, i64 %c,
   %result = call i64 %function(i64 %a, i64 %b, i64 %c, i64 %d, i64 %e, i64 %f)
   call void @pymlir_gpu_leave(ptr %call)
   ret i64 %result
+}
+
+; Not 0 if the stream's work is being recorded in a graph, or would spoil such a recording.
+define i64 @pymlir_gpu_is_capturing(i64 %stream) {
+  %slot = alloca i64
+  store i64 0, ptr %slot
+  %place = ptrtoint ptr %slot to i64
+  %status = call i64 @pymlir_gpu_ask(${cu_StreamIsCapturing}, i64 %stream, i64 %place, i64 0, i64 0, i64 0)
+  %state = load i64, ptr %slot
+  %either = or i64 %status, %state
+  ret i64 %either
+}
+
+; Records an event unless the stream is being captured, and gives whether it did.
+define i64 @pymlir_gpu_mark(i64 %event) {
+  %stream = call i64 @get(i64 ${stream})
+  %captured = call i64 @pymlir_gpu_is_capturing(i64 %stream)
+  %is_free = icmp eq i64 %captured, 0
+  br i1 %is_free, label %record, label %done
+record:
+  call void @mgpuEventRecord(i64 %event)
+  br label %done
+done:
+  %did = zext i1 %is_free to i64
+  ret i64 %did
 }
 
 define void @pymlir_gpu_wait() {
@@ -336,6 +370,26 @@ now:
   %status = call i64 @pymlir_gpu_ask(${cu_MemFree_v2}, i64 %address, i64 0, i64 0, i64 0, i64 0)
   call void @check(${cu_MemFree_v2}, i64 %status)
   ret void
+}
+
+; The same at any moment, unless the stream is being captured; gives whether it did. The relaxed
+; mode, 2, keeps it from spoiling the capture of another stream.
+define i64 @pymlir_gpu_discard(i64 %address, i64 %pool) {
+  %mode = alloca i32
+  %place = ptrtoint ptr %mode to i64
+  %stream = call i64 @get(i64 ${stream})
+  %captured = call i64 @pymlir_gpu_is_capturing(i64 %stream)
+  %is_free = icmp eq i64 %captured, 0
+  br i1 %is_free, label %release, label %done
+release:
+  store i32 2, ptr %mode
+  call i64 @pymlir_gpu_ask(${cu_ThreadExchangeStreamCaptureMode}, i64 %place, i64 0, i64 0, i64 0, i64 0)
+  call void @pymlir_gpu_release(i64 %address, i64 %pool)
+  call i64 @pymlir_gpu_ask(${cu_ThreadExchangeStreamCaptureMode}, i64 %place, i64 0, i64 0, i64 0, i64 0)
+  br label %done
+done:
+  %did = zext i1 %is_free to i64
+  ret i64 %did
 }
 
 ; Finds a device's address for the host's, or gives 0 without a failure.

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from pymlir.codegen import targets
-from pymlir.dialects import gpu
-from pymlir.ir import MLIRError, Operation, before
+from pymlir.dialects import gpu, nvvm
+from pymlir.ir import Attribute, DictionaryAttr, IntegerAttr, MLIRError, Operation, before, i32
 from pymlir.ir.strings import from_bytes
 from pymlir.rewrite import Pass, option
 
@@ -12,6 +12,13 @@ _FORMATS: dict[str, targets.Format] = {
     "offloading": "llvm", "llvm": "llvm", "assembly": "isa", "isa": "isa",
     "binary": "binary", "bin": "binary", "fatbinary": "binary", "fatbin": "binary",
 }  # fmt: skip
+
+
+def _properties(target: Attribute, kind: str) -> DictionaryAttr | None:
+    """Upstream's runner has the driver compile PTX at the level given here, or else at 0."""
+    if kind != "assembly" or not isinstance(target, nvvm.TargetAttr):
+        return None
+    return DictionaryAttr.of({"O": IntegerAttr(target.O, i32)})
 
 
 class GpuModuleToBinary(Pass, name="gpu-module-to-binary"):
@@ -31,7 +38,7 @@ class GpuModuleToBinary(Pass, name="gpu-module-to-binary"):
                 kinds = {"llvm": "offload", "isa": "assembly"}
                 kind = kinds.get(format) or targets.for_target(target).OBJECT_KIND
                 content = from_bytes(targets.serialize(module, target, format))
-                objects.append(gpu.Object(target, kind, content))
+                objects.append(gpu.Object(target, kind, content, _properties(target, kind)))
             with before(module):
                 gpu.Binary(module.sym_name, objects, module.handler or gpu.SelectObject())
             module.erase()
