@@ -12,6 +12,7 @@ PASSES = {
     "cpu-lower-device-memory": "cpu.device_memory",
     "cpu-lower-failures": "cpu.failures",
     "cpu-order-gpu-ops": "cpu.gpu_calls",
+    "cpu-outline-deep-loops": "cpu.deep_loops",
     "cpu-remove-memory-spaces": "cpu.spaces",
     "cpu-rename-library-symbols": "cpu.symbols",
     "cpu-share-variables": "cpu.symbols",

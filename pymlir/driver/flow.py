@@ -283,6 +283,7 @@ def _lower_host(steps: Steps, options: Options) -> tuple[dict[str, str], Sequenc
     steps.run("cpu-expand-ops")
     lower_views_and_affine(steps)
     steps.run("fuse-multiply-add", everywhere=options.fp_contract)
+    steps.run_if("scf.", "cpu-outline-deep-loops")
     steps.run_if("scf.", "convert-scf-to-cf")
     steps.run("cpu-convert-to-llvm")
     steps.run("reconcile-unrealized-casts")
@@ -303,6 +304,7 @@ def _host_code(
     """From a module without kernels to LLVM IR for this process."""
     from pymlir.codegen.cpu.entries import external_uses
     from pymlir.codegen.llvm_ir import translate
+    from pymlir.dialects import llvm
 
     steps = Steps(module)
     if not direct_arguments:  # A work-group has its tests.
@@ -313,7 +315,9 @@ def _host_code(
         steps.run("cpu-define-launchers", unsure=unsure)
 
     uses = external_uses(module)
-    helpers = [each for each in uses if runtime.has_helper(each.sym_name)]
+    helpers = [
+        each for each in uses if isinstance(each, llvm.Func) and runtime.has_helper(each.sym_name)
+    ]
     exports = [renamed.get(name, name) for name in result_counts]
     entries = steps.run(
         "cpu-add-entries",

@@ -123,7 +123,7 @@ class Builds:
         return self._builds[key]
 
     def _add(self, module: Operation, options: Options) -> Artifact:
-        variables = self._variables if self._source is not None else None
+        variables = self._variables
         runtime = runtime_of(self.device, options.libraries)._replace(variables=variables)
         artifact = flow.compile(module, options, runtime)
         build = Build(artifact, self.device, variables, options.libraries)

@@ -68,7 +68,7 @@ class Loaded:
         for name, site in code.externals.items():
             if address := _provided(name, device, libraries):
                 imports[name] = address
-            elif not is_in_c_library(name):
+            elif name not in imports and not is_in_c_library(name):
                 cause = f"@{name} is not defined, by the module, the runtime or the C library"
                 raise MLIRError(cause, site).note("--shared-libs, or libraries=, names others")
         handlers = [

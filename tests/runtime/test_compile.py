@@ -241,3 +241,33 @@ def test_checked_code_stops_where_it_would_go_wrong():
     ]:
         with pytest.raises(pymlir.MLIRError, match=message):
             function(*arguments)
+
+
+def test_a_deep_nest_is_cut_into_functions_and_keeps_its_result():
+    depth = 40
+    heads = [
+        f"%r{n} = scf.for %i{n} = %c0 to {'%n' if n % 13 == 0 else '%c1'} step %c1 "
+        f"iter_args(%s{n + 1} = %s{n}) -> index {{"
+        for n in range(depth)
+    ]
+    tails = [f"}} scf.yield %r{n} : index" for n in range(depth - 1, 0, -1)]
+    program = pymlir.compile(f"""func.func @f(%n: index, %s0: index) -> index {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      {" ".join(heads)}
+      %sum = arith.addi %s{depth}, %i0 : index
+      scf.yield %sum : index
+      {" ".join(tails)} }}
+      return %r0 : index
+    }}""")
+    assert program.f(3, 5) == 5 + (0 + 1 + 2) * 3**3
+
+
+def test_a_variable_that_nothing_defines_is_named_at_its_use():
+    with pytest.raises(pymlir.MLIRError, match=r":3:12: error: @absent is not defined"):
+        pymlir.compile("""memref.global @absent : memref<i32>
+    func.func @f() -> i32 {
+      %g = memref.get_global @absent : memref<i32>
+      %x = memref.load %g[] : memref<i32>
+      return %x : i32
+    }""")

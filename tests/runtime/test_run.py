@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import pymlir
-from tests.support import shared, upstream_opt, upstream_run
+from tests.support import opt, shared, upstream_opt, upstream_run
 
 
 def pymlir_run(*arguments, text=None):
@@ -193,3 +193,15 @@ def test_check_gives_the_line_in_a_herd(good, bad, cause):
     program = pymlir.compile(AIR.replace("GOOD", good).replace("BAD", bad), check=True)
     with pytest.raises(pymlir.MLIRError, match=rf"<string>:17:\d+: error: {cause}"):
         program.main()
+
+
+@pytest.mark.parametrize(("type", "number"), [("f32", "420.5"), ("i32", "-3"), ("i64", "9")])
+def test_mlir_runners_flags_print_what_it_prints(type, number):
+    body = f"%x = arith.constant {number} : {type} vector.print %x : {type} return %x : {type}"
+    text = opt(
+        f"func.func @main() -> {type} {{ {body} }}", "convert-vector-to-llvm", "convert-to-llvm"
+    )
+    libraries = "-shared-libs=/absent/libmlir_runner_utils.so,libmlir_c_runner_utils.so"
+    done = pymlir_run("-e", "main", f"-entry-point-result={type}", "-O3", libraries, text=text)
+    theirs = upstream_run(text, type, "c_runner_utils")  # In the order of its buffers.
+    assert sorted(done.stdout.split()) == sorted(theirs.split())

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.codegen.cpu.building import element_pointer
+from pymlir.codegen.cpu.symbols import is_defined
 from pymlir.dialects import llvm
 from pymlir.ir import (
     IntegerAttr,
@@ -57,13 +58,13 @@ class CpuAddEntries(Pass, name="cpu-add-entries"):
             add_entry(functions[name], symbol, 0, 0)
 
 
-def external_uses(module: Operation) -> dict[llvm.Func, Site]:
-    """The functions that the module uses and does not define, each with its first use."""
-    table, found = Symbols().table(module), dict[llvm.Func, Site]()
+def external_uses(module: Operation) -> dict[llvm.Func | llvm.Global, Site]:
+    """The symbols that the module uses and does not define, each with its first use."""
+    table, found = Symbols().table(module), dict[llvm.Func | llvm.Global, Site]()
     for op in module.walk():
         for reference in referenced_symbols(op) if isinstance(op, _USERS) else ():
             function = table.get(reference.root)
-            if isinstance(function, llvm.Func) and function.is_external:
+            if isinstance(function, llvm.Func | llvm.Global) and not is_defined(function):
                 if not reference.root.startswith("llvm."):
                     found.setdefault(function, op.site)
     return found

@@ -70,7 +70,7 @@ class CpuRenameLibrarySymbols(Pass, name="cpu-rename-library-symbols"):
         self.renamed: dict[str, str] = {}
         table = Symbols().table(root)
         for name, op in table.items():
-            if _is_defined(op) and (name == "memrefCopy" or is_in_c_library(name)):
+            if is_defined(op) and (name == "memrefCopy" or is_in_c_library(name)):
                 own = f"{name}.own"
                 while own in table:
                     own += "_"
@@ -78,9 +78,9 @@ class CpuRenameLibrarySymbols(Pass, name="cpu-rename-library-symbols"):
         rename_symbols(root, self.renamed)
 
 
-def _is_defined(op: Operation) -> bool:
+def is_defined(op: Operation) -> bool:
     if isinstance(op, llvm.Global):
-        return bool(op.value or op.initializer.blocks)
+        return bool(op.value or op.initializer.blocks) or not op.linkage.startswith("extern")
     return not getattr(op, "is_external", False)
 
 
@@ -93,7 +93,9 @@ class CpuShareVariables(Pass, name="cpu-share-variables"):
         self.defined: list[str] = []
         self.imported: list[str] = []
         for op in root.regions[0].entry:
-            if isinstance(op, llvm.Global) and not op.constant and _is_defined(op):
+            if isinstance(op, llvm.Global) and not op.constant and is_defined(op):
+                if op.value is None and not op.initializer.blocks:
+                    op.value = llvm.ZeroAttr()
                 op.linkage, op.dso_local = "external", False
                 (self.imported if op.sym_name in self.known else self.defined).append(op.sym_name)
                 if op.sym_name in self.known:

@@ -217,7 +217,7 @@ def lower_global(op: memref.Global, new: Converted) -> Sequence[Value]:
         storage = llvm.ArrayType(size, storage)
     if isinstance(value, DenseElementsAttr) and not type.rank and AnyScalar.accepts(type.element):
         value = value.element()
-    is_visible = value is None or op.sym_visibility in (None, "public")
+    is_visible = op.sym_visibility in (None, "public")
     lowered = llvm.Global(
         op.sym_name,
         storage,
