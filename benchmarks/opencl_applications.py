@@ -48,7 +48,9 @@ def longs(*numbers: int) -> list[Any]:
 def application(*files: str, options: str = "") -> Callable[[Host], None]:
     def workload(host: Host, folder: Path) -> Workload:
         # CLBlast keeps its kernels in C++'s raw strings.
-        texts = [(folder / file).read_text().replace('\nR"(', "").replace('\n)"', "") for file in files]
+        texts = [
+            (folder / file).read_text().replace('\nR"(', "").replace('\n)"', "") for file in files
+        ]
         words = [*options.split(), f"-I{(folder / files[0]).resolve().parent}"]
         return Workload([("".join(texts), words)], *host())
 
@@ -82,7 +84,9 @@ def pathfinder() -> Any:
     arrays = {"wall": ints(10, rows, columns), "a": ints(10, columns), "b": ints(1, columns)}
     items, rest = width * -(-columns // (width - 2 * steps)), (1, *[Local(4 * width)] * 2, "seen")
     return arrays | {"seen": ints(1, 16384)}, [
-        launch("dynproc_kernel", items, width, steps, "wall", *pair, columns, rows, row, steps, *rest)
+        launch(
+            "dynproc_kernel", items, width, steps, "wall", *pair, columns, rows, row, steps, *rest
+        )
         for row, pair in zip(range(0, rows, steps), ["ab", "ba"] * rows, strict=False)
     ]
 
@@ -202,7 +206,9 @@ _UNTUNED = "KWG=32 KWI=2 MDIMA=8 MDIMC=8 MWG=32 NDIMB=8 NDIMC=8 NWG=32 SA=1 SB=1
 def clblast_gemm() -> Any:
     n = 512
     given = n, n, n, 1.5, 0.75, *"abc", 0, 0
-    return {name: floats(n, n) for name in "abc"}, [launch("Xgemm", (n // 4, n // 4), (8, 8), *given)]
+    return {name: floats(n, n) for name in "abc"}, [
+        launch("Xgemm", (n // 4, n // 4), (8, 8), *given)
+    ]
 
 
 def recorded(name: str, folder: Path) -> Any:

@@ -92,7 +92,9 @@ def measure(side: Any, work: Workload, repeats: int, clock: Callable[[], float])
         calls = []
         for name, whole, local, arguments, program in work.launches:
             kernel = kernels[program, name]
-            calls.append((kernel, (whole, local, *[passed(kernel, *e) for e in enumerate(arguments)])))
+            calls.append(
+                (kernel, (whole, local, *[passed(kernel, *e) for e in enumerate(arguments)]))
+            )
         side.finish()
         start = clock()
         for kernel, arguments in calls:
@@ -162,7 +164,9 @@ def compare(description: str, workloads: Mapping[str, Callable[[Path], Workload]
     parser.add_argument("--peer", choices=("pocl", "cpu"), default="pocl")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=workloads, default=list(workloads))
-    parser.add_argument("--one-core", action="store_true", help="by processor time, on a busy machine")
+    parser.add_argument(
+        "--one-core", action="store_true", help="by processor time, on a busy machine"
+    )
     options = parser.parse_args()
     speeds, builds, wrong, cores = {}, [], [], "one" if options.one_core else "all"
     with tempfile.TemporaryDirectory() as cache:
@@ -179,7 +183,9 @@ def compare(description: str, workloads: Mapping[str, Callable[[Path], Workload]
             builds.append(ours[0] / theirs[0])
             wrong += [] if error <= TOLERANCE else [name]
             times = f"{ours[1] * 1e3:12.1f} {theirs[1] * 1e3:8.1f} {speeds[name]:5.1f}x"
-            print(f"{name:16} {error:9.1e} | {times} | {ours[0]:13.2f} {theirs[0]:5.2f}", flush=True)
+            print(
+                f"{name:16} {error:9.1e} | {times} | {ours[0]:13.2f} {theirs[0]:5.2f}", flush=True
+            )
         for side in sides:
             side.ask()
     slowest = min(speeds, key=speeds.__getitem__)

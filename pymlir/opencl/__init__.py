@@ -6,30 +6,34 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from pymlir.codegen.cpu.group import ANY_BLOCK, MAX_LANES
-from pymlir.dialects import gpu
-from pymlir.frontend.opencl import read_program
-from pymlir.ir import UNIT, MLIRError, Source
+from pymlir.codegen.cpu.group import MAX_LANES
+from pymlir.frontend.opencl.abi import IMAGE_ARGUMENTS, UNEVEN_ARGUMENTS
+from pymlir.frontend.opencl.c_types import PointerTo
+from pymlir.ir import MLIRError, Source
 from pymlir.ir.diagnostics import did_you_mean
-from pymlir.opencl.parameters import Local, LocalMemory, parameters_of
-from pymlir.opencl.work_sizes import Sizes, plan
+from pymlir.opencl.dtypes import dtype_of
+from pymlir.opencl.images import Image, Sampler
+from pymlir.opencl.parameters import Local, LocalMemory, SamplerBits, Texels, parameters_of
+from pymlir.opencl.variants import Code, Variant
+from pymlir.opencl.work_sizes import Sizes, as_part, plan
 from pymlir.runtime.binder import Binder, Bound
 from pymlir.runtime.device import open_device
-from pymlir.runtime.kernels import Kernels
 
 if TYPE_CHECKING:
     from pymlir.frontend.opencl.kernels import Signature
 
-__all__ = ["Kernel", "LocalMemory", "Program"]
+__all__ = ["Image", "Kernel", "LocalMemory", "Program", "Sampler"]
 
 _Range = tuple[Sizes, Sizes | None, Sizes | None]
 """A call's global size, local size and global offset."""
 _Start = tuple[Callable[[int], None], Sequence[int]]
 """What starts a launch, and the kernel's last arguments."""
+_Call = tuple[_Range, int, bool, tuple[int, ...], tuple[tuple[int, int], ...]]
+"""A range, the bytes of local memory, whether the arrays are unusual, the arguments that describe
+the images, and each sampler after its position."""
 _REMEMBERED_RANGES = 4096
 _SEVERAL_WORDS = re.compile(r"\s*(-[DI]\s|-\S+\s+-[A-Za-z])")
 
@@ -53,7 +57,7 @@ class Program:
 
     def build(self, options: str | Sequence[str] | None = None) -> Self:
         """Compile with clBuildProgram's options. Bad input raises `MLIRError`."""
-        code = _Code(self._source, _words(options or ()), self._target, self._check)
+        code = Code(self._source, _words(options or ()), self._target, self._check)
         self._kernels = {each.name: Kernel(each, code) for each in code.signatures}
         return self
 
@@ -83,44 +87,37 @@ def _words(options: str | Sequence[str]) -> list[str]:
     return [word for words in split for word in words]
 
 
-class _Code:
-    """A program's kernels, compiled for the usual call, and on demand for any."""
-
-    def __init__(self, source: Source, options: Sequence[str], target: str, check: bool) -> None:
-        from pymlir.frontend.opencl.kernels import promise_usual_call
-
-        self.target, self.chip = target, open_device(target).record_of_chip()
-        self._module, self.signatures = read_program(source, options)
-        if open_device(target).has_host_memory:
-            for kernel, signature in zip(self._module.walk(gpu.Func), self.signatures, strict=True):
-                kernel.set_attribute(ANY_BLOCK, None if signature.sees_groups else UNIT)
-        self._check = None if check else False
-        usual = promise_usual_call(self._module.clone(), self.signatures, MAX_LANES)
-        self.for_usual = Kernels(usual, target, check=self._check)
-
-    @cached_property
-    def for_any(self) -> Kernels:
-        return Kernels(self._module, self.target, check=self._check, aligned=False)
-
-
 class Kernel:
     """A kernel of a built program."""
 
-    def __init__(self, signature: Signature, code: _Code) -> None:
+    def __init__(self, signature: Signature, code: Code) -> None:
         self.function_name = signature.name
         self.num_args = len(signature.parameters)
         self._signature, self._code = signature, code
-        self._known: dict[tuple[_Range, int, bool], list[_Start]] = {}
+        self._known: dict[_Call, list[_Start]] = {}
         self._device = device = open_device(code.target)
         self._only_queue = device.queue() if device.has_host_memory else None
+        self._extra = len(signature.inputs) - self.num_args
+        self._extra += UNEVEN_ARGUMENTS * signature.allows_uneven_groups
         self._binder = Binder(
             parameters_of(signature),
             device,
             self._blame,
-            extra=len(signature.inputs) - self.num_args,
+            extra=self._extra,
             minds_overlap=True,
             minds_alignment=not device.has_host_memory,
         )
+
+    @property
+    def arg_dtypes(self) -> list[Any]:
+        """For each `global` or `constant` pointer, the dtype of an array that it takes; else None."""
+        types = [each.declared.type for each in self._signature.parameters]
+        return [
+            dtype_of(each.target.type)
+            if isinstance(each, PointerTo) and each.target.space != "local"
+            else None
+            for each in types
+        ]
 
     def __call__(
         self,
@@ -135,7 +132,7 @@ class Kernel:
         """
         sizes = global_size, local_size, global_offset
         try:
-            ((start, trailing),) = self._known[sizes, 0, False]
+            ((start, trailing),) = self._known[sizes, 0, False, (), ()]
         except (KeyError, TypeError, ValueError):  # A list cannot be a key.
             pass
         else:
@@ -164,11 +161,18 @@ class Kernel:
             raise MLIRError(f"takes {count} argument{'s' * (count != 1)}, not {len(arguments)}")
         bound = self._binder.bind(arguments, self._device.queue())
         local_bytes = self._place_locals(bound)
+        images, samplers = [], []
+        for at, parameter in enumerate(self._binder.parameters):
+            if isinstance(parameter, Texels):
+                images += parameter.describe(arguments[at], bound.views[at])
+            elif isinstance(parameter, SamplerBits):
+                samplers.append((at, int(arguments[at])))
         with bound:
             is_unusual = bound.overlap() != "apart" or not bound.is_aligned()
-            for start, trailing in self._starts(sizes, local_bytes, is_unusual):
+            call = sizes, local_bytes, is_unusual, tuple(images), tuple(samplers)
+            for start, trailing in self._starts(call):
                 start(bound.pack(*trailing))
-        if not is_unusual:
+        if not (is_unusual or images or samplers):
             self._binder.learn(arguments, bound)
 
     def _place_locals(self, bound: Bound) -> int:
@@ -184,25 +188,33 @@ class Kernel:
             raise MLIRError(f"needs {needed} bytes of local memory, of {limit}")
         return total
 
-    def _starts(self, sizes: _Range, local_bytes: int, is_unusual: bool) -> list[_Start]:
-        key = sizes, local_bytes, is_unusual
+    def _starts(self, call: _Call) -> list[_Start]:
         try:
-            starts = self._known.get(key)
+            starts = self._known.get(call)
         except TypeError:
-            return self._prepare(*key)
+            return self._prepare(call)
         if starts is None:
             if len(self._known) >= _REMEMBERED_RANGES:
                 self._known.clear()
-            starts = self._known[key] = self._prepare(*key)
+            starts = self._known[call] = self._prepare(call)
         return starts
 
-    def _prepare(self, sizes: _Range, local_bytes: int, is_unusual: bool) -> list[_Start]:
+    def _prepare(self, call: _Call) -> list[_Start]:
         """One for each launch of a range."""
         code, name = self._code, self.function_name
-        launches = plan(self._signature, code.chip, *sizes)
-        is_usual = not is_unusual and all(each.trailing[0] % MAX_LANES == 0 for each in launches)
-        kernels = code.for_usual if is_usual else code.for_any
-        return [
-            (kernels.bind(name, grid, block, local_bytes), trailing)
-            for grid, block, trailing in launches
-        ]
+        sizes, local_bytes, is_unusual, images, samplers = call
+        starts: list[_Start] = []
+        for launch in plan(self._signature, code.chip, *sizes):
+            if code.only_variant and code.only_variant.has_uneven_groups:
+                launch = as_part(launch)
+            extra = [*launch.trailing, *launch.whole]
+            described = enumerate(images, self.num_args + len(extra))
+            formats = [each for at, each in enumerate(described) if at % IMAGE_ARGUMENTS >= 3]
+            is_usual = not is_unusual and launch.trailing[0] % MAX_LANES == 0
+            variant = Variant(is_usual, bool(launch.whole))
+            if images:
+                variant = variant._replace(kernel=name, constants=(*samplers, *formats))
+            kernels = code.compiled(code.only_variant or variant)
+            start = kernels.bind(name, launch.grid, launch.block, local_bytes)
+            starts.append((start, [*extra, *images, *[0] * UNEVEN_ARGUMENTS][: self._extra]))
+        return starts

@@ -10,8 +10,10 @@ import numpy as np
 
 from pymlir.analysis.arguments import Access
 from pymlir.analysis.sizes import byte_size, round_up
-from pymlir.frontend.opencl.c_types import Array, CType, Numeric, PointerTo, Record
+from pymlir.frontend.opencl.c_types import VOID, CType, ImageType, Numeric, PointerTo
 from pymlir.ir import MemRefType, MLIRError, Type
+from pymlir.opencl.dtypes import check_dtype, dtype_of
+from pymlir.opencl.images import Image, Sampler, describe
 from pymlir.runtime.parameters import Buffer, Parameter, Shortcut
 from pymlir.runtime.queues import Queue
 from pymlir.runtime.views import View, view_of
@@ -29,11 +31,6 @@ class LocalMemory:
     size: int
 
 
-def dtype_of(type: Numeric) -> np.dtype[Any]:
-    """That of a scalar, or of a vector's lanes."""
-    return np.dtype({"s": "i"}.get(type.kind, type.kind) + str(type.bits // 8))
-
-
 def _describe(value: object) -> str:
     if isinstance(value, np.ndarray):
         return f"an array of {value.dtype}"
@@ -41,28 +38,11 @@ def _describe(value: object) -> str:
     return f"a NumPy {type(value).__name__}" if is_scalar else f"'{type(value).__name__}'"
 
 
-def _check_dtype(dtype: np.dtype[Any], type: CType) -> None:
-    while isinstance(type, Array):
-        type = type.element
-    fields = (dtype.fields or {}).values()
-    if dtype.hasobject:
-        raise MLIRError("cannot take Python objects")
-    if isinstance(type, Record):
-        wanted = [member.offset for member in type.members]
-        lacks_field = type.keyword == "struct" and not {field[1] for field in fields} >= set(wanted)
-        if dtype.itemsize != type.size or lacks_field:
-            layout = f"{type.size} bytes with fields at {wanted}"
-            raise MLIRError(f"needs a structured dtype of {layout}, not {dtype}")
-    elif isinstance(type, Numeric) and dtype != (lane := dtype_of(type)):
-        if {field[0] for field in fields} != {lane} or dtype.itemsize != type.size:
-            raise MLIRError(f"needs {lane}, not {dtype}")
-
-
 def _number(value: Any, type: Numeric) -> np.generic:
     """A Python number is converted, but a NumPy one must have the type already."""
     low, high = type.limits
     if isinstance(value, np.generic):
-        _check_dtype(value.dtype, type)
+        check_dtype(value.dtype, type)
     elif not isinstance(value, Real if type.is_float else Integral):
         wanted = "a number" if type.is_float else "an integer"
         raise MLIRError(f"needs {wanted}, not {_describe(value)}")
@@ -96,7 +76,7 @@ class _Pointer(Buffer):
     def check(self, value: Any, queue: Queue) -> View:
         if (view := view_of(value, queue)) is None:
             raise MLIRError(f"needs a NumPy array or a framework's, not {_describe(value)}")
-        _check_dtype(view.dtype, self._target)
+        check_dtype(view.dtype, self._target)
         if not view.is_contiguous() or (view.address % view.dtype.alignment and view.nbytes):
             raise MLIRError("needs an array that is C-contiguous and aligned")
         if Access.WRITE in self.access and not view.is_writable:
@@ -119,7 +99,7 @@ class _ByValue(_Pointer):
             value = np.array([_number(each, type.scalar) for each in value], dtype_of(type))
         if not isinstance(value, np.ndarray | np.generic):
             raise MLIRError(f"needs a NumPy value, not {_describe(value)}")
-        _check_dtype(value.dtype, type)
+        check_dtype(value.dtype, type)
         used = type.scalar.size * type.lanes if isinstance(type, Numeric) else type.size
         if value.nbytes not in (used, type.size):
             raise MLIRError(f"needs {used} bytes, not {value.nbytes}")
@@ -127,6 +107,33 @@ class _ByValue(_Pointer):
         view = view_of(data, queue)
         assert view is not None
         return view
+
+
+class Texels(_Pointer):
+    """An image's array."""
+
+    def __init__(
+        self, type: MemRefType, image: ImageType, is_written: bool, uses: set[str]
+    ) -> None:
+        super().__init__(type, VOID, is_written)
+        self._image, self._uses = image, uses
+
+    def check(self, value: Any, queue: Queue) -> View:
+        if not isinstance(value, Image):
+            raise MLIRError(f"needs an Image, not {_describe(value)}")
+        view = super().check(value.array, queue)
+        self.describe(value, view)
+        return view
+
+    def describe(self, image: Image, view: View) -> list[int]:
+        return describe(image, view.shape, view.dtype, self._image, self._uses)
+
+
+class SamplerBits(Parameter):
+    def check(self, value: Any, queue: Queue) -> bytes:
+        if not isinstance(value, Sampler):
+            raise MLIRError(f"needs a Sampler, not {_describe(value)}")
+        return np.uint32(int(value)).tobytes()
 
 
 class Local(Parameter):
@@ -146,8 +153,12 @@ def parameters_of(kernel: Signature) -> list[Parameter]:
         kernel.parameters, kernel.inputs, kernel.written, strict=False
     ):
         c_type = each.declared.type
-        if not isinstance(type, MemRefType):
+        if "sampler" in each.declared.qualifiers:
+            found.append(SamplerBits(type))
+        elif not isinstance(type, MemRefType):
             found.append(_Scalar(type, c_type) if isinstance(c_type, Numeric) else Local(type))
+        elif isinstance(c_type, ImageType):
+            found.append(Texels(type, c_type, is_written, kernel.image_uses[len(found)]))
         elif isinstance(c_type, PointerTo):
             found.append(_Pointer(type, c_type.target.type, is_written))
         else:

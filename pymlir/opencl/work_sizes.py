@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 from math import prod
 from numbers import Integral
+from operator import mod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -29,6 +31,8 @@ class Launch(NamedTuple):
     block: Size3
     trailing: Sequence[int]
     """The kernel's last arguments: the global offsets, and the number of dimensions."""
+    whole: Sequence[int] = ()
+    """With uneven groups, for each axis: the groups before these, the global and the local size."""
 
 
 def _three(sizes: Sequence[int], filler: int = 1) -> Size3:
@@ -70,6 +74,34 @@ def _launch(items: Size3, block: Size3, trailing: Sequence[int], chip: Chip) -> 
     return [Launch(grid, block, trailing)] if all(grid) else []
 
 
+def _uneven(items: Size3, block: Size3, trailing: Sequence[int], chip: Chip) -> list[Launch]:
+    """A launch for the full groups, and one for each face, edge and corner of smaller ones."""
+    axes = [
+        [(0, size - size % part, part), (size // part, size % part, size % part)][
+            : 1 + bool(size % part)
+        ]
+        for size, part in zip(items, block, strict=True)
+    ]
+    launches = []
+    for parts in product(*axes):
+        skipped, counts, sizes = zip(*parts, strict=True)
+        offsets = [at + groups * n for at, groups, n in zip(trailing, skipped, block, strict=False)]
+        whole = [each for axis in zip(skipped, items, block, strict=True) for each in axis]
+        found = _launch(_three(counts), _three(sizes), (*offsets, trailing[3]), chip)
+        launches += [each._replace(whole=whole) for each in found]
+    return launches
+
+
+def as_part(launch: Launch) -> Launch:
+    """An even launch, for code that takes uneven ones."""
+    whole = [
+        each
+        for n, size in zip(launch.grid, launch.block, strict=True)
+        for each in (0, n * size, size)
+    ]
+    return launch._replace(whole=launch.whole or whole)
+
+
 def plan(
     kernel: Signature,
     chip: Chip,
@@ -87,6 +119,11 @@ def plan(
         block = _three(_read(local_size, "local size", 1, count))
         if required not in (None, block):
             raise MLIRError(f"requires the local size {required}, not {block}")
+    chip = chip._replace(max_items=min(chip.max_items, kernel.most_items or chip.max_items))
+    if block and kernel.allows_uneven_groups and any(map(mod, items, block)):
+        if kernel.sees_groups:
+            return _uneven(items, block, trailing, chip)
+        block = None  # It cannot tell.
     # The CPU streams a short kernel through memory fastest in long rows, if it cannot tell.
     streams = chip.has_host_memory and not kernel.sees_groups and not kernel.has_loops
     if block is not None:

@@ -30,9 +30,9 @@ class Emulated:
         self.binary = compiled(str(translate(Source(source))), chip)[1]
 
     def __getattr__(self, name):
-        def launch(items, block, *arguments):
+        def launch(items, block, *arguments, images=()):
             local = sum(each.size for each in arguments if isinstance(each, LocalMemory))
-            values = *map(_passed, arguments), 0, 0, 0, len(items)
+            values = *map(_passed, arguments), 0, 0, 0, len(items), *images
             given = [field for each in values for field in fields(each)]
             self.run(self.binary, name, np.floor_divide(items, block).tolist(), block, given, local)
 

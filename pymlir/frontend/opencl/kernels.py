@@ -11,6 +11,7 @@ from pycparser import c_ast
 
 from pymlir.dialects import arith, gpu, memref, scf
 from pymlir.dialects.builtin import Module
+from pymlir.frontend.opencl.abi import IMAGE_ARGUMENTS, LAUNCH_ARGUMENTS, UNEVEN_ARGUMENTS
 from pymlir.frontend.opencl.c_types import (
     BOOL,
     INT,
@@ -51,12 +52,6 @@ from pymlir.ir import (
     index,
 )
 
-_LAUNCH_ARGUMENTS = 4
-"""The global offsets in x, y and z, and the number of dimensions."""
-_UNEVEN_ARGUMENTS = 9
-"""After those, if groups may be uneven: see `Launch.whole`."""
-_IMAGE_ARGUMENTS = 5
-"""Last, for each image: its width, height and depth, its channel order and its channel type."""
 _SUB_GROUP_SIZES = 1, 2, 4, 8, 16, 32, 64
 
 
@@ -108,6 +103,7 @@ class _Kernel:
         self.memory = translator.memory
         self.passed: dict[int, Buffer] = {}
         self.images: dict[int, Image] = {}
+        self.required_size: Sequence[int] | None = None
         with translator.flow.point:
             translator.visit(function.node, self._translate)
 
@@ -130,7 +126,8 @@ class _Kernel:
             sizes = [self.translator.integer_constant(each) for each in nodes]
             if len(sizes) != 3 or not all(0 < size < 1 << 31 for size in sizes):
                 raise MLIRError("reqd_work_group_size takes three positive sizes")
-            self.op.known_block_size = sizes
+            self.required_size = sizes
+            self.op.known_block_size = None if launch.whole else sizes
 
     def _argument(self, position: int, node: Node) -> Operand:
         """Add a parameter to the function. Vectors, structs and images come in buffers."""
@@ -154,7 +151,7 @@ class _Kernel:
         self.passed[position] = buffer
         pointer = Pointer(PointerTo(target), buffer)
         if isinstance(type, ImageType):
-            described = [self.entry.add_argument(index, site) for _ in range(_IMAGE_ARGUMENTS)]
+            described = [self.entry.add_argument(index, site) for _ in range(IMAGE_ARGUMENTS)]
             *sizes, order, channel_type = [from_index(each, INT) for each in described]
             self.images[position] = Image(type, pointer, sizes, order, channel_type)
             return self.images[position]
@@ -188,7 +185,7 @@ class _Kernel:
         written = [
             at in self.passed and self.passed[at].is_written for at in range(len(parameters))
         ]
-        sizes = self.op.known_block_size
+        sizes = self.required_size
         uses_local = any(buffer.declared.space == "local" for buffer in memory.buffers)
         sees_groups = self.translator.launch.sees_groups or uses_local or sizes is not None
         return Signature(
@@ -245,7 +242,7 @@ def _define_global(buffer: Buffer, kernels: Sequence[_Kernel]) -> memref.Global 
 def build_module(
     tree: Tree, unit: Unit, site: Site, uneven_groups: bool
 ) -> tuple[Module, list[Signature]]:
-    reader = Translator(unit, Block([index] * _LAUNCH_ARGUMENTS))  # Its ops are thrown away.
+    reader = Translator(unit, Block([index] * LAUNCH_ARGUMENTS))  # Its ops are thrown away.
     with reader.flow.point:
         for node in tree.declarations:
             is_function = isinstance(node, c_ast.FuncDef)
@@ -257,7 +254,7 @@ def build_module(
     with Module(attributes={gpu.CONTAINER_MODULE: UNIT}, site=site) as module:
         body = gpu.Module("kernels", site=site).body
     with at_end(body.blocks[0] if body.blocks else body.add_block(), site):
-        count = _LAUNCH_ARGUMENTS + _UNEVEN_ARGUMENTS * uneven_groups
+        count = LAUNCH_ARGUMENTS + UNEVEN_ARGUMENTS * uneven_groups
         kernels = [_Kernel(unit, function, count) for function in defined if function.is_kernel]
     for kernel in kernels:
         kernel.memory.resolve(unit.buffers)
