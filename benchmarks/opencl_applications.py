@@ -113,9 +113,9 @@ def needleman_wunsch() -> Any:
     ]
 
 
-@application(f"{RODINIA}/leukocyte/OpenCL/find_ellipse_kernel.cl", options="-DUSE_IMAGE")
+@application(f"{RODINIA}/leukocyte/OpenCL/find_ellipse_kernel.cl", options="-DUSE_IMAGE -Dwidth=1 -Dheight=1")
 def leukocyte() -> Any:
-    """With images."""
+    """With an image. The file's other kernel then lacks two parameters, hence the macros."""
     n = 256
     arrays = {"picture": floats(n, n), "disc": floats(25, 25).round(), "dilated": floats(n, n)}
     given = n, n, 25, 25, "disc", Texture("picture"), "dilated"
