@@ -113,7 +113,9 @@ def needleman_wunsch() -> Any:
     ]
 
 
-@application(f"{RODINIA}/leukocyte/OpenCL/find_ellipse_kernel.cl", options="-DUSE_IMAGE -Dwidth=1 -Dheight=1")
+@application(
+    f"{RODINIA}/leukocyte/OpenCL/find_ellipse_kernel.cl", options="-DUSE_IMAGE -Dwidth=1 -Dheight=1"
+)
 def leukocyte() -> Any:
     """With an image. The file's other kernel then lacks two parameters, hence the macros."""
     n = 256

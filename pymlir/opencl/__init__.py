@@ -110,7 +110,7 @@ class Kernel:
 
     @property
     def arg_dtypes(self) -> list[Any]:
-        """For each `global` or `constant` pointer, the dtype of an array that it takes; else None."""
+        """For each `global` or `constant` pointer, the dtype of its array; else None."""
         types = [each.declared.type for each in self._signature.parameters]
         return [
             dtype_of(each.target.type)

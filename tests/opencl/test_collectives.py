@@ -63,7 +63,7 @@ def test_sub_groups(where, size):
         assert found.tolist() == np.concatenate(parts).tolist(), text
 
 
-@pytest.mark.parametrize("where", TARGETS[:2])
+@pytest.mark.parametrize("where", ["cpu", "cuda", "gfx1100"])
 def test_work_groups_and_dot_products(where):
     x = np.random.default_rng(1).integers(-(2**20), 2**20, 80, np.int32)
     signed, unsigned = (x.view(kind).reshape(-1, 4).astype(int) for kind in ("i1", "u1"))

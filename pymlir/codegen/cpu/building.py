@@ -17,6 +17,7 @@ from pymlir.ir import (
 )
 from pymlir.ods import Op
 from pymlir.ods.effects import is_trivially_dead
+from pymlir.ods.interfaces import Convergent
 from pymlir.transforms.indices import Index
 
 DIVISIONS = (
@@ -38,7 +39,9 @@ def lanes_off(mask: Value, count: Callable[[Value], Value]) -> Value:
 
 def is_harmless(op: Operation) -> bool:
     """Whether an op may run where the program would not have run it."""
-    return isinstance(op, Op) and not op.regions and op.effects() == [] and op.is_speculatable()
+    if not isinstance(op, Op) or op.regions or isinstance(op, Convergent):
+        return False
+    return op.effects() == [] and op.is_speculatable()
 
 
 def is_scalar(type: Type) -> bool:

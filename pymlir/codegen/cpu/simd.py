@@ -15,10 +15,13 @@ from pymlir.codegen.cpu.building import (
     remove_dead_ops,
 )
 from pymlir.codegen.cpu.group import Group
+from pymlir.codegen.cpu.guesses import Guesses
+from pymlir.codegen.cpu.interleaving import MOST_STRIDE, Interleaving
 from pymlir.codegen.cpu.lanes import LaneAnalysis
 from pymlir.codegen.cpu.rows import STEPS_AHEAD, RowWalks, find_row_walks, read_ahead
 from pymlir.codegen.cpu.serial_runs import NotVectorizable, fence_serial_runs, has_barrier
-from pymlir.dialects import arith, cf, math, memref, scf, vector
+from pymlir.codegen.cpu.short_vectors import part_of
+from pymlir.dialects import arith, cf, llvm, math, memref, scf, vector
 from pymlir.ir import (
     Block,
     DenseElementsAttr,
@@ -33,13 +36,16 @@ from pymlir.ir import (
     at_start,
     bit_width,
     constant_int,
+    f32,
     i1,
+    i64,
     index,
     insert,
 )
 from pymlir.ir.builder import current_point
 from pymlir.ods import IntegerFunction
 from pymlir.transforms import indices as ix
+from pymlir.transforms.arith.approximations import APPROXIMATIONS
 from pymlir.transforms.scf.annotations import keep_rolled
 
 Values = Sequence[Value]
@@ -88,6 +94,8 @@ class _Vectorizer:
     def __init__(self, lanes: LaneAnalysis, group: Group, has_cheap_masks: bool) -> None:
         self.lanes, self.group, self.width = lanes, group, group.lanes
         self._has_cheap_masks = has_cheap_masks
+        self._guesses = Guesses(lanes)
+        self._parts: list[memref.Store] = []
         self._ahead: dict[Operation, tuple[Value, Values]] = {}
         self._scalars: dict[Value, Value] = {}
         self._vectors: dict[Value, Value] = {}
@@ -350,6 +358,9 @@ class _Vectorizer:
             if mask is not None and isinstance(op, DIVISIONS):
                 if (constant_int(op.operands[1]) or 0) <= 0:
                     operands[1] = arith.Select(mask, operands[1], self._filled(1, op.type))
+            if op.name in APPROXIMATIONS and op.result_types[0] is f32:
+                self._vectors[op.results[0]] = APPROXIMATIONS[op.name](*operands)
+                return
             types = [self._wide(each) for each in op.result_types]
             wide = insert(op.create(operands, types, op.attributes, site=op.site))
             self._vectors.update(zip(op.results, wide.results, strict=True))
@@ -378,15 +389,29 @@ class _Vectorizer:
         subscript: Value,
         adjacent: Callable[[Value], Values],
         scattered: Callable[[], Values],
+        mask: Mask,
+        stride: int = 1,
     ) -> Values:
         """Emit the access that suits a subscript; both, if only the run can tell."""
-        if self.lanes.stride(subscript) == 1:
+        if self.lanes.stride(subscript) == stride:
             return adjacent(self.scalar(subscript))
-        if self.lanes.likely_stride(subscript) != 1:
-            return scattered()
+        if stride > 1 or self.lanes.likely_stride(subscript) != 1:
+            if self._guesses.stride(subscript) != stride:
+                return scattered()
+            first, is_right = self._test_guess(subscript, stride, mask)
+            return scf.if_(is_right, lambda: adjacent(first), scattered)
         first, last = [self._in_lane(subscript, lane, {}) for lane in (0, self.width - 1)]
         is_adjacent = arith.CmpI("eq", arith.SubI(last, first), ix.value(self.width - 1))
         return scf.if_(is_adjacent, lambda: adjacent(first), scattered)
+
+    def _test_guess(self, subscript: Value, stride: int, mask: Mask) -> tuple[Value, Value]:
+        """The first lane's subscript, and whether those of the lanes that are on step from it."""
+        found = llvm.Freeze(arith.IndexCast(self.vector(subscript), type=self._wide(i64)))
+        first = vector.Extract.at(found, 0)
+        steps = DenseElementsAttr.of(self._wide(i64), list(range(0, stride * self.width, stride)))
+        expected = arith.AddI(self._splat(first), arith.Constant(steps, found.type))
+        is_wrong = vector.Reduction("or", self._both(mask, arith.CmpI("ne", found, expected)))
+        return arith.IndexCast(first, type=index), arith.XOrI(is_wrong, ix.value(1, i1))
 
     def _in_lane(self, value: Value, lane: int, built: dict[Value, Value]) -> Value:
         """One lane's value, by scalar arithmetic that gives no poison where the lane is off."""
@@ -424,25 +449,39 @@ class _Vectorizer:
             return [vector.Gather(buffer, [ix.value(0)], subscripts, on, zeros, type=type)]
 
         def load(first: Value) -> Values:
-            if mask is None:
-                return [vector.Load(buffer, [first], type=type)]
-            return [vector.MaskedLoad(buffer, [first], mask, zeros, type=type)]
+            return [layout.load(buffer, ix.value(ix.add(first, -part)), part, op.type, mask)]
 
-        return self._by_stride(subscript, load, gather)[0]
+        part, layout = self._layout(op)
+        return self._by_stride(subscript, load, gather, mask, layout.stride)[0]
+
+    def _layout(self, op: memref.Load | memref.Store) -> tuple[int, Interleaving]:
+        """Which of its lane's neighbouring elements an access is for, and how those may lie."""
+        (part, count), stride = part_of(op), self._guesses.stride(op.indices[0])
+        if count > 1 and stride == count:
+            return part, Interleaving(self.width, count, count)
+        has_gaps = isinstance(op, memref.Load) or self._has_cheap_masks
+        is_small = has_gaps and stride is not None and 1 < stride <= MOST_STRIDE
+        return 0, Interleaving(self.width, stride if stride and is_small else 1)
 
     def _store(self, op: memref.Store, mask: Mask) -> None:
-        stored, buffer, (subscript,) = self.vector(op.value), self.scalar(op.memref), op.indices
+        """The parts of a short vector are stored together, at the last."""
+        (part, layout), buffer = self._layout(op), self.scalar(op.memref)
+        self._parts[part:] = [op]
+        if part < layout.parts - 1:
+            return
+        values = [self.vector(each.value) for each in self._parts]
 
         def scatter() -> Values:
-            where = [ix.value(0)], self.vector(subscript), mask or self._filled(1, i1)
-            return vector.Scatter(buffer, *where, stored, result_types=()).results
+            for each, value in zip(self._parts, values, strict=True):
+                where = [ix.value(0)], self.vector(each.indices[0]), mask or self._filled(1, i1)
+                vector.Scatter(buffer, *where, value, result_types=())
+            return ()
 
         def store(first: Value) -> Values:
-            if mask is None:
-                return vector.Store(stored, buffer, [first]).results
-            return vector.MaskedStore(buffer, [first], mask, stored).results
+            layout.store(buffer, first, values, mask)
+            return ()
 
-        self._by_stride(subscript, store, scatter)
+        self._by_stride(self._parts[0].indices[0], store, scatter, mask, layout.stride)
 
     def _assert(self, op: cf.Assert, mask: Mask) -> None:
         def in_each_lane() -> None:

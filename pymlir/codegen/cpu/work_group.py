@@ -15,7 +15,9 @@ from pymlir.codegen.cpu.collectives import Collective, lower_collectives
 from pymlir.codegen.cpu.group import CACHE_LINE, LAUNCH_ARGUMENTS, MAX_LANES, Group
 from pymlir.codegen.cpu.machine import host_chip
 from pymlir.codegen.cpu.prefetches import prefetch_tiles
+from pymlir.codegen.cpu.private_scalars import promote_private_scalars
 from pymlir.codegen.cpu.serial_runs import NotVectorizable, has_barrier
+from pymlir.codegen.cpu.short_vectors import split_short_vectors
 from pymlir.codegen.cpu.simd import vectorize
 from pymlir.codegen.cpu.spaces import remove_memory_spaces
 from pymlir.codegen.cpu.spinning import may_spin
@@ -155,6 +157,8 @@ def _build(kernel: gpu.Func, settings: Settings, most_lanes: int) -> None:
     if not settings.check:
         promote_accumulators(group)
     if group.lanes > 1:
+        split_short_vectors(group)
+        private = promote_private_scalars(group, private)
         try:
             private = vectorize(group, private, settings.has_cheap_masks)
         except NotVectorizable:

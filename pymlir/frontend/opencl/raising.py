@@ -104,7 +104,7 @@ class _Raiser:
                 return affine.Load(op.memref, inputs, map)
             return affine.Store(op.value, op.memref, inputs, map)
         assert isinstance(op, scf.For)
-        if (step := constant_int(op.step)) is None:
+        if (step := constant_int(op.step)) is None or op.step.type is not index:
             raise _NotAffine
         bounds = *self.map_of(op.lower_bound), *self.map_of(op.upper_bound)
         loop = affine.For(*bounds, step, op.inits, regions=op.regions)

@@ -31,7 +31,7 @@ LIMITS = {
 BOUNDED = ("exp", "cosh", "sinh", "tgamma")
 
 
-def worst_errors(type, count, lanes=1):
+def worst_errors(type, count, local):
     """In ULP, over arguments of all sizes."""
     info, random = np.finfo(DTYPES[type]), np.random.default_rng(0)
     spans = [
@@ -41,7 +41,7 @@ def worst_errors(type, count, lanes=1):
     x = np.concatenate([*spans, far * random.choice([-1, 1], count)]).astype(info.dtype)
     y = random.uniform(-20, 20, x.size).astype(info.dtype)
     errors = {}
-    for text, found in apply(list(LIMITS), type, [x, y], lanes=lanes).items():
+    for text, found in apply(list(LIMITS), type, [x, y], local=local).items():
         worst = 0
         for value, *given in zip(found.tolist(), x.tolist(), y.tolist(), strict=True):
             if text.startswith(BOUNDED) and abs(given[0]) > 2000:
@@ -60,9 +60,9 @@ def worst_errors(type, count, lanes=1):
     return errors
 
 
-@pytest.mark.parametrize("type", ["float", "double"])
-def test_within_the_limits(type):
-    errors = worst_errors(type, 32)
+@pytest.mark.parametrize(("type", "local"), [("float", 16), ("double", 1)])
+def test_within_the_limits(type, local):
+    errors = worst_errors(type, 32, local)
     assert {text: error for text, error in errors.items() if error > LIMITS[text][0]} == {}
 
 
@@ -101,7 +101,8 @@ EDGES = {
 @pytest.mark.parametrize("type", ["float", "double"])
 def test_edge_cases(type):
     rows = [(text, row) for text, cases in EDGES.items() for row in cases]
+    rows += rows[: -len(rows) % 16]
     inputs = [[row[0] for _, row in rows], [row[-2] for _, row in rows]]
-    found = apply(list(EDGES), type, inputs)
+    found = apply(list(EDGES), type, inputs, local=16 if type == "float" else 1)
     outcomes = [(text, row, found[text][at].item()) for at, (text, row) in enumerate(rows)]
     assert [each for each in outcomes if repr(float(each[1][-1])) != repr(each[2])] == []

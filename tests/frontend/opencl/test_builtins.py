@@ -15,7 +15,7 @@ DTYPES = {
 }  # fmt: skip
 
 
-def apply(expressions, type, inputs, result=None, lanes=1):
+def apply(expressions, type, inputs, result=None, lanes=1, local=1):
     """Each expression of x, y and z, over arrays that are taken so many lanes at a time."""
     result, width, count = result or type, str(lanes) if lanes > 1 else "", len(inputs[0])
     loads = "".join(
@@ -27,7 +27,7 @@ def apply(expressions, type, inputs, result=None, lanes=1):
         kernel void k(global const T *in, global {result}{width} *out) {{
             size_t i = get_global_id(0), size = get_global_size(0); T t; I e; {loads} {stores} }}"""
     out = np.zeros((len(expressions), count), DTYPES[result])
-    Program(source).build().k(count // lanes, 1, np.array(inputs, DTYPES[type]), out)
+    Program(source).build().k(count // lanes, local, np.array(inputs, DTYPES[type]), out)
     return dict(zip(expressions, out, strict=True))
 
 

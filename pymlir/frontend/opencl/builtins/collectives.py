@@ -104,11 +104,11 @@ def _group_broadcast(call: Call) -> Number:
 
 
 def _barrier(call: Call) -> Operand:
-    """The gpu dialect has none. A shuffle makes the lanes meet, and fences order their memory."""
+    """The gpu dialect has none. A reduction makes the lanes meet, and fences order memory."""
     call.expect(2 if len(call.arguments) > 1 else 1)
     fence("release")
-    with scf.when(_shuffled(call, known(0, UINT), "idx", known(0, UINT))[1].emit()):
-        fence("acquire")
+    _reduced(call, "or", known(0, UINT))
+    fence("acquire")
     return NOTHING
 
 
@@ -173,10 +173,11 @@ def _of_earlier_sub_groups(call: Call, operation: str, total: Number) -> Number:
     gpu.Barrier()
 
     def add(position: Value, so_far: Value) -> list[Value]:
-        other = call.memory.load_number(totals.moved(from_index(position, ULONG)), type)
+        other = call.memory.load_number(totals.moved(Number(UINT, position)), type)
         return [_combined(call, operation, Number(type, so_far), other).emit()]
 
-    (found,) = scf.for_(0, gpu.SubgroupId(), 1, [_identity(operation, type).emit()], add)
+    bounds = [each.emit() for each in (known(0, UINT), _number(call), known(1, UINT))]
+    (found,) = scf.for_(bounds[0], bounds[1], bounds[2], [_identity(operation, type).emit()], add)
     gpu.Barrier()
     return Number(type, found)
 
