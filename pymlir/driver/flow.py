@@ -77,6 +77,7 @@ def bufferize(module: Operation, options: Options) -> bool:
         steps.run_if("tensor.bitcast", "tensor-fold-signs")
         steps.run("convert-elementwise-to-linalg")
         steps.run("tensor-decompose-ops")
+        steps.run("linalg-fuse-tensors")
         steps.run("tensor-reuse-carried")
         steps.run("one-shot-bufferize", bufferize_function_boundaries=True, managed=True)
         steps.run("drop-equivalent-buffer-results")

@@ -7,6 +7,7 @@ from typing import Any
 
 from pymlir.conversion.stablehlo_to_linalg.common import apply_region, lowers, numbers, scalar_of
 from pymlir.dialects import arith, math, scf, stablehlo, tensor
+from pymlir.dialects.arith.constant import uniform_of
 from pymlir.ir import Region, Type, Value, element_type, f32, i1, i32
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
@@ -40,6 +41,7 @@ class Reducer:
             "stablehlo.multiply",
         )
         self.is_arithmetic &= set(ops[0].operands) == set(body.arguments)
+        self.is_sum = self.is_arithmetic and ops[0].name == "stablehlo.add"
         widen = builders.accumulator_type
         self.types = list(map(widen, self.declared)) if self.is_arithmetic else self.declared
         self.padding = [scalar_of(new(each)) for each in inits]
@@ -68,7 +70,12 @@ class Reducer:
 
 @lowers
 def lower_reduce(op: stablehlo.Reduce, new: Converted) -> Sequence[Value]:
-    reducer = Reducer(op.body, op.init_values, new)
+    reducer, shape = Reducer(op.body, op.init_values, new), shapes.sizes_of(new(op.inputs[0]))
+    # Gradients are full of sums of one term.
+    if reducer.is_sum and reducer.given == reducer.declared and uniform_of(reducer.padding[0]) == 0:
+        if all(shape[dim] == 1 for dim in op.dimensions):
+            kept = [size for dim, size in enumerate(shape) if dim not in op.dimensions]
+            return [shapes.reshape(new(op.inputs[0]), kept)]
     return reducer.rounded(builders.reduce(new(op.inputs), reducer.inits, op.dimensions, reducer))
 
 

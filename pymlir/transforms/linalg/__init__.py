@@ -1,6 +1,9 @@
 """Passes on structured ops."""
 
 PASSES = {
+    "linalg-fold-unit-extent-dims": "unit_dims",
+    "linalg-fuse-elementwise-ops": "fusion",
+    "linalg-fuse-tensors": "fusion_planning",
     "linalg-generalize-named-ops": "generalize",
     "linalg-serialize-overlaps": "overlaps",
     "linalg-vectorize-for-cpu": "cpu",
