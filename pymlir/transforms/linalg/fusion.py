@@ -42,9 +42,11 @@ def can_fuse(consumer: linalg.StructuredOp, number: int) -> bool:
     if not producer.maps[len(producer.ins) + value.number].is_permutation:
         return False
     to_producer, maps = _producer_loops(consumer, number), list(consumer.maps)
-    maps[number : number + 1] = [
-        each.compose(to_producer) for each in producer.maps[: len(producer.ins)]
-    ]
+    del maps[number]
+    for each, map, _ in operands_of(producer)[0]:
+        maps.append(map.compose(to_producer))
+        if map.positions is None and not generics.fits(each, map, maps[-1], consumer.loop_sizes):
+            return False
     return covers(maps, len(consumer.iterators))
 
 

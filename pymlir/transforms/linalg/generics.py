@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pymlir.dialects import arith, linalg, tensor
 from pymlir.dialects.linalg import scalars
+from pymlir.dialects.linalg.base import shape_of
 from pymlir.dialects.tensor.base import type_of
 from pymlir.ir import (
     AffineDim,
@@ -47,6 +48,19 @@ def covers(maps: Iterable[AffineMap], loops: int) -> bool:
     """Whether each loop runs over some dimension directly, and so has an extent."""
     return (
         len({each for map in maps for each in map.results if isinstance(each, AffineDim)}) == loops
+    )
+
+
+def fits(value: Value, old: AffineMap, new: AffineMap, loops: Sequence[int | None]) -> bool:
+    """Whether each dimension that a loop now runs over directly is known to have its size.
+
+    One that was indexed by a sum may be larger than what is read of it.
+    """
+    return all(
+        isinstance(was, AffineDim)
+        or not isinstance(now, AffineDim)
+        or size == (loops[now.position] or -1)
+        for size, was, now in zip(shape_of(value), old.results, new.results, strict=True)
     )
 
 

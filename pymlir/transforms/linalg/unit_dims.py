@@ -81,9 +81,11 @@ def drop_unit_loops(op: linalg.StructuredOp) -> list[Value] | None:
     kept = [loop for loop, size in enumerate(op.loop_sizes) if size != 1]
     zero = AffineConstant(0)
     loops = [AffineDim(kept.index(n)) if n in kept else zero for n in range(len(op.iterators))]
-    maps, dropped = [], []
+    maps, dropped, sizes = [], [], [size for size in op.loop_sizes if size != 1]
     for value, map in zip(op.operands, op.maps, strict=True):
         exprs = [each.substitute(loops) for each in map.results]
+        if not generics.fits(value, map, AffineMap(len(kept), 0, tuple(exprs)), sizes):
+            return None
         units = [n for n, size in enumerate(shape_of(value)) if size == 1 and exprs[n] is zero]
         dropped.append(units if _can_collapse(value) else [])
         left = [each for n, each in enumerate(exprs) if n not in dropped[-1]]
