@@ -24,7 +24,16 @@ else:
             import_module("pymlir.codegen.toolchain").require("numpy", "codegen")
             home = "arrays" if name == "Array" else "transfers"
             return getattr(import_module(f"pymlir.runtime.{home}"), name)
-        if name not in ("dialects", "ods", "opencl", "rewrite", "runtime", "syntax", "testing"):
+        if name not in (
+            "dialects",
+            "jax",
+            "ods",
+            "opencl",
+            "rewrite",
+            "runtime",
+            "syntax",
+            "testing",
+        ):
             raise AttributeError(f"module 'pymlir' has no attribute '{name}'")
         return import_module(f"pymlir.{name}")
 

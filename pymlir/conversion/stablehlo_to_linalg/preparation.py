@@ -104,6 +104,9 @@ def _simplify(op: Operation) -> None:
                 op.replace_with(stablehlo.Constant(DenseElementsAttr.of(op.type, [0])))
             case stablehlo.Composite():
                 op.replace_with(_expanded(op).results)
+            case stablehlo.Return() if isinstance(op.parent_op, func.Func):
+                func.Return(op.values)
+                op.erase()
             case func.Func():
                 op.arg_attrs = op.arg_attrs and list(map(_without_shardings, op.arg_attrs))
                 op.res_attrs = op.res_attrs and list(map(_without_shardings, op.res_attrs))

@@ -1,0 +1,226 @@
+"""What JAX exports gives XLA's results.
+
+PYMLIR_LONG_TESTS=1 runs every program, and PYMLIR_TARGET=cuda runs them on a GPU.
+"""
+
+import importlib.util
+import os
+
+import numpy as np
+import pytest
+
+import pymlir
+from tests.support import refused, shared
+
+jax = pytest.importorskip("jax")
+
+from jax import export, lax  # noqa: E402
+from jax import numpy as jnp  # noqa: E402
+from jax.extend.backend import get_backend  # noqa: E402
+
+from tests.conversion.jax_programs import PROGRAMS, f  # noqa: E402
+
+IS_LONG = "PYMLIR_LONG_TESTS" in os.environ
+TARGET = os.environ.get("PYMLIR_TARGET", "cpu")
+LOWER = "stablehlo-legalize-to-linalg"
+
+
+@pytest.fixture(autouse=True)
+def xla_on_the_cpu_with_all_types():
+    with jax.enable_x64(), jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
+def assert_same(found, expected):
+    found, expected = jax.tree.leaves(found), jax.tree.leaves(expected)
+    for number, (ours, theirs) in enumerate(zip(found, expected, strict=True)):
+        ours, theirs, message = np.asarray(ours), np.asarray(theirs), f"result {number}"
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), message
+        if ours.dtype.kind in "iub":
+            np.testing.assert_array_equal(ours, theirs, message)
+        else:
+            error = {16: 4e-3, 32: 3e-5, 64: 1e-9}[jnp.finfo(ours.dtype).bits]
+            np.testing.assert_allclose(
+                ours.astype("c16"), theirs.astype("c16"), error, error, err_msg=message
+            )
+
+
+@pytest.mark.parametrize("name", list(PROGRAMS)[:: 1 if IS_LONG else 5])
+def test_programs(name):
+    function, *arguments = PROGRAMS[name]
+    before = [np.copy(each) for each in arguments]
+    assert_same(pymlir.jax.jit(function, target=TARGET)(*arguments), jax.jit(function)(*arguments))
+    assert_same(arguments, before)
+
+
+DYNAMIC = {
+    "softmax": lambda x, w: jax.nn.softmax(x @ w, 0) - x.mean(),
+    "reshapes": lambda x, w: (x.reshape(-1)[1:], x.T.reshape(2, -1) * 2, jnp.concatenate([x, w.T])[::2], x[::-1]),
+    "indexing": lambda x, w: (x[jnp.array([0, -1])], x.at[jnp.array([0, 0, 9])].add(w.T), jnp.pad(x, 1), jnp.tril(x)),
+    "order": lambda x, w: (jnp.sort(x, 0), jnp.cumsum(x, 0), x.argmax(0), lax.top_k(x.T, 1), jax.scipy.special.erf(x)),
+    "windows": lambda x, w: (lax.conv(x[None, None], w[None, None], (2, 1), "SAME"), lax.reduce_window(x, 0.0, lax.add, (2, 2), (1, 1), "SAME")),
+    "scan": lambda x, w: lax.scan(lambda h, row: (h + row @ w, h), w[0], x),
+    "transform": lambda x, w: jnp.fft.rfft(x),
+}  # fmt: skip
+
+
+def exported(function, *shapes):
+    scope = export.SymbolicScope()
+    types = [
+        jax.ShapeDtypeStruct(export.symbolic_shape(each, scope=scope), "f4") for each in shapes
+    ]
+    return export.export(jax.jit(function, keep_unused=True), platforms=["cpu"])(
+        *types
+    ).mlir_module()
+
+
+@pytest.mark.parametrize("name", list(DYNAMIC)[:: 1 if IS_LONG else 3])
+def test_dynamic_shapes(name):
+    main = pymlir.compile(exported(DYNAMIC[name], "n, 4", "4, 3"), TARGET).main
+    for rows in (1, 11) if IS_LONG else (11,):
+        x, w = f(rows, 4), f(4, 3)
+        assert_same(main(x, w), jax.jit(DYNAMIC[name])(x, w))
+
+
+def test_shapes_that_disagree_at_run_time_raise():
+    with pytest.raises(pymlir.MLIRError, match="polymorphic shapes"):
+        pymlir.compile(exported(jnp.add, "n", "n")).main(f(3), f(4))
+    main = pymlir.compile(
+        program("%r = stablehlo.add %a, %b : tensor<?xf32>", "?xf32", "?xf32", "?xf32")
+    ).main
+    with pytest.raises(pymlir.MLIRError, match="disagree"):
+        main(f(3), f(4))
+
+
+def program(body, result, *inputs):
+    arguments = ", ".join(
+        f"%{name}: tensor<{type}>" for name, type in zip("abcde", inputs, strict=False)
+    )
+    return f"func.func @main({arguments}) -> tensor<{result}> {{\n{body}\nreturn %r : tensor<{result}>\n}}"
+
+
+def by_xla(text, *arguments):
+    backend = get_backend("cpu")
+    return backend.compile_and_load(text, backend.devices()[:1]).execute(
+        list(map(jax.device_put, arguments))
+    )
+
+
+M, V = "tensor<3x4xf32>", "tensor<4xf32>"
+NORM = "<{epsilon = 1.0e-2 : f32, feature_index = 1 : i64}>"
+NOT_FROM_JAX = {
+    "batch norm": f"""
+      %t:3 = "stablehlo.batch_norm_training"(%a, %b, %b) {NORM} : ({M}, {V}, {V}) -> ({M}, {V}, {V})
+      %g:3 = "stablehlo.batch_norm_grad"(%a, %b, %t#1, %t#2, %c) {NORM} : ({M}, {V}, {V}, {V}, {M}) -> ({M}, {V}, {V})
+      %s = stablehlo.add %g#0, %t#0 : {M}
+      %r = "stablehlo.batch_norm_inference"(%s, %g#1, %g#2, %t#1, %t#2) {NORM} : ({M}, {V}, {V}, {V}, {V}) -> {M}""",
+    "tuples and maps": f"""
+      %token = stablehlo.create_token : !stablehlo.token
+      %all = stablehlo.tuple %a, %token, %c : tuple<{M}, !stablehlo.token, {M}>
+      %both = stablehlo.optimization_barrier %a : {M}
+      %last = stablehlo.get_tuple_element %all[2] : (tuple<{M}, !stablehlo.token, {M}>) -> {M}
+      %r = "stablehlo.map"(%both, %last) <{{dimensions = array<i64: 0, 1>}}> ({{
+      ^bb0(%x: tensor<f32>, %y: tensor<f32>):
+        %z = stablehlo.atan2 %x, %y : tensor<f32>
+        stablehlo.return %z : tensor<f32>
+      }}) : ({M}, {M}) -> {M}""",
+    "old products": f"""
+      %d = stablehlo.dot %a, %b : ({M}, {V}) -> tensor<3xf32>
+      %e = stablehlo.einsum %d, %c, config = "i,ij->j" : (tensor<3xf32>, {M}) -> {V}
+      %r = stablehlo.broadcast %e, sizes = [3] : ({V}) -> {M}""",
+    "implicit broadcasts": f"""
+      %p = chlo.broadcast_compare %a, %b {{comparison_direction = #chlo<comparison_direction GT>}} : ({M}, {V}) -> tensor<3x4xi1>
+      %s = chlo.broadcast_subtract %b, %c : ({V}, {M}) -> {M}
+      %r = chlo.broadcast_select %p, %s, %b : (tensor<3x4xi1>, {M}, {V}) -> {M}""",
+    "reversed window": f"""
+      %x = stablehlo.reshape %a : ({M}) -> tensor<3x4x1xf32>
+      %w = stablehlo.reshape %b : ({V}) -> tensor<4x1x1xf32>
+      %y = stablehlo.convolution(%x, %w) dim_numbers = [b, 0, f]x[0, i, o]->[b, 0, f], window = {{pad = [[1, 2]], reverse = [true]}} {{batch_group_count = 1 : i64, feature_group_count = 1 : i64}} : (tensor<3x4x1xf32>, tensor<4x1x1xf32>) -> tensor<3x4x1xf32>
+      %r = stablehlo.reshape %y : (tensor<3x4x1xf32>) -> {M}""",
+    "index select": f"""
+      %at = stablehlo.constant dense<[2, 0, 2]> : tensor<3xi32>
+      %r = "stablehlo.torch_index_select"(%a, %at) <{{dim = 0 : i64, batch_dims = 0 : i64}}> : ({M}, tensor<3xi32>) -> {M}""",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", NOT_FROM_JAX)
+def test_ops_that_jax_does_not_write(name):
+    text, arguments = (
+        program(NOT_FROM_JAX[name], "3x4xf32", "3x4xf32", "4xf32", "3x4xf32"),
+        (f(3, 4), f(4), f(3, 4)),
+    )
+    assert_same(pymlir.compile(text, TARGET).main(*arguments), by_xla(text, *arguments))
+
+
+def test_a_scan_region():
+    body = f"""%r, %last = chlo.scan(%a) inits (%b) dimension=0 attributes {{is_reverse = true}} {{
+      ^bb0(%row: {V}, %total: {V}):
+        %next = stablehlo.add %row, %total : {V}
+        stablehlo.return %next, %next : {V}, {V}
+      }} : ({M}, {V}) -> ({M}, {V})"""
+    a, b = f(3, 4), f(4)
+    found = pymlir.compile(program(body, "3x4xf32", "3x4xf32", "4xf32"), TARGET).main(a, b)
+    assert_same(found, a[::-1].cumsum(0)[::-1] + b)
+
+
+def test_a_dynamic_size_of_one_is_repeated():
+    body = "%r = chlo.broadcast_add %a, %b : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>"
+    main = pymlir.compile(program(body, "?xf32", "?xf32", "?xf32")).main
+    for a, b in (f(1), f(5)), (f(5), f(1)), (f(5), f(5)):
+        assert_same(main(a, b), a + b)
+    with pytest.raises(pymlir.MLIRError, match="disagree"):
+        main(f(2), f(5))
+
+
+def test_a_scatter_in_threads_gives_what_one_thread_does():
+    function, *arguments = PROGRAMS["scatters"]
+    module = pymlir.parse(pymlir.jax.jit(function).lower(*arguments)).run(
+        LOWER + "{scatter-threads}"
+    )
+    assert "scf.forall" in str(module)
+    assert_same(pymlir.compile(module).main(*arguments), jax.jit(function)(*arguments))
+
+
+def test_halves_are_summed_in_f32():
+    ones = np.ones(5000, jnp.bfloat16)
+    sums = pymlir.jax.jit(
+        lambda x: (lax.reduce_sum(x, [0]), x @ x, lax.cumsum(x)[-1]), target=TARGET
+    )(ones)
+    assert [float(each) for each in sums] == [float(jnp.bfloat16(5000))] * 3
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (f"%r = stablehlo.custom_call @lapack_sgetrf(%a) : ({V}) -> {V}", "unknown target 'lapack_sgetrf'"),
+        (f"%r = stablehlo.custom_call @shape_assertion(%a) : ({V}) -> {V}", "wrong operands or attributes"),
+        (f'%r = "stablehlo.collective_permute"(%a) <{{source_target_pairs = dense<0> : tensor<1x2xi64>}}> : ({V}) -> {V}', "'stablehlo.collective_permute' op is a collective"),
+        (f'%r = stablehlo.abs %a {{mhlo.sharding = "{{devices=[2,2]<=[4]}}"}} : {V}', "sharding over 4 devices"),
+        (f"%q = stablehlo.uniform_quantize %a : ({V}) -> tensor<4x!quant.uniform<i8:f32, 0.5>>\n%r = stablehlo.abs %a : {V}", "quantized type '!quant.uniform<i8:f32, 0.5>'"),
+    ],
+)  # fmt: skip
+def test_what_cannot_run_is_named(body, message):
+    refused(program(body, "4xf32", "4xf32"), message, LOWER)
+
+
+def test_shardings_for_one_device_are_dropped():
+    mesh = jax.make_mesh(
+        (1,), ("x",), (jax.sharding.AxisType.Auto,), devices=jax.devices("cpu")[:1]
+    )
+    spec = jax.P("x")
+    x = jax.device_put(f(4), sharding := jax.NamedSharding(mesh, spec))
+    twice = jax.shard_map(lambda x: x * 2, mesh=mesh, in_specs=spec, out_specs=spec)
+    text = (
+        jax.jit(lambda x: twice(lax.with_sharding_constraint(x + 1, sharding))).lower(x).as_text()
+    )
+    assert_same(pymlir.compile(text).main(np.asarray(x)), (x + 1) * 2)
+    refused(text.replace('"x"=1', '"x"=8'), "sharding over 8 devices", LOWER)
+
+
+def test_a_sample_of_the_corpus():
+    spec = importlib.util.spec_from_file_location("suite", shared("tools/stablehlo_suite.py"))
+    spec.loader.exec_module(suite := importlib.util.module_from_spec(spec))
+    files = sorted(shared("corpus/stablehlo").glob("*.mlir"))[:: 1 if IS_LONG else 40]
+    assert {each.name: suite.judge(each, TARGET) for each in files} == {
+        each.name: "ok" for each in files
+    }
