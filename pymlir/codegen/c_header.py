@@ -41,14 +41,14 @@ _PLAIN: dict[Type, str] = {i1: "bool", f32: "float", f64: "double", llvm.ptr: "v
 _AnyMemRef = MemRefType | UnrankedMemRefType
 
 
-def c_header(functions: Sequence[func.Func | llvm.Func]) -> str:
+def c_header(functions: Sequence[func.Func | llvm.Func], variables: Sequence[str] = ()) -> str:
     writer, prototypes = _Types(), []
     for op in functions:
         try:
             prototypes.append(_prototype(op, writer, len(prototypes)))
         except MLIRError as error:
             emit("warning", f"the header leaves this out: {error.diagnostic.message}", op.site)
-    return "\n".join([_START, *writer.definitions.values(), *prototypes, _END])
+    return "\n".join([_START, *writer.definitions.values(), *variables, *prototypes, _END])
 
 
 def _prototype(op: func.Func | llvm.Func, types: _Types, number: int) -> str:

@@ -37,6 +37,8 @@ def compile(
     """Compile a module, which is used up. The goals "program" and "kernels" need a `runtime`."""
     with delaying_forks(), collector_paused():
         toolchain.warm_up()
+        if options.goal in ("object", "shared") and not Steps(module).has("linalg.", "memref.copy"):
+            options = options._replace(arguments="any")  # Nothing would gain by a promise.
         outline_kernels(module, options)
         watch("outlined", module)
         if options.goal in ("program", "kernels"):
@@ -93,7 +95,7 @@ def outline_kernels(module: Operation, options: Options) -> None:
     if not 1 <= wave_size <= 1024:
         raise MLIRError(f"the wave size must be from 1 to 1024, not {wave_size}")
     module.set_attribute(UNALIGNED, None if options.aligned else UNIT)
-    if options.goal == "program" or chip.has_host_memory:
+    if options.goal in ("program", "object", "shared") or chip.has_host_memory:
         steps.run_if("gpu.alloc", "gpu-clear-allocations")
     had_tensors = bufferize(module, options)
 
@@ -218,10 +220,11 @@ def _binaries(
     return dict(side_by_side(build, homes))
 
 
-def _program(module: Operation, options: Options, runtime: Runtime) -> Artifact:
-    from pymlir.transforms.gpu.device_globals import RELEASE, UPLOAD
-
-    functions, steps = public_signatures(module), Steps(module)
+def _take_kernels(
+    module: Operation, options: Options, runtime: Runtime
+) -> tuple[Sequence[Launch], dict[str, Any]]:
+    """Leave host code that calls a launcher for each launch. Gives those, and the binaries."""
+    steps = Steps(module)
     launches, binaries = [], {}
     if not options.chip.has_host_memory:
         steps.run("gpu-reach-buffers", apart=options.arguments == "apart")
@@ -236,6 +239,14 @@ def _program(module: Operation, options: Options, runtime: Runtime) -> Artifact:
     if options.chip.has_host_memory:
         steps.run_if("gpu.", "cpu-lower-device-memory")
     steps.run_if(("memref.alloc", "memref.realloc", "gpu.alloc"), "cpu-check-allocations")
+    return launches, binaries
+
+
+def _program(module: Operation, options: Options, runtime: Runtime) -> Artifact:
+    from pymlir.transforms.gpu.device_globals import RELEASE, UPLOAD
+
+    functions = public_signatures(module)
+    launches, binaries = _take_kernels(module, options, runtime)
     exports = {each.name: len(each.outputs) for each in functions}
     exports |= {UPLOAD: 0, RELEASE: 0} if UPLOAD in Symbols().table(module) else {}
     direct = launches if runtime.calls_driver else ()
@@ -249,14 +260,17 @@ def _ahead_of_time(module: Operation, options: Options, watch: Watcher) -> str |
     from pymlir.codegen.cpu import standalone
     from pymlir.codegen.cpu.objects import host_file
     from pymlir.codegen.cpu.work_group import Settings
+    from pymlir.codegen.gpu_runtime.standalone import STREAM_IN_C
     from pymlir.codegen.llvm_ir import translate
 
     if options.goal == "header":
-        return c_header(public_functions(module))
-    if not options.chip.has_host_memory:
-        raise MLIRError(f"--emit {options.goal} needs --target cpu")
+        return c_header(
+            public_functions(module), [] if options.chip.has_host_memory else [STREAM_IN_C]
+        )
     steps = Steps(module)
     steps.run(standalone.RequestCInterfaces().of(public_functions(module)))
+    if not options.chip.has_host_memory:
+        return _ahead_of_time_for_gpu(module, options, watch)
     steps.run_if(("memref.dealloc", "gpu.dealloc"), "buffer-plan-memory")
     taken = steps.run("cpu-call-launchers")
     steps.run("cpu-remove-memory-spaces")
@@ -272,12 +286,34 @@ def _ahead_of_time(module: Operation, options: Options, watch: Watcher) -> str |
     return host_file(translate(module), options.goal, failures, options.cpu)
 
 
+def _ahead_of_time_for_gpu(module: Operation, options: Options, watch: Watcher) -> bytes:
+    """The host code is that of this process; a wrapper does what the binder would."""
+    from pymlir.codegen.cpu.objects import host_file
+    from pymlir.codegen.cpu.standalone import ExportFunctions
+    from pymlir.codegen.gpu_runtime import standalone
+    from pymlir.codegen.llvm_ir import translate
+
+    functions, steps = public_signatures(module), Steps(module)
+    runtime = Runtime(lambda home, *_: compile_kernels(home, options), lambda name: False, True)
+    launches, binaries = _take_kernels(module, options, runtime)
+    _check_bounds(steps, options)
+    renamed, failures = _lower_host(steps, options, launches)
+    exports = [(renamed.get(f.name, f.name), f.inputs, f.accesses, f.outputs) for f in functions]
+    steps.run(standalone.WrapExports().of(exports, options.arguments == "apart"))
+    steps.run(ExportFunctions().restoring(renamed))
+    watch("final", module)
+    source, library = translate(module), standalone.library(options.chip, launches, binaries)
+    return host_file(source + standalone.STREAM, options.goal, failures, options.cpu, [library])
+
+
 def _check_bounds(steps: Steps, options: Options) -> None:
     if options.check is not False:
         steps.run_if(("memref.", "vector."), "cpu-check-bounds", strict=bool(options.check))
 
 
-def _lower_host(steps: Steps, options: Options) -> tuple[dict[str, str], Sequence[Failure]]:
+def _lower_host(
+    steps: Steps, options: Options, launches: Sequence[Launch] = ()
+) -> tuple[dict[str, str], Sequence[Failure]]:
     """To the llvm dialect. Gives the symbols that got new names, and what may fail at run time."""
     renamed = steps.run("cpu-rename-library-symbols").renamed
     failures = steps.run("cpu-lower-failures", check=bool(options.check)).failures
@@ -290,6 +326,9 @@ def _lower_host(steps: Steps, options: Options) -> tuple[dict[str, str], Sequenc
     steps.run("reconcile-unrealized-casts")
     steps.run("llvm-require-lowered")
     steps.run("llvm-hoist-allocas")
+    if launches:
+        unsure = tuple([each.symbol for each in launches if not each.is_reachable])
+        steps.run("cpu-define-launchers", unsure=unsure)
     return renamed, failures
 
 
@@ -310,10 +349,7 @@ def _host_code(
     steps = Steps(module)
     if not direct_arguments:  # A work-group has its tests.
         _check_bounds(steps, options)
-    renamed, failures = _lower_host(steps, options)
-    if launches:
-        unsure = tuple([each.symbol for each in launches if not each.is_reachable])
-        steps.run("cpu-define-launchers", unsure=unsure)
+    renamed, failures = _lower_host(steps, options, launches)
 
     uses = external_uses(module)
     helpers = [

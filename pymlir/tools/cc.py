@@ -56,6 +56,12 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         help="the MLIR as read or as lowered (the default for a GPU); LLVM IR (the default for the "
         "CPU) or assembly; a GPU's code object; or an object, shared library or header for C",
     )
+    add(
+        "--arguments",
+        default="apart",
+        choices=("apart", "any"),
+        help="on a GPU, whether written arrays are apart from the others, as linalg kernels need",
+    )
     add("--tmpdir", metavar="FOLDER", help="keep the MLIR of each stage there")
     add("-v", "--verbose", action="store_true", help="report kernels' resources, and host work")
     add("-D", dest="defines", action="append", default=[], metavar="NAME[=VALUE]", help="for .cl")
@@ -137,6 +143,7 @@ def _compile(module: Operation, chip: Chip, arguments: argparse.Namespace) -> st
         cpu=arguments.cpu_arch,
         runtime=arguments.gpu_runtime,
         verbose=arguments.verbose,
+        arguments=arguments.arguments,
         tuning=() if arguments.no_tuning else TUNING,
     )
     with ExitStack() as stack:

@@ -40,6 +40,20 @@ DOUBLED = f"""func.func @f(%a: {M} {T}) -> ({M} {T}) {{
   {add("%a", "%lost")} {add("%lost", "%b")} {add("%a", "%b")}
   return %b : {M}
 }}"""
+REACHING = f"""func.func @main() -> f32 {{
+  %a = memref.alloc() : {M}
+  %b = memref.alloc() : {M}
+  %any = memref.cast %a : {M} to memref<*xf32>
+  gpu.host_register %any : memref<*xf32>
+  %two = arith.constant 2.0 : f32
+  %zero = arith.constant 0 : index
+  memref.store %two, %a[%zero] : {M}
+  memref.store %two, %b[%zero] : {M}
+  {add("%a", "%b")}
+  %sum = memref.load %b[%zero] : {M}
+  gpu.host_unregister %any : memref<*xf32>
+  return %sum : f32
+}}"""
 
 
 def results_come_out_where_the_arguments_were(target):

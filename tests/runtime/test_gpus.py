@@ -2,14 +2,16 @@
 
 import ctypes
 import os
+import subprocess
 import sys
 
 import numpy as np
 import pytest
 
 import pymlir
-from tests.codegen.processors import device
-from tests.runtime.gpu_checks import ADD, CHECKS, DOUBLED, T, X
+from tests.codegen.processors import compiled, device, lld
+from tests.runtime import c_program
+from tests.runtime.gpu_checks import ADD, CHECKS, DOUBLED, REACHING, T, X
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 BIG = "memref<?xf32>"
@@ -37,6 +39,19 @@ def torch(target):
 @pytest.mark.parametrize("check", CHECKS)
 def test_a_gpu(target, check):
     check(target)
+
+
+@pytest.mark.parametrize("kind", ["object", "shared"])
+def test_a_c_program_with_no_python(target, kind, tmp_path):
+    if kind == "shared":
+        lld()
+    program = c_program.build(tmp_path, device(target).chip, kind)
+    assert subprocess.check_output([program], text=True) == c_program.PRINTS
+
+
+def test_the_file_that_pymlir_cc_wrote(target):
+    written = compiled(REACHING, device(target).chip, "mlir")[1]
+    assert pymlir.compile(written, target).main() == 4
 
 
 def test_torch_on_its_own_stream(target, torch):

@@ -1,5 +1,6 @@
 """The HIP target: on a stand-in for its driver, and on an AMD GPU if there is one."""
 
+import ctypes
 import gc
 import os
 import re
@@ -8,15 +9,17 @@ import subprocess
 import time
 import weakref
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 
 import numpy as np
 import pytest
 
 import pymlir
 from pymlir.runtime.device import default_target, open_device
+from pymlir.runtime.dlpack import read
 from tests.codegen.processors import AIRCC_PIPELINES, compiled, device, emulator, launch, lld
-from tests.runtime.gpu_checks import ADD, CHECKS, DOUBLED, M, X, add
+from tests.runtime import c_program
+from tests.runtime.gpu_checks import ADD, CHECKS, DOUBLED, REACHING, X
 from tests.runtime.hip_stand_in import NO_DEVICE, on_stand_in
 from tests.runtime.test_arrays import Shared
 from tests.support import ROOT, needs, shared
@@ -240,24 +243,28 @@ def test_launches_beyond_hips_limits_never_reach_it(hip):
 
 @on_stand_in
 def test_the_file_that_pymlir_cc_wrote_uses_the_devices_pointer(hip):
-    text = f"""func.func @main() -> f32 {{
-      %a = memref.alloc() : {M}
-      %b = memref.alloc() : {M}
-      %any = memref.cast %a : {M} to memref<*xf32>
-      gpu.host_register %any : memref<*xf32>
-      %two = arith.constant 2.0 : f32
-      %zero = arith.constant 0 : index
-      memref.store %two, %a[%zero] : {M}
-      memref.store %two, %b[%zero] : {M}
-      {add("%a", "%b")}
-      %sum = memref.load %b[%zero] : {M}
-      gpu.host_unregister %any : memref<*xf32>
-      return %sum : f32
-    }}"""
-    hip.emulate, written = adding, compiled(text, "gfx942", "mlir")[1]
+    hip.emulate, written = adding, compiled(REACHING, "gfx942", "mlir")[1]
     assert pymlir.compile(written, "hip").main() == 4 and "hipHostRegister" in hip.calls
     with pytest.raises(pymlir.MLIRError, match="host memory, which it cannot reach"):
         pymlir.compile(re.sub(r"llvm.call @mgpuMemHostRegister.*", "", written), "hip").main()
+
+
+@on_stand_in
+def test_a_c_program_needs_only_the_driver(hip):
+    hip.emulate = adding
+    with TemporaryDirectory() as folder:
+        library = ctypes.CDLL(c_program.build(Path(folder), "gfx942", "shared", "-shared"))
+        assert printed_by(library.main) == c_program.PRINTS
+    hip.hipDeviceSynchronize()
+    assert len(hip.memory) == 1 and not hip.managed  # The constant stays.
+
+    # The device's own pointers are used in place, and the call does not wait.
+    given = pymlir.to_device(X, "hip")
+    descriptor = (ctypes.c_int64 * 5)(*[read(given.__dlpack__()).address] * 2, 0, 64, 1)
+    ctypes.c_void_p.in_dll(library, "pymlir_stream").value = 5
+    library._mlir_ciface_alone(descriptor, descriptor)
+    assert len(hip.pending[5]) == 1 and hip.hipStreamSynchronize(5) is None
+    assert (given.numpy() == 2 * X).all()
 
 
 @on_stand_in

@@ -10,8 +10,11 @@ from importlib.resources import files
 from string import Template
 from typing import NamedTuple
 
+from pymlir.analysis.alignment import ARGUMENT_ALIGNMENT
+from pymlir.analysis.arguments import Access
 from pymlir.chips import Chip
 from pymlir.conversion.gpu_to_llvm import FLAGS
+from pymlir.ir.strings import from_bytes, quote, to_bytes
 
 # Records of 64-bit words, as calls.ll and Python both read them.
 DEVICE = ("context", "ordinal", "pool", "max_groups_x", "max_groups_yz", "max_items_x", "max_bytes")
@@ -24,6 +27,8 @@ KERNEL = ("function", "allowed_bytes", "module_slot", "image", "name")
 SHARED, CLEARED, TEMPORARY = FLAGS.values()
 """The flags of an allocation."""
 
+_SILENT = "define void @pymlir_gpu_report() { ret void }"
+"""Python reads a failure from the call's record."""
 _RENAMED = {
     "CtxGetCurrent": "GetDevice", "CtxSetCurrent": "SetDevice", "MemAlloc_v2": "Malloc",
     "CtxSynchronize": "DeviceSynchronize", "MemAllocManaged": "MallocManaged", "MemFree_v2": "Free",
@@ -31,7 +36,7 @@ _RENAMED = {
     "LaunchKernel": "ModuleLaunchKernel", "EventCreate": "EventCreateWithFlags",
     "EventDestroy_v2": "EventDestroy", "MemHostRegister_v2": "HostRegister",
     "MemHostUnregister": "HostUnregister", "MemHostGetDevicePointer_v2": "HostGetDevicePointer",
-    "DeviceGetCount": "GetDeviceCount",
+    "DeviceGetCount": "GetDeviceCount", "CtxGetDevice": "GetDevice",
 }  # fmt: skip
 
 
@@ -60,22 +65,24 @@ def limits_of(chip: Chip) -> list[int]:
     return [x, min(y, z), chip.max_grid_items, chip.total_workgroup_bytes]
 
 
-def c_string(symbol: str, text: str) -> str:
-    """A private constant of LLVM IR."""
-    data = text.encode(errors="surrogateescape") + b"\0"
-    escaped = "".join([f"\\{byte:02X}" for byte in data])
-    return f'@{symbol} = private constant [{len(data)} x i8] c"{escaped}"'
+def c_string(symbol: str, content: str | bytes) -> str:
+    """A private constant of LLVM IR, with a zero at its end."""
+    text = (from_bytes(content) if isinstance(content, bytes) else content) + "\0"
+    return f"@{symbol} = private constant [{len(to_bytes(text))} x i8] c{quote(text)}"
 
 
 @cache
-def source(vendor: Vendor, *more_files: str) -> str:
+def source(vendor: Vendor, is_standalone: bool = False) -> str:
     """The library as LLVM IR. In it, `${cu_Name}` is a driver's function; `${field}` an index."""
-    parts = [files(__package__).joinpath(name).read_text() for name in ("calls.ll", *more_files)]
-    template = Template("\n".join(parts))
-    values: dict[str, object] = {"is_hip": str(vendor is HIP).lower()}
+    parts = [
+        files(__package__).joinpath(name).read_text() for name in ("calls.ll", "standalone.ll")
+    ]
+    template = Template(parts[0] + (parts[1] if is_standalone else _SILENT))
+    values: dict[str, object] = {"is_hip": str(vendor is HIP).lower(), "call_words": len(CALL)}
     values |= {name: at for record in (DEVICE, CALL, KERNEL) for at, name in enumerate(record)}
     values |= {"SHARED": SHARED, "CLEARED": CLEARED, "TEMPORARY": TEMPORARY}
-    values |= {"call_words": len(CALL)}
+    values |= {str(each.name): each.value for each in Access}
+    values |= {"misalignment": ARGUMENT_ALIGNMENT - 1}
     records = []
     for name in template.get_identifiers():
         if name.startswith("cu_"):

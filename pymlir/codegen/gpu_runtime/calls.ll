@@ -84,6 +84,7 @@ keep:
   %address = ptrtoint ptr %text to i64
   call void @set(i64 ${failure}, i64 %address)
   call void @set(i64 ${status}, i64 %status)
+  call void @pymlir_gpu_report()
   br label %done
 done:
   %both = and i1 %holds, %fine
