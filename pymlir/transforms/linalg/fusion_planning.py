@@ -12,7 +12,7 @@ from pymlir.dialects.arith.casts import Cast
 from pymlir.dialects.linalg.base import element_of, is_tensor, shape_of
 from pymlir.ir import AffineDim, AffineMap, Operation, Value, before
 from pymlir.ods import is_effect_free
-from pymlir.rewrite import Pass, canonical_patterns, rewrite
+from pymlir.rewrite import Pass, Rewritten, canonical_patterns, pattern, rewrite
 from pymlir.transforms.core.cse import CSE
 from pymlir.transforms.linalg import generics, reshapes, shapes, unit_dims
 from pymlir.transforms.linalg.fusion import can_fuse, fuse
@@ -283,6 +283,14 @@ def _transposed(op: linalg.StructuredOp, order: AffineMap) -> Value | None:
         return generics.remake(op, ins, [out], [op.iterators[loop] for loop in loops]).results[0]
 
 
+@pattern
+def _detach_outputs(op: linalg.Generic) -> Rewritten:
+    """Writing over a producer's result would keep the two apart. Other destinations stay."""
+    if not any(each.op and _is_producer(each.op) for each in op.outs):
+        return None
+    return generics.write_to_empty(op) or generics.read_outputs_as_inputs(op)
+
+
 class FuseTensors(Pass, name="linalg-fuse-tensors"):
     """Fuse fills, broadcasts, transposes, reshapes and elementwise ops into their consumers."""
 
@@ -308,10 +316,9 @@ class FuseTensors(Pass, name="linalg-fuse-tensors"):
     @staticmethod
     def _simplify(root: Operation) -> None:
         patterns = [
-            generics.read_outputs_as_inputs,
+            _detach_outputs,
             generics.use_filler,
             generics.use_constant,
-            generics.write_to_empty,
             generics.drop_unused_operands,
             generics.drop_unused_accumulation,
             *unit_dims.SIZE_FORMS,
