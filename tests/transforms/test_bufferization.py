@@ -141,19 +141,17 @@ def test_tiles_loops_and_branches_work_in_one_buffer():
 
 def test_temporaries_share_memory():
     type = "tensor<32x32xf32>"
-    steps = [
-        f"%e{n} = tensor.empty() : {type}\n%t{n + 1} = linalg.transpose ins(%t{n} : {type})"
-        f" outs(%e{n} : {type}) permutation = [1, 0]\n%t{n + 1}x = math.exp %t{n + 1} : {type}"
+    steps = "\n".join(
+        f"%t{n + 1} = linalg.matmul ins(%t{n}, %t0 : {type}, {type}) outs(%zero : {type}) -> {type}"
         for n in range(9)
-    ]
-    text = "\n".join(steps).replace("ins(%t", "ins(%u").replace("ins(%u0", "ins(%t0")
-    text = re.sub(r"%t(\d)x = math.exp", r"%u\1 = arith.negf", text)
-    text = f"func.func @f(%t0: {type}) -> {type} {{ {text}\nreturn %u9 : {type} }}"
+    )
+    zero = f"%zero = arith.constant dense<0.0> : {type}"
+    text = f"func.func @f(%t0: {type}) -> {type} {{ {zero}\n{steps}\nreturn %t9 : {type} }}"
     assert re.findall(
         r"memref.alloc.*: memref<(\d+)xi8>", opt(bufferized(text), "buffer-plan-memory")
     ) == ["8192"]
-    x = np.arange(1024, dtype=np.float32).reshape(32, 32)
-    np.testing.assert_array_equal(pymlir.compile(pymlir.parse(text)).f(x), -x.T)
+    x = np.eye(32, k=1, dtype=np.float32)
+    np.testing.assert_array_equal(pymlir.compile(pymlir.parse(text)).f(x), np.eye(32, k=10))
 
 
 def test_branches_between_blocks_and_recursion():

@@ -108,7 +108,8 @@ def drop_unused_operands(op: linalg.Generic) -> list[Value] | None:
 
     def drop(each: Operand) -> bool:
         others = [other for other in left if other is not each]
-        if is_spare := covers([other.map for other in others], len(op.iterators)):
+        is_spare = covers([other.map for other in others], len(op.iterators))
+        if is_spare := is_spare and any(other in outs for other in others):
             left[:] = others
         return is_spare
 

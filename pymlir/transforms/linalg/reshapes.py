@@ -47,11 +47,12 @@ def _runs(lengths: Sequence[int]) -> list[list[int]]:
 
 
 def _linearized(loops: Sequence[int], sizes: Sequence[Index]) -> Value:
+    inner = [linalg.Index(loop) for loop in loops[1:]]
     position: Value = linalg.Index(loops[0])
-    for loop, size in zip(loops[1:], sizes[1:], strict=True):
+    for index, size in zip(inner, sizes[1:], strict=True):
         scale, symbols = (size, []) if isinstance(size, int) else (AffineSymbol(0), [size])
         step = AffineMap(2, len(symbols), (AffineDim(0) + AffineDim(1) * scale,))
-        position = affine.Apply(step, [linalg.Index(loop), position, *symbols])
+        position = affine.Apply(step, [index, position, *symbols])
     return position
 
 

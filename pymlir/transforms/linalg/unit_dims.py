@@ -120,7 +120,7 @@ def _drop_unit_padding(op: tensor.Pad) -> Value | None:
         return None
     source, kept = _without(op.source, units), [n for n in range(type.rank) if n not in units]
     (lows, static_low), (highs, static_high) = [
-        split_mixed([side[n] for n in kept]) for side in (op.mixed_low, op.mixed_high)
+        split_mixed([side[n] for n in kept]) for side in (low, high)
     ]
     if scalar.op and op.contains(scalar):
         scalar.op.move_before(op)
