@@ -6,27 +6,50 @@ import os
 import re
 import subprocess
 from collections.abc import Sequence
+from functools import cache
 from glob import escape, glob
 
 from pymlir.codegen.toolchain import rocm_prefixes
 from pymlir.ir import MLIRError
 
+_OLDEST = 15
+"""Earlier ones refuse version 5 of AMD's code objects."""
+_ADVICE = "install ROCm 6 or later, Debian's lld-22 or conda-forge's lld"
+
+
+def _named_version(path: str) -> int:
+    numbers = re.findall(r"(?:lld|llvm)-(\d+)", path + os.path.realpath(path))
+    return int(numbers[0]) if numbers else 0
+
+
+@cache
+def _version(path: str) -> int:
+    """0 if it does not run."""
+    try:
+        said = subprocess.run([path, "--version"], capture_output=True).stdout
+    except OSError:
+        return 0
+    return int(found[1]) if (found := re.search(rb"LLD (\d+)", said)) else 0
+
 
 def find_lld() -> str:
-    """ROCm's, else the newest on the path or in this environment."""
-    for prefix in rocm_prefixes():
-        if os.access(path := os.path.join(prefix, "llvm/bin/ld.lld"), os.X_OK):
+    """ROCm's, else the newest on the path or in this environment; but none that is too old."""
+
+    def within(folders: Sequence[str]) -> list[str]:
+        return [path for each in folders for path in glob(os.path.join(escape(each), "ld.lld*"))]
+
+    prefixes = rocm_prefixes()
+    found = within([f"{prefix}/{home}/bin" for prefix in prefixes for home in ("llvm", "lib/llvm")])
+    others = within([*os.get_exec_path(), *[f"{prefix}/bin" for prefix in prefixes]])
+    found += sorted(others, key=_named_version, reverse=True)
+    for path in found:
+        if (_named_version(path) or _version(path)) >= _OLDEST:
             return path
-    folders = [*os.get_exec_path(), *[os.path.join(prefix, "bin") for prefix in rocm_prefixes()]]
-    found = [path for folder in folders for path in glob(os.path.join(escape(folder), "ld.lld*"))]
-
-    def version(path: str) -> int:
-        numbers = re.findall(r"(?:lld|llvm)-(\d+)", path + os.path.realpath(path))
-        return int(numbers[0]) if numbers else 0
-
-    if not found:
-        raise MLIRError("linking needs ld.lld: install ROCm, Debian's lld-22 or conda-forge's lld")
-    return max(found, key=version)
+    if found:
+        raise MLIRError(
+            f"linking needs ld.lld {_OLDEST} or later, which {found[0]} is not: {_ADVICE}"
+        )
+    raise MLIRError(f"linking needs ld.lld: {_ADVICE}")
 
 
 def link_shared(relocatable: bytes, flags: Sequence[str]) -> bytes:

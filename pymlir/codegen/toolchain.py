@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
@@ -38,7 +39,10 @@ def install_prefixes(variables: Sequence[str], *usual: str) -> list[str]:
 
 
 def rocm_prefixes() -> list[str]:
-    return install_prefixes(["ROCM_PATH"], "/opt/rocm")
+    wheel = find_spec("_rocm_sdk_core")
+    return install_prefixes(
+        ["ROCM_PATH"], *(wheel and wheel.submodule_search_locations or ()), "/opt/rocm"
+    )
 
 
 @cache

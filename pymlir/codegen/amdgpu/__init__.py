@@ -14,6 +14,7 @@ from pymlir.conversion.convert_gpu_to_rocdl import LOWERED_FOR, WAVE64, ConvertG
 from pymlir.dialects import gpu, rocdl
 from pymlir.ir import Attribute, MLIRError, StringAttr
 from pymlir.rewrite import Pass
+from pymlir.transforms.gpu.atomics import GpuScopeAtomics
 
 OBJECT_KIND = "bin"
 
@@ -24,7 +25,7 @@ def target(chip: Chip) -> Attribute:
 
 
 def lowering(chip: Chip, runtime: str) -> list[Pass]:
-    return [ConvertGpuToROCDL(chipset=chip.name, runtime=runtime)]
+    return [GpuScopeAtomics(), ConvertGpuToROCDL(chipset=chip.name, runtime=runtime)]
 
 
 def _is_provided(name: str) -> bool:

@@ -1,17 +1,21 @@
-"""What the back end takes from outside: the device libraries, and the linker."""
+"""What the back end takes from outside: the device libraries."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from glob import escape, glob
 
 from pymlir.chips import find_chip
+from pymlir.codegen.amdgpu.bitcode import without_new_attributes
 from pymlir.codegen.toolchain import Library, rocm_prefixes
 from pymlir.dialects import llvm, rocdl
 from pymlir.ir import MLIRError, StringAttr
 
 PROVIDED = {"ocml": ("__ocml_",), "ockl": ("__ockl_", "printf")}
 """How the names of each library's functions start."""
+_FOLDERS = "", "lib", "lib/llvm", "lib/llvm/lib/clang/*/lib"
+"""Where ROCm's packages, conda-forge's and the wheels have the libraries."""
 
 # LLVM turns `printf` into a call of this, but only after the libraries are linked.
 _PRINTF_NEEDS = """declare ptr addrspace(1) @__printf_alloc(i32)
@@ -22,15 +26,15 @@ _PRINTF_NEEDS = """declare ptr addrspace(1) @__printf_alloc(i32)
 def _read(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
-            return file.read()
+            return without_new_attributes(file.read())
     except OSError as error:
         raise MLIRError(f"cannot read the library {path}: {error.strerror}") from None
 
 
 def _bitcode(name: str, user: llvm.Call) -> bytes:
     for prefix in rocm_prefixes():
-        for folder in ("amdgcn/bitcode", "lib/amdgcn/bitcode"):
-            if os.path.isfile(path := os.path.join(prefix, folder, f"{name}.bc")):
+        for folder in _FOLDERS:
+            for path in glob(os.path.join(escape(prefix), folder, "amdgcn/bitcode", f"{name}.bc")):
                 return _read(path)
     advice = "install ROCm or conda-forge's rocm-device-libs, and set ROCM_PATH to its prefix"
     raise MLIRError(f"'{user.callee}' needs {name}.bc: {advice}", user.site)

@@ -14,6 +14,7 @@ from pymlir.conversion.convert_gpu_to_nvvm import ConvertGpuToNVVM
 from pymlir.dialects import gpu, llvm, nvvm
 from pymlir.ir import Attribute, MLIRError
 from pymlir.rewrite import Pass
+from pymlir.transforms.gpu.atomics import GpuFenceAtomics, GpuScopeAtomics
 
 OBJECT_KIND = "assembly"
 _DRIVER_FUNCTIONS = ("vprintf", "malloc", "free", "__assertfail")
@@ -39,7 +40,11 @@ def target(chip: Chip) -> Attribute:
 
 
 def lowering(chip: Chip, runtime: str) -> list[Pass]:
-    return [ConvertGpuToNVVM()]
+    return [
+        GpuScopeAtomics(device="device", workgroup="block"),
+        ConvertGpuToNVVM(),
+        GpuFenceAtomics(),
+    ]
 
 
 def _libdevice(user: llvm.Call) -> bytes:

@@ -9,6 +9,7 @@ from pymlir.conversion.finalize_memref_to_llvm.common import descriptor, open_bl
 from pymlir.conversion.to_llvm import element_address, llvm_types
 from pymlir.dialects import llvm, memref
 from pymlir.dialects._structured import inline_body
+from pymlir.dialects.memref.access import ORDERING, SYNCSCOPE
 from pymlir.ir import IntegerType, Operation, Type, Value, at_end, bit_width, i1, i32
 from pymlir.rewrite import Converted, lowering
 from pymlir.transforms.core.block_splitting import split_off_head
@@ -20,6 +21,14 @@ _ATOMICS = {
     "maxnumf": "fmax", "maxs": "max", "maxu": "umax", "minimumf": "fminimum", "minnumf": "fmin",
     "mins": "min", "minu": "umin", "ori": "_or", "xori": "_xor",
 }  # fmt: skip
+
+
+def _ordering(op: Operation) -> str:
+    return getattr(op.attributes.get(ORDERING), "value", "acq_rel")
+
+
+def _scope(op: Operation) -> str | None:
+    return getattr(op.attributes.get(SYNCSCOPE), "value", None)
 
 
 def _address(op: _Indexed, new: Converted) -> Value:
@@ -67,7 +76,12 @@ def _exchange_until_done(
         llvm.Br(rest)
     old = _bitcast(expected, type)
     outcome = llvm.AtomicCmpXchg(
-        address, expected, _bitcast(update(old), bits), "acq_rel", "monotonic"
+        address,
+        expected,
+        _bitcast(update(old), bits),
+        _ordering(op),
+        "monotonic",
+        syncscope=_scope(op),
     )
     seen, succeeded = llvm.ExtractValue(outcome, [0]), llvm.ExtractValue(outcome, [1])
     with at_end(split_off_head(op)):
@@ -79,7 +93,9 @@ def _exchange_until_done(
 def lower_atomic(op: memref.AtomicRMW, new: Converted) -> Value:
     value = new(op.value)
     if op.kind in _ATOMICS:
-        return llvm.AtomicRMW(_ATOMICS[op.kind], _address(op, new), value, "acq_rel")
+        return llvm.AtomicRMW(
+            _ATOMICS[op.kind], _address(op, new), value, _ordering(op), syncscope=_scope(op)
+        )
     multiply = llvm.FMul if op.kind == "mulf" else llvm.Mul
     return _exchange_until_done(op, new, lambda old: multiply(old, value))
 

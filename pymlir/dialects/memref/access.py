@@ -45,6 +45,11 @@ from pymlir.ods import (
 from pymlir.ods.interfaces import IndexedAccess, SlotAccess
 from pymlir.syntax import Parser, Printer
 
+UNORDERED, WITHIN_DEVICE = "pymlir.unordered", "pymlir.within_device"
+"""A front end's word that an atomic need order nothing, and that a fence is for one device."""
+ORDERING, SYNCSCOPE = "pymlir.ordering", "pymlir.syncscope"
+"""What an atomic is lowered with, in place of acq_rel for the whole system."""
+
 
 class Load(OpValue, SlotAccess, IndexedAccess, name="memref.load"):
     """Reads one element. The indices must be within bounds."""

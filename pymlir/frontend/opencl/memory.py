@@ -11,6 +11,7 @@ from functools import partial
 
 from pymlir.dialects import arith, gpu, memref, scf, vector
 from pymlir.dialects.builtin import UnrealizedConversionCast
+from pymlir.dialects.memref.access import WITHIN_DEVICE
 from pymlir.frontend.opencl import pointers
 from pymlir.frontend.opencl.c_types import (
     BOOL,
@@ -36,6 +37,7 @@ from pymlir.frontend.opencl.numbers import (
 from pymlir.frontend.opencl.operators import binary
 from pymlir.frontend.opencl.pointers import Aggregate, Buffer, Operand, Pointer, at_address
 from pymlir.ir import (
+    UNIT,
     Block,
     MemRefType,
     MLIRError,
@@ -64,7 +66,7 @@ def memref_type(buffer: Buffer, element: Type) -> MemRefType:
 def fence(ordering: str = "seq_cst") -> None:
     from pymlir.dialects import llvm
 
-    llvm.Fence(ordering)
+    llvm.Fence(ordering, attributes={WITHIN_DEVICE: UNIT})
 
 
 class Memory:

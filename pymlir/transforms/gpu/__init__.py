@@ -6,6 +6,7 @@ PASSES = {
     "gpu-choose-layouts": "choose_layouts",
     "gpu-clear-allocations": "reach_buffers",
     "gpu-eliminate-barriers": "eliminate_barriers",
+    "gpu-fence-atomics": "atomics",
     "gpu-kernel-outlining": "kernel_outlining",
     "gpu-launch-sink-index-computations": "sink_index_computations",
     "gpu-map-parallel-loops": "map_parallel_loops",
@@ -15,5 +16,6 @@ PASSES = {
     "gpu-reach-buffers": "reach_buffers",
     "gpu-reconverge-subgroups": "reconverge_subgroups",
     "gpu-report-failures": "report_failures",
+    "gpu-scope-atomics": "atomics",
     "gpu-unroll-private-loops": "unroll_private_loops",
 }

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pymlir.dialects import arith, memref, scf
+from pymlir.dialects.memref.access import UNORDERED
 from pymlir.frontend.opencl.builtins.call import Builtin, Call
 from pymlir.frontend.opencl.c_types import BOOL, FLOAT, INT, UINT, PointerTo
 from pymlir.frontend.opencl.flow import NOTHING
@@ -13,7 +14,7 @@ from pymlir.frontend.opencl.memory import fence
 from pymlir.frontend.opencl.numbers import Number, convert, known, reinterpret, truth
 from pymlir.frontend.opencl.operators import binary, unary
 from pymlir.frontend.opencl.pointers import Operand, Pointer
-from pymlir.ir import Value, at_end
+from pymlir.ir import UNIT, Value, at_end
 
 _KINDS = {
     "add": "addi", "sub": "addi", "inc": "addi", "dec": "addi", "xchg": "assign", "and": "andi",
@@ -40,8 +41,12 @@ def _update(call: Call, name: str, pointer: Pointer, *numbers: Number) -> Number
 
     def build(buffer: Value, subscript: Value) -> Sequence[Value]:
         if kind:
-            return [memref.AtomicRMW(kind, operands[0], buffer, [subscript])]
-        exchange = memref.GenericAtomicRMW(buffer, [subscript])
+            return [
+                memref.AtomicRMW(
+                    kind, operands[0], buffer, [subscript], attributes={UNORDERED: UNIT}
+                )
+            ]
+        exchange = memref.GenericAtomicRMW(buffer, [subscript], attributes={UNORDERED: UNIT})
         with at_end(block := exchange.regions[0].add_block([type.mlir])):
             old, (expected, new) = block.arguments[0], operands
             memref.AtomicYield(arith.Select(arith.CmpI("eq", old, expected), new, old))
