@@ -8,6 +8,7 @@ PASSES = {
     "cpu-check-bounds": "cpu.bounds",
     "cpu-convert-to-llvm": "cpu.lowering",
     "cpu-define-launchers": "cpu.gpu_calls",
+    "cpu-drop-device-views": "cpu.gpu_calls",
     "cpu-expand-ops": "cpu.lowering",
     "cpu-lower-device-memory": "cpu.device_memory",
     "cpu-lower-failures": "cpu.failures",

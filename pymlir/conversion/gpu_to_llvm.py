@@ -135,7 +135,9 @@ class _HostCalls:
             widths = " or ".join(map(str, self.memset_widths))
             raise op.error(f"cannot be lowered: the value must be a {widths} bit number")
         (pointer, count), stream = self._extent(op, op.destination, new), self._stream(op, new)
-        bits = llvm.Bitcast(new(op.value), type=IntegerType(width))
+        bits: Value = llvm.Bitcast(new(op.value), type=IntegerType(width))
+        if width == 1:
+            bits, width = llvm.ZExt(bits, type=i8), 8
         self.call(f"Memset{width}", pointer, bits, count, stream)
         return self._finish(op, stream)
 
@@ -165,7 +167,7 @@ class _HostCalls:
 class _QueuedCalls(_HostCalls):
     """For pymlir's own runtime, which has one queue. Nothing but a `gpu.wait` waits."""
 
-    memset_widths = (8, 16, 32)
+    memset_widths = (1, 8, 16, 32, 64)
 
     def _stream(self, op: gpu.AsyncOp, new: Converted) -> Value:
         return llvm.Zero(type=llvm.ptr)

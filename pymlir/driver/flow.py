@@ -97,6 +97,7 @@ def outline_kernels(module: Operation, options: Options) -> None:
     module.set_attribute(UNALIGNED, None if options.aligned else UNIT)
     if options.goal in ("program", "object", "shared") or chip.has_host_memory:
         steps.run_if("gpu.alloc", "gpu-clear-allocations")
+        steps.run_if("gpu.launch", "cpu-drop-device-views")
     had_tensors = bufferize(module, options)
 
     steps.run_if("memref.alloca", "refuse-stack-results")

@@ -15,7 +15,7 @@ import numpy as np
 from pymlir.codegen.gpu_runtime import CLEARED, SHARED, TEMPORARY
 from pymlir.ir import MLIRError
 from pymlir.runtime.device import Device
-from pymlir.runtime.queues import Temporaries, TrackingQueue
+from pymlir.runtime.queues import TrackingQueue
 from pymlir.runtime.runner_utils import write
 from pymlir.runtime.values import array_at, words_at
 
@@ -32,7 +32,8 @@ class Calls:
         self._device = device
         self._numbers = count(1)
         self._handles: dict[int, Any] = {}
-        self._allocated: set[int] = set()
+        queue = device.queue()
+        self._queue = queue if isinstance(queue, TrackingQueue) else TrackingQueue(device)
 
     def _handle(self, value: Any) -> int:
         self._handles[number := next(self._numbers)] = value
@@ -104,26 +105,22 @@ class Calls:
 
     def pymlir_gpu_allocate(self, size: int, flags: int) -> int:
         address = self._device.allocate(max(size, 1), bool(flags & SHARED))
-        self._allocated.add(address)
         if flags & CLEARED:
             self.mgpuMemset8(address, 0, size)
         if flags & TEMPORARY:
-            self._allocated.remove(address)
-            self._temporaries()[address] = bool(flags & SHARED)
+            self._queue.live.temporaries[address] = bool(flags & SHARED)
+        else:
+            self._queue.lasting.add(address)
         return address
-
-    def _temporaries(self) -> Temporaries:
-        queue = self._device.queue()
-        return queue.live.temporaries if isinstance(queue, TrackingQueue) else {}
 
     def pymlir_gpu_wait(self) -> None:
         self._device.synchronize()
 
     def mgpuMemFree(self, address: int, stream: int = 0) -> None:
-        if self._temporaries().pop(address, None) is None:
-            if address not in self._allocated:
+        if self._queue.live.temporaries.pop(address, None) is None:
+            if address not in self._queue.lasting:
                 raise MLIRError("this is not memory of the device, or is freed already")
-            self._allocated.remove(address)
+            self._queue.lasting.remove(address)
         self._device.free(address)
 
     def mgpuMemcpy(self, destination: int, source: int, size: int, stream: int = 0) -> None:
@@ -138,6 +135,9 @@ class Calls:
 
     def mgpuMemset16(self, destination: int, value: int, length: int, stream: int = 0) -> None:
         self._fill(destination, np.full(length, value, np.int16))
+
+    def mgpuMemset64(self, destination: int, value: int, length: int, stream: int = 0) -> None:
+        self._fill(destination, np.full(length, value, np.int64))
 
     def mgpuMemset8(self, destination: int, value: int, length: int, stream: int = 0) -> None:
         self._fill(destination, np.full(length, value, np.int8))

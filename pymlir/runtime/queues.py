@@ -54,6 +54,10 @@ class Queue:
     def wait(self) -> None:
         self.device.synchronize()
 
+    def is_devices(self, address: int) -> bool:
+        """Whether host code got this memory from the device, and not from `malloc`."""
+        return False
+
     def is_capturing(self) -> bool:
         """Whether work is being recorded in a graph, and not run."""
         return False
@@ -85,6 +89,11 @@ class TrackingQueue(Queue):
     def __init__(self, device: Device) -> None:
         super().__init__(device)
         self.live = _Live()
+        self.lasting: set[int] = set()
+        """What host code has allocated beyond the end of its call."""
+
+    def is_devices(self, address: int) -> bool:
+        return address in self.lasting
 
     def run(self, entry: int, arguments: int, results: int) -> Temporaries:
         self.live.temporaries = left = Temporaries()

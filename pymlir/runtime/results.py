@@ -95,13 +95,13 @@ class Results:
                 continue
             base, address, shape, strides = kind.read(self.packet.words)
             is_new = not (kind.is_borrowed or base == _GLOBAL or base in owners or base in given)
-            if is_new and base not in left:
+            if is_new and base not in left and not queue.is_devices(base):
                 owners[base] = memory = _Allocation.from_address(1)
                 memory.base = base
                 if not on_device:
                     results.append(strided_at(address, shape, strides, kind.dtype, memory))
                     continue
-            elif is_new and on_device and not left[base]:
+            elif is_new and on_device and left.get(base) is False:
                 del left[base]
                 owners[base] = kept = Memory(queue, base)
                 results.append(Array(kept, address, shape, kind.dtype, strides))

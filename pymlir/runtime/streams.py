@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from pymlir.codegen.gpu_runtime import SHARED
 from pymlir.ir import MLIRError
 from pymlir.runtime import native
+from pymlir.runtime.frameworks import HOST
 from pymlir.runtime.gpu_driver import (
     FAILURE,
     IS_CAPTURED,
@@ -135,6 +136,9 @@ class Stream(Queue):
 
     def wait(self) -> None:
         self.perform("pymlir_gpu_wait")
+
+    def is_devices(self, address: int) -> bool:
+        return self.device.locate(address) != HOST
 
     def is_capturing(self) -> bool:
         return bool(self.perform("pymlir_gpu_is_capturing", self.handle))

@@ -72,7 +72,7 @@ def kernels_reach_every_buffer(target):
       %new = memref.alloc() : {M}
       return %new : {M}
     }}
-    func.func @f(%a: {M}) -> f32 {{
+    func.func @f(%a: {M}) -> (f32, {M}) {{
       %heap = call @make() : () -> {M}
       %stack = memref.alloca() : {M}
       %table = memref.get_global @table : {M}
@@ -85,11 +85,13 @@ def kernels_reach_every_buffer(target):
       %last = arith.constant 63 : index
       %found = memref.load %total[%last] : {M}
       memref.dealloc %heap : {M}
-      return %found : f32
+      return %found, %table : f32, {M}
     }}""",
         target,
     ).f
-    assert [f(X), f(pymlir.to_device(X, target))] == [129, 257]
+    for given, wanted in ((X, 129), (pymlir.to_device(X, target), 257)):
+        found, table = f(given)
+        assert found == wanted and (np.asarray(table) == 2).all()
 
 
 def a_failed_assertion_is_told_and_survived(target):
@@ -142,6 +144,26 @@ def overlapping_arguments_give_the_result_of_plain_loops(target):
     assert (same.numpy() == 2 * X).all() and (both == 2.0 ** np.arange(65)).all()
 
 
+def memsets_of_any_width_and_upstreams_device_views(target):
+    f = pymlir.compile(
+        f"""func.func private @mgpuMemGetDeviceMemRef1dFloat(memref<?xf32>) -> memref<?xf32>
+    func.func @f(%wide: memref<7xf64>, %bits: memref<3xi1>, %a: {M}) {{
+      %tenth = arith.constant 0.1 : f64
+      %true = arith.constant true
+      gpu.memset %wide, %tenth : memref<7xf64>, f64
+      gpu.memset %bits, %true : memref<3xi1>, i1
+      %any = memref.cast %a : {M} to memref<?xf32>
+      %view = call @mgpuMemGetDeviceMemRef1dFloat(%any) : (memref<?xf32>) -> memref<?xf32>
+      %b = memref.cast %view : memref<?xf32> to {M}
+      {add("%a", "%b")}
+      return
+    }}""",
+        target,
+    ).f
+    f(wide := np.zeros(7), bits := np.zeros(3, bool), out := X.copy())
+    assert (wide == 0.1).all() and bits.all() and (out == 2 * X).all()
+
+
 def opencl_runs_on_device_arrays(target):
     source = "kernel void k(global float *x, float by) { x[get_global_id(0)] *= by; }"
     scale, given = Program(source, target).build().k, pymlir.to_device(X, target)
@@ -158,5 +180,6 @@ CHECKS = [
     a_failed_assertion_is_told_and_survived,
     memory_that_runs_out_is_an_error_and_no_more,
     overlapping_arguments_give_the_result_of_plain_loops,
+    memsets_of_any_width_and_upstreams_device_views,
     opencl_runs_on_device_arrays,
 ]

@@ -8,6 +8,7 @@ from pymlir.codegen.cpu.building import element_pointer
 from pymlir.codegen.cpu.entries import stack_slots
 from pymlir.codegen.cpu.launches import LAUNCHER, SIZES, drop_tokens
 from pymlir.conversion.to_llvm import Declarations
+from pymlir.conversion.to_llvm.descriptors import field_positions, pack
 from pymlir.dialects import cf, func, gpu, llvm
 from pymlir.ir import FunctionType, Operation, Symbols, Type, Value, after, at_end, before, i1, i64
 from pymlir.rewrite import Pass, option
@@ -18,9 +19,24 @@ DEVICE_FAILED = "the device failed"
 KERNEL_RECORD = "pymlir.kernel."
 """With a launch's number, the symbol of its kernel's record, which the loader supplies."""
 
+_DEVICE_VIEWS = "mgpuMemGetDeviceMemRef1dFloat", "mgpuMemGetDeviceMemRef1dInt32"
 _MAY_FAIL = (
     gpu.AsyncOp, gpu.LaunchFunc, gpu.HostRegister, gpu.HostUnregister, gpu.SetDefaultDevice
 )  # fmt: skip
+
+
+class CpuDropDeviceViews(Pass, name="cpu-drop-device-views"):
+    """Replace each call of `mgpuMemGetDeviceMemRef*` by its memref: a launch finds the pointer."""
+
+    def run(self, root: Operation) -> None:
+        for op in root.walk():
+            if isinstance(op, func.Call | llvm.Call) and op.callee in _DEVICE_VIEWS:
+                if op.operand_types == tuple(op.result_types):
+                    op.replace_with(op.operands)
+                elif len(op.operands) == len(places := field_positions(1)) and op.results:
+                    with before(op):
+                        parts = zip(places, op.operands, strict=True)
+                        op.replace_with(pack(op.results[0].type, parts))
 
 
 class CpuOrderGpuOps(Pass, name="cpu-order-gpu-ops"):

@@ -611,6 +611,32 @@ define void @mgpuMemset32(i64 %address, i32 %value, i64 %count) {
   ret void
 }
 
+; No driver has this, so the first element is set by halves, and then doubled.
+define void @mgpuMemset64(i64 %address, i64 %value, i64 %count) {
+start:
+  %size = shl i64 %count, 3
+  %halves = call i64 @llvm.umin.i64(i64 %count, i64 1)
+  %second = add i64 %address, 4
+  %low = and i64 %value, 4294967295
+  %high = lshr i64 %value, 32
+  call void @queue(${cu_MemsetD32Async}, i64 %address, i64 %low, i64 %halves)
+  call void @queue(${cu_MemsetD32Async}, i64 %second, i64 %high, i64 %halves)
+  br label %next
+next:
+  %filled = phi i64 [ 8, %start ], [ %more, %double ]
+  %is_full = icmp uge i64 %filled, %size
+  br i1 %is_full, label %done, label %double
+double:
+  %rest = sub i64 %size, %filled
+  %step = call i64 @llvm.umin.i64(i64 %filled, i64 %rest)
+  %end = add i64 %address, %filled
+  call void @mgpuMemcpy(i64 %end, i64 %address, i64 %step)
+  %more = add i64 %filled, %step
+  br label %next
+done:
+  ret void
+}
+
 define void @mgpuMemHostRegister(i64 %address, i64 %size) { ; Flag 2 maps it for the device.
   call void @pymlir_gpu_do(${cu_MemHostRegister_v2}, i64 %address, i64 %size, i64 2, i64 0, i64 0)
   ret void
