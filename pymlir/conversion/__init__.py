@@ -44,6 +44,7 @@ PASSES = {
     "gpu-to-llvm": "gpu_to_llvm",
     "lower-affine": "lower_affine",
     "reconcile-unrealized-casts": "reconcile_unrealized_casts",
+    "tm-tensor-to-linalg": "tm_tensor_to_linalg",
     "tosa-to-arith": "tosa_to_linalg",
     "tosa-to-linalg": "tosa_to_linalg",
     "tosa-to-linalg-named": "tosa_to_linalg",

@@ -69,6 +69,7 @@ def bufferize(module: Operation, options: Options) -> bool:
         "stablehlo-legalize-to-linalg",
         scatter_threads=not options.chip.has_host_memory,
     )
+    steps.run_if("tm_tensor.", "tm-tensor-to-linalg")
     steps.run_if("tosa.", "tosa-to-linalg-pipeline")
     steps.run_if(
         ("linalg.softmax", "linalg.pack", "linalg.unpack", "linalg.winograd"),

@@ -1,0 +1,91 @@
+"""`torch.compile` with pymlir, against PyTorch itself. Importing PyTorch is slow, so all are opt-in.
+
+PYMLIR_TORCH=1 runs the small ones; PYMLIR_TORCH=models also downloads and runs two real models.
+"""
+
+import os
+import runpy
+
+import pytest
+
+from tests.support import ROOT
+
+LEVEL = os.environ.get("PYMLIR_TORCH")
+if not LEVEL:
+    pytest.skip("set PYMLIR_TORCH", allow_module_level=True)
+torch = pytest.importorskip("torch")
+backend = pytest.importorskip("pymlir.torch").backend
+real_model = pytest.mark.skipif(LEVEL != "models", reason="set PYMLIR_TORCH=models")
+DEVICE = os.environ.get("PYMLIR_TORCH_DEVICE", "cpu")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+    torch.compiler.reset()
+
+
+def check(function, *arguments, **settings):
+    with torch.no_grad():
+        found = torch.compile(function, backend=backend, fullgraph=True, **settings)(*arguments)
+        torch.testing.assert_close(found, function(*arguments), equal_nan=True)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_scans_sorts_and_scatters(dynamic):
+    def function(x, rows):
+        added = x.index_put((rows,), x[:3], accumulate=True)
+        return x.cumsum(1), x.cumsum(0), x.sort(1).values, x.topk(2).values, added
+
+    x = torch.randn(5, 7, device=DEVICE)
+    x[1, 2] = torch.nan
+    check(function, x, torch.tensor([4, 0, 4], device=DEVICE), dynamic=dynamic)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float64", "int32", "uint8", "bool"])
+def test_types_and_views(dtype):
+    x = (torch.rand(4, 6, device=DEVICE) * 3).to(getattr(torch, dtype))
+    check(lambda x: (torch.where(x != 0, x, x.flip(0)), x[1:].sum()), x.T)
+
+
+def test_gradients_and_updates_in_place():
+    def gradients(wrap):
+        torch.manual_seed(0)
+        layers = torch.nn.Linear(6, 5), torch.nn.GELU(), torch.nn.LayerNorm(5)
+        model, x = torch.nn.Sequential(*layers).to(DEVICE), torch.randn(3, 6, device=DEVICE)
+        wrap(lambda x: model(x.mul_(2)).pow(3).sum())(x).backward()
+        return x, [each.grad for each in model.parameters()]
+
+    compiled = gradients(lambda function: torch.compile(function, backend=backend))
+    torch.testing.assert_close(compiled, gradients(lambda function: function), atol=1e-4, rtol=1e-4)
+
+
+@real_model
+def test_distilgpt2_gives_pytorchs_tokens():
+    transformers, name = pytest.importorskip("transformers"), "distilbert/distilgpt2"
+    model = transformers.AutoModelForCausalLM.from_pretrained(name).eval().to(DEVICE)
+    prompt = transformers.AutoTokenizer.from_pretrained(name)("A compiler is", return_tensors="pt")
+
+    def greedy(model):
+        ids = prompt.input_ids.to(DEVICE)
+        for _ in range(20):
+            ids = torch.cat([ids, model(ids, use_cache=False).logits[:, -1:].argmax(-1)], 1)
+        return ids.tolist()
+
+    with torch.no_grad():
+        assert greedy(
+            torch.compile(model, backend=backend, dynamic=True, fullgraph=True)
+        ) == greedy(model)
+
+
+@real_model
+def test_resnet18_gives_pytorchs_logits():
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+
+    model = runpy.run_path(ROOT / "benchmarks/torch_models.py")["resnet18"]()
+    model.load_state_dict(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
+    model, image = model.eval().to(DEVICE), torch.randn(1, 3, 224, 224, device=DEVICE)
+    with torch.no_grad():
+        found = torch.compile(model, backend=backend, fullgraph=True)(image)
+        torch.testing.assert_close(found, model(image), atol=1e-4, rtol=1e-4)
