@@ -20,7 +20,7 @@ from pymlir.ir import MLIRError, Operation
 from pymlir.runtime import cpu, kernels
 from pymlir.runtime.device import Device
 from pymlir.runtime.loading import Loaded, runtime_of
-from pymlir.runtime.values import WORD, words_at
+from pymlir.runtime.values import WORD, unpack_at, words_at
 from pymlir.transforms.gpu.device_globals import RELEASE, UPLOAD
 
 
@@ -47,20 +47,24 @@ class Launcher:
     def __init__(self, launch: Launch, device: Device, module: Any) -> None:
         self.launch, self._device = launch, device
         self.kernel = device.kernel(module, launch.kernel)
+        self._last: tuple[Sequence[int], Any] = (), None
         if isinstance(self.kernel, cpu.Kernel) and min(launch.block) > 0:
             x, y, z = launch.block
             self.kernel.source.compiled(launch.kernel, (x, y, z))
 
     def __call__(self, arguments: int, results: int) -> None:
         """The arguments are the launch's sizes, then the kernel's."""
-        sizes = [ctypes.c_int64.from_address(each).value for each in words_at(arguments, SIZES)]
-        device, listed = self._device, timing.launches
+        sizes = tuple([unpack_at("q", each)[0] for each in words_at(arguments, SIZES)])
+        known, start = self._last
+        listed, parameters = timing.launches, arguments + SIZES * WORD
         try:
-            start = None if listed is None else device.record()
-            parameters = arguments + SIZES * WORD
-            kernels.launch(device.queue(), self.kernel, sizes[:3], sizes[3:6], sizes[6], parameters)
+            if sizes != known:
+                start = kernels.bind(self._device, self.kernel, sizes[:3], sizes[3:6], sizes[6])
+                self._last = sizes, start
+            before = None if listed is None else self._device.record()
+            start(parameters)
             if listed is not None:
-                listed.append(Timed(self, sizes, start, device.record()))
+                listed.append(Timed(self, sizes, before, self._device.record()))
         except MLIRError as error:
             raise error.at(self.launch.site) from None
 

@@ -101,7 +101,8 @@ class Gpu(Device):
     def launch(
         self, kernel: Any, grid: Size3, block: Size3, shared_bytes: int, parameters: int
     ) -> None:
-        self.queue().launch(kernel, grid, block, shared_bytes, parameters)
+        sizes = (c_int64 * 7)(*grid, *block, shared_bytes)
+        self.queue().perform("pymlir_gpu_launch", kernel, sizes, parameters)
 
     def resources(self, kernel: Any, name: str) -> Resources:
         shared, scratch, registers = [

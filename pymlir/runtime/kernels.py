@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from functools import partial
 from operator import index
 from typing import Any
 
@@ -16,29 +16,26 @@ from pymlir.runtime.binder import Binder, blame_by_position, check_count
 from pymlir.runtime.device import Device, Size3, open_device
 from pymlir.runtime.loading import runtime_of
 from pymlir.runtime.parameters import parameter_for
-from pymlir.runtime.queues import Queue
 
 _MAX_SIZE = 2**31 - 1
-_SILENT = nullcontext()
 
 
-def launch(
-    queue: Queue,
-    kernel: Any,
-    grid: Sequence[int],
-    block: Sequence[int],
-    shared_bytes: int,
-    parameters: int,
-) -> None:
-    """As `Queue.launch`, with the sizes checked. An empty grid runs nothing."""
+def bind(
+    device: Device, kernel: Any, grid: Sequence[int], block: Sequence[int], shared_bytes: int
+) -> Callable[[int], None]:
+    """What launches with these sizes, given packed arguments. An empty grid runs nothing."""
     sizes = *grid, *block
     if min(sizes) < 0 or max(sizes) > _MAX_SIZE or shared_bytes < 0 or not all(block):
         raise MLIRError(
             f"cannot launch a grid of {tuple(grid)} with blocks of {tuple(block)} "
             f"and {shared_bytes} dynamic bytes"
         )
-    if all(grid):
-        queue.launch(kernel, _three(grid), _three(block), shared_bytes, parameters)
+    if not all(grid):
+        return lambda parameters: None
+    if type(device).launch is cpu.CPU.launch:
+        bound: Callable[[int], None] = kernel.bind(_three(grid), _three(block), shared_bytes)
+        return bound
+    return partial(device.launch, kernel, _three(grid), _three(block), shared_bytes)
 
 
 def _three(sizes: Sequence[int]) -> Size3:
@@ -85,39 +82,29 @@ class Kernels:
         shared_bytes: int = 0,
     ) -> None:
         """Run a kernel on arrays and numbers."""
-        signature, kernel = self._kernels[name]
+        signature, _ = self._kernels[name]
         parameters = list(map(parameter_for, signature.inputs, signature.accesses))
-        binder, queue = (
-            Binder(parameters, self._device, blame_by_position(name)),
-            self._device.queue(),
-        )
+        binder = Binder(parameters, self._device, blame_by_position(name))
         try:
             check_count(signature, arguments)
-            with native.ordered_output(), binder.bind(arguments, queue) as bound:
-                launch(queue, kernel, grid, block, shared_bytes, bound.pack())
+            with binder.bind(arguments, self._device.queue()) as bound:
+                self.bind(name, grid, block, shared_bytes)(bound.pack())
         except MLIRError as error:
             raise error.at(signature.site) from None
 
     def bind(
-        self, name: str, grid: Size3, block: Size3, shared_bytes: int = 0
+        self, name: str, grid: Sequence[int], block: Sequence[int], shared_bytes: int = 0
     ) -> Callable[[int], None]:
-        """What launches with these sizes on packed arguments, while this object is kept."""
+        """What launches with these sizes, given packed arguments, while this object is kept."""
         signature, kernel = self._kernels[name]
-
-        def start(parameters: int) -> None:
-            try:
-                with native.ordered_output() if self._prints else _SILENT:
-                    (queue := self._device.queue()).launch(
-                        kernel, grid, block, shared_bytes, parameters
-                    )
-                    if self._prints:
-                        queue.wait()
-            except MLIRError as error:
-                raise error.at(signature.site) from None
-
-        if self._prints or not isinstance(kernel, cpu.Kernel):
-            return start
         try:
-            return kernel.bind(grid, block, shared_bytes)
+            start = bind(self._device, kernel, grid, block, shared_bytes)
         except MLIRError as error:
             raise error.at(signature.site) from None
+
+        def start_and_print(parameters: int) -> None:
+            with native.ordered_output():
+                start(parameters)
+                self._device.queue().wait()
+
+        return start_and_print if self._prints else start

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pymlir.runtime import native
 
 if TYPE_CHECKING:
-    from pymlir.runtime.device import Device, Size3
+    from pymlir.runtime.device import Device
 
 Temporaries = dict[int, bool]
 """The device memory that a call left allocated: whether the host shares it, by address."""
@@ -28,9 +28,6 @@ class Queue:
         """Call host code. The caller is to free what this gives."""
         native.call(entry, arguments, results)
         return None
-
-    def launch(self, kernel: Any, grid: Size3, block: Size3, shared: int, parameters: int) -> None:
-        self.device.launch(kernel, grid, block, shared, parameters)
 
     def allocate(self, size: int, host_shared: bool = False) -> int:
         return self.device.allocate(max(size, 1), host_shared)

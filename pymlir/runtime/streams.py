@@ -28,7 +28,6 @@ from pymlir.runtime.gpu_driver import (
 from pymlir.runtime.queues import Queue, Temporaries
 
 if TYPE_CHECKING:
-    from pymlir.runtime.device import Size3
     from pymlir.runtime.gpu import Gpu
 
 _NO_TIMING, _NOT_READY, _RELAXED_CAPTURE = 2, 600, 2
@@ -102,9 +101,6 @@ class Stream(Queue):
         if call[IS_CAPTURED]:
             self.device.graph_memory |= dict.fromkeys(left, True)
         return left
-
-    def launch(self, kernel: Any, grid: Size3, block: Size3, shared: int, parameters: int) -> None:
-        self.perform("pymlir_gpu_launch", kernel, (c_int64 * 7)(*grid, *block, shared), parameters)
 
     def allocate(self, size: int, host_shared: bool = False) -> int:
         if not 0 <= size < 2**63:
