@@ -9,7 +9,6 @@ import statistics
 import sys
 from functools import cache
 from typing import NamedTuple
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -110,18 +109,11 @@ def milliseconds(start, timer):
     return statistics.median(map(timer.elapsed, events, events[1:]))
 
 
-def kernel_milliseconds(function, arrays):
-    """The time of the one kernel that a compiled function launches."""
-    device, times = open_device("cuda"), []
-    launch = device.launch
-
-    def repeat(*arguments):
-        times.append(milliseconds(lambda: launch(*arguments), device))
-
-    with patch.object(device, "launch", repeat):
-        function(*arrays)
-    (time,) = times
-    return time
+def call_milliseconds(function, arrays):
+    """The time of a call on the device's arrays. The given ones get the result of one call."""
+    on_device = [pymlir.to_device(each, "cuda") for each in arrays]
+    function(*arrays)
+    return milliseconds(lambda: function(*on_device), open_device("cuda"))
 
 
 class TorchTimer:
@@ -142,7 +134,7 @@ def measure(name, options):
     program.f(*arrays)
     tolerance = 2e-3 if expected.dtype == np.float16 else 1e-5
     assert np.abs(arrays[-1] - expected).max() <= tolerance * np.abs(expected).max(), name
-    ours = kernel_milliseconds(program.f, arrays)
+    ours = call_milliseconds(program.f, arrays)
     tensors = [torch.from_numpy(array).cuda() for array in arrays]
     if name.startswith("matmul"):
         a, b, c = tensors

@@ -117,9 +117,8 @@ class Stream(Queue):
         if is_graphs and self.is_capturing():
             self.free(address)
             return
-        is_due = not users or not any(
-            each.is_capturing() for each in (self, self.device.queue(), *users)
-        )
+        others = [each for each in (self.device.queue(), *users) if each is not self]
+        is_due = not any(each.is_capturing() for each in others)
         for each in users if is_due else ():
             self.follow(each)
         if not (is_due and self.perform("pymlir_gpu_discard", address, self.device.pool)):
