@@ -33,6 +33,7 @@ else:
             "runtime",
             "syntax",
             "testing",
+            "torch",
         ):
             raise AttributeError(f"module 'pymlir' has no attribute '{name}'")
         return import_module(f"pymlir.{name}")

@@ -357,6 +357,8 @@ def _host_code(
     helpers = [
         each for each in uses if isinstance(each, llvm.Func) and runtime.has_helper(each.sym_name)
     ]
+    if any(each.sym_name == "malloc" for each in uses):
+        steps.run("cpu-hold-tensors")
     exports = [renamed.get(name, name) for name in result_counts]
     entries = steps.run(
         "cpu-add-entries",

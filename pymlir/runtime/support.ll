@@ -10,9 +10,13 @@ declare i32 @mprotect(ptr, i64, i32)
 declare i64 @pthread_self()
 declare i32 @pthread_kill(i64, i32)
 declare i64 @time(ptr)
+declare ptr @malloc(i64)
+declare void @free(ptr)
 
-; A jmp_buf, and the entry that was called.
-%Jump = type { [64 x i64], ptr }
+; A jmp_buf, the entry that was called, and the first of the allocations that the call holds.
+%Jump = type { [64 x i64], ptr, ptr }
+; The next, and the memory.
+%Held = type { ptr, ptr }
 
 ; Under this key, a thread that is in compiled code has the place to jump to if that fails.
 @pymlir.key = global i32 0
@@ -31,6 +35,8 @@ define i32 @pymlir.guard(ptr %entry, ptr %first, ptr %second) noinline {
   %jump = alloca %Jump, align 16
   %entry.place = getelementptr %Jump, ptr %jump, i64 0, i32 1
   store volatile ptr %entry, ptr %entry.place
+  %held = getelementptr %Jump, ptr %jump, i64 0, i32 2
+  store volatile ptr null, ptr %held
   %outer = call ptr @pymlir.set_jump(ptr %jump)
   %status = call i32 @_setjmp(ptr %jump) returns_twice
   %fresh = icmp eq i32 %status, 0
@@ -40,7 +46,80 @@ run:
   br label %done
 done:
   %own = call ptr @pymlir.set_jump(ptr %outer)
+  %failed = icmp eq i32 %status, -1
+  %first.held = load volatile ptr, ptr %held
+  call void @let_go(ptr %first.held, i1 %failed)
   ret i32 %status
+}
+
+; What a call holds at its end is its results, unless it failed. After a crash the heap may be
+; damaged, and is left alone.
+define internal void @let_go(ptr %first, i1 %failed) {
+start:
+  br label %test
+test:
+  %held = phi ptr [ %first, %start ], [ %next, %one ]
+  %none = icmp eq ptr %held, null
+  br i1 %none, label %done, label %one
+one:
+  %entry = load %Held, ptr %held
+  %next = extractvalue %Held %entry, 0
+  %memory = extractvalue %Held %entry, 1
+  %lost = select i1 %failed, ptr %memory, ptr null
+  call void @free(ptr %lost)
+  call void @free(ptr %held)
+  br label %test
+done:
+  ret void
+}
+
+define internal ptr @held_by_call() {
+  %key = load i32, ptr @pymlir.key
+  %jump = call ptr @pthread_getspecific(i32 %key)
+  %held = getelementptr %Jump, ptr %jump, i64 0, i32 2
+  ret ptr %held
+}
+
+define ptr @pymlir.malloc(i64 %size) {
+  %held = call ptr @malloc(i64 16)
+  %none = icmp eq ptr %held, null
+  br i1 %none, label %fail, label %hold
+hold:
+  %memory = call ptr @malloc(i64 %size)
+  %list = call ptr @held_by_call()
+  %next = load ptr, ptr %list
+  %half = insertvalue %Held poison, ptr %next, 0
+  %entry = insertvalue %Held %half, ptr %memory, 1
+  store %Held %entry, ptr %held
+  store ptr %held, ptr %list
+  ret ptr %memory
+fail:
+  ret ptr null
+}
+
+; Of any memory, held or not.
+define void @pymlir.free(ptr %memory) {
+start:
+  %list = call ptr @held_by_call()
+  br label %test
+test:
+  %link = phi ptr [ %list, %start ], [ %held, %compare ]
+  %held = load ptr, ptr %link
+  %none = icmp eq ptr %held, null
+  br i1 %none, label %done, label %compare
+compare:
+  %entry = load %Held, ptr %held
+  %own = extractvalue %Held %entry, 1
+  %found = icmp eq ptr %own, %memory
+  br i1 %found, label %unlink, label %test
+unlink:
+  %next = extractvalue %Held %entry, 0
+  store ptr %next, ptr %link
+  call void @free(ptr %held)
+  br label %done
+done:
+  call void @free(ptr %memory)
+  ret void
 }
 
 ; Calls a helper in Python, out of which nothing may jump.

@@ -1,3 +1,4 @@
+import ctypes
 import os
 import re
 
@@ -303,3 +304,59 @@ def test_syntax_is_upstreams():
       bufferization.dealloc
       return
     }""")
+
+
+def test_a_call_that_fails_frees_its_tensors():
+    class Heap(ctypes.Structure):
+        _fields_ = [(f"field{n}", ctypes.c_size_t) for n in range(10)]
+
+    def in_use():
+        heap = mallinfo()
+        return heap.field4 + heap.field7  # Mapped by themselves, and in the arena.
+
+    mallinfo = getattr(ctypes.CDLL(None), "mallinfo2", None) or pytest.skip("needs glibc")
+    mallinfo.restype = Heap
+    compiled = pymlir.compile("""
+    func.func @f(%x: tensor<?xi32>, %i: index) -> (tensor<?xi32>, i32) {
+      %zero = arith.constant 0 : i32
+      %c0 = arith.constant 0 : index
+      %t = tensor.insert %zero into %x[%c0] : tensor<?xi32>
+      %v = tensor.extract %t[%i] : tensor<?xi32>
+      return %t, %v : tensor<?xi32>, i32
+    }""")
+    x = np.ones(1 << 20, np.int32)
+    assert compiled.f(x, 1)[0].sum() == len(x) - 1
+    start = in_use()
+    for _ in range(10):
+        with pytest.raises(pymlir.MLIRError):
+            compiled.f(x, len(x))
+    assert in_use() - start < x.nbytes
+
+
+def test_masked_transfers_and_tensors_in_kernels():
+    compiled = pymlir.compile("""
+    func.func @masked(%x: tensor<8xi32>, %n: index) -> tensor<8xi32> {
+      %c0 = arith.constant 0 : index
+      %zeros = arith.constant dense<0> : vector<8xi32>
+      %mask = vector.create_mask %n : vector<8xi1>
+      %r = vector.mask %mask { vector.transfer_write %zeros, %x[%c0] : vector<8xi32>, tensor<8xi32> }
+        : vector<8xi1> -> tensor<8xi32>
+      return %r : tensor<8xi32>
+    }
+    func.func @kernel(%m: memref<8xi32>) {
+      %c1 = arith.constant 1 : index
+      %c8 = arith.constant 8 : index
+      gpu.launch blocks(%a, %b, %c) in (%d = %c1, %e = %c1, %f = %c1)
+          threads(%i, %j, %k) in (%g = %c8, %h = %c1, %l = %c1) {
+        %x = memref.load %m[%i] : memref<8xi32>
+        %zeros = arith.constant dense<0> : tensor<8xi32>
+        %t = tensor.insert %x into %zeros[%i] : tensor<8xi32>
+        %y = tensor.extract %t[%c1] : tensor<8xi32>
+        memref.store %y, %m[%i] : memref<8xi32>
+        gpu.terminator
+      }
+      return
+    }""")
+    np.testing.assert_array_equal(compiled.masked(FIRST, 3), FIRST * (FIRST > 102))
+    compiled.kernel(found := FIRST.copy())
+    np.testing.assert_array_equal(found, FIRST * (FIRST == 101))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pymlir.analysis.arguments import TENSOR
 from pymlir.conversion.finalize_memref_to_llvm.common import (
     LLVMIndices,
     as_unranked,
@@ -115,6 +116,7 @@ class Library:
         else:
             size = llvm.Add(size, index(alignment)) if alignment > 1 else size
             call = self._call("malloc", [size], llvm.ptr)
+            call.set_attribute(TENSOR, op.attributes.get(TENSOR))
         allocated = aligned = _in_space(call.results[0], types.pointer_to(type))
         if alignment > 1 and not self.aligned_alloc:
             negated = llvm.Sub(index(0), llvm.PtrToInt(allocated, type=types.index_type))

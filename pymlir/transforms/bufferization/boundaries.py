@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pymlir.analysis.arguments import TENSOR
-from pymlir.dialects import func, memref
+from pymlir.dialects import func, memref, tensor
 from pymlir.dialects.bufferization import always_casts
 from pymlir.dialects.linalg.base import is_tensor
 from pymlir.ir import (
@@ -137,11 +137,8 @@ class Boundaries:
 
 
 def _may_write(declaration: func.Func, number: int) -> bool:
-    """An unranked tensor cannot be copied; the functions that take one print it."""
     access = declaration.argument_attributes[number].get("bufferization.access")
-    if isinstance(access, StringAttr):
-        return "write" in access.value
-    return isinstance(declaration.input_types[number], TensorType)
+    return not isinstance(access, StringAttr) or "write" in access.value
 
 
 class _Call(Bufferizable):
@@ -151,7 +148,14 @@ class _Call(Bufferizable):
         self.op, self.summary, self.inputs, self.outputs = op, summary, inputs, outputs
 
     def tensor_use(self, number: int) -> TensorUse:
-        return TensorUse(True, number in self.summary.written, self.summary.returned.get(number))
+        # A tensor of unknown rank cannot be copied; the functions that take one print it.
+        given = self.op.operands[number]
+        is_ranked = isinstance(
+            (given.source if isinstance(given, tensor.Cast) else given).type, TensorType
+        )
+        return TensorUse(
+            True, is_ranked and number in self.summary.written, self.summary.returned.get(number)
+        )
 
     def bufferize(self, operands: Sequence[Value], allocate: Allocator) -> Sequence[Value]:
         op, passed = self.op, list(operands)
@@ -161,7 +165,7 @@ class _Call(Bufferizable):
         results = list(insert(op.create(passed, self.outputs, op.attributes, site=op.site)).results)
         for number, result in self.summary.returned.items():
             given = operands[number]
-            if number in self.summary.written and not always_casts(given.type, self.inputs[number]):
+            if self.tensor_use(number).writes and not always_casts(given.type, self.inputs[number]):
                 memref.Copy(passed[number], given)
             results[result] = buffers.with_shape_of(given, op.results[result].type)
         return results

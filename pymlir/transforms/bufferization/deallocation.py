@@ -142,16 +142,19 @@ class _Deallocation:
         self.function, self.symbols, self.managed = function, symbols, managed
         self.origins = _Origins(function, self._is_new)
         ops = list(function.walk())
-        self.allocations = frozenset(
-            each for op in ops for each in op.results if self._is_new(each)
-        )
-        for op in ops if self.allocations else ():
-            if any(map(is_memref, op.operands)):
-                self.allocations -= frozenset().union(*map(self.origins.__getitem__, _escapes(op)))
+        new = frozenset(each for op in ops for each in op.results if self._is_new(each))
+        given = [each for op in ops if any(map(is_memref, op.operands)) for each in _escapes(op)]
+        self.allocations = new.difference(*map(self.origins.__getitem__, given))
+        # Later passes take a marked buffer to be one thread's, and to end with the call.
+        is_concurrent = any(op.dialect_name == "async" for op in ops)
+        self.unmarked = new if is_concurrent else new - self.allocations
         self.flags: dict[Value, Value] = {}
 
     def run(self) -> None:
         self._visit_regions(self.function)
+        for each in self.unmarked:
+            if isinstance(each, memref.Alloc):
+                each.set_attribute(TENSOR, None)
 
     def _is_new(self, value: Value) -> bool:
         op = value.op

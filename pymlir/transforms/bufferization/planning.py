@@ -108,6 +108,7 @@ def _share(body: Block, events: list[Operation]) -> None:
     allocation: Any = type(events[0])
     with at_start(body, events[0].site):
         made = allocation(result_types=[MemRefType((arena.size,), i8)])
+        made.set_attribute(TENSOR, UNIT)
         if isinstance(made, memref.Alloc):
             made.alignment = 64
         else:

@@ -34,6 +34,10 @@ def prepare(root: Operation, managed: bool) -> None:
             _take_snapshot(op)
         elif isinstance(op, bufferization.DeallocTensor) and managed:
             op.erase()
+        elif op.name == "vector.mask" and any(
+            is_tensor(v) for each in op.walk() for v in each.operands
+        ):
+            _unmask(op)
         elif isinstance(op, arith.Constant) and managed:
             _fill_splat(op)
         elif isinstance(op, scf.For | scf.While) and any(map(is_tensor, op.operands)):
@@ -49,6 +53,14 @@ def _drop_invariants(loop: Operation) -> None:
     with before(loop):
         forward_sole_origin(loop)
         drop_unused_receivers(loop)
+
+
+def _unmask(op: Operation) -> None:
+    """Its region may hold only one op, and so no copy."""
+    from pymlir.transforms.vector.masking import dissolve_mask
+
+    with before(op):
+        op.replace_with(dissolve_mask.function(op))  # type: ignore[arg-type]
 
 
 def _take_snapshot(op: bufferization.ToTensor) -> None:

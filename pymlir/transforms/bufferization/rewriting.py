@@ -33,7 +33,7 @@ from pymlir.ir import (
 )
 from pymlir.ir.shaped import shape_text
 from pymlir.ir.symbols import nearest_symbol_table
-from pymlir.ods import BranchOp, LoopOp, RegionBranchOp
+from pymlir.ods import BranchOp, LoopOp, OwnsBuffers, RegionBranchOp
 from pymlir.transforms.bufferization import buffers
 from pymlir.transforms.bufferization.boundaries import Boundaries
 from pymlir.transforms.bufferization.in_place import (
@@ -72,6 +72,7 @@ class Rewriter:
         """The ops on tensors that it could not rewrite."""
         self._seams: list[bufferization.ToTensor] = []
         self._symbols = Symbols()
+        self._in_kernel = False
         self._constants: dict[tuple[Operation, Attribute], str] = {}
 
     def run(self, root: Operation) -> None:
@@ -85,6 +86,8 @@ class Rewriter:
 
     def allocate(self, type: Type, dynamic_sizes: Sequence[Value] = ()) -> Value:
         space = type.encoding if self.encoding_is_space and isinstance(type, TensorType) else None
+        if self._in_kernel and not dynamic_sizes:
+            return memref.Alloca(type=buffers.buffer_type(type, space))
         return memref.Alloc(
             dynamic_sizes,
             alignment=self.alignment or None,
@@ -144,8 +147,11 @@ class Rewriter:
             return self._visit_control_flow(op)
         if isinstance(op, scf.Forall):
             return self._visit_forall(op)
+        in_kernel = self._in_kernel
+        self._in_kernel |= self.boundaries.managed and isinstance(op, OwnsBuffers)
         for region in op.regions:
             self._visit_region(region)
+        self._in_kernel = in_kernel
         if not any(map(is_tensor, (*op.operands, *op.results))):
             return
         parent = op.parent_op
