@@ -12,7 +12,7 @@ from pymlir.analysis.iterations import Iteration
 from pymlir.analysis.memory import Aliases, is_allocation, root_of, views_of
 from pymlir.dialects import affine, memref
 from pymlir.ir import MemRefType, Operation, Value
-from pymlir.ods import Op
+from pymlir.ods import Op, RecursiveEffects
 from pymlir.ods.interfaces import IndexedAccess, ViewLike
 
 AffineAccess = affine.Load | affine.Store | affine.VectorLoad | affine.VectorStore
@@ -42,14 +42,17 @@ class Access(NamedTuple):
 
 def accesses_in(*roots: Operation) -> list[Access]:
     """Those of these ops, and of the ops inside them."""
-    found = []
-    for op in [each for root in roots for each in root.walk()]:
+    found, pending = [], list(roots)
+    while pending:
+        op = pending.pop()
         effects = op.effects() if isinstance(op, Op) else None
         if effects is not None:
             found += [Access(op, on, kind != "read") for kind, on in effects if kind != "allocate"]
         elif not op.is_terminator:
             found.append(Access(op, None, True))
-    return found
+        if effects is None or op.has(RecursiveEffects):
+            pending += [inner for each in op.regions for block in each.blocks for inner in block]
+    return found[::-1]
 
 
 def is_private(buffer: Value) -> bool:

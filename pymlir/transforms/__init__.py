@@ -13,4 +13,5 @@ SUBJECTS = (
     "air",
     "gpu",
     "llvm",
+    "interpreter",
 )

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from math import inf, nan
 from typing import Any
 
 from pymlir.dialects import arith
-from pymlir.ir import FloatType, Operation, Value, element_type
+from pymlir.ir import FloatType, Operation, Type, Value, bit_width, element_type
 
 _COMBINERS: dict[str, Any] = {
     "add": arith.AddI, "mul": arith.MulI, "and": arith.AndI, "or": arith.OrI, "xor": arith.XOrI,
@@ -31,3 +32,11 @@ def combine(
         first, second, **settings
     )
     return combined
+
+
+def neutral(kind: str, element: Type) -> float:
+    """The number that changes nothing when it is combined with another."""
+    if isinstance(element, FloatType):
+        return {"add": -0.0, "mul": 1.0, "minimumf": inf, "maximumf": -inf}.get(kind, nan)
+    top = 1 << bit_width(element) - 1
+    return {"mul": 1, "and": -1, "minui": -1, "minsi": top - 1, "maxsi": -top}.get(kind, 0)

@@ -15,6 +15,7 @@ from pymlir.transforms.affine.loops import constant_trips, promote_single_iterat
 from pymlir.transforms.affine.private_buffers import Box, private_box, redirect
 from pymlir.transforms.affine.slices import Element, Slice, loops_around
 from pymlir.transforms.loops import Reordering
+from pymlir.transforms.memref.dead_buffers import erase_if_unread
 
 __all__ = ["AffineLoopFusion", "fuse"]
 
@@ -161,9 +162,7 @@ def fuse(
     if not source_stays:
         source.erase()
     for buffer in boxes:
-        if buffer.op and all(isinstance(user, memref.Dealloc) for user in buffer.users):
-            for op in [*buffer.users, buffer.op]:
-                op.erase()
+        erase_if_unread(buffer)
     return privates
 
 

@@ -6,6 +6,7 @@ from pymlir.analysis.dependences import Dependences
 from pymlir.dialects import affine
 from pymlir.ir import FloatType, IntegerType, Operation, Value, before
 from pymlir.rewrite import option
+from pymlir.transforms.linalg.combiners import combiner_of
 from pymlir.transforms.loops import Reordering
 
 __all__ = ["AffineParallelize", "parallelize"]
@@ -15,13 +16,10 @@ _REDUCTIONS = {
 }
 
 
-def _combiner(loop: affine.For, carried: Value, yielded: Value) -> Operation | None:
-    """The op by which `carried` is reduced, if nothing else sees a partial result."""
-    op = yielded.op
-    if op is None or op.name not in _REDUCTIONS or op.block is not loop.body.entry:
-        return None
-    is_alone = carried.has_one_use and yielded.has_one_use and carried in op.operands
-    return op if is_alone and isinstance(carried.type, IntegerType | FloatType) else None
+def _combiner(carried: Value, yielded: Value) -> Operation | None:
+    found = combiner_of(carried, yielded) if yielded.block is carried.block else None
+    is_scalar = isinstance(carried.type, IntegerType | FloatType)
+    return found.op if found and found.op.name in _REDUCTIONS and is_scalar else None
 
 
 def parallelize(
@@ -29,7 +27,7 @@ def parallelize(
 ) -> affine.Parallel | None:
     """Replace the loop, if that is legal. With `reductions`, floats may be summed in any order."""
     pairs = zip(loop.carried, loop.yielded, strict=True)
-    combiners = [op for pair in pairs if reductions and (op := _combiner(loop, *pair))]
+    combiners = [op for pair in pairs if reductions and (op := _combiner(*pair))]
     if len(combiners) < len(loop.results) or (dependences or Dependences()).is_carried_by(loop):
         return None
     lower, upper, body = loop.lower_bound, loop.upper_bound, loop.body.entry

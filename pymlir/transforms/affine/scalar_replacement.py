@@ -7,12 +7,12 @@ from types import UnionType
 
 from pymlir.analysis.dependences import AffineAccess, Dependences, accesses_in
 from pymlir.analysis.iterations import Iteration
-from pymlir.analysis.memory import is_allocation
-from pymlir.dialects import affine, memref
+from pymlir.dialects import affine
 from pymlir.ir import Operation, Value
 from pymlir.ods import LoopOp
 from pymlir.ods.interfaces import RegionBranchOp
 from pymlir.transforms.loops import Reordering
+from pymlir.transforms.memref.dead_buffers import erase_if_unread
 
 __all__ = ["AffineScalarReplacement"]
 
@@ -66,17 +66,6 @@ def _is_overwritten(store: _Store, dependences: Dependences) -> bool:
     return op is not None
 
 
-def _erase_if_unread(buffer: Value) -> None:
-    if buffer.op is None or not is_allocation(buffer):
-        return
-    if all(
-        isinstance(user, memref.Dealloc) or (isinstance(user, _Store) and user.memref is buffer)
-        for user in buffer.users
-    ):
-        for op in [*buffer.users, buffer.op]:
-            op.erase()
-
-
 class AffineScalarReplacement(Reordering, name="affine-scalrep"):
     """Forward stores to affine loads; erase repeated loads, dead stores and unread buffers."""
 
@@ -89,7 +78,7 @@ class AffineScalarReplacement(Reordering, name="affine-scalrep"):
             if isinstance(store, _Store) and _is_overwritten(store, dependences):
                 store.erase()
         for buffer in buffers:
-            _erase_if_unread(buffer)
+            erase_if_unread(buffer)
         self._forward(root, _Load, dependences)
 
     def _forward(self, root: Operation, source: UnionType, dependences: Dependences) -> set[Value]:

@@ -17,8 +17,14 @@ class LoopInvariantCodeMotion(Pass, name="loop-invariant-code-motion"):
     def run(self, root: Operation) -> None:
         for loop in root.walk(post_order=True):
             if isinstance(loop, LoopOp) and loop is not root:
-                for region in loop.loop_regions():
-                    _hoist(loop, region)
+                hoist_invariants(loop)
+
+
+def hoist_invariants(loop: LoopOp) -> None:
+    """The same, for one loop."""
+    assert isinstance(loop, Operation)
+    for region in loop.loop_regions():
+        _hoist(loop, region)
 
 
 def _hoist(loop: Operation, region: Region) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from pymlir.dialects.linalg import StructuredOp
 from pymlir.dialects.vector.combining import kind_of
 from pymlir.ir import Operation, Value
 
@@ -26,3 +27,9 @@ def combiner_of(accumulator: Value, yielded: Value) -> Combiner | None:
     if accumulator not in op.operands:
         return None
     return Combiner(op, kind, op.operands[op.operands[0] is accumulator])
+
+
+def combiners(op: StructuredOp) -> list[Combiner | None]:
+    """That of each output."""
+    pairs = zip(op.payload.arguments[len(op.ins) :], op.payload.terminator.operands, strict=True)
+    return [combiner_of(*pair) for pair in pairs]

@@ -17,7 +17,9 @@ def _is_unranked(op: memref.Reshape) -> bool:
 
 
 @pattern
-def expand_reshape(op: memref.Reshape) -> Value:
+def expand_reshape(op: memref.Reshape) -> Value | None:
+    if _is_unranked(op):
+        return None
     sizes: list[Mixed] = []
     strides: list[Mixed] = []
     stride: Mixed = 1

@@ -75,17 +75,17 @@ def fuse(moved: Loop, anchor: Loop, dependences: Dependences | None = None) -> L
         return None
     # The moved body goes first, as upstream has it, unless a dependence says otherwise.
     is_free = not dependences.may_clash(accesses_in(first), accesses_in(second))
-    order = [moved, anchor] if is_free else [first, second]
-    ends = [loop.body.entry.terminator for loop in (moved, anchor)]
+    order: list[Loop] = [moved, anchor] if is_free else [first, second]
+    ends = [each.body.entry.terminator for each in (moved, anchor)]
     with before(anchor):
         fused: Loop = _empty_twin(moved, anchor)
     body = fused.body.add_block([each.variable.type for each in anchor.counters()])
     variables: list[Value] = list(body.arguments)
     carried: dict[Operation, list[Value]] = {}
-    for loop in (moved, anchor):
-        carried[loop] = [body.add_argument(a.type) for a in loop.body.arguments[len(variables) :]]
-    for loop in order:
-        loop.body.entry.inline_into(body, [*variables, *carried[loop]])
+    for each in (moved, anchor):
+        carried[each] = [body.add_argument(a.type) for a in each.body.arguments[len(variables) :]]
+    for each in order:
+        each.body.entry.inline_into(body, [*variables, *carried[each]])
     regions = [region for end in ends for region in end.regions]
     if isinstance(fused, scf.Forall):
         regions.pop().entry.inline_into(regions[0].entry)

@@ -10,7 +10,7 @@ from pymlir.dialects.affine.builders import apply, composed, greatest, least, s0
 from pymlir.dialects.affine.composition import compose
 from pymlir.dialects.memref.canonical import replace_known_metadata
 from pymlir.ir import AffineMap, Operation, Value, before, constant_int, index, insert
-from pymlir.rewrite import Pass, option, rewrite
+from pymlir.rewrite import Pass, option, pattern, rewrite
 from pymlir.transforms.indices import integers
 from pymlir.transforms.loops import continuation
 
@@ -25,6 +25,13 @@ def resolve_extremum(op: affine.Min | affine.Max, run: Iteration, *naturals: For
             with before(op):
                 op.replace_with(affine.Apply(*compose(op.applied.with_results([expr]))))
             return
+
+
+@pattern
+def resolve_bounded_extremum(op: affine.Min | affine.Max) -> bool:
+    """By the bounds and steps of the loops around it."""
+    resolve_extremum(op, Iteration())
+    return op.is_erased
 
 
 def _resolve_extrema(loop: scf.For, upper: Value, is_partial: bool) -> None:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from math import inf, nan
 from typing import Any
 
 from pymlir.dialects import arith, vector
 from pymlir.dialects.vector.base import type_of, vector_with
-from pymlir.dialects.vector.combining import combine
+from pymlir.dialects.vector.combining import combine, neutral
 from pymlir.ir import FloatType, Type, Value, VectorType, bit_width, element_type, with_element_type
 from pymlir.rewrite import pattern
 from pymlir.transforms.vector.building import (
@@ -25,23 +24,15 @@ def _is_float(type: Type) -> bool:
     return isinstance(element_type(type), FloatType)
 
 
-def _neutral(kind: str, element: Type) -> float:
-    """The number that changes nothing when it is combined with another."""
-    if isinstance(element, FloatType):
-        return {"add": -0.0, "mul": 1.0, "minimumf": inf, "maximumf": -inf}.get(kind, nan)
-    top = 1 << bit_width(element) - 1
-    return {"mul": 1, "and": -1, "minui": -1, "minsi": top - 1, "maxsi": -top}.get(kind, 0)
-
-
 def _where(mask: Value | None, new: Value, old: Value) -> Value:
     return new if mask is None else arith.Select(mask, new, old)
 
 
-def _neutralized(kind: str, source: Value, mask: Value | None) -> Value:
+def neutralized(kind: str, source: Value, mask: Value | None) -> Value:
     if mask is None:
         return source
-    neutral = arith.Constant(_neutral(kind, element_type(source.type)), source.type)
-    return arith.Select(mask, source, neutral)
+    idle = arith.Constant(neutral(kind, element_type(source.type)), source.type)
+    return arith.Select(mask, source, idle)
 
 
 def _accumulate(kind: str, lhs: Value, rhs: Value, acc: Value) -> Value:
@@ -51,7 +42,7 @@ def _accumulate(kind: str, lhs: Value, rhs: Value, acc: Value) -> Value:
 
 
 def masked_reduction(op: vector.Reduction, mask: Value) -> Value:
-    return vector.Reduction(op.kind, _neutralized(op.kind, op.source, mask), op.acc, op.fastmath)
+    return vector.Reduction(op.kind, neutralized(op.kind, op.source, mask), op.acc, op.fastmath)
 
 
 @pattern
@@ -66,7 +57,7 @@ def multi_reduction(op: vector.MultiReduction, mask: Value | None = None) -> Val
     rank = type_of(op.source).rank
     reduced = [axis for axis in range(rank) if axis in op.reduction_dims]
     kept = [axis for axis in range(rank) if axis not in reduced]
-    source, acc = _neutralized(op.kind, op.source, mask), op.acc
+    source, acc = neutralized(op.kind, op.source, mask), op.acc
     if rank - 1 in kept:
         source = transposed(source, reduced + kept)
         for position in positions(source.type, len(reduced)):
@@ -111,7 +102,7 @@ def contraction(op: vector.Contract, mask: Value | None = None) -> Value:
     if not kept:
         space = vector_with(dims, element)
         lhs, rhs = [arranged(v, axes, space) for v, axes in zip(inputs, input_axes, strict=True)]
-        products = _neutralized(op.kind, combine("mul", lhs, rhs), mask)
+        products = neutralized(op.kind, combine("mul", lhs, rhs), mask)
         return vector.MultiReduction(op.kind, products, op.acc, reduced)
 
     def slicer(value: Value, axes: tuple[int, ...]) -> Any:

@@ -117,7 +117,7 @@ def _are_slices(insertions: Sequence[Operation]) -> bool:
     return all(each.name == "tensor.parallel_insert_slice" for each in insertions)
 
 
-def _set_bounds(
+def set_bounds(
     op: Forall, lower: Sequence[Mixed], upper: Sequence[Mixed], steps: Sequence[Mixed]
 ) -> None:
     op.dynamic_lower_bounds, op.static_lower_bounds = split_mixed(lower)
@@ -130,7 +130,7 @@ def forall_with_constant_bounds(op: Forall) -> bool:
     bounds = op.lower_bounds, op.upper_bounds, op.steps
     folded = list(map(fold_constants, bounds))
     if any(folded):
-        _set_bounds(op, *[new or old for new, old in zip(folded, bounds, strict=True)])
+        set_bounds(op, *[new or old for new, old in zip(folded, bounds, strict=True)])
     return any(folded)
 
 
@@ -191,7 +191,7 @@ def drop_trivial_forall_dims(op: Forall) -> Sequence[Value] | bool:
     if not (kept := _drop_counters(op, counts)):
         return run_once(op, op, (), op.shared)
     bounds = op.lower_bounds, op.upper_bounds, op.steps
-    _set_bounds(op, *[[entries[dim] for dim in kept] for entries in bounds])
+    set_bounds(op, *[[entries[dim] for dim in kept] for entries in bounds])
     return True
 
 

@@ -1,0 +1,215 @@
+"""Sequences of transforms, and their control flow."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Self
+
+from pymlir.dialects.transform.base import SIGNATURE, Anything, OnFailure, Ops, TransformOp
+from pymlir.ir import DictionaryAttr, FunctionType, SymbolRefAttr, Symbols, Type, Value
+from pymlir.ir.strings import symbol
+from pymlir.ods import (
+    AttrSizedOperandSegments,
+    Directive,
+    FunctionOp,
+    ImplicitTerminator,
+    Op,
+    StrAttr,
+    Terminator,
+    array_of,
+    attr,
+    flag,
+    operand,
+    optional,
+    region,
+    result,
+    variadic,
+    variadic_region,
+    variadic_result,
+)
+from pymlir.ods.functions import SIGNATURE_ATTRIBUTES, parse_body, parse_signature, print_signature
+from pymlir.syntax import OperandRef, Parser, Printer
+
+_Dictionaries = array_of(DictionaryAttr)
+_ENDS = ImplicitTerminator("transform.yield")
+
+
+class Yield(Op, name="transform.yield"):
+    """Ends a sequence, with its results."""
+
+    traits = [Terminator]
+    format = "$values attr-dict (`:` type($values)^)?"
+
+    values: Sequence[Value] = variadic(Anything, default=())
+
+    def verify(self) -> None:
+        parent = self.parent_op
+        if isinstance(parent, NamedSequence | InlineSequence | Foreach | Alternatives):
+            wanted = (
+                parent.output_types if isinstance(parent, NamedSequence) else parent.result_types
+            )
+            if len(wanted) != len(self.values):
+                raise self.error(f"expects {len(wanted)} operands, one for each result")
+
+
+class NamedSequence(Op, FunctionOp, name="transform.named_sequence"):
+    """Transforms that can be included by name. `@__transform_main` is where a script starts."""
+
+    sym_name: str = attr(StrAttr)
+    function_type: FunctionType = attr(FunctionType)
+    sym_visibility: str | None = attr(StrAttr, default=None)
+    arg_attrs: Sequence[DictionaryAttr] | None = attr(_Dictionaries, default=None)
+    res_attrs: Sequence[DictionaryAttr] | None = attr(_Dictionaries, default=None)
+    body = region()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        visibility = parser.optional_keyword(("public", "private", "nested"))
+        name, signature = parser.symbol_name(), parse_signature(parser)
+        type = FunctionType(tuple(signature.inputs), tuple(signature.outputs))
+        attributes = parser.attr_dict_with_keyword() | signature.attributes
+        body = parse_body(parser, signature.arguments)
+        return cls(name, type, visibility, attributes=attributes, regions=(body,))
+
+    def print(self, printer: Printer) -> str:
+        text = f" {self.sym_visibility}" if self.sym_visibility else ""
+        text += f" {symbol(self.sym_name)}{print_signature(printer, self)}"
+        text += printer.attr_dict_with_keyword(self.attributes, SIGNATURE_ATTRIBUTES)
+        return text if self.is_external else f"{text} {printer.region(self.body, arguments=False)}"
+
+    def verify(self) -> None:
+        if len(self.body.blocks) > 1:
+            raise self.error("expects a body of one block")
+
+
+def sequence_named(user: Op, name: SymbolRefAttr, symbols: Symbols) -> NamedSequence:
+    found = symbols.lookup(user, name)
+    if not isinstance(found, NamedSequence):
+        raise user.error(f"{name} does not reference a named sequence")
+    return found
+
+
+class Include(TransformOp, name="transform.include"):
+    """Runs a named sequence."""
+
+    format = "$callee `failures` `(` $on_failure `)` `(` $arguments `)`" + SIGNATURE
+
+    callee: SymbolRefAttr = attr(SymbolRefAttr, name="target")
+    on_failure: str = attr(OnFailure, name="failure_propagation_mode")
+    arguments: Sequence[Value] = variadic(Anything, default=())
+    outputs = variadic_result(Anything)
+
+    def verify_symbol_uses(self, symbols: Symbols) -> None:
+        type = sequence_named(self, self.callee, symbols).function_type
+        if (len(type.inputs), len(type.results)) != (len(self.operands), len(self.results)):
+            raise self.error(f"does not match the type of {self.callee}, which is '{type}'")
+
+
+def _parse_bindings(
+    parser: Parser,
+) -> tuple[OperandRef | None, Type | None, list[OperandRef], list[Type]]:
+    if not (refs := parser.operands()):
+        return None, None, [], []
+    parser.expect(":")
+    types = parser.delimited("(", parser.type) if parser.peek("(") else parser.types()
+    return refs[0], types[0], refs[1:], types[1:]
+
+
+def _print_bindings(
+    printer: Printer, root: Value | None, _: Type, extra: Sequence[Value], __: Sequence[Type]
+) -> str:
+    values = [root, *extra] if root else []
+    return f"{printer.values(values)} : {printer.types_of(values)}" if values else ""
+
+
+Bindings = Directive(_parse_bindings, _print_bindings)
+
+
+class InlineSequence(TransformOp, name="transform.sequence"):
+    """Runs its body on `root`, or on the whole payload."""
+
+    traits = [_ENDS, AttrSizedOperandSegments]
+    format = """
+        custom<Bindings>($root, type($root), $extra, type($extra)) (`->` type($outputs)^)?
+        `failures` `(` $on_failure `)` attr-dict-with-keyword regions
+    """
+
+    on_failure: str = attr(OnFailure, name="failure_propagation_mode")
+    root: Value | None = optional(Ops, default=None)
+    extra: Sequence[Value] = variadic(Anything, default=())
+    outputs = variadic_result(Ops)
+    body = region(blocks=1)
+
+
+class Alternatives(TransformOp, name="transform.alternatives"):
+    """Tries its regions on copies of `scope`, and keeps the work of the first that succeeds."""
+
+    traits = [_ENDS]
+    consumes = ("scope",)
+    format = """
+        ($scope^ `:` type($scope))? (`->` type($outputs)^)? attr-dict-with-keyword regions
+    """
+
+    scope: Value | None = optional(Ops, default=None)
+    outputs = variadic_result(Ops)
+    choices = variadic_region(blocks=1)
+
+
+class Foreach(TransformOp, name="transform.foreach"):
+    """Runs its body for each position in its operands, and joins what that yields."""
+
+    traits = [_ENDS]
+    format = """
+        $targets (`with_zip_shortest` $with_zip_shortest^)? `:` type($targets)
+        (`->` type($outputs)^)? $body attr-dict
+    """
+
+    targets: Sequence[Value] = variadic(Anything)
+    with_zip_shortest: bool = flag(default=False)
+    outputs = variadic_result(Anything)
+    body = region(blocks=1)
+
+
+def _parse_rules(parser: Parser) -> tuple[list[SymbolRefAttr], list[SymbolRefAttr]]:
+    def rule() -> tuple[SymbolRefAttr, SymbolRefAttr]:
+        matcher = SymbolRefAttr(parser.symbol_name())
+        parser.expect("->")
+        return matcher, SymbolRefAttr(parser.symbol_name())
+
+    rules = parser.separated(rule)
+    return [matcher for matcher, _ in rules], [action for _, action in rules]
+
+
+Rules = Directive(
+    _parse_rules,
+    lambda printer, matchers, actions: ", ".join(map("{} -> {}".format, matchers, actions)),
+)
+
+
+class ForeachMatch(TransformOp, name="transform.foreach_match"):
+    """For each op in `root`, runs the action of the first matcher that succeeds on it."""
+
+    consumes = ("root",)
+    format = f"""
+        oilist(`restrict_root` $restrict_root | `flatten_results` $flatten_results)
+        `in` $root (`,` $inputs^)? custom<Rules>($matchers, $actions) {SIGNATURE}
+    """
+
+    root: Value = operand(Ops)
+    inputs: Sequence[Value] = variadic(Anything)
+    matchers: Sequence[SymbolRefAttr] = attr(array_of(SymbolRefAttr))
+    actions: Sequence[SymbolRefAttr] = attr(array_of(SymbolRefAttr))
+    restrict_root: bool = flag(default=False)
+    flatten_results: bool = flag(default=False)
+    updated = result(Ops, name="updated_root")
+    outputs = variadic_result(Anything)
+
+
+class CollectMatching(TransformOp, name="transform.collect_matching"):
+    """What a matcher yields for the ops in `root` on which it succeeds."""
+
+    format = "$matcher `in` $root" + SIGNATURE
+
+    root: Value = operand(Ops)
+    matcher: SymbolRefAttr = attr(SymbolRefAttr)
+    outputs = variadic_result(Anything)

@@ -1,0 +1,167 @@
+"""Running patterns and passes on the payload, while handles follow the ops that these replace."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+
+from pymlir.dialects.transform import patterns
+from pymlir.ir import (
+    FALSE,
+    TRUE,
+    UNIT,
+    ArrayAttr,
+    Attribute,
+    Operation,
+)
+from pymlir.ods import LoopOp
+from pymlir.ods.effects import is_trivially_dead
+from pymlir.rewrite import Pattern, canonical_patterns, run_passes
+from pymlir.rewrite.greedy import Driver
+from pymlir.rewrite.passes import find_pass
+from pymlir.rewrite.pipeline import make_pass
+from pymlir.transforms.core.loop_invariant_code_motion import hoist_invariants
+from pymlir.transforms.interpreter.handles import entry_at
+from pymlir.transforms.interpreter.state import (
+    Outcome,
+    Payload,
+    State,
+    applies,
+    for_each,
+    size_of,
+)
+from pymlir.transforms.memref import expand, expand_strided_metadata, fold_alias_ops
+from pymlir.transforms.memref.dead_buffers import erase_dead_buffers
+from pymlir.transforms.scf.peeling import resolve_bounded_extremum
+from pymlir.transforms.vector import masking, reductions, transfers, unrolling
+
+_SETS: dict[str, Callable[[], Iterable[Pattern]]] = {
+    "canonicalization": canonical_patterns,
+    "linalg.tiling_canonicalization": canonical_patterns,
+    "scf.for_loop_canonicalization": lambda: [resolve_bounded_extremum],
+    "memref.expand_ops": lambda: [expand.expand_reshape],
+    "memref.expand_strided_metadata": expand_strided_metadata.patterns,
+    "memref.fold_memref_alias_ops": fold_alias_ops.patterns,
+    "vector.lower_contraction": lambda: [reductions.unroll_contraction],
+    "vector.lower_masked_transfers": lambda: [masking.dissolve_mask],
+    "vector.lower_multi_reduction": lambda: [reductions.unroll_multi_reduction],
+    "vector.lower_outerproduct": lambda: [reductions.expand_outer_product],
+    "vector.lower_scan": lambda: [reductions.unroll_scan],
+    "vector.lower_transfer": lambda: [transfers.reorder_transfer, unrolling.unroll_transfer],
+    "vector.transfer_permutation_patterns": lambda: [transfers.reorder_transfer],
+}
+
+
+class _TrackingDriver(Driver):
+    """An erased op's handles go to the op of its name that the same rewrite built."""
+
+    def __init__(self, root: Operation, chosen: Iterable[Pattern], state: State) -> None:
+        super().__init__(root, chosen)
+        self.state = state
+        self.built: dict[str, Operation] = {}
+
+    def inserted(self, op: Operation) -> None:
+        super().inserted(op)
+        self.built[op.name] = op
+
+    def erasing(self, op: Operation) -> None:
+        super().erasing(op)
+        if (twin := self.built.get(op.name, op)) is not op:
+            self.state.replace(op, twin)
+
+    def count(self, name: str, op: Operation) -> None:
+        super().count(name, op)
+        self.built = {}
+
+
+def _named_patterns(op: patterns.ApplyPatterns) -> list[Pattern]:
+    found: list[Pattern] = []
+    for each in op.body.walk():
+        name = each.name.removeprefix("transform.apply_patterns.")
+        if name not in _SETS:
+            raise each.error("is not supported by the transform interpreter")
+        found += _SETS[name]()
+    return list(dict.fromkeys(found))
+
+
+def _apart_from(script: Operation, targets: Payload) -> Payload:
+    if any(each.contains(script) for each in targets):
+        raise script.error("cannot rewrite an op that holds the script itself")
+    return targets
+
+
+@applies
+def apply_patterns(op: patterns.ApplyPatterns, state: State) -> Outcome:
+    for target in _apart_from(op, state[op.target]):
+        for _ in range(1 + op.apply_cse):
+            driver = _TrackingDriver(target, _named_patterns(op), state)
+            while driver.sweep():
+                pass
+            run_passes(target, *["cse"] * op.apply_cse)
+    return None
+
+
+@applies
+def apply_cse(op: patterns.ApplyCSE, state: State) -> Outcome:
+    for target in _apart_from(op, state[op.target]):
+        run_passes(target, "cse")
+    return None
+
+
+@applies
+def apply_dce(op: patterns.ApplyDCE, state: State) -> Outcome:
+    for target in state[op.target]:
+        for each in reversed(list(target.walk())[1:]):
+            if not each.is_erased and is_trivially_dead(each):
+                each.erase()
+    return None
+
+
+@applies
+def apply_licm(op: patterns.ApplyLICM, state: State) -> Outcome:
+    return for_each(op, state, LoopOp, hoist_invariants)
+
+
+def _option_text(setting: Attribute, op: patterns.ApplyRegisteredPass, state: State) -> str:
+    if isinstance(setting, patterns.ParamOperand):
+        handle = entry_at(op.params, size_of(setting.position))
+        return ",".join([_option_text(each, op, state) for each in state[handle]])
+    if isinstance(setting, ArrayAttr):
+        return ",".join([_option_text(each, op, state) for each in setting.elements])
+    if setting in (TRUE, FALSE, UNIT):
+        return str(setting is not FALSE).lower()
+    return str(getattr(setting, "value", setting))
+
+
+@applies
+def apply_registered_pass(op: patterns.ApplyRegisteredPass, state: State) -> Outcome:
+    settings = [
+        f"{key}={{{_option_text(value, op, state)}}}" for key, value in op.options.mapping.items()
+    ]
+    step = make_pass(op.pass_name, " ".join(settings))
+    for target in (targets := state[op.target]):
+        run_passes(target, step)
+    return [targets]
+
+
+@applies
+def one_shot_bufferize(op: patterns.OneShotBufferize, state: State) -> Outcome:
+    layout = re.sub(r"(?<=.)(?=[A-Z])", "-", op.layout or "InferLayoutMap").lower()
+    step = find_pass("one-shot-bufferize")(
+        bufferize_function_boundaries=op.bufferize_function_boundaries,
+        function_boundary_type_conversion=layout,
+        allow_unknown_ops=op.allow_unknown_ops,
+    )  # type: ignore[call-arg]
+    for target in (targets := state[op.target]):
+        run_passes(target, step)
+    return [targets]
+
+
+@applies
+def eliminate_empty_tensors(op: patterns.EliminateEmptyTensors, state: State) -> Outcome:
+    return for_each(op, state, Operation, lambda each: run_passes(each, "eliminate-empty-tensors"))
+
+
+@applies
+def erase_dead_alloc_and_stores(op: patterns.EraseDeadAllocAndStores, state: State) -> Outcome:
+    return for_each(op, state, Operation, erase_dead_buffers)
