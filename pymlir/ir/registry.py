@@ -11,8 +11,8 @@ from threading import RLock
 from typing import Any
 
 from pymlir.ir.attribute import Attribute, Type
-from pymlir.ir.diagnostics import did_you_mean
-from pymlir.ir.operation import Operation
+from pymlir.ir.diagnostics import MLIRError, did_you_mean
+from pymlir.ir.operation import Operation, UnregisteredOp
 from pymlir.ir.value import Value
 
 _BUNDLED = "pymlir.dialects"
@@ -137,6 +137,16 @@ def bundled_dialect_names() -> list[str]:
     return sorted(each.name.rstrip("_") for each in modules if not each.name.startswith("_"))
 
 
+def missing_dialect(name: str, subject: str, advice: str) -> str:
+    """The message for `subject`, of a dialect that was not found: a real one, or perhaps a slip."""
+    from pymlir.ir.unsupported import DIALECTS, why_unsupported
+
+    if reason := why_unsupported(name, DIALECTS):
+        return f"{subject} is of the unsupported dialect '{name}': {reason}; {advice}"
+    hint = did_you_mean(name, bundled_dialect_names()) or f"; {advice}"
+    return f"{subject} is of the unregistered dialect '{name}'{hint}"
+
+
 def op_class(name: str) -> type[Operation]:
     """The class of a registered op, for layers that cannot import its dialect."""
     dialect = find_dialect(name.partition(".")[0])
@@ -167,3 +177,24 @@ class Context:
         if name not in self._dialects:
             self._dialects[name] = find_dialect(name)
         return self._dialects[name] or _defined.get(name)
+
+    def _check_unregistered(self, subject: str, dialect: str) -> None:
+        """Refuse something of an unknown dialect, unless those are allowed."""
+        if not self.allow_unregistered:
+            advice = "if this is intended, pass --allow-unregistered-dialect"
+            raise MLIRError(missing_dialect(dialect, subject, advice))
+
+    def _op_class(self, name: str, generic: bool = True) -> type[Operation]:
+        """The class for an op that is being read, in the generic form or in its own."""
+        dialect_name = name.partition(".")[0]
+        dialect = self.dialect(dialect_name)
+        if dialect is not None and name in dialect.ops:
+            return dialect.ops[name]
+        if dialect is None and not generic:
+            advice = "only its generic form can be read (mlir-opt --mlir-print-op-generic)"
+            raise MLIRError(missing_dialect(dialect_name, f"op '{name}'", advice))
+        if dialect is None:
+            self._check_unregistered(f"op '{name}'", dialect_name)
+        elif not (generic and dialect.allows_unknown_ops):
+            raise MLIRError(f"op '{name}' is unknown{did_you_mean(name, dialect.ops)}")
+        return UnregisteredOp

@@ -84,6 +84,10 @@ def find_pass(name: str) -> type[Pass]:
     if name not in _defined:
         load_entry_point("pymlir.passes", name)
     if name not in _defined:
+        from pymlir.ir.unsupported import PASSES, why_unsupported
+
+        if reason := why_unsupported(name, PASSES):
+            raise MLIRError(f"pass '{name}' is unsupported: {reason}")
         known = [*_defined, *dict(_index())]
         raise MLIRError(f"unknown pass '{name}'{did_you_mean(name, set(known) - {name})}")
     return _defined[name]

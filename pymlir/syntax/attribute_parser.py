@@ -263,7 +263,10 @@ class AttributeParser(Cursor):
         dialect = self.context.dialect(dialect_name)
         what = "type" if sigil == "!" else "attribute"
         if dialect is None or self._is_undeclared(dialect, sigil, mnemonic):
-            self._check_unregistered(f"{what} '{text}'", dialect_name, start)
+            try:
+                self.context._check_unregistered(f"{what} '{text}'", dialect_name)
+            except MLIRError as error:
+                raise error.at((self.source, start)) from None
             body = self.opaque_body() if has_body else ""
             body = mnemonic + body if dot else body[1:-1]
             return (OpaqueType if sigil == "!" else OpaqueAttr)(dialect_name, body)
@@ -298,15 +301,6 @@ class AttributeParser(Cursor):
             raise error.at((self.source, start)) from None
         except MALFORMED as cause:
             raise malformed(f"'{kind.full_name}'", cause, (self.source, start)) from cause
-
-    def _check_unregistered(self, what: str, dialect: str, at: int) -> None:
-        """Refuse something of an unknown dialect, unless the context allows those."""
-        if not self.context.allow_unregistered:
-            from pymlir.ir.registry import bundled_dialect_names
-
-            hint = did_you_mean(dialect, bundled_dialect_names())
-            hint = hint or "; if this is intended, pass --allow-unregistered-dialect"
-            raise self.error(f"{what} is of the unregistered dialect '{dialect}'{hint}", at)
 
     def opaque_body(self) -> str:
         """Balanced text from the `<` at the cursor. Aliases in it are spelt out, to last."""

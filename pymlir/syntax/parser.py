@@ -13,7 +13,7 @@ from pymlir.ir.attribute import Attribute, Type
 from pymlir.ir.attributes import DictionaryAttr
 from pymlir.ir.block import Block, Region
 from pymlir.ir.builder import InsertionPoint
-from pymlir.ir.diagnostics import MALFORMED, MLIRError, did_you_mean, malformed
+from pymlir.ir.diagnostics import MALFORMED, MLIRError, malformed
 from pymlir.ir.locations import Site
 from pymlir.ir.operation import Operation, UnregisteredOp
 from pymlir.ir.registry import Context
@@ -250,21 +250,13 @@ class Parser(AttributeParser):
                 self.value_names.define(f"{name}#{number}" if number else name, next(results), at)
 
     def _class_of(self, name: str, at: int, generic: bool) -> type[Operation]:
-        dialect_name = name.partition(".")[0]
-        dialect = self.context.dialect(dialect_name)
-        if dialect is not None and name in dialect.ops:
-            self._classes[name] = dialect.ops[name]
-            return dialect.ops[name]
-        if dialect is None:
-            if not generic:
-                from pymlir.ir.registry import bundled_dialect_names
-
-                hint = did_you_mean(dialect_name, bundled_dialect_names())
-                raise self.error(f"dialect '{dialect_name}' not found for op '{name}'{hint}", at)
-            self._check_unregistered(f"op '{name}'", dialect_name, at)
-        elif not (generic and dialect.allows_unknown_ops):
-            raise self.error(f"op '{name}' is unknown{did_you_mean(name, dialect.ops)}", at)
-        return UnregisteredOp
+        try:
+            kind = self.context._op_class(name, generic)
+        except MLIRError as error:
+            raise error.at((self.source, at)) from None
+        if kind.is_registered:
+            self._classes[name] = kind
+        return kind
 
     def _custom_op(self) -> Operation:
         start = self.position

@@ -65,8 +65,12 @@ def _step(name: str, options: str) -> Step:
     try:
         find_pass(name)
     except MLIRError as error:
+        from pymlir.ir.unsupported import FLAGS, why_unsupported
+
+        if reason := why_unsupported(name, FLAGS):
+            raise MLIRError(f"option '--{name}' is unsupported: {reason}") from None
         if hint := did_you_mean(f"--{name}", [f"--{each}" for each in (*_SWITCHES, *_VALUED)]):
-            if "did you mean" not in error.diagnostic.message:
+            if error.diagnostic.message == f"unknown pass '{name}'":
                 raise MLIRError(f"unknown option '--{name}'{hint}") from None
         raise
     return make_pass(name, options)

@@ -142,6 +142,7 @@ def test_lines_alike_but_for_their_names_keep_their_own_meaning():
         ('"t.op"() : () -> () loc(#a)\n#a = loc(fused[#a])', "refers to itself"),
         ("func.fnuc @f()", "did you mean 'func.func'"),
         ("arth.addi", "did you mean 'arith'"),
+        ("shard.grid @g(shape = 2)", "unsupported dialect 'shard'"),
         ("}", "expected an operation"),
         ("ML\udcefR\0\1", "mlir-opt"),
     ],

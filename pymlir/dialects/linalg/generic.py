@@ -166,12 +166,8 @@ class _Applying(StructuredOp):
             arguments = parser.delimited("(", parser.argument) if parser.peek("(") else []
             op.regions[0].take_blocks(parser.region(arguments))
             return op
-        prefix = name.partition(".")[0]
-        dialect = parser.context.dialect(prefix)
-        if dialect is None:
-            parser._check_unregistered(f"op '{name}'", prefix, start)
-        kind = UnregisteredOp if dialect is None else dialect.ops.get(name)
-        if kind is None or not op.operands:
+        kind = parser._class_of(name, start, generic=True)
+        if not op.operands:
             raise parser.error(f"cannot apply '{name}' to the elements here", start)
 
         def compute(*elements: Value) -> Sequence[Value]:

@@ -1,0 +1,91 @@
+"""Dialects, passes and flags that other MLIR tools have and pymlir lacks.
+
+They are asked for only once a name has not been found, to tell it from a slip. Each table maps a
+reason to names, which may have shell wildcards.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+
+_UPSTREAM = "mlir-opt has it, and pymlir does not"
+_NPU = "it belongs to MLIR-AIR's NPU back end; use air-to-rocdl, for a GPU or the CPU"
+
+DIALECTS = {
+    _UPSTREAM: """
+        acc amx arm_neon arm_sme arm_sve emitc irdl mpi nvgpu omp pdl pdl_interp ptr quant shape
+        shard smt sparse_tensor spirv transform wasmssa x86vector
+    """,
+    "it is StableHLO's versioned form": "vhlo",
+    "export StableHLO instead": "mhlo",
+    "have torch-mlir lower it to linalg on tensors, TOSA or StableHLO": "torch torch_c",
+    _NPU: "aie aiex aievec airrt",
+}
+
+PASSES = {
+    _UPSTREAM: """
+        acc-* *openacc* omp-* offload-* arm-* *-arm-* *-to-amx *emitc* *spirv* *-spv *nvgpu*
+        *spars* *shard* *quant-* *-shape-* shape-* *-pdl-* test-* *-test *-apfloat
+        affine-data-copy-generate affine-expand-index-ops* affine-fold-memref-alias-ops
+        affine-loop-coalescing affine-pipeline-data-transfer affine-raise-from-memref
+        affine-simplify-min-max affine-simplify-structures affine-super-vectorize
+        amdgpu-emulate-atomics amdgpu-fold-memrefs-ops amdgpu-maskedload-to-load
+        amdgpu-resolve-strided-metadata arith-emulate-* arith-int-range-narrowing
+        arith-unsigned-when-equivalent async-func-to-async-runtime async-parallel-for
+        async-runtime-* async-to-async-runtime bubble-down-memory-space-casts
+        buffer-deallocation-simplification buffer-hoisting buffer-loop-hoisting
+        bufferization-lower-deallocations composite-fixed-point-pass control-flow-sink
+        convert-affine-for-to-gpu convert-arith-to-amdgpu convert-async-to-llvm
+        convert-complex-to-libm convert-complex-to-rocdl-library-calls convert-linalg-to-std
+        convert-math-to-funcs convert-math-to-rocdl convert-math-to-xevm convert-scf-to-openmp
+        convert-vector-to-gpu convert-vector-to-xegpu duplicate-function-elimination
+        ensure-debug-info-scope-on-llvm-func expand-realloc flatten-memref fold-tensor-subset-ops
+        form-expressions generate-runtime-verification gpu-decompose-memrefs
+        gpu-lower-to-nvvm-pipeline lift-cf-to-scf linalg-block-pack-matmul linalg-detensorize
+        linalg-fold-into-elementwise linalg-inline-scalar-operands linalg-morph-ops
+        linalg-specialize-generic-ops llvm-add-comdats llvm-legalize-for-export
+        llvm-optimize-for-nvvm-target llvm-target-to-* llvm-use-default-visibility
+        loop-invariant-subset-hoisting lower-host-to-llvm lower-vector-mask
+        lower-vector-multi-reduction lower-vector-to-from-elements-to-shuffle-tree math-expand-ops
+        math-extend-to-supported-types math-sincos-fusion math-uplift-to-fma
+        memref-emulate-wide-int mlprogram-pipeline-globals normalize-memrefs
+        optimize-allocation-liveness ownership-based-buffer-deallocation print-ir print-op-stats
+        promote-buffers-to-stack reify-result-shapes resolve-*shaped-type-result-dims
+        scf-for-loop-canonicalization scf-for-loop-range-folding scf-for-loop-specialization
+        scf-for-to-while scf-parallel-for-to-nested-fors scf-parallel-loop-specialization
+        set-llvm-module-datalayout simplify-depthwise-conv snapshot-op-locations sroa
+        symbol-privatize topological-sort tosa-arith-const-to-tosa-const tosa-attach-target
+        tosa-convert-integer-type-to-signless tosa-infer-shapes tosa-layerwise-constant-fold
+        tosa-make-broadcastable tosa-narrow-* tosa-optional-decompositions tosa-reduce-transposes
+        tosa-validate transform-dialect-check-uses transform-infer-effects transform-interpreter
+        transform-preload-library xegpu-blocking xegpu-fold-alias-ops xegpu-optimize-block-loads
+        xegpu-propagate-layout xegpu-subgroup-distribute xegpu-vector-linearize
+        xegpu-wg-to-sg-distribute
+    """,
+    _NPU: "aie-* airrt-*",
+}
+
+FLAGS = {
+    _UPSTREAM: """
+        irdl-file log-actions-to log-mlir-actions-filter profile-actions-to remark-format
+        remark-policy remarks-* run-reproducer output-split-marker
+        elide-resource-data-from-bytecode mlir-debug-counter mlir-diagnostic-verbosity-level
+        mlir-disable-diagnostic-notes mlir-enable-debugger-hook mlir-generate-reproducer
+        mlir-output-format mlir-pass-pipeline-*-reproducer mlir-pass-statistics*
+        mlir-pretty-debuginfo mlir-print-assume-verified mlir-print-debug-counter
+        mlir-print-elementsattrs-with-hex-if-larger mlir-print-op-on-diagnostic
+        mlir-print-skip-regions mlir-print-stacktrace-on-diagnostic mlir-print-unique-ssa-ids
+        mlir-print-value-users mlir-timing-display mlir-use-nameloc-as-prefix
+        mlir-very-unsafe-disable-verifier-on-parsing debug debug-only
+    """,
+    "a plug-in is a Python module, which --load-plugin imports": "load-*-plugin",
+}
+
+
+def why_unsupported(name: str, table: Mapping[str, str]) -> str | None:
+    """The reason that one of the tables gives for `name`, if it lists it."""
+    for reason, patterns in table.items():
+        if any(fnmatchcase(name, pattern) for pattern in patterns.split()):
+            return reason
+    return None
