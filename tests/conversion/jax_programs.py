@@ -354,6 +354,16 @@ add(
     lambda x: (jnp.sort(x), jnp.sort(x[:1]), lax.top_k(x[:-1], 3), jnp.unique(x[:6], size=8)),
     EDGES,
 )
+add(
+    "top k",
+    lambda x: (
+        lax.top_k(x, 130),
+        lax.top_k(x.astype("f8"), 2),
+        lax.top_k((x * 1e9).astype("u4"), 9),
+        lax.top_k(x.astype("f2"), 4),
+    ),
+    f(2, 140),
+)
 add("approximate top k", lambda x: lax.approx_max_k(x, 3), f(4, 20))
 
 add(
