@@ -67,7 +67,7 @@ def bufferize(module: Operation, options: Options) -> bool:
     steps.run_if(
         ("stablehlo.", "chlo.", "sdy."),
         "stablehlo-legalize-to-linalg",
-        scatter_threads=not options.chip.has_host_memory,
+        for_gpu=not options.chip.has_host_memory,
     )
     steps.run_if("tm_tensor.", "tm-tensor-to-linalg")
     steps.run_if("tosa.", "tosa-to-linalg-pipeline")

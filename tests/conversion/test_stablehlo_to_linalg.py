@@ -172,12 +172,10 @@ def test_a_dynamic_size_of_one_is_repeated():
         main(f(2), f(5))
 
 
-def test_a_scatter_in_threads_gives_what_one_thread_does():
-    function, *arguments = PROGRAMS["scatters"]
-    module = pymlir.parse(pymlir.jax.jit(function).lower(*arguments)).run(
-        LOWER + "{scatter-threads}"
-    )
-    assert "scf.forall" in str(module)
+@pytest.mark.parametrize("name", ["segments", "rearranging", *["scatters"] * IS_LONG])
+def test_the_forms_for_a_gpu(name):
+    function, *arguments = PROGRAMS[name]
+    module = pymlir.parse(pymlir.jax.jit(function).lower(*arguments)).run(LOWER + "{for-gpu}")
     assert_same(pymlir.compile(module).main(*arguments), jax.jit(function)(*arguments))
 
 

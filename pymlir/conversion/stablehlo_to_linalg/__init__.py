@@ -6,13 +6,13 @@ from pymlir.conversion.stablehlo_to_linalg import (  # noqa: F401  (each adds to
     control_flow,
     elementwise,
     fft,
+    indexing,
     moving,
     products,
     random_bits,
     triangular,
 )
 from pymlir.conversion.stablehlo_to_linalg.common import PATTERNS, as_pattern
-from pymlir.conversion.stablehlo_to_linalg.indexing import scatter_lowering
 from pymlir.conversion.stablehlo_to_linalg.preparation import prepare, refuse_unsupported
 from pymlir.dialects import stablehlo
 from pymlir.ir import Operation, TensorType, TupleType, Type
@@ -46,12 +46,13 @@ def _type_converter() -> TypeConverter:
 class LegalizeToLinalg(Pass, name="stablehlo-legalize-to-linalg"):
     """Lower stablehlo and chlo to linalg, tensor and scf. Integers lose their signs."""
 
-    scatter_threads: bool = option(default=False, help="spread a scatter over a GPU's threads")
+    for_gpu: bool = option(default=False, help="scatter in many threads, and concatenate in one op")
 
     def run(self, root: Operation) -> None:
         prepare(root)
         if root.has(SymbolTable):
             SymbolDCE().run(root)
         refuse_unsupported(root)
-        patterns = [*PATTERNS, as_pattern(scatter_lowering(self.scatter_threads))]
+        preferred = [indexing.scatter_in_threads, moving.concatenate_by_index] * self.for_gpu
+        patterns = [*map(as_pattern, preferred), *PATTERNS]
         convert(root, patterns, illegal=["stablehlo", "chlo"], types=_type_converter())

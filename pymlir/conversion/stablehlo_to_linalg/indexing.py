@@ -240,11 +240,11 @@ class Scatter:
         ]
 
 
-def scatter_lowering(in_threads: bool) -> Callable[[stablehlo.Scatter, Converted], Sequence[Value]]:
-    def lower_scatter(op: stablehlo.Scatter, new: Converted) -> Sequence[Value]:
-        scatter = Scatter(op, new)
-        if 0 in scatter.sizes:
-            return scatter.inputs
-        return scatter.in_threads() if in_threads else scatter.in_one_thread()
+@lowers
+def lower_scatter(op: stablehlo.Scatter, new: Converted) -> Sequence[Value]:
+    return Scatter(op, new).in_one_thread()
 
-    return lower_scatter
+
+def scatter_in_threads(op: stablehlo.Scatter, new: Converted) -> Sequence[Value]:
+    scatter = Scatter(op, new)
+    return scatter.inputs if 0 in scatter.sizes else scatter.in_threads()
