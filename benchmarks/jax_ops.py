@@ -84,7 +84,7 @@ def main():
         theirs, ours = [seconds(each, arrays) for each in both]
         shares.append(theirs / ours)
         print(
-            f"{name:18} XLA {theirs * 1e3:8.3f} ms   pymlir {ours * 1e3:8.3f} ms   {shares[-1]:5.0%}"
+            f"{name:18} XLA {theirs * 1e3:8.3f} ms  pymlir {ours * 1e3:8.3f} ms  {shares[-1]:5.0%}"
         )
     print(f"{statistics.geometric_mean(shares):.0%} of XLA's speed; least {min(shares):.0%}")
 

@@ -223,7 +223,7 @@ def lower_bitcast(op: complex.Bitcast) -> Value:
         ]
         return complex.Create(low, high)
     low, high = [arith.ExtUI(_as(each, half), type=whole) for each in _parts(op.input)]
-    return _as((low | arith.ShLI(high, shift)), op.type)
+    return _as(arith.OrI(low, arith.ShLI(high, shift)), op.type)
 
 
 def patterns(plain_division: bool = False) -> list[Pattern]:

@@ -53,6 +53,9 @@ class LegalizeToLinalg(Pass, name="stablehlo-legalize-to-linalg"):
         if root.has(SymbolTable):
             SymbolDCE().run(root)
         refuse_unsupported(root)
-        preferred = [indexing.scatter_in_threads, moving.concatenate_by_index] * self.for_gpu
-        patterns = [*map(as_pattern, preferred), *PATTERNS]
+        preferred = [
+            as_pattern(indexing.scatter_in_threads),
+            as_pattern(moving.concatenate_by_index),
+        ]
+        patterns = [*preferred * self.for_gpu, *PATTERNS]
         convert(root, patterns, illegal=["stablehlo", "chlo"], types=_type_converter())

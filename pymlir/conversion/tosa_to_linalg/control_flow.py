@@ -51,7 +51,7 @@ def lower_scatter(op: tosa.Scatter, values: Value, indices: Value, updates: Valu
 
     def row(n: Value, start: Value) -> Sequence[Value]:
         def put(w: Value, whole: Value) -> list[Value]:
-            place = [n, clamped(tensor.Extract(indices, [n, w]), count), 0]
+            place: list[int | Value] = [n, clamped(tensor.Extract(indices, [n, w]), count), 0]
             return [
                 shapes.insert_slice(shapes.extract_slice(updates, [n, w, 0], box), whole, place)
             ]

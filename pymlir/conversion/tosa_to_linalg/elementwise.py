@@ -92,7 +92,8 @@ def _function_of(op: Any, *parameters: Value) -> Callable[..., Number]:
                 element_type(op.type)
             )
         case tosa.Clamp():
-            low, high = (each.value for each in (op.min_val, op.max_val))
+            bounds: Any = op.min_val, op.max_val
+            low, high = (each.value for each in bounds)
             return lambda x: extreme(
                 extreme(x, x.like(low), True, op.nan_mode), x.like(high), False, op.nan_mode
             )

@@ -63,7 +63,7 @@ class CondIf(Op, name="tosa.cond_if"):
                 signature.results,
             )
         else:
-            types = parser.optional_arrow_types()
+            types = tuple(parser.optional_arrow_types())
         first = parser.region()
         parser.expect("else")
         regions = first, parser.region()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from math import prod
+from typing import Any
 
 from pymlir.dialects import affine, linalg, memref, tensor
 from pymlir.dialects._reshapes import Groups, collapsed_shape
@@ -167,7 +168,10 @@ def _apply(expr: AffineExpr | int, sizes: Sequence[Value]) -> Value:
 
 def _combined(sizes: Sequence[Index], is_product: bool) -> Value:
     values = [each for each in sizes if isinstance(each, Value)]
-    terms = [*map(AffineSymbol, range(len(values))), *[n for n in sizes if isinstance(n, int)]]
+    terms: list[Any] = [
+        *map(AffineSymbol, range(len(values))),
+        *[n for n in sizes if isinstance(n, int)],
+    ]
     return _apply(prod(terms) if is_product else sum(terms), values)
 
 

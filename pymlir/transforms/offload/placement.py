@@ -47,7 +47,7 @@ def _holds_tensor(origin: Hashable) -> bool:
 
 
 def _bulk_ops(root: Operation) -> Iterator[Operation]:
-    return root.walk(linalg.StructuredOp | memref.Copy)  # type: ignore[call-overload, no-any-return]
+    return (op for op in root.walk() if isinstance(op, linalg.StructuredOp | memref.Copy))
 
 
 class GpuPlaceOps(Pass, name="gpu-place-ops"):
