@@ -154,7 +154,7 @@ _ROWS = [
     _nvidia("sm_87", 87, 163, matrices.AMPERE, 16),
     _nvidia("sm_89", 89, 99, matrices.ADA, 128),
     _nvidia("sm_90", 90, 227, matrices.ADA, 132),
-    _nvidia("sm_90a", 90, 227, matrices.HOPPER, 132),
+    _nvidia("sm_90a", 90, 227, matrices.HOPPER, 132)._replace(workgroup_bytes=227 * _KIB),
     _nvidia("sm_100", 100, 227, matrices.ADA, 148),
     _nvidia("sm_103", 103, 227, matrices.ADA, 148),
     _nvidia("sm_120", 120, 99, matrices.ADA, 170),

@@ -6,9 +6,10 @@ combine by XOR. The same maps say where an element lies in shared memory, swizzl
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache, reduce
 from math import prod
+from operator import xor
 from typing import Any, Literal, NamedTuple, TypeVar
 
 __all__ = ["Bases", "Layout", "Step", "apply", "solve"]
@@ -35,28 +36,27 @@ def identity(count: int) -> Bases:
     return tuple([1 << bit for bit in range(log2(count))])
 
 
-def _fields(bases: Bases) -> Iterator[tuple[int, int, int]]:
-    """Runs of input bits that move together: their position, width and new position."""
-    left, bit = list(bases), 0
-    while bit < len(left):
-        if not left[bit]:
-            bit += 1
-            continue
-        target, width = (left[bit] & -left[bit]).bit_length() - 1, 0
-        while bit + width < len(left) and left[bit + width] >> target + width & 1:
-            left[bit + width] ^= 1 << target + width
-            width += 1
-        yield bit, width, target
+@cache
+def _fields(bases: Bases) -> list[tuple[int, int, list[int]]]:
+    """Runs of output bits: the position and width of each, and where its inputs start."""
+    found: list[tuple[int, int, list[int]]] = []
+    for bit in range(max(bases, default=0).bit_length()):
+        inputs = [n for n, basis in enumerate(bases) if basis >> bit & 1]
+        position, width, starts = found[-1] if found else (0, 0, [])
+        if inputs and position + width == bit and inputs == [start + width for start in starts]:
+            found[-1] = position, width + 1, starts
+        elif inputs:
+            found.append((bit, 1, inputs))
+    return found
 
 
 def apply(bases: Bases, number: Number) -> Number:
     """The image of an integer, or of anything with an integer's operators, such as a `Form`."""
     given: Any = number
-    total, used = given * 0, 0
-    for position, width, target in _fields(bases):
-        part = given // (1 << position) % (1 << width) * (1 << target)
-        mask = (1 << width) - 1 << target
-        total, used = total ^ part if used & mask else total + part, used | mask
+    total = given * 0
+    for position, width, starts in _fields(bases):
+        parts = [given // (1 << start) % (1 << width) for start in starts]
+        total += reduce(xor, parts) * (1 << position)
     image: Number = total
     return image
 

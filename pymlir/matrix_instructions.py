@@ -80,8 +80,8 @@ def mfma_of(side: int, k: int, input: Type, blocks: int = 1) -> MatrixInstructio
 
 
 def mfma(depth: int, *inputs: Type) -> tuple[MatrixInstruction, ...]:
-    """32x32 with half this depth, and 16x16."""
-    return tuple([mfma_of(side, depth * 16 // side, each) for each in inputs for side in (32, 16)])
+    """16x16, which AMD advises, and 32x32 with half this depth."""
+    return tuple([mfma_of(side, depth * 16 // side, each) for each in inputs for side in (16, 32)])
 
 
 def wmma_gfx11(input: Type) -> MatrixInstruction:

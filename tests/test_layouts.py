@@ -30,8 +30,8 @@ def test_every_element_of_every_operand_is_held(instruction):
 @pytest.mark.parametrize(
     "layout, formula",
     [
-        (matrices.mfma(16, f16)[0].c, lambda r, n: (r // 4 * 8 + n // 32 * 4 + r % 4, n % 32)),
-        (matrices.mfma(16, f16)[1].b, lambda r, n: (n // 16 * 4 + r, n % 16)),
+        (matrices.mfma(16, f16)[1].c, lambda r, n: (r // 4 * 8 + n // 32 * 4 + r % 4, n % 32)),
+        (matrices.mfma(16, f16)[0].b, lambda r, n: (n // 16 * 4 + r, n % 16)),
         (matrices.wmma_gfx11(f16).c, lambda r, n: (2 * r + n // 16, n % 16)),
         (matrices.mma_sync(16, f16).a, lambda r, n: (n // 4 + r // 2 % 2 * 8, n % 4 * 2 + r % 2 + r // 4 * 8)),
         (matrices.dpas(f16).b, lambda r, n: (r, n)),

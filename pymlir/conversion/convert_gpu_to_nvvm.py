@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
+from pymlir.conversion import warp_to_nvvm
 from pymlir.conversion.convert_nvvm_to_llvm import lower_to_assembly
 from pymlir.conversion.gpu_to_device import DeviceLowering
 from pymlir.conversion.gpu_to_device.device import intrinsic
+from pymlir.conversion.gpu_to_device.math_calls import by_elements
 from pymlir.conversion.gpu_to_device.subgroups import MAX_THREADS, Wave
 from pymlir.conversion.gpu_to_device.subgroups import word as number
-from pymlir.dialects import arith, gpu, llvm, nvvm, scf
+from pymlir.conversion.to_llvm import unrolled
+from pymlir.dialects import arith, gpu, llvm, math, nvvm, scf
 from pymlir.ir import (
     UNIT,
     Attribute,
@@ -20,12 +23,13 @@ from pymlir.ir import (
     Value,
     at_start,
     constant_int,
+    element_type,
     f32,
     i32,
     i64,
 )
 from pymlir.ir.builder import current_point
-from pymlir.rewrite import Pass, option
+from pymlir.rewrite import Converted, Pass, Pattern, lowering, option
 
 __all__ = ["ConvertGpuToNVVM"]
 
@@ -38,6 +42,19 @@ _REGISTERS = {
 }  # fmt: skip
 
 
+def _quick_exp2(op: math.Exp2, new: Converted) -> Value | None:
+    """One instruction, where an approximation is allowed."""
+    if "afn" not in op.fastmath or element_type(op.type) is not f32:
+        return None
+
+    def scalar(value: Value) -> Value:
+        return llvm.InlineAsm(
+            [value], "ex2.approx.ftz.f32 $0, $1;", "=f,f", result_types=[f32]
+        ).results[0]
+
+    return unrolled(partial(by_elements, scalar), new(op.operands), new(op.type))
+
+
 class _NVVMLowering(DeviceLowering):
     native_wave = WARP
     exit_intrinsic = "nvvm.exit"
@@ -45,8 +62,12 @@ class _NVVMLowering(DeviceLowering):
     """What the module's kernels of unknown size may be launched with."""
 
     def run(self) -> None:
+        warp_to_nvvm.fence_barriers(self.module)
         super().run()
         lower_to_assembly(self.module)
+
+    def patterns(self) -> list[Pattern]:
+        return [*super().patterns(), *warp_to_nvvm.patterns(), lowering(_quick_exp2, benefit=3)]
 
     def axis_value(self, op: gpu.AxisQuery, limit: int) -> Value:
         register = nvvm.op(f"read.ptx.sreg.{_REGISTERS[type(op)]}.{op.dimension}")

@@ -134,12 +134,12 @@ def outline_kernels(module: Operation, options: Options) -> None:
         steps.run_if(
             "linalg.",
             "air-tile-linalg",
-            wave_size=wave_size,
-            matrix_cores=chip.matrix_cores
-            if chip.version in (9010, 9402, 9500) or 80 <= chip.version < 200
-            else "none",
+            chip=chip,
+            schedules=options.schedules,
+            explain=options.verbose,
+            arguments=options.arguments,
         )
-    steps.run_if("air.", "air-to-rocdl", wave_size=wave_size)
+    steps.run_if("air.", "air-to-rocdl", wave_size=wave_size, chip=chip, explain=options.verbose)
     steps.run_if("linalg.", "convert-linalg-to-loops")
     steps.run_if("affine.", "lower-affine")
     steps.run_if("gpu.terminator", "gpu-launch-sink-index-computations")
@@ -158,7 +158,9 @@ def lower_kernels(kernels: gpu.Module, options: Options) -> None:
     steps = Steps(kernels)
     steps.run("fuse-multiply-add", everywhere=options.fp_contract)
     for name in options.tuning:
-        steps.run(name)
+        steps.run(name, **({"chip": options.chip} if name == "gpu-pipeline-copies" else {}))
+    if "gpu-choose-layouts" not in options.tuning:
+        steps.run_if("warp.describe_matrix", "gpu-choose-layouts", only_needed=True)
     steps.run("gpu-set-target", chip=options.chip)
     for step in targets.back_end_of(options.chip).lowering(options.chip, options.runtime):
         steps.run(step)

@@ -29,6 +29,8 @@ class Options(NamedTuple):
     runtime: str = "HIP"
     """Whose `printf` AMD kernels call."""
     tuning: tuple[str, ...] = TUNING
+    schedules: tuple[str, ...] = ()
+    """For the kernels that linalg ops become, in order. See `air-tile-linalg`."""
     arguments: str = "apart"
     """What the callers of a GPU's host code promise of arrays: apart, same-or-apart or any."""
     aligned: bool = True

@@ -31,6 +31,8 @@ class CudaDevice(Gpu):
         # The driver compiles PTX for any later chip.
         known, own = [chip.version for chip in all_chips("nvptx")], 10 * major + minor
         chip = f"sm_{max([each for each in known if each <= own], default=own)}"
+        # A chip with instructions that later ones lack has a record of its own, after the plain.
+        chip = [chip, *[each.name for each in all_chips("nvptx") if each.version == own]][-1]
         context = driver.number("DevicePrimaryCtxRetain", device)
         super().__init__(driver, ordinal, context, name.value.decode(), chip)
 

@@ -5,16 +5,18 @@ from __future__ import annotations
 from math import prod
 
 from pymlir.analysis.uniformity import Varies
-from pymlir.conversion.air_to_rocdl import buffers, gathering, kernels, tokens
+from pymlir.chips import PORTABLE, Chip
+from pymlir.conversion import convert_linalg_to_loops
+from pymlir.conversion.air_to_rocdl import buffers, gathering, kernels, tiles, tokens
 from pymlir.conversion.air_to_rocdl.barriers import place_barriers
 from pymlir.conversion.air_to_rocdl.channels import pair_channels
 from pymlir.conversion.air_to_rocdl.lane_stores import refuse_lane_races
 from pymlir.conversion.air_to_rocdl.lanes import HerdUniformity, WholeGroup
 from pymlir.conversion.air_to_rocdl.roles import Role, Roles
 from pymlir.conversion.air_to_rocdl.workgroup import MAX_ITEMS, WorkGroup
-from pymlir.dialects import air, func, gpu, memref, scf
+from pymlir.dialects import air, func, gpu, linalg, memref, scf
 from pymlir.ir import MLIRError, Operation, Value, before
-from pymlir.rewrite import Pass, option, rewrite
+from pymlir.rewrite import Pass, convert, option, rewrite
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air import structure
 from pymlir.transforms.air.copies import lower_dma
@@ -30,6 +32,10 @@ class AirToRocdl(Pass, name="air-to-rocdl"):
     """Lower launches, segments, herds, DMAs and channels to `gpu.launch`, for any GPU."""
 
     wave_size: int = option(default=64, help="The lanes of a PE; with 1, a PE is a thread.")
+    chip: Chip = option(
+        default=PORTABLE, help="Whose waves and matrix cores tiles are spread over."
+    )
+    explain: bool = option(default=False, help="Say why an op on tiles is not spread over lanes.")
 
     def run(self, root: Operation) -> None:
         if not 1 <= self.wave_size <= MAX_ITEMS or self.wave_size.bit_count() != 1:
@@ -44,25 +50,29 @@ class AirToRocdl(Pass, name="air-to-rocdl"):
             gathering.gather_into_launches(function)
         for launch in root.walk(air.Launch):
             if gathering.outermost_launch(launch) is launch:
-                _to_loops(launch)
-                _lower_kernel(kernels.start_kernel(launch), self.wave_size)
+                _simplify(launch)
+                kernel = kernels.start_kernel(launch)
+                handovers = _flatten(kernel, self.wave_size)
+                spreading = tiles.Spreading(kernel, self.wave_size, self.chip, self.explain)
+                _lower_kernel(kernel, spreading, handovers)
         for channel in root.walk(air.Channel):
             channel.erase()
 
 
-def _to_loops(launch: air.Launch) -> None:
-    """Leave only scf, arith and plain memory accesses between the AIR ops."""
+def _simplify(launch: air.Launch) -> None:
+    """Leave no copies and no affine ops between the AIR ops."""
     for op in launch.walk(memref.Copy):
         with before(op):
             air.DmaMemcpyNd.between(air.Window(op.operands[1]), air.Window(op.operands[0]))
         op.erase()
-    structure.run_passes_for(launch, linalg="convert-linalg-to-loops", affine="lower-affine")
+    structure.run_passes_for(launch, affine="lower-affine")
     rewrite(launch)
     for transfer in launch.walk(air.Transfer):
         check_transfer(transfer)
 
 
-def _lower_kernel(kernel: gpu.Launch, wave_size: int) -> None:
+def _flatten(kernel: gpu.Launch, wave_size: int) -> list[Operation]:
+    """Leave one level of herds, DMAs, and buffers with a space. Gives the channels' barriers."""
     for level in kernel.walk(air.Hierarchy):
         if not isinstance(level, air.Herd) or level.enclosing(air.Herd):
             structure.run_in_order(level)
@@ -75,10 +85,20 @@ def _lower_kernel(kernel: gpu.Launch, wave_size: int) -> None:
     handovers = pair_channels(kernel)
     buffers.drop_unused_buffers(kernel)
     buffers.place_temporaries(kernel, wave_size)
-    group = WorkGroup(kernel, wave_size)
+    return handovers
+
+
+def _lower_kernel(
+    kernel: gpu.Launch, spreading: tiles.Spreading, handovers: list[Operation]
+) -> None:
+    if any(kernel.walk(linalg.StructuredOp)):
+        # Not the whole pass, whose folding would merge the tiles' constants with others.
+        convert(kernel, convert_linalg_to_loops.patterns()[:1])
+        structure.run_passes_for(kernel, affine="lower-affine")
+    group = WorkGroup(kernel, spreading.wave_size, spreading.lanes)
     buffers.hoist_buffers(group)
     given = {group.wave: Varies.BY_WAVE} if isinstance(group.wave, Value) else {}
-    roles = Roles(group, HerdUniformity(kernel, given))
+    roles = Roles(group, HerdUniformity(kernel, given), tiles.spread_ops(kernel))
     barriers = place_barriers(group, HerdUniformity(kernel, given), roles)
     for op in kernel.walk():
         team = group.team(op) if roles.get(op) is Role.SHARED else (0, 1)
@@ -97,8 +117,10 @@ def _lower_kernel(kernel: gpu.Launch, wave_size: int) -> None:
                 raise op.error("needs its herd to be the whole work-group")
         if group.lower_herd(herd):
             barriers += own
-    make_uniform(kernel, barriers + handovers, WholeGroup(kernel))
     buffers.use_gpu_spaces(kernel)
+    if spreading.lanes:
+        barriers += tiles.distribute_tiles(group, spreading)
+    make_uniform(kernel, barriers + handovers, WholeGroup(kernel))
     rewrite(kernel)
 
 

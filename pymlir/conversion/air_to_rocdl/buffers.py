@@ -32,7 +32,7 @@ _ALIGNMENT = 16
 _Allocation = memref.Alloc | memref.Alloca
 
 
-def _in_space(type: Type, space: int) -> Type:
+def in_space(type: Type, space: int) -> Type:
     moved: Type = type.with_(memory_space=IntegerAttr(space))
     return moved
 
@@ -59,7 +59,7 @@ def place_temporaries(kernel: gpu.Launch, wave_size: int) -> None:
             for view in views_of(alloc):
                 if any(user.is_terminator or _passes_on(user, view) for user in view.users):
                     raise alloc.error("in a launch needs memory space 1 or 2")
-                view.type = _in_space(view.type, space)
+                view.type = in_space(view.type, space)
 
 
 def _passes_on(user: Operation, buffer: Value) -> bool:
@@ -98,7 +98,7 @@ def _spill(alloc: _Allocation, kernel: gpu.Launch, stride: int) -> Value:
     with after(kernel):
         gpu.Dealloc(pool, result_types=[])
     number = ix.dot(kernel.block_ids[::-1], ix.row_major(grid[::-1]))
-    return _slice(pool, number, stride, _in_space(alloc.type, air.GLOBAL))
+    return _slice(pool, number, stride, in_space(alloc.type, air.GLOBAL))
 
 
 def hoist_buffers(group: WorkGroup) -> None:
@@ -143,4 +143,4 @@ def use_gpu_spaces(kernel: gpu.Launch) -> None:
     """Renumber AIR's memory spaces as the GPU's."""
     for op in kernel.walk():
         for value in filter(is_local, values_defined_by(op)):
-            value.type = _in_space(value.type, _GPU_SPACES[air.memory_space(value.type)])
+            value.type = in_space(value.type, _GPU_SPACES[air.memory_space(value.type)])

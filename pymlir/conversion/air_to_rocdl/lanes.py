@@ -8,6 +8,8 @@ from pymlir.analysis.uniformity import Uniformity, Varies, variance_of
 from pymlir.dialects import air, gpu
 from pymlir.ir import Operation, Value, i32
 
+_PRIVATE_SPACES = air.PRIVATE, gpu.SPACE_NUMBERS["private"]
+
 
 def asks_for_lane(op: Operation) -> bool:
     """Whether the op can tell that a PE is a wave."""
@@ -15,7 +17,7 @@ def asks_for_lane(op: Operation) -> bool:
 
 
 def is_private(buffer: Value | None) -> bool:
-    return buffer is not None and air.memory_space(buffer.type) == air.PRIVATE
+    return buffer is not None and air.memory_space(buffer.type) in _PRIVATE_SPACES
 
 
 class HerdUniformity(Uniformity):

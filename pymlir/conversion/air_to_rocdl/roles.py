@@ -5,6 +5,7 @@ The work-items that reach an op together are a team: a PE's lanes in a herd, els
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from enum import Enum, auto
 from itertools import groupby
 
@@ -30,8 +31,11 @@ class Role(Enum):
 class Roles(dict[Operation, Role]):
     """The role of each op, and of all inside it, that is not `EACH`. Guards the leaders' ops."""
 
-    def __init__(self, group: WorkGroup, uniformity: Uniformity) -> None:
-        self.group, self.uniformity = group, uniformity
+    def __init__(
+        self, group: WorkGroup, uniformity: Uniformity, tiles: Collection[Operation]
+    ) -> None:
+        """`tiles` are the ops that will be spread over the lanes."""
+        self.group, self.uniformity, self.tiles = group, uniformity, tiles
         self._needs_all: set[Operation] = set()
         self._writes: set[Operation] = set()
         for op in group.kernel.walk(post_order=True):
@@ -51,7 +55,7 @@ class Roles(dict[Operation, Role]):
         written = [buffer for buffer, writes in own_accesses(op) if writes]
         if not all(map(is_private, written)):
             self._writes.add(op)
-        if self._can_be_shared(op):
+        if self._can_be_shared(op) or (op in self.tiles and not op.regions):
             self.update(dict.fromkeys(op.walk(), Role.SHARED))
         if (
             op in self

@@ -25,10 +25,11 @@ _ELEMENTS_PER_COPIER = 4
 class WorkGroup:
     """Sizes a kernel's work-group: `waves` of `lanes` work-items each, along x."""
 
-    def __init__(self, kernel: gpu.Launch, wave_size: int) -> None:
+    def __init__(self, kernel: gpu.Launch, wave_size: int, lanes: int = 0) -> None:
+        """With `lanes`, a PE has that many, though the kernel does not ask for them."""
         self.kernel = kernel
         self.herds = list(kernel.walk(air.Herd))
-        self.lanes = wave_size if any(map(asks_for_lane, kernel.walk())) else 1
+        self.lanes = lanes or (wave_size if any(map(asks_for_lane, kernel.walk())) else 1)
         self.box = self._bounding_box()
         """Where a PE must be the same wave in every herd: the shape that the waves form."""
         self.waves = prod(self.box) if self.box else self._count_waves()

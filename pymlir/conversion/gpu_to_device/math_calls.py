@@ -20,6 +20,17 @@ _C_NAMES = {
 } | {"math.powf": "pow", "math.fpowi": "powi", "arith.remf": "fmod"}
 
 
+def by_elements(scalar: Callable[..., Value], type: Type, *operands: Value) -> Value:
+    """Apply a builder of scalars to scalars, or to each element of 1-D vectors."""
+    if not isinstance(type, VectorType):
+        return scalar(*operands)
+    whole: Value = llvm.Poison(type=type)
+    for position in [llvm.Constant(number, i32) for number in range(type.shape[0])]:
+        parts = [llvm.ExtractElement(each, position) for each in operands]
+        whole = llvm.InsertElement(whole, scalar(*parts), position)
+    return whole
+
+
 def library_calls(
     name_of: FunctionName, declarations: Declarations, present: Collection[str]
 ) -> Pattern:
@@ -32,13 +43,8 @@ def library_calls(
 
     def elementwise(name: str) -> Callable[..., Value]:
         def build(type: Type, *operands: Value) -> Value:
-            if not isinstance(type, VectorType):
-                return scalar(name, type, operands)
-            whole: Value = llvm.Poison(type=type)
-            for position in [llvm.Constant(number, i32) for number in range(type.shape[0])]:
-                parts = [llvm.ExtractElement(each, position) for each in operands]
-                whole = llvm.InsertElement(whole, scalar(name, type.element, parts), position)
-            return whole
+            element = element_type(type)
+            return by_elements(lambda *parts: scalar(name, element, parts), type, *operands)
 
         return build
 

@@ -15,6 +15,9 @@ from pymlir.ir import (
 
 Level = TypeVar("Level", bound=air.Hierarchy)
 
+LANES = "air.lanes"
+"""The attribute by which a herd asks for so many lanes in each PE, to spread its tiles over."""
+
 
 def isolate(level: air.Hierarchy, first: Sequence[Value] = ()) -> None:
     """Pass in what the body uses from outside: `first`, scalars, then buffers. Copy constants."""

@@ -11,8 +11,9 @@ from pymlir.analysis.forms import Form
 from pymlir.analysis.integers import Integers
 from pymlir.analysis.memory import root_of
 from pymlir.analysis.sizes import buffer_bytes, byte_size
-from pymlir.chips import PORTABLE
-from pymlir.dialects import gpu, memref, vector
+from pymlir.chips import PORTABLE, Chip
+from pymlir.dialects import gpu, memref, vector, warp
+from pymlir.dialects.memref.base import ranked
 from pymlir.ir import (
     Block,
     MemRefType,
@@ -31,6 +32,7 @@ WIDEST_ACCESS = 16
 """In bytes. Every work-group buffer starts at a multiple of it."""
 
 _RESHAPES = (memref.ReinterpretCast, memref.SubView, memref.CollapseShape, memref.ExpandShape)
+_WARP_ACCESSES = warp.LoadMatrices, warp.CopyAsync, warp.DescribeMatrix
 
 
 def kernels_in(root: Operation) -> Iterator[gpu.Func]:
@@ -50,8 +52,8 @@ def memory_of(buffer: Value) -> str:
     return "private" if isinstance(root.op, memref.Alloca) else gpu.space_of(root.type)
 
 
-def spare_workgroup_bytes(kernel: gpu.Func) -> int:
-    """How much the kernel's work-group buffers may grow, and still fit every GPU."""
+def spare_workgroup_bytes(kernel: gpu.Func, chip: Chip = PORTABLE) -> int:
+    """How much the kernel's work-group buffers may grow, and still fit the chip."""
     types = [buffer.type for buffer in kernel.workgroup_buffers]
     others = (gpu.DynamicSharedMemory, gpu.AllReduce, memref.GetGlobal)
     if any(isinstance(op, others) for op in kernel.walk()):
@@ -61,8 +63,9 @@ def spare_workgroup_bytes(kernel: gpu.Func) -> int:
     exchanges = (gpu.Shuffle, gpu.Rotate, gpu.SubgroupReduce, gpu.SubgroupBroadcast)
     # An exchange between lanes may need a word for each work-item.
     reserve = 4 * PORTABLE.max_items * any(isinstance(op, exchanges) for op in kernel.walk())
+    reserve *= chip is PORTABLE or gpu.wave_size_of(kernel) != chip.wave_size
     used = sum([buffer_bytes(type) + WIDEST_ACCESS for type in types])
-    return PORTABLE.workgroup_bytes - reserve - used
+    return chip.workgroup_bytes - reserve - used
 
 
 class Access(NamedTuple):
@@ -72,6 +75,16 @@ class Access(NamedTuple):
     offset: Form
     width: int
     stored: Value | None
+
+    @property
+    def is_indivisible(self) -> bool:
+        """Whether its elements must stay adjacent, and aligned."""
+        return isinstance(self.op, _WARP_ACCESSES)
+
+    def is_aligned(self, run: int) -> bool:
+        """Whether it lies within an aligned run of this many elements."""
+        is_aligned = self.is_indivisible or self.offset.divisor % self.width == 0
+        return is_aligned and run % self.width == 0
 
 
 def _entry(entry: int | Value, integers: Integers) -> Form:
@@ -98,6 +111,11 @@ def _view_start(op: Operation, start: Form, integers: Integers) -> Form | None:
 
 
 def _access(op: Operation, view: Value, start: Form, integers: Integers) -> Access | None:
+    if isinstance(op, _WARP_ACCESSES):
+        offset = _address(view, start, op.indices, integers) if op.base is view else None
+        if isinstance(op, warp.CopyAsync):
+            return offset and Access(op, offset, op.count, op.source)
+        return offset and Access(op, offset, WIDEST_ACCESS // byte_size(ranked(view).element), None)
     if not isinstance(op, memref.Load | memref.Store | vector.Load | vector.Store):
         return None
     stored = op.value if isinstance(op, memref.Store | vector.Store) else None
@@ -145,8 +163,12 @@ def replace_buffer(
     accesses: Sequence[Access],
     shape: Sequence[int],
     place: Callable[[Form], Form],
+    run: int = 1,
 ) -> Value:
-    """Use a new work-group buffer of this shape, where `place` says that each offset now lies."""
+    """Use a new work-group buffer of this shape, where `place` says that each offset now lies.
+
+    Aligned runs of `run` elements stay together.
+    """
     assert isinstance(buffer.type, MemRefType)
     type = MemRefType(shape, buffer.type.element, None, buffer.type.memory_space)
     flat = new = kernel.add_workgroup_buffer(type)
@@ -157,7 +179,14 @@ def replace_buffer(
         build = FormBuilder()
         for access in group:
             with before(access.op):
-                addresses = [place(access.offset + number) for number in range(access.width)]
+                first, numbers = place(access.offset), range(access.width)
+                if isinstance(op := access.op, _WARP_ACCESSES):
+                    op.base, op.indices = flat, [build(first)]
+                    continue
+                if access.is_aligned(run):
+                    addresses = [first + number for number in numbers]
+                else:
+                    addresses = [place(access.offset + number) for number in numbers]
                 access.op.replace_with(_reissue(access, flat, addresses, build))
     views = [buffer]
     for view in views:
@@ -167,6 +196,15 @@ def replace_buffer(
         view.op.erase()
     kernel.erase_buffer(buffer)
     return new
+
+
+def rotate_buffer(
+    kernel: gpu.Func, buffer: Value, accesses: Sequence[Access], turn: Form, copies: int
+) -> Value:
+    """Make several copies of a buffer, which take turns."""
+    type = ranked(buffer)
+    start, shape = turn % copies * type.num_elements, [copies, *type.static_shape]
+    return replace_buffer(kernel, buffer, accesses, shape, start.__add__, WIDEST_ACCESS)
 
 
 def _reissue(access: Access, flat: Value, addresses: list[Form], build: FormBuilder) -> list[Value]:

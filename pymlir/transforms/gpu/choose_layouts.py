@@ -8,16 +8,19 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from math import gcd, prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pymlir.analysis.forms import Atom, Form
 from pymlir.analysis.integers import Integers, thread_id
+from pymlir.analysis.memory import root_of
 from pymlir.analysis.sizes import byte_size
 from pymlir.chips import PORTABLE
-from pymlir.dialects import gpu, scf
-from pymlir.ir import MemRefType, Operation, Value
-from pymlir.rewrite import Pass
+from pymlir.dialects import gpu, scf, warp
+from pymlir.ir import ArrayAttr, DictionaryAttr, IntegerAttr, MemRefType, Operation, Value
+from pymlir.layouts import Bases, apply, identity, images
+from pymlir.rewrite import Pass, option
 from pymlir.transforms.gpu.buffers import (
     WIDEST_ACCESS,
     Access,
@@ -32,34 +35,57 @@ BANKS, WORD = PORTABLE.banks, 4
 LINE = BANKS * WORD
 _GUESSED_TRIPS, _MERGED_TRIPS = 16, 16
 _WORTHWHILE = 0.95
+_SWIZZLE_PERIOD = 1024
 
 
-class Layout(NamedTuple):
-    """A transpose, then a swizzle or padding. All lengths are in elements."""
+class Placement(NamedTuple):
+    """A transpose, then a linear map of the offset's low bits, then padding; all in elements."""
 
     transposed: tuple[int, int] | None = None
     """The rows and columns of each matrix in the buffer."""
+    bases: Bases = ()
     padding: tuple[tuple[int, int], ...] = ()
     """Each entry is a period, and the gap after it."""
-    swizzle: tuple[int, int, int] | None = None
-    """A line, the chunks that move within it, and how often their order changes."""
 
-    def place(self, offset: Form) -> Form:
+    def place(self, offset: Any) -> Any:
+        """Of a number or a form."""
         if self.transposed:
             rows, columns = self.transposed
-            line, column = offset.divmod(columns)
-            matrix, row = line.divmod(rows)
-            offset = (matrix * columns + column) * rows + row
-        if self.swizzle:
-            length, chunk, period = self.swizzle
-            line, within = offset.divmod(length)
-            position, element = within.divmod(chunk)
-            mixed = position ^ (offset // period % (length // chunk))
-            return line * length + mixed * chunk + element
+            line, column = offset // columns, offset % columns
+            offset = (line // rows * columns + column) * rows + line % rows
+        if self.bases:
+            span = 1 << len(self.bases)
+            is_number = isinstance(offset, int)
+            low = (
+                images(self.bases)[offset % span] if is_number else apply(self.bases, offset % span)
+            )
+            offset = offset // span * span + low
         return sum([offset // period * gap for period, gap in self.padding], offset)
+
+    def run(self, most: int) -> int:
+        """The length of the aligned runs that stay so."""
+        moved = [basis ^ 1 << bit for bit, basis in enumerate(self.bases)]
+        lengths = [length for entry in self.padding for length in entry]
+        return 1 if self.transposed else gcd(most, *moved, *lengths)
 
     def size(self, count: int) -> int:
         return count + sum([(count - 1) // period * gap for period, gap in self.padding])
+
+
+def _swizzle(line: int, chunk: int, period: int) -> Bases:
+    """XOR the number of a chunk within its line with that of the period."""
+    bits = identity(period * line // chunk)
+    return tuple([bit ^ (bit // period * chunk) for bit in bits])
+
+
+def _for_warpgroups(op: warp.DescribeMatrix) -> Placement:
+    """Panels of up to 128 bytes across, each swizzled: the layout that descriptors name."""
+    panel, size = min(op.columns, warp.PANEL), op.rows * op.columns
+    bits, swizzle = identity(size), _swizzle(panel, 8, warp.PANEL)
+    across = len(identity(op.columns))
+    order = [*identity(panel), *bits[across:], *bits[len(identity(panel)) : across]]
+    moved = [1 << order.index(bit) for bit in bits]
+    return Placement(bases=tuple([apply(swizzle, bit) or bit for bit in moved]))
 
 
 class _Together(NamedTuple):
@@ -67,9 +93,15 @@ class _Together(NamedTuple):
 
     offsets: list[Form]
     times: int
+    width: int = 1
+    """Where each offset stands for one instruction, which moves so many elements."""
 
 
-def _groups(accesses: Sequence[Access], integers: Integers) -> Iterator[_Together]:
+def _is_whole(access: Access, run: int) -> bool:
+    return access.is_indivisible or (access.width == run > 1 and access.is_aligned(run))
+
+
+def _groups(accesses: Sequence[Access], integers: Integers, run: int) -> Iterator[_Together]:
     for neighbours in in_program_order(accesses):
         loops = [op for op in neighbours[0].op.ancestors() if isinstance(op, scf.For)]
         trips = [loop.trip_count or _GUESSED_TRIPS for loop in loops]
@@ -77,6 +109,9 @@ def _groups(accesses: Sequence[Access], integers: Integers) -> Iterator[_Togethe
         if loops and 0 < (loops[0].trip_count or 0) <= _MERGED_TRIPS:
             if not any(op.regions or isinstance(op, gpu.Barrier) for op in loops[0].body.entry):
                 unrolled = integers.counter(loops[0].induction_variable)
+        for each in [each for each in neighbours if _is_whole(each, run)]:
+            yield _Together([each.offset], prod(trips), each.width)
+        neighbours = [each for each in neighbours if not _is_whole(each, run)]
         for stores in (False, True):
             chosen = [each for each in neighbours if (each.stored is not None) == stores]
             offsets = [each.offset + number for each in chosen for number in range(each.width)]
@@ -88,6 +123,14 @@ def _groups(accesses: Sequence[Access], integers: Integers) -> Iterator[_Togethe
                 yield _Together(
                     list(dict.fromkeys(offsets)), prod(trips[1:] if unrolled else trips)
                 )
+
+
+@lru_cache(4096)
+def _steps(units: tuple[int, ...], share: int) -> int:
+    return sum(
+        max(Counter([unit % share for unit in set(units[n : n + share])]).values())
+        for n in range(0, len(units), share)
+    )
 
 
 class _Model:
@@ -102,23 +145,25 @@ class _Model:
             atom: [lane // stride % count for lane in range(self.lanes)]
             for atom, stride, count in zip(ids, (1, x, x * y), (x, y, z), strict=True)
         }
-        self._known: dict[tuple[Form, int], int] = {}
+        self._known: dict[Form, list[int]] = {}
 
-    def conflicts(self, base: Form, width: int) -> int:
+    def _addresses(self, offset: Form) -> tuple[int, ...]:
+        base = Form(0, offset.terms)
+        if base not in self._known:
+            self._known[base] = base.evaluate(self._values, self.lanes)
+        return tuple([each + offset.constant for each in self._known[base]])
+
+    def conflicts(self, offsets: Sequence[int], width: int) -> int:
         """The steps for one instruction in which each lane moves `width` bytes."""
-        if (base, width) not in self._known:
-            addresses = (base * self.size).evaluate(self._values, self.lanes)
-            unit = max(width, WORD)
-            share = LINE // unit
-            self._known[base, width] = sum(
-                max(Counter([n % share for n in {a // unit for a in together}]).values())
-                for together in [addresses[n : n + share] for n in range(0, len(addresses), share)]
-            )
-        return self._known[base, width]
+        unit = max(width, WORD)
+        return _steps(tuple([each * self.size // unit for each in offsets]), LINE // unit)
 
-    def instructions(self, layout: Layout) -> Iterator[tuple[Form, int, int]]:
-        """The base, bytes and repeats of each instruction, once adjacent accesses are merged."""
-        for offsets, times in self.groups:
+    def instructions(self, layout: Placement) -> Iterator[tuple[Sequence[int], int, int]]:
+        """The offsets, bytes and repeats of each instruction, once adjacent accesses are merged."""
+        for offsets, times, width in self.groups:
+            if width > 1:
+                yield list(map(layout.place, self._addresses(*offsets))), width * self.size, times
+                continue
             runs: dict[Form, set[int]] = defaultdict(set)
             for address in map(layout.place, offsets):
                 runs[Form(0, address.terms)].add(address.constant)
@@ -129,35 +174,36 @@ class _Model:
                     while not constants.issuperset(range(start, start + count)):
                         count //= 2
                     constants.difference_update(range(start, start + count))
-                    yield base, count * self.size, times
+                    yield self._addresses(base), count * self.size, times
 
-    def cost(self, layout: Layout) -> int:
+    def cost(self, layout: Placement) -> int:
         return sum([(1 + self.conflicts(b, w)) * n for b, w, n in self.instructions(layout)])
 
     @property
     def is_ideal(self) -> bool:
         return all(
             width == WIDEST_ACCESS and self.conflicts(base, width) <= WIDEST_ACCESS // WORD
-            for base, width, _ in self.instructions(Layout())
+            for base, width, _ in self.instructions(Placement())
         )
 
 
-def _best_layout(model: _Model, type: MemRefType, spare: int) -> Layout:
+def _best_layout(model: _Model, type: MemRefType, spare: int, run: int) -> Placement:
+    """Aligned runs of `run` elements must stay together."""
     count, size = type.num_elements, model.size
     shape = [length for length in type.static_shape if length > 1] or [1]
     line, gaps = LINE // size, sorted({WIDEST_ACCESS // size, max(WORD // size, 1)}, reverse=True)
-    best, least = Layout(), float(model.cost(Layout()))
+    best, least = Placement(), float(model.cost(Placement()))
 
-    def consider(layouts: list[Layout]) -> None:
+    def consider(layouts: list[Placement]) -> None:
         nonlocal best, least
         for layout in layouts:
-            if (layout.size(count) - count) * size <= max(spare, 0):
+            if (layout.size(count) - count) * size <= max(spare, 0) and layout.run(run) == run:
                 if (cost := model.cost(layout)) < least * _WORTHWHILE:
                     best, least = layout, cost
 
-    plain = [(Layout(), shape[-1])]
+    plain = [(Placement(), shape[-1])]
     if len(shape) > 1:
-        plain.append((Layout(transposed=(shape[-2], shape[-1])), shape[-2]))
+        plain.append((Placement(transposed=(shape[-2], shape[-1])), shape[-2]))
     for start, row in plain:
         periods = [each for each in dict.fromkeys((row, line, 2 * line)) if each < count]
         padded = [start._replace(padding=((period, gap),)) for period in periods for gap in gaps]
@@ -165,27 +211,54 @@ def _best_layout(model: _Model, type: MemRefType, spare: int) -> Layout:
         if best in padded and best.padding[0][0] < row < count:
             consider([best._replace(padding=(*best.padding, (row, gap))) for gap in gaps])
         if count % line == 0:
-            periods = [period for period in periods if period % line == 0]
-            consider([start._replace(swizzle=(line, gap, p)) for p in periods for gap in gaps])
+            periods = [p for p in (*periods, 4 * line) if p % line == 0 and p.bit_count() == 1]
+            consider(
+                [start._replace(bases=_swizzle(line, gap, p)) for p in periods for gap in gaps]
+            )
     return best
 
 
-def _lay_out(kernel: gpu.Func, buffer: Value, integers: Integers) -> None:
-    accesses, type = accesses_of(buffer, integers), buffer.type
+def _lay_out(kernel: gpu.Func, buffer: Value, only_needed: bool) -> Value | None:
+    """Gives the new buffer, if descriptors name it."""
+    integers, type = Integers(kernel), buffer.type
+    accesses = accesses_of(buffer, integers)
+    described = [e.op for e in accesses or () if isinstance(e.op, warp.DescribeMatrix)]
     if not accesses or not isinstance(type, MemRefType) or not type.num_elements:
-        return
-    model = _Model(list(_groups(accesses, integers)), byte_size(type.element), kernel)
-    if not model.lanes or model.is_ideal:
-        return
-    layout = _best_layout(model, type, spare_workgroup_bytes(kernel))
-    if layout != Layout():
-        replace_buffer(kernel, buffer, accesses, [layout.size(type.num_elements)], layout.place)
+        for op in kernel.walk(warp.DescribeMatrix):
+            if root_of(op.base) is buffer:
+                raise op.error("needs a buffer that has only plain loads and stores")
+        return None
+    size = byte_size(type.element)
+    run, layout = WIDEST_ACCESS // size, Placement()
+    if described:
+        layout = _for_warpgroups(described[0])
+    elif not only_needed:
+        is_bound = any(each.is_indivisible for each in accesses)
+        kept = run if is_bound or all(_is_whole(each, run) for each in accesses) else 1
+        model = _Model(list(_groups(accesses, integers, kept)), size, kernel)
+        if model.lanes and not model.is_ideal:
+            layout = _best_layout(model, type, spare_workgroup_bytes(kernel), kept)
+    if layout == Placement():
+        return None
+    shape = [layout.size(type.num_elements)]
+    new = replace_buffer(kernel, buffer, accesses, shape, layout.place, layout.run(run))
+    return new if described else None
 
 
 class GpuChooseLayouts(Pass, name="gpu-choose-layouts"):
     """Transpose, pad or swizzle each work-group buffer, to suit how lanes access it."""
 
+    only_needed: bool = option(default=False, help="Only the buffers that wgmma reads.")
+
     def run(self, root: Operation) -> None:
         for kernel in kernels_in(root):
-            for buffer in kernel.workgroup_buffers:
-                _lay_out(kernel, buffer, Integers(kernel))
+            described = {
+                _lay_out(kernel, each, self.only_needed) for each in kernel.workgroup_buffers
+            }
+            if described - {None}:
+                aligned = {"llvm.align": IntegerAttr(_SWIZZLE_PERIOD)}
+                attributes = [
+                    DictionaryAttr.of({**own, **aligned} if buffer in described else own)
+                    for buffer, own in kernel.buffer_attributes("workgroup")
+                ]
+                kernel.set_attribute("workgroup_attrib_attrs", ArrayAttr(attributes))

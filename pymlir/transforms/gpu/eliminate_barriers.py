@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from pymlir.analysis.forms import Form
@@ -41,8 +41,8 @@ _ANYTHING = _Touch("any", True)
 
 
 class _Search:
-    def __init__(self, kernel: gpu.Func) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: gpu.Func, ignored: Sequence[Operation]) -> None:
+        self.kernel, self.ignored = kernel, set(ignored)
         self.buffers = set(kernel.workgroup_buffers)
         self.aliases = Aliases(kernel)
         self.alternating = self._alternating(Integers(kernel))
@@ -79,7 +79,10 @@ class _Search:
         if top not in self._touches:
             found = self._touches[top] = set()
             for op in top.walk():
-                if isinstance(op, gpu.Barrier | scf.For | scf.If):
+                if (
+                    isinstance(op, gpu.Barrier | gpu.SubgroupReduce | scf.For | scf.If)
+                    or op in self.ignored
+                ):
                     continue
                 effects = effects_of(op)
                 # A `while` that reads may be waiting for another work-group.
@@ -139,17 +142,22 @@ class _Search:
         return [*found, (neighbour, phases)]
 
 
+def eliminate(
+    kernel: gpu.Func, barriers: Sequence[Operation], ignored: Sequence[Operation] = ()
+) -> None:
+    """Remove those of these barriers that are not needed, the ones in inner loops first."""
+    search = _Search(kernel, ignored)
+    for barrier in sorted(barriers, key=lambda each: -len(list(each.ancestors()))):
+        later = search.reach(barrier, forward=True)
+        earlier = search.reach(barrier, forward=False) if later else ()
+        if not any(first.conflicts(second) for first in earlier for second in later):
+            barrier.erase()
+
+
 class GpuEliminateBarriers(Pass, name="gpu-eliminate-barriers"):
-    """Remove the barriers that order no conflicting accesses, those in inner loops first."""
+    """Remove the barriers that order no conflicting accesses."""
 
     def run(self, root: Operation) -> None:
         for kernel in kernels_in(root):
-            barriers = list(kernel.walk(gpu.Barrier))
-            if not barriers:
-                continue
-            search = _Search(kernel)
-            for barrier in sorted(barriers, key=lambda each: -len(list(each.ancestors()))):
-                later = search.reach(barrier, forward=True)
-                earlier = search.reach(barrier, forward=False) if later else ()
-                if not any(first.conflicts(second) for first in earlier for second in later):
-                    barrier.erase()
+            if barriers := list(kernel.walk(gpu.Barrier)):
+                eliminate(kernel, barriers)

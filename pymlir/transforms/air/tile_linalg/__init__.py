@@ -1,88 +1,198 @@
-"""air-tile-linalg: each structured op on memrefs becomes an AIR launch."""
+"""air-tile-linalg: structured ops on memrefs become AIR launches, whose herds work on tiles."""
 
 from __future__ import annotations
 
-from pymlir.dialects import linalg, scf
-from pymlir.ir import MLIRError, Operation
-from pymlir.rewrite import Pass, Pattern, convert, option
-from pymlir.transforms import indices as ix
-from pymlir.transforms.air.tile_linalg import maps, placement, reductions
-from pymlir.transforms.air.tile_linalg.contractions import Contraction, LaneProducts
-from pymlir.transforms.air.tile_linalg.kernel import Kernel
-from pymlir.transforms.air.tile_linalg.matrix_cores import INSTRUCTIONS, CoreProducts
-from pymlir.transforms.air.tile_linalg.nest import Nest
+from functools import partial
+from math import gcd
+from typing import Any
 
-__all__ = ["AirTileLinalg"]
+from pymlir.analysis.memory import Aliases, root_of, views_of
+from pymlir.analysis.sizes import byte_size
+from pymlir.chips import PORTABLE, Chip, find_chip
+from pymlir.dialects import gpu, linalg, memref, scf
+from pymlir.dialects.memref.base import layout_of, ranked
+from pymlir.ir import MLIRError, Operation, Value, before
+from pymlir.ir.diagnostics import emit
+from pymlir.rewrite import Pass, option
+from pymlir.transforms import indices as ix
+from pymlir.transforms.air.copies import WIDE_BYTES
+from pymlir.transforms.air.tile_linalg import elements, placement
+from pymlir.transforms.air.tile_linalg.contractions import Contraction
+from pymlir.transforms.air.tile_linalg.fusion import FREES, Plan, Run, runs_in
+from pymlir.transforms.air.tile_linalg.kernel import Job
+from pymlir.transforms.air.tile_linalg.rows import Rows
+from pymlir.transforms.air.tile_linalg.schedules import Schedule
+from pymlir.transforms.tiles.evaluation import Memory
+
+__all__ = ["AirTileLinalg", "Schedule"]
+
+_CHIPS = {"none": PORTABLE, "mfma": find_chip("gfx942"), "mma-sync": find_chip("sm_80")}
+_RANGES = {
+    "wave_size": [(1, 1024)],
+    "matmul_tile": [(16, 256), (16, 256), (4, 64)],
+    "matrix_core_tile": [(64, 256), (64, 256), (32, 64), (32, 64)],
+    "transpose_tile": [(16, 64)],
+    "reduction_tile": [(1, 256), (16, 1024)],
+}
 
 
 class AirTileLinalg(Pass, name="air-tile-linalg"):
-    """Tile linalg ops on memrefs into AIR launches, for any sizes.
+    """Fuse and tile linalg ops on memrefs into AIR launches, for any sizes."""
 
-    Each element is computed in the op's own order, so results keep their bits, unless matrix
-    cores are asked for.
-    """
-
-    wave_size: int = option(default=64, help="The lanes of a PE, as for air-to-rocdl.")
+    chip: Chip = option(default=PORTABLE, help="What the schedules are chosen for.")
+    schedules: tuple[str, ...] = option(
+        default=(), help="One for each kernel, in order; 'auto' leaves the choice to the pass."
+    )
+    explain: bool = option(default=False, help="Remark on each kernel's schedule.")
+    arguments: str = option(default="apart", help="Unless 'apart', arguments may overlap.")
+    wave_size: int = option(default=64, help="The lanes of a wave, where no chip is given.")
     matmul_tile: tuple[int, ...] = option(
-        default=(64, 128, 16), help="A work-group's rows, columns and depth in a contraction."
+        default=(), help="A work-group's rows, columns and depth in a contraction on FMA units."
     )
-    matrix_cores: str = option(default="none", help="For f16 and bf16: none, mfma or mma-sync.")
+    matrix_cores: str = option(default="none", help="In place of a chip: none, mfma or mma-sync.")
     matrix_core_tile: tuple[int, ...] = option(
-        default=(128, 128, 64, 64), help="A work-group's rows and columns, then a wave's."
+        default=(), help="A work-group's rows and columns on matrix cores, then a wave's."
     )
-    transpose_tile: int = option(default=64, help="The side of a tile that changes direction.")
+    transpose_tile: int = option(default=0, help="The side of a tile that changes direction.")
     reduction_tile: tuple[int, ...] = option(
-        default=(8, 256), help="A work-group's rows and depth when reducing along rows."
+        default=(), help="A work-group's rows and depth in a reduction."
     )
     on_host: bool = option(
         default=False, help="For the CPU: tile only large contractions, wherever their data lies."
     )
 
     def run(self, root: Operation) -> None:
+        self.choices: list[list[Schedule]] = []
+        """For each kernel, the schedule that it got, and then others that are worth a try."""
         chosen = placement.large_products(root) if self.on_host else placement.move_to_device(root)
-        if chosen:
-            self._check_options()
-
-        def tile_structured_op(op: linalg.StructuredOp) -> list[object] | None:
-            if op not in chosen:
-                return None
-            if 0 in op.loop_sizes:
-                return []
-            nest = Nest(op)
-            operands = [] if self.on_host else nest.operands
-            if is_wide := [condition for each in operands for condition in each.assume_widest()]:
-                scf.if_(ix.all_of(is_wide), lambda: self._tile(nest), lambda: self._tile(Nest(op)))
-            else:
-                self._tile(nest)
-            return []
-
-        convert(root, [Pattern(tile_structured_op)])
+        if not chosen:
+            return
+        self._check_options()
+        self._chip = self.chip if self.chip is not PORTABLE else _CHIPS[self.matrix_cores]
+        for op in [
+            op for op in chosen if isinstance(op, linalg.StructuredOp) and 0 in op.loop_sizes
+        ]:
+            op.erase()
+        aliases = Aliases(root)
+        for block in dict.fromkeys([op.block for op in root.walk() if op in chosen]):
+            assert block is not None
+            for ops in list(runs_in(block, chosen)):
+                self._tile(Run(ops, aliases, self._chip, self.arguments == "apart"))
+        if len(self.schedules) > len(self.choices):
+            raise MLIRError(
+                f"{len(self.schedules)} schedules were given, for {len(self.choices)} kernels"
+            )
 
     def _check_options(self) -> None:
-        def check(name: str, given: tuple[int, ...], *bounds: tuple[int, int]) -> None:
-            pairs = zip(given, bounds, strict=False)
-            if len(given) != len(bounds) or not all(
-                low <= size <= high and size.bit_count() == 1 for size, (low, high) in pairs
+        for name, bounds in _RANGES.items():
+            given = getattr(self, name)
+            sizes = given if isinstance(given, tuple) else (given,)
+            if (given or name == "wave_size") and not (
+                len(sizes) == len(bounds)
+                and all(
+                    a <= n <= b and n.bit_count() == 1
+                    for n, (a, b) in zip(sizes, bounds, strict=True)
+                )
             ):
                 ranges = ", ".join(f"{low} to {high}" for low, high in bounds)
-                raise MLIRError(f"{name} needs powers of two, in these ranges: {ranges}")
+                raise MLIRError(
+                    f"{name.replace('_', '-')} needs powers of two, in these ranges: {ranges}"
+                )
+        if self.matrix_cores not in _CHIPS:
+            raise MLIRError(f"matrix-cores must be one of {', '.join(_CHIPS)}")
 
-        check("wave-size", (self.wave_size,), (1, 1024))
-        check("matmul-tile", self.matmul_tile, (16, 256), (16, 256), (4, 64))
-        check("matrix-core-tile", self.matrix_core_tile, (64, 256), (64, 256), (32, 64), (32, 64))
-        check("transpose-tile", (self.transpose_tile,), (16, 64))
-        check("reduction-tile", self.reduction_tile, (1, 256), (16, 1024))
-        if self.matrix_cores not in ("none", *INSTRUCTIONS):
-            raise MLIRError(f"matrix-cores must be one of none, {', '.join(INSTRUCTIONS)}")
+    def _tile(self, run: Run) -> None:
+        buffers = dict.fromkeys([root_of(each) for op in run.ops for each in op.outs])
+        users: dict[Value, Operation] = {}
+        for op, plan in run.plans():
+            with before(op):
+                if plan is None:
+                    elements.build(op)
+                else:
+                    self._build(plan, self._choose(plan, op))
+                    users |= {root_of(place.buffer): op for place in plan.job.places()}
+        # A fused kernel reads its producers' inputs later than they did.
+        for buffer, op in users.items():
+            for free in [user for view in views_of(buffer) for user in view.users]:
+                if isinstance(free, FREES) and free.block is op.block and free.is_before(op):
+                    free.move_after(op)
+        for op in run.ops:
+            op.erase()
+        for buffer in buffers:
+            _erase_if_unused(buffer)
 
-    def _tile(self, nest: Nest) -> None:
-        kernel, contraction = Kernel(self.wave_size), Contraction.of(nest)
-        instruction = INSTRUCTIONS.get(self.matrix_cores)
-        if contraction and instruction and CoreProducts.fits(contraction):
-            CoreProducts(contraction, kernel, instruction, self.matrix_core_tile).build()
-        elif contraction:
-            LaneProducts(contraction, kernel, *self.matmul_tile).build()
-        elif nest.reduced:
-            reductions.tile(nest, kernel, *self.reduction_tile)
+    def _choose(self, plan: Plan, op: Operation) -> Schedule:
+        likely, number = plan.schedules(self._chip), len(self.choices)
+        schedule = self._by_options(plan, likely[0])
+        if number < len(self.schedules) and self.schedules[number] != "auto":
+            schedule = Schedule.named(self.schedules[number])
+        self.choices.append(list(dict.fromkeys([schedule, *likely])))
+        if self.explain:
+            emit(
+                "remark",
+                f"kernel {number} is this {plan.kind}, on the schedule {schedule}",
+                op.site,
+            )
+        return schedule
+
+    def _by_options(self, plan: Plan, schedule: Schedule) -> Schedule:
+        has_cores = isinstance(plan, Contraction) and plan.sizes.family(self._chip)
+        if has_cores and self.matrix_core_tile:
+            rows, columns, tall, wide = self.matrix_core_tile
+            lanes = min(rows * columns // (tall * wide) * self._chip.wave_size, 1024)
+            return Schedule(rows, columns, 32, lanes, 2)
+        if plan.kind == "contraction" and self.matmul_tile and not has_cores:
+            rows, columns, depth = self.matmul_tile
+            return Schedule(rows, columns, depth, rows * columns // 64, 2)
+        if plan.kind == "transpose" and self.transpose_tile:
+            return Schedule(self.transpose_tile, self.transpose_tile)
+        if plan.kind == "reduction" and self.reduction_tile:
+            rows, columns = self.reduction_tile
+            return Schedule(rows, columns, 1, min(max(rows * columns // 8, 64), 1024))
+        return schedule
+
+    def _build(self, plan: Plan, schedule: Schedule) -> None:
+        """Dynamic sizes get two kernels: one with wide accesses, and one for any lengths."""
+        graph = plan.job.graph
+
+        def build(multiples: dict[Any, int]) -> None:
+            graph.multiples = multiples
+            if rest := plan.build(schedule):  # type: ignore[func-returns-value]
+                second = Rows.of(rest)
+                assert second is not None and rest.temporary is not None
+                second.build(second.schedules(self._chip)[0]._replace(split=1))
+                memref.Dealloc(rest.temporary)
+
+        if multiples := _wanted_multiples(plan.job):
+            memory = Memory(graph)
+            rests = [ix.remainder(memory.raw(size), unit) for size, unit in multiples.items()]
+            is_wide = ix.all_of([ix.compare("eq", rest, 0) for rest in rests])
+            scf.if_(is_wide, partial(build, multiples), partial(build, {}))
         else:
-            maps.tile(nest, kernel, self.transpose_tile)
+            build({})
+
+
+def _wanted_multiples(job: Job) -> dict[Any, int]:
+    """What the run-time sizes and strides must be multiples of, for the widest accesses."""
+    memory, wanted = Memory(job.graph), dict[Any, int]()
+    for place in job.places():
+        buffer, type = place.buffer, ranked(place.buffer)
+        if layout_of(type).strides[-1:] != (1,) or not placement.starts_aligned(buffer):
+            continue
+        sizes = [job.graph.size(buffer, type.rank - 1), memory.offset(buffer)]
+        sizes += [size for each in memory.strides(buffer) if type.layout for size, _ in each.sizes]
+        width = gcd(WIDE_BYTES // byte_size(place.type), *[n for n in sizes if isinstance(n, int)])
+        for size in sizes:
+            if not isinstance(size, int) and width > wanted.get(size, 1):
+                wanted[size] = width
+    return wanted
+
+
+def _erase_if_unused(buffer: Value) -> None:
+    views = views_of(buffer)
+    makers = {view.op for view in views}
+    users = [user for view in views for user in view.users if user not in makers]
+    if isinstance(buffer.op, memref.Alloc | gpu.Alloc) and all(isinstance(e, FREES) for e in users):
+        for op in (*users, *[view.op for view in reversed(views)]):
+            assert op is not None
+            op.erase()

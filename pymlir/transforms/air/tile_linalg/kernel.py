@@ -1,22 +1,55 @@
-"""The frame of a tiled op: a launch, its segment, and herds that number their work-items."""
+"""The frame of a kernel: a launch, its segment, and a herd."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from typing import NamedTuple
 
-from pymlir.dialects import air, gpu, memref, scf
-from pymlir.ir import IntegerAttr, MemRefType, Type, Value, at_start, before, insert
+from pymlir.dialects import air, arith, memref, vector
+from pymlir.ir import AffineMap, IntegerAttr, MemRefType, Value, VectorType, before
 from pymlir.transforms import indices as ix
+from pymlir.transforms.air.levels import LANES, isolate
 from pymlir.transforms.indices import Index
+from pymlir.transforms.tiles.evaluation import Memory, Span
+from pymlir.transforms.tiles.expressions import Axis, Graph, Load, Node, size_of
 
 
-def ceil_divide(size: Index, step: int) -> Index:
-    return ix.divide(ix.add(size, step - 1), step)
+class Job(NamedTuple):
+    """What one kernel computes: for each point of `axes`, a value for each place."""
+
+    graph: Graph
+    axes: Sequence[Axis]
+    outputs: Sequence[tuple[Load, Node]]
+    temporary: Value | None = None
+    """A buffer to free after the kernel."""
+
+    def nodes(self) -> list[Node]:
+        return list(dict.fromkeys([node for _, root in self.outputs for node in root.walk()]))
+
+    def places(self) -> list[Load]:
+        read = [node for node in self.nodes() if isinstance(node, Load)]
+        return [place for place, _ in self.outputs] + read
 
 
-def divides(step: int, size: Index) -> bool:
-    return isinstance(size, int) and size % step == 0
+@contextmanager
+def inside(level: air.Hierarchy) -> Iterator[Sequence[Value]]:
+    """Build the body with any value at hand; those from outside then become arguments."""
+    with before(level.body.entry.terminator):
+        yield level.ids
+    isolate(level)
+
+
+@contextmanager
+def work_group(groups: Index) -> Iterator[Value]:
+    """Build a segment; gives its number."""
+    with inside(air.Launch.with_body([ix.value(groups)])) as (number,):
+        with inside(air.Segment.with_body([])):
+            yield number
+
+
+def count(memory: Memory, axes: Sequence[Axis]) -> Index:
+    return ix.product([memory.number(size_of(axis)) for axis in axes])
 
 
 def coordinates(number: Index, sizes: Sequence[Index]) -> list[Index]:
@@ -24,56 +57,69 @@ def coordinates(number: Index, sizes: Sequence[Index]) -> list[Index]:
     return ix.digits(number, sizes[::-1])[::-1]
 
 
-@contextmanager
-def when_all(conditions: Sequence[Value]) -> Iterator[None]:
-    with scf.when(ix.all_of(conditions)) if conditions else nullcontext():
-        yield
-
-
-@contextmanager
-def _inside(level: air.Hierarchy) -> Iterator[Sequence[Value]]:
-    """Build the body with any value at hand; those from outside then become arguments."""
-    with before(level.body.entry.terminator):
-        yield level.ids
-    inside = set(level.body.walk())
-    for value in level.body.captured_values():
-        if value.op is not None and value.op.is_constant:
-            with at_start(level.body.entry):
-                inner = insert(value.op.clone()).results[0]
-        else:
-            inner = level.pass_in(value)
-        value.replace_all_uses_with(inner, where=inside.__contains__)
-
-
 class Kernel:
-    """Builds one launch, whose work-groups have `items` work-items, a power of two."""
+    """A work-group for each tile of some groups of axes. It is one PE, of `lanes` lanes."""
 
-    def __init__(self, wave_size: int) -> None:
-        self.wave_size = wave_size
-        self.items = 0
+    def __init__(self, job: Job, tiling: Sequence[tuple[Sequence[Axis], int]], lanes: int) -> None:
+        self.job, self.tiling, self.lanes = job, tiling, lanes
+        self.memory = Memory(job.graph)
 
-    @contextmanager
-    def launch(self, groups: Sequence[Index], items: int) -> Iterator[list[Index]]:
-        """Build a work-group's body; gives its position among `groups`."""
-        self.items = items
-        total = ix.product(groups)
-        with when_all([] if isinstance(total, int) else [ix.compare("sgt", total, 0)]):
-            with _inside(air.Launch.with_body([ix.value(total)])) as (number,):
-                with _inside(air.Segment.with_body([])):
-                    yield coordinates(number, groups)
+    def _tiles(self, memory: Memory) -> list[Index]:
+        return [ix.divide_up(count(memory, axes), size) for axes, size in self.tiling]
 
     @contextmanager
-    def herd(self) -> Iterator[Value]:
-        """Build what each work-item does, up to the next barrier; gives its number."""
-        waves = ceil_divide(self.items, self.wave_size)
-        with _inside(air.Herd.with_body([ix.value(waves), ix.value(1)])) as (wave, _):
-            lane: Index = gpu.LaneId() if self.wave_size > 1 else 0
-            item = ix.value(ix.dot([wave], [self.wave_size], lane))
-            with when_all([ix.compare("ult", item, self.items)] * (self.items < self.wave_size)):
-                yield item
+    def launch(self, band: int = 1) -> Iterator[list[Span]]:
+        """Build the PE's body; gives the spans of its tile.
 
-    def shared(self, shape: Sequence[int], element: Type) -> Value:
-        return memref.Alloc(type=MemRefType(shape, element, None, IntegerAttr(air.SHARED)))
+        With `band`, so many tiles of the last group but one are taken together, which keeps the
+        operands of a matmul in the L2 cache.
+        """
+        with work_group(ix.product(self._tiles(Memory(self.job.graph)))) as number:
+            self._herd = air.Herd.with_body([ix.value(1), ix.value(1)])
+            self._herd.set_attribute(LANES, IntegerAttr(self.lanes))
+            with inside(self._herd):
+                self.memory.prepare(self.job.nodes() + self.job.places())
+                tiles = self._tiles(self.memory)
+                if band == 1:
+                    position = coordinates(number, tiles)
+                else:
+                    *position, rest = coordinates(number, [*tiles[:-2], ix.product(tiles[-2:])])
+                    position += _in_bands(rest, *tiles[-2:], band)  # type: ignore[call-arg,arg-type]
+                pairs = zip(self.tiling, position, strict=True)
+                yield [self.span(axes, ix.multiply(at, n), n) for (axes, n), at in pairs]
 
-    def private(self, shape: Sequence[int], element: Type) -> Value:
-        return memref.Alloc(type=MemRefType(shape, element, None, IntegerAttr(air.PRIVATE)))
+    def span(self, axes: Sequence[Axis], start: Index, size: int, unit: int = 0) -> Span:
+        """The last span ends at the first multiple of `unit`, or of `size`, past the points."""
+        total = count(self.memory, axes)
+        is_even = (unit or size) == 1 or (isinstance(total, int) and total % (unit or size) == 0)
+        return Span(axes, start, size, None if is_even else total)
+
+    def staged(self, tile: Value) -> Value:
+        """Write a tile to a new buffer in the segment's memory, and give that."""
+        assert isinstance(tile.type, VectorType)
+        type = MemRefType(tile.type.shape, tile.type.element, None, IntegerAttr(air.SHARED))
+        with before(self._herd):
+            buffer = memref.Alloc(type=type)
+        origin = [ix.value(0)] * type.rank
+        vector.TransferWrite(tile, buffer, origin, AffineMap.identity(2), None, [True, True])
+        return buffer
+
+
+def whole(buffer: Value) -> Value:
+    """A staged tile."""
+    assert isinstance(buffer.type, MemRefType)
+    type = VectorType(buffer.type.static_shape, buffer.type.element)
+    origin, zero = [ix.value(0)] * 2, arith.Constant(0, type.element)
+    return vector.TransferRead(
+        buffer, origin, AffineMap.identity(2), zero, None, [True] * 2, type=type
+    )
+
+
+def _in_bands(number: Index, rows: Index, columns: Index, band: int) -> list[Index]:
+    if isinstance(rows, int) and (rows <= band or rows % band == 0):
+        band = min(band, rows)
+        first, column, row = coordinates(number, [rows // band, columns, band])
+        return [ix.dot([first], [band], row), column]
+    first = ix.multiply(ix.divide(number, size := ix.multiply(columns, band)), band)
+    height, rest = ix.minimum(ix.subtract(rows, first), band), ix.remainder(number, size)
+    return [ix.add(first, ix.remainder(rest, height)), ix.divide(rest, height)]

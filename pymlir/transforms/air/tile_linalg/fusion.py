@@ -1,0 +1,277 @@
+"""Which of a run of linalg ops share a kernel.
+
+From the last op back, each op that is needed takes in as many of its producers as leave it a job
+that some schedule runs well. A result that nothing then reads is never stored.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+from pymlir.analysis.memory import (
+    Aliases,
+    function_of,
+    own_accesses,
+    root_of,
+    viewed,
+    views_of,
+)
+from pymlir.chips import Chip
+from pymlir.dialects import arith, gpu, linalg, memref
+from pymlir.dialects.linalg.base import shape_of
+from pymlir.dialects.memref.base import ranked
+from pymlir.ir import AffineDim, Block, Operation, Value
+from pymlir.ods import is_effect_free
+from pymlir.transforms.air.tile_linalg.attention import Attention
+from pymlir.transforms.air.tile_linalg.contractions import Contraction
+from pymlir.transforms.air.tile_linalg.kernel import Job
+from pymlir.transforms.air.tile_linalg.rows import Map, Rows
+from pymlir.transforms.tiles.expressions import (
+    Apply,
+    Graph,
+    Inexpressible,
+    Load,
+    Node,
+    Size,
+    is_op,
+)
+
+Plan = Map | Rows | Contraction | Attention
+Op = linalg.StructuredOp
+
+FREES = memref.Dealloc, gpu.Dealloc
+_ALLOCATIONS = memref.Alloc, gpu.Alloc
+_MOST_OPS, _MOST_NODES, _MOST_BUFFERS = 32, 400, 24
+
+
+def runs_in(block: Block, chosen: Collection[Operation]) -> Iterator[list[Op]]:
+    """The chosen ops, in stretches between which nothing else touches memory."""
+    run: list[Op] = []
+    for op in block.ops:
+        if isinstance(op, Op) and op in chosen:
+            run.append(op)
+        elif run and (op.is_terminator or not _is_idle(op)):
+            yield run
+            run = []
+    yield from [run] * bool(run)
+
+
+def _is_idle(op: Operation) -> bool:
+    if isinstance(op, (*FREES, *_ALLOCATIONS)):
+        return not getattr(op, "dependencies", ()) and not getattr(op, "async_token", None)
+    return is_effect_free(op)
+
+
+def plan_of(job: Job, chip: Chip) -> Plan | None:
+    return Map.of(job) or Contraction.of(job) or Attention.of(job, chip) or Rows.of(job)
+
+
+def _unreshaped(view: Value) -> Value:
+    """The first buffer whose elements it has, all of them and in the same order."""
+    while isinstance(view, memref.CollapseShape | memref.ExpandShape | memref.Cast):
+        source = view.operands[0]
+        if not all(
+            isinstance(e.type, type(view.type)) and ranked(e).is_static for e in (view, source)
+        ):
+            break
+        view = source
+    return view
+
+
+def _is_load(node: Node) -> bool:
+    while is_op(node, arith.ExtF, arith.ExtSI, arith.ExtUI):
+        node = node.operands[0]
+    return isinstance(node, Load) and node.forms is not None
+
+
+class Run:
+    """`plans()` gives a plan for each op that stays, or None where no schedule fits it."""
+
+    def __init__(self, ops: Sequence[Op], aliases: Aliases, chip: Chip, are_apart: bool) -> None:
+        self.ops, self.aliases, self.chip, self.are_apart = ops, aliases, chip, are_apart
+        self.position = {op: number for number, op in enumerate(ops)}
+        self.same = self._equal_sizes()
+        self.reads = {op: self._read_by(op) for op in ops}
+        self.sources = {
+            (op, each): self._last_writer(op, each) for op in ops for each in self.reads[op]
+        }
+        self.readers: dict[Operation, set[Operation]] = {op: set() for op in ops}
+        for op in ops:
+            for buffer in self.reads[op]:
+                for writer in self._writers_seen(op, buffer):
+                    self.readers[writer].add(op)
+        self.needed = {op for op in ops if not all(self._dies(op, each) for each in op.outs)}
+
+    def _equal_sizes(self) -> dict[Size, Size]:
+        """Of the dynamic dimensions that one loop runs over."""
+        same: dict[Size, Size] = {}
+
+        def first(size: Size) -> Size:
+            while size in same:
+                size = same[size]
+            return size
+
+        for op in self.ops:
+            extents: dict[int, Size] = {}
+            for value, map in zip(op.operands, op.maps, strict=True):
+                for dim, (expr, known) in enumerate(zip(map.results, shape_of(value), strict=True)):
+                    if isinstance(expr, AffineDim):
+                        own = first((value, dim) if known is None else known)
+                        other = first(extents.setdefault(expr.position, own))
+                        old, new = sorted([own, other], key=self._seniority, reverse=True)
+                        if old != new and not isinstance(old, int):
+                            same[old] = new
+        return {size: first(size) for size in same}
+
+    def _seniority(self, size: Size) -> int:
+        """A size stands for its equals if it is known sooner."""
+        if isinstance(size, int):
+            return -1
+        return min([self.position[op] for op in size[0].users if op in self.position])
+
+    @staticmethod
+    def _read_by(op: Op) -> list[Value]:
+        accesses = [each for inner in op.walk() for each in own_accesses(inner)]
+        return [buffer for buffer, writes in accesses if buffer is not None and not writes]
+
+    def _overlap(self, a: Value, b: Value) -> bool:
+        a, b = root_of(a), root_of(b)
+        if self.are_apart and a is not b and function_of(a) and function_of(b):
+            return function_of(a).sym_visibility == "private"  # type: ignore[union-attr]
+        return self.aliases.may_alias(a, b)
+
+    def _writes(self, op: Op, buffer: Value) -> bool:
+        return any(self._overlap(each, buffer) for each in op.outs)
+
+    def _covers(self, op: Op, buffer: Value) -> Value | None:
+        """The output by which the op writes every element of the buffer."""
+        for output, map in zip(op.outs, op.maps[len(op.ins) :], strict=True):
+            if _unreshaped(output) is _unreshaped(buffer) and map.is_projected_permutation():
+                return output
+        return None
+
+    def _writers_seen(self, op: Op, buffer: Value) -> Iterator[Op]:
+        for writer in reversed(self.ops[: self.position[op]]):
+            if self._writes(writer, buffer):
+                yield writer
+                if self._covers(writer, buffer):
+                    return
+
+    def _last_writer(self, op: Op, buffer: Value) -> tuple[Op, Value] | None:
+        writer = next(self._writers_seen(op, buffer), None)
+        output = writer and self._covers(writer, buffer)
+        is_loaded = any(buffer in inner.operands for inner in op.regions[0].walk())
+        return (writer, output) if writer and output and not is_loaded else None
+
+    def _dies(self, op: Op, buffer: Value) -> bool:
+        """Whether nothing outside the run can see what the op writes there."""
+        if any(self._covers(later, buffer) for later in self.ops[self.position[op] + 1 :]):
+            return True
+        root = root_of(buffer)
+        if not isinstance(root.op, _ALLOCATIONS) or root.block is not op.block:
+            return False
+        return all(
+            isinstance(user, (*FREES, memref.Dim))
+            or (user.enclosing(Op) or user) in self.position
+            or (len(user.results) == 1 and viewed(user.results[0]) is view)
+            for view in views_of(root)
+            for user in view.users
+        )
+
+    def _is_cheap(self, op: Op) -> bool:
+        """Whether it may as well be computed again wherever it is used, as a fill may."""
+        return not self.reads[op] and len(op.payload.ops) <= 8 and "reduction" not in op.iterators
+
+    def plans(self) -> list[tuple[Op, Plan | None]]:
+        found = []
+        for op in reversed(self.ops):
+            if op in self.needed:
+                plan = self._grow(op)
+                reads = plan.job.graph.reads if plan else ()
+                pairs = [(reader, load.buffer) for reader, load in reads]
+                for reader, buffer in pairs if plan else [(op, each) for each in self.reads[op]]:
+                    self.needed.update(self._writers_seen(reader, buffer))  # type: ignore[arg-type]
+                found.append((op, plan))
+        return found[::-1]
+
+    def _candidates(self, root: Op, group: set[Operation]) -> Iterator[Op]:
+        """The producers that could join, latest first. The caller adds to `group` on the way."""
+        for op in reversed(self.ops[: self.position[root]]):
+            users = self.readers[op] & group
+            if len(group) >= _MOST_OPS:
+                return
+            if not users or len(op.outs) != 1:
+                continue
+            if self._is_cheap(op) or (op not in self.needed and users == self.readers[op]):
+                yield op
+
+    def _grow(self, root: Op) -> Plan | None:
+        group: set[Operation] = {root}
+        if (alone := self._plan(root, group)) is None:
+            return None
+        best, trial = alone, set(group)
+        # Attention is a good job only once all of it is in, so go on past steps that are not.
+        for op in self._candidates(root, trial):
+            trial.add(op)
+            if sum(["reduction" in each.iterators for each in trial]) > 4:  # type: ignore[attr-defined]
+                break
+            if plan := self._plan(root, trial, alone):
+                best, group = plan, set(trial)
+        for op in self._candidates(root, group):
+            if op not in group and (plan := self._plan(root, group | {op}, alone)):
+                best = plan
+                group.add(op)
+        return best
+
+    def _plan(self, root: Op, group: set[Operation], alone: Plan | None = None) -> Plan | None:
+        def producer(op: Operation, buffer: Value) -> tuple[Op, Value] | None:
+            source = self.sources.get((op, buffer))  # type: ignore[arg-type]
+            return source if source and source[0] in group else None
+
+        graph = Graph(producer, self.same)
+        try:
+            job = Job(graph, *graph.outputs(root))
+        except Inexpressible:
+            return None
+        if any(ranked(place.buffer).strided is None for place in job.places()):
+            return None
+        plan = plan_of(job, self.chip)
+        if plan is None or alone is None:
+            return plan
+        return plan if self._is_safe(root, group, job) and self._is_good(plan, alone) else None
+
+    def _is_safe(self, root: Op, group: set[Operation], job: Job) -> bool:
+        """Whether each load, made at the root's time, still sees what it saw."""
+        gone = {op for op in group if op not in self.needed and self.readers[op] <= group}
+        for reader, load in job.graph.reads:
+            if any(writer in group for writer in self._writers_seen(reader, load.buffer)):  # type: ignore[arg-type]
+                return False
+            between = self.ops[self.position[reader] : self.position[root]]  # type: ignore[index]
+            if any(op not in gone and self._writes(op, load.buffer) for op in between):
+                return False
+            if any(load is not e and self._overlap(load.buffer, e.buffer) for e, _ in job.outputs):
+                return False
+        return True
+
+    def _is_good(self, plan: Plan, alone: Plan) -> bool:
+        job = plan.job
+        if len(job.nodes()) > max(_MOST_NODES, len(alone.job.nodes()) + 16):
+            return False
+        buffers = [len({place.buffer for place in each.job.places()}) for each in (plan, alone)]
+        if buffers[0] > max(_MOST_BUFFERS, buffers[1]):
+            return False
+        if isinstance(plan, Rows):
+            is_own = isinstance(alone, Rows) and len(plan.reductions) == len(alone.reductions)
+            return is_own or not plan.repeats_work(self.chip)
+        if isinstance(plan, Map):
+            return True
+        # A factor is read once for each tile that needs it, so it should cost no more than that.
+        factors = (
+            (plan.left, plan.right)
+            if isinstance(plan, Contraction)
+            else (plan.query, plan.key, plan.value)
+        )
+        allowed = 0
+        if isinstance(alone, Contraction):
+            allowed = sum([len(each.find(Apply)) for each in (alone.left, alone.right)])
+        return sum([len(each.find(Apply)) for each in factors if not _is_load(each)]) <= allowed

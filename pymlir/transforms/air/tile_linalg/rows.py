@@ -1,0 +1,195 @@
+"""Kernels without a contraction: maps, and rows that are reduced and then perhaps mapped."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pymlir.analysis.sizes import byte_size
+from pymlir.chips import Chip
+from pymlir.dialects import arith, scf
+from pymlir.dialects.memref.base import layout_of, ranked
+from pymlir.dialects.vector.combining import combine
+from pymlir.ir import Value
+from pymlir.transforms import indices as ix
+from pymlir.transforms.air.tile_linalg import schedules
+from pymlir.transforms.air.tile_linalg.kernel import Job, Kernel, count
+from pymlir.transforms.air.tile_linalg.schedules import Schedule, points
+from pymlir.transforms.air.tile_linalg.splitting import split
+from pymlir.transforms.indices import Index
+from pymlir.transforms.tiles.evaluation import Span, Tiles, broadcast, reduced
+from pymlir.transforms.tiles.expressions import Axis, Coordinate, Load, Node, Reduce
+from pymlir.transforms.vector.reductions import neutral_of
+
+_LEAST_TURNED = 8
+
+
+def fastest_axis(node: Node) -> Axis | None:
+    """That along which the largest of the loads under a node is contiguous."""
+    for place in sorted(node.find(Load), key=lambda each: -points(list(each.axes))):
+        strides = layout_of(ranked(place.buffer)).strides
+        for subscript, stride in reversed(list(zip(place.operands, strides, strict=True))):
+            terms = subscript.form.terms if isinstance(subscript, Coordinate) else {}
+            steps = [atom for atom, factor in terms.items() if factor == stride == 1]
+            if found := [leaf for atom in steps for leaf in atom.leaves]:
+                return max(found, key=lambda axis: (axis.high, axis.source[1]))
+    return None
+
+
+class Map(NamedTuple):
+    job: Job
+    across: Axis | None
+    """The axis along which an input runs, if the output does not. Tiles are then square."""
+
+    @staticmethod
+    def of(job: Job) -> Map | None:
+        if any(isinstance(node, Reduce) for node in job.nodes()):
+            return None
+        last = job.axes[-1] if job.axes else None
+        ways = [fastest_axis(place) for place in job.places() if last in place.axes]
+        turned = [
+            e for e in ways if e and last and e != last and min(e.high, last.high) >= _LEAST_TURNED
+        ]
+        return Map(job, turned[0] if turned else None)
+
+    @property
+    def kind(self) -> str:
+        return "transpose" if self.across else "map"
+
+    def schedules(self, chip: Chip) -> list[Schedule]:
+        sizes = [byte_size(place.type) for place in self.job.places()]
+        if self.across:
+            turned = [p for p in self.job.places() if fastest_axis(p) == self.across]
+            side = 64 if sum([byte_size(place.type) for place in turned]) <= 4 else 32
+            return [Schedule(side, side)]
+        return [schedules.for_map(chip, points(self.job.axes), min(sizes), len(self.job.nodes()))]
+
+    def build(self, schedule: Schedule) -> None:
+        axes = list(self.job.axes)
+        tiling = [([], 1), (axes, schedule.rows * schedule.columns)]
+        if self.across:
+            others = [axis for axis in axes[:-1] if axis != self.across]
+            tiling = [(others, 1), ([self.across], schedule.rows), (axes[-1:], schedule.columns)]
+        kernel = Kernel(self.job, tiling, schedule.lanes)
+        with kernel.launch() as (fixed, *spans):
+            Tiles(kernel.memory, spans, [fixed]).write(self.job.outputs)
+
+
+class _LongRows(Tiles):
+    """Values of whole rows. Each reduction is a loop, which computes its terms anew."""
+
+    def __init__(self, kernel: Kernel, rows: Span, columns: Span, length: Index) -> None:
+        super().__init__(kernel.memory, [rows, Span(())])
+        self.columns, self.length = columns, length
+
+    def step(self, at: Value) -> Tiles:
+        columns = self.columns._replace(start=ix.add(self.columns.start, at))
+        tiles = Tiles(self.memory, [self.spans[0], columns])
+        tiles.values |= self.values
+        return tiles
+
+    def settle(self, root: Node) -> None:
+        """Compute the reductions that a loop over `root` needs."""
+        for node in root.find(Reduce):
+            self[node]
+
+    def partial(self, node: Reduce) -> Value:
+        self.settle(node.term)
+        neutral, shape = neutral_of(node.kind, node.type), [self.shape[0], self.columns.count]
+
+        def add(at: Value, total: Value) -> list[Value]:
+            tiles = self.step(at)
+            term = tiles.masked(tiles[node.term], node.bound, neutral)
+            return [combine(node.kind, total, broadcast(term, shape))]
+
+        start = broadcast(arith.Constant(neutral, node.type), shape)
+        return reduced(node.kind, scf.for_(0, self.length, shape[1], [start], add)[0], [1])
+
+    def reduction(self, node: Reduce) -> Value:
+        return self.combined(node, self.partial(node))
+
+
+class Rows(NamedTuple):
+    """Every reduction is over `columns`, and gives a value for each of the `rows`."""
+
+    job: Job
+    rows: Sequence[Axis]
+    columns: Sequence[Axis]
+    reductions: Sequence[Reduce]
+
+    kind = "reduction"
+
+    @staticmethod
+    def of(job: Job) -> Rows | None:
+        reductions = [node for node in job.nodes() if isinstance(node, Reduce)]
+        if not reductions:
+            return None
+        columns = reductions[0].bound
+        rows = [axis for axis in job.axes if axis not in columns]
+        if any(set(each.bound) != set(columns) for each in reductions):
+            return None
+        if len(job.axes) - len(rows) not in (0, len(columns)):
+            return None
+        fastest = fastest_axis(reductions[0].term)
+        return Rows(job, rows, sorted(columns, key=lambda axis: axis == fastest), reductions)
+
+    @property
+    def writes_columns(self) -> bool:
+        return len(self.job.axes) > len(self.rows)
+
+    @property
+    def reuses(self) -> bool:
+        return self.writes_columns or len(self.reductions) > 1
+
+    def repeats_work(self, chip: Chip) -> bool:
+        """Whether its reductions would do better in kernels of their own."""
+        is_few = points(self.rows) < chip.compute_units // 4
+        if self.reuses and is_few and points(self.columns) > 4 * schedules.LONGEST_ROW:
+            return True
+        has_product = any(_is_product(each) for each in self.reductions)
+        return has_product or any(each.axes != set(self.rows) for each in self.reductions)
+
+    def schedules(self, chip: Chip) -> list[Schedule]:
+        is_across = fastest_axis(self.reductions[0].term) in self.rows
+        length = points(self.columns)
+        if not schedules.is_known(self.columns):
+            length = length * 1024 if points(self.rows) == 1 else length // 4
+        best = schedules.for_rows(chip, points(self.rows), length, is_across, self.reuses)
+        lanes = [
+            each for each in (best.lanes // 2, best.lanes * 2) if chip.wave_size <= each <= 1024
+        ]
+        return [best, *[best._replace(lanes=each) for each in lanes]]
+
+    def build(self, schedule: Schedule) -> Job | None:
+        """Gives what is left for a second kernel."""
+        job, parts = self.job, None
+        if schedule.split > 1 and not self.reuses:
+            parts = split(job, self.reductions[0], self.rows, schedule.split)
+        tiling = [([parts.axis] if parts else [], 1), (self.rows, schedule.rows)]
+        kernel = Kernel(parts.first(job) if parts else job, tiling, schedule.lanes)
+        with kernel.launch() as (part, rows):
+            length = count(kernel.memory, self.columns)
+            columns = kernel.span(self.columns, 0, schedule.columns)
+            if parts:
+                columns, length = parts.share(kernel, part, self.columns, schedule.columns)
+                total = _LongRows(kernel, rows, columns, length).partial(self.reductions[0])
+                Tiles(kernel.memory, [rows, Span(())], [part]).store(parts.place, total)
+            elif isinstance(length, int) and length <= schedule.columns:
+                Tiles(kernel.memory, [rows, columns]).write(job.outputs)
+            else:
+                self._write_long(_LongRows(kernel, rows, columns, length))
+        return parts and parts.rest
+
+    def _write_long(self, tiles: _LongRows) -> None:
+        if not self.writes_columns:
+            tiles.write(self.job.outputs)
+            return
+        for _, root in self.job.outputs:
+            tiles.settle(root)
+        with scf.loop(0, tiles.length, tiles.columns.count) as at:
+            tiles.step(at).write(self.job.outputs)
+
+
+def _is_product(node: Reduce) -> bool:
+    a, b = node.factors or (node, node)
+    return bool(a.axes - b.axes and b.axes - a.axes)

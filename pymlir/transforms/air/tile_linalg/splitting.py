@@ -1,0 +1,50 @@
+"""Sharing a reduction among work-groups, whose results a second kernel combines in a fixed order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pymlir.analysis.forms import Form
+from pymlir.dialects import memref
+from pymlir.ir import MemRefType
+from pymlir.transforms import indices as ix
+from pymlir.transforms.air.tile_linalg.kernel import Job, Kernel, count
+from pymlir.transforms.indices import Index
+from pymlir.transforms.tiles.evaluation import Memory, Span
+from pymlir.transforms.tiles.expressions import Axis, Load, Reduce, size_of
+
+
+class Parts(NamedTuple):
+    axis: Axis
+    """Numbers the work-groups that share a result."""
+    place: Load
+    """Where each leaves its part."""
+    reduction: Reduce
+    rest: Job
+
+    def first(self, job: Job) -> Job:
+        return job._replace(outputs=[(self.place, self.reduction)])
+
+    def share(
+        self, kernel: Kernel, part: Span, axes: Sequence[Axis], step: int
+    ) -> tuple[Span, Index]:
+        """The first step of a work-group's share of the reduced axes, and the share's length."""
+        parts = self.axis.high + 1
+        length = ix.multiply(ix.divide_up(count(kernel.memory, axes), step * parts), step)
+        return kernel.span(axes, ix.multiply(part.start, length), step, step * parts), length
+
+
+def split(job: Job, reduction: Reduce, axes: Sequence[Axis], parts: int) -> Parts:
+    """Allocates the buffer for the parts. `axes` are those of the reduction's results."""
+    graph = job.graph
+    axis = graph.axis(parts, [*job.axes, *reduction.bound])
+    sizes = [size_of(each) for each in (axis, *axes)]
+    type = MemRefType([size if isinstance(size, int) else None for size in sizes], reduction.type)
+    unknown = [Memory(graph).raw(size) for size in sizes if not isinstance(size, int)]
+    buffer = memref.Alloc(unknown, type=type)
+    graph.equate(buffer, sizes)
+    place = graph.load(buffer, [Form.of(each) for each in (axis, *axes)])
+    total = graph.node(Reduce, reduction.type, (place, reduction.init), reduction.kind, (axis,))
+    outputs = [(each, graph.replaced(root, reduction, total)) for each, root in job.outputs]
+    return Parts(axis, place, reduction, job._replace(outputs=outputs, temporary=buffer))

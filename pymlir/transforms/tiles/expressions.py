@@ -1,0 +1,366 @@
+"""What linalg ops compute, as one expression for each element of a result.
+
+Substituting a producer's expression for a load is all that fusion takes. Subscripts are forms over
+*axes*, which stand for loops.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from pymlir.analysis.forms import Atom, Form
+from pymlir.dialects import arith, linalg, memref
+from pymlir.dialects.linalg.base import element_of, is_buffer, shape_of
+from pymlir.dialects.vector.combining import kind_of
+from pymlir.ir import (
+    AffineConstant,
+    AffineDim,
+    AffineExpr,
+    Attribute,
+    FloatType,
+    IndexType,
+    IntegerType,
+    Operation,
+    Type,
+    Value,
+    f32,
+    index,
+)
+from pymlir.ods import Elementwise, is_effect_free
+
+Size = int | tuple[Value, int]
+"""A number, or a memref and one of its dimensions."""
+Axis = Atom
+N = TypeVar("N", bound="Node")
+
+_LONGEST_AXIS = 2**40
+
+
+class Inexpressible(Exception):
+    """Says why an op is no expression over tiles."""
+
+
+def size_of(axis: Axis) -> Size:
+    size: Size = axis.source[0]
+    return size
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """Equal nodes of one `Graph` are one object."""
+
+    type: Type
+    operands: tuple[Node, ...]
+
+    @cached_property
+    def axes(self) -> frozenset[Axis]:
+        """Those that its value depends on."""
+        return frozenset().union(*[each.axes for each in self.operands])
+
+    def walk(self, stop: Callable[[Node], bool] = lambda node: False) -> Iterator[Node]:
+        """Each node once, operands first. It does not look inside those that `stop`."""
+        seen: set[Node] = set()
+        pending = [self]
+        while pending:
+            node = pending[-1]
+            if missing := [e for e in (() if stop(node) else node.operands) if e not in seen]:
+                pending += reversed(missing)
+            elif pending.pop() not in seen:
+                seen.add(node)
+                yield node
+
+    def find(self, kind: type[N]) -> list[N]:
+        return [node for node in self.walk() if isinstance(node, kind)]
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar(Node):
+    """A value from outside the ops, or a constant."""
+
+    source: Value | Attribute
+
+    @property
+    def number(self) -> Any:
+        known = self.source.constant_value() if isinstance(self.source, Value) else self.source
+        return getattr(known, "value", None)
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinate(Node):
+    form: Form
+
+    @cached_property
+    def axes(self) -> frozenset[Axis]:
+        return self.form.leaves
+
+
+@dataclass(frozen=True, eq=False)
+class Load(Node):
+    """The operands are the subscripts."""
+
+    buffer: Value
+
+    @property
+    def forms(self) -> list[Form] | None:
+        """None if a subscript depends on data."""
+        found = [each.form for each in self.operands if isinstance(each, Coordinate)]
+        return found if len(found) == len(self.operands) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Apply(Node):
+    op: type[Operation]
+    attributes: tuple[tuple[str, Attribute], ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Node):
+    """`init`, combined with `term` at each point of the `bound` axes."""
+
+    kind: str
+    bound: tuple[Axis, ...]
+    may_fuse: bool = False
+    """Whether its products need not be rounded before they are added."""
+
+    @property
+    def term(self) -> Node:
+        return self.operands[0]
+
+    @property
+    def init(self) -> Node:
+        return self.operands[1]
+
+    @cached_property
+    def axes(self) -> frozenset[Axis]:
+        return self.term.axes - set(self.bound) | self.init.axes
+
+    @property
+    def factors(self) -> tuple[Node, Node] | None:
+        """Those of a sum of products, before any widening that they share."""
+        term = self.term
+        if self.kind != "add" or not is_op(term, arith.MulF, arith.MulI):
+            return None
+        a, b = term.operands
+        while all(is_op(each, arith.ExtF, arith.ExtSI) for each in (a, b)):
+            if a.operands[0].type is not b.operands[0].type:
+                break
+            a, b = a.operands[0], b.operands[0]
+        return a, b
+
+
+def is_op(node: Node, *kinds: type[Operation]) -> bool:
+    return isinstance(node, Apply) and node.op in kinds
+
+
+def _is_number(type: Type) -> bool:
+    return isinstance(type, IntegerType | IndexType | FloatType)
+
+
+def _is_only_combined(total: Value) -> bool:
+    user = total.users[0]
+    is_last = len(user.results) == 1 and all(each.is_terminator for each in user.results[0].users)
+    return total.has_one_use and is_last
+
+
+def _form_of(expr: AffineExpr, loops: Sequence[Form]) -> Form:
+    def leaf(each: AffineExpr) -> Form:
+        if isinstance(each, AffineDim):
+            return loops[each.position]
+        assert isinstance(each, AffineConstant)
+        return Form(each.value)
+
+    def combine(kind: str, a: Form, b: Form) -> Form:
+        if kind == "+" or (kind == "*" and not b.terms):
+            return a + b if kind == "+" else a * b
+        if a.low < 0 or b.terms or b.constant < 1:
+            raise Inexpressible("a map divides what may be negative")
+        quotient, rest = (a + (b.constant - 1) * (kind == "ceildiv")).divmod(b.constant)
+        return rest if kind == "mod" else quotient
+
+    return expr.reduce(leaf, combine)
+
+
+Producer = Callable[[Operation, Value], tuple[linalg.StructuredOp, Value] | None]
+"""For an op and a buffer that it reads: the op to inline, and the output of that one."""
+
+
+class Graph:
+    """Builds expressions. `same` gives one size for all that are known to be equal."""
+
+    def __init__(
+        self, producer: Producer = lambda op, buffer: None, same: Mapping[Size, Size] = {}
+    ) -> None:
+        self._producer, self._same = producer, dict(same)
+        self._nodes: dict[Hashable, Any] = {}
+        self.reads: set[tuple[Operation, Load]] = set()
+        """Each load, with the op that makes it."""
+        self.multiples: dict[Any, int] = {}
+        """What some run-time sizes and strides are known to be multiples of."""
+
+    def node(self, kind: type[N], *fields: Any) -> N:
+        if (kind, fields) not in self._nodes:
+            self._nodes[kind, fields] = made = kind(*fields)
+            made.axes  # noqa: B018  Computed from the leaves up, it needs no deep recursion.
+        found: N = self._nodes[kind, fields]
+        return found
+
+    def size(self, buffer: Value, dim: int) -> Size:
+        known = shape_of(buffer)[dim]
+        return self._same.get((buffer, dim), (buffer, dim)) if known is None else known
+
+    def equate(self, buffer: Value, sizes: Sequence[Size]) -> None:
+        self._same |= {(buffer, dim): size for dim, size in enumerate(sizes)}
+
+    def axis(self, size: Size, taken: Sequence[Axis], scope: Sequence[Axis] = ()) -> Axis:
+        """One that is not taken. Reusing one from the scope lets loops share their work."""
+        high = size - 1 if isinstance(size, int) else _LONGEST_AXIS
+        fresh = [Atom("axis", 0, high, (size, number)) for number in range(len(taken) + 1)]
+        return next(e for e in (*scope[::-1], *fresh) if size_of(e) == size and e not in taken)
+
+    def load(self, buffer: Value, subscripts: Sequence[Form]) -> Load:
+        operands = tuple([self.node(Coordinate, index, (), each) for each in subscripts])
+        return self.node(Load, element_of(buffer), operands, buffer)
+
+    def cast(self, node: Node, type: Type) -> Node:
+        if node.type is type:
+            return node
+        kind = arith.ExtF if type is f32 else arith.TruncF
+        return self.node(Apply, type, (node,), kind, ())
+
+    def replaced(self, root: Node, old: Node, new: Node) -> Node:
+        done = {old: new}
+        for node in root.walk(stop=lambda each: each is old):
+            if node is not old:
+                fields = [getattr(node, name) for name in node.__dataclass_fields__]
+                fields[1] = tuple([done[each] for each in node.operands])
+                done[node] = self.node(type(node), *fields)
+        return done[root]
+
+    def outputs(self, op: linalg.StructuredOp) -> tuple[list[Axis], list[tuple[Load, Node]]]:
+        """The op's parallel axes; and each place that it writes, with what it writes there."""
+        written = [map.positions for map in op.maps[len(op.ins) :]]
+        parallel = [loop for loop, kind in enumerate(op.iterators) if kind == "parallel"]
+        if any(each is None or sorted(each) != parallel for each in written):
+            raise Inexpressible("an output's map is no permutation of the parallel loops")
+        axes: dict[int, Axis] = {}
+        for loop in written[-1] or ():
+            axes[loop] = self.axis(self.size(*op.loop_extents[loop]), list(axes.values()))
+        scope = tuple([axis for axis in axes.values() if axis.high])
+        found = []
+        for output, loops in zip(op.outs, written, strict=True):
+            at = tuple([Form.of(axes[loop]) for loop in loops or ()])
+            found.append((self.load(output, at), self._result(op, len(found), at, scope)))
+        return list(scope), found
+
+    def _read(self, op: Operation, buffer: Value, at: Sequence[Form], scope: Any) -> Node:
+        if (found := self._producer(op, buffer)) is None:
+            self.reads.add((op, load := self.load(buffer, at)))
+            return load
+        producer, output = found
+        if shape_of(output) != shape_of(buffer):
+            number = Form()
+            for form, size in zip(at, shape_of(buffer), strict=True):
+                number = number * (size or 0) + form
+            digits = []
+            for size in reversed(shape_of(output)):
+                number, digit = number.divmod(size or 1)
+                digits.append(digit)
+            at = digits[::-1]
+        return self._result(producer, list(producer.outs).index(output), tuple(at), scope)
+
+    def _result(
+        self, op: linalg.StructuredOp, number: int, at: tuple[Form, ...], scope: tuple[Axis, ...]
+    ) -> Node:
+        key = op, number, at, scope if "reduction" in op.iterators else ()
+        if key not in self._nodes:
+            self._nodes[key] = self._expand(op, number, at, scope)
+        found: Node = self._nodes[key]
+        return found
+
+    def _expand(
+        self, op: linalg.StructuredOp, number: int, at: tuple[Form, ...], scope: tuple[Axis, ...]
+    ) -> Node:
+        position = len(op.ins) + number
+        known = dict(zip(op.maps[position].positions or (), at, strict=False))
+        taken, bound = [leaf for form in at for leaf in form.leaves], []
+        for loop, kind in enumerate(op.iterators):
+            if (loop in known) != (kind == "parallel"):
+                raise Inexpressible("an output's map is no permutation of the parallel loops")
+            if loop not in known:
+                axis = self.axis(self.size(*op.loop_extents[loop]), taken, scope)
+                known[loop] = Form.of(axis)
+                taken.append(axis)
+                bound += [axis] if axis.high else []
+        loops, inner = [known[loop] for loop in sorted(known)], (*scope, *bound)
+        total, result = op.payload.arguments[position], op.payload.terminator.operands[number]
+        if not bound:
+            return self._payload(op, result, loops, scope)
+        kind = kind_of(result.op) if result.op and result.has_one_use else None
+        if kind is None or not total.has_one_use or total.users[0] is not result.op:
+            raise Inexpressible("its body does not combine the result with one other value")
+        (other,) = [each for each in total.users[0].operands if each is not total]
+        others = [each for each in op.payload.arguments[len(op.ins) :] if each is not total]
+        if any(each.has_uses and not _is_only_combined(each) for each in others):
+            raise Inexpressible("one of its results depends on another")
+        term = self._payload(op, other, loops, inner)
+        init = self._read(op, op.outs[number], at, scope)
+        type = term.type
+        may_fuse = all("contract" in getattr(each, "fastmath", ()) for each in (result, other))
+        if kind == "add" and isinstance(type, FloatType) and type.width < 32:
+            if is_op(term, arith.MulF):
+                factors = tuple([self.cast(each, f32) for each in term.operands])
+                term = self.node(Apply, f32, factors, arith.MulF, ())
+            term, init = self.cast(term, f32), self.cast(init, f32)
+        made = self.node(Reduce, term.type, (term, init), kind, tuple(bound), may_fuse)
+        return self.cast(made, type)
+
+    def _payload(
+        self, op: linalg.StructuredOp, result: Value, loops: list[Form], scope: tuple[Axis, ...]
+    ) -> Node:
+        needed, body = {result}, op.payload
+        for inner in reversed(body.ops[:-1]):
+            is_plain = (
+                inner.has(Elementwise) or inner.is_constant or isinstance(inner, linalg.Index)
+            )
+            if not (isinstance(inner, memref.Load) or (is_plain and is_effect_free(inner))):
+                raise Inexpressible(f"its body has '{inner.name}', which is not elementwise")
+            if not needed.isdisjoint(inner.results):
+                needed.update(inner.operands)
+        nodes: dict[Value, Node] = {}
+        for value, map, argument in zip(op.operands, op.maps, body.arguments, strict=True):
+            if argument in needed and is_buffer(value):
+                at = [_form_of(expr, loops) for expr in map.results]
+                nodes[argument] = self._read(op, value, at, scope)
+            elif argument in needed:
+                nodes[argument] = self._scalar(value)
+
+        def node_of(value: Value) -> Node:
+            return nodes.get(value) or self._scalar(value)
+
+        for inner in body.ops[:-1]:
+            if needed.isdisjoint(inner.results) or inner.is_constant:
+                continue
+            value = inner.results[0]
+            if isinstance(inner, linalg.Index):
+                nodes[value] = self.node(Coordinate, index, (), loops[inner.dim])
+            elif isinstance(inner, memref.Load):
+                subscripts = tuple([node_of(each) for each in inner.indices])
+                nodes[value] = load = self.node(Load, value.type, subscripts, inner.operands[0])
+                self.reads.add((op, load))
+            elif len(inner.results) == 1:
+                operands = tuple([node_of(each) for each in inner.operands])
+                attributes = tuple(inner.attributes.items())
+                nodes[value] = self.node(Apply, value.type, operands, type(inner), attributes)
+            else:
+                raise Inexpressible(f"its body has '{inner.name}', which gives several results")
+        if others := [each.type for each in nodes.values() if not _is_number(each.type)]:
+            raise Inexpressible(f"its body works on '{others[0]}'")
+        return node_of(result)
+
+    def _scalar(self, value: Value) -> Node:
+        if not _is_number(value.type):
+            raise Inexpressible(f"its body works on '{value.type}'")
+        return self.node(Scalar, value.type, (), value.constant_value() or value)
