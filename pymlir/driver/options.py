@@ -40,4 +40,4 @@ class Options(NamedTuple):
     libraries: tuple[str, ...] = ()
     """The shared libraries whose functions a program in this process may call."""
     verbose: bool = False
-    """Whether to remark on the work that stays on the host of a GPU."""
+    """Whether to remark on schedules, and on work that stays on a GPU's host or in one lane."""

@@ -16,6 +16,7 @@ from pymlir.transforms.tiles.fragments import Fragment, joined, registers_of
 from pymlir.transforms.tiles.points import PointBuilder
 
 _MOST_COLUMNS = 256
+_REGISTER_FILE, _OTHER_REGISTERS = 65_536, 32
 _PLAIN_USERS = (*READS, *WRITES, memref.Load, memref.Store, memref.SubView, memref.ReinterpretCast)
 
 
@@ -54,7 +55,8 @@ def fits(contraction: Contraction, factors: Sequence[Factor]) -> bool:
     splits = max(1, waves >> len(contraction.rows) - 6) if is_plain else 1
     columns = (1 << len(contraction.columns)) // splits
     is_whole = (splits == 1 or columns >= warp.PANEL) and columns <= _MOST_COLUMNS
-    return is_plain and is_whole and can_describe(factors[1 - contraction.first])
+    has_room = (columns // 2 + _OTHER_REGISTERS) * contraction.team.size <= _REGISTER_FILE
+    return is_plain and is_whole and has_room and can_describe(factors[1 - contraction.first])
 
 
 def build(

@@ -121,16 +121,17 @@ def _on_cores(chip: Chip, sizes: Product, rows: int, columns: int) -> tuple[Sche
     size = byte_size(sizes.input)
     has_groups = sizes.family(chip) == "wgmma"
     depth = (128 if has_groups else 64) // size
-    while (rows + columns) * depth * size < 8192 and depth < 256:
+    while (rows + columns) * depth * size < (16_384 if has_groups else 8192) and depth < 256:
         depth *= 2
     depth = min(depth, max(power_of_two_above(sizes.k), 32 // size))
     stage = (rows + columns) * depth * size
     if has_groups and rows >= 64:
-        stages = 4 if rows * columns != 128 * 128 else 3
-        return Schedule(rows, columns, depth, 128 * min(rows // 64, 2), stages), 2048
-    waves = min(4 if chip.wave_size == 64 or chip.has_matrix_loads else 8, rows * columns // 256)
+        # Two work-groups of 128 x 128 fit a multiprocessor, and hide each other's waits.
+        lanes, stages = (128, 3) if rows == columns == 128 else (2 * rows, 4)
+        return Schedule(rows, columns, depth, lanes, stages), 2048
+    waves = min(4 if chip.wave_size == 64 or chip.has_matrix_loads else 8, rows * columns // 128)
     stages = min(
-        6 if chip.has_async_copies else 2, min(chip.workgroup_bytes, 96 * 1024) // (stage + 64)
+        4 if chip.has_async_copies else 2, min(chip.workgroup_bytes, 96 * 1024) // (stage + 64)
     )
     return Schedule(rows, columns, depth, waves * chip.wave_size, stages), 2048 / size
 
@@ -139,8 +140,10 @@ def _on_lanes(chip: Chip, sizes: Product, rows: int, columns: int) -> tuple[Sche
     most = 64 if byte_size(sizes.output) < 8 else 16
     lanes = max(rows * columns // most, _lanes(chip, rows * columns, 4, 128))
     each = rows * columns // lanes
-    depth = min(16 if each > 16 else 32, power_of_two_above(sizes.k))
-    stages = 3 if chip.has_async_copies else 2
+    room = min(chip.workgroup_bytes, 96 * 1024) // ((rows + columns) * byte_size(sizes.input))
+    depth = 32 if chip.has_async_copies or each <= 16 else 16
+    depth = min(depth, power_of_two_above(sizes.k), power_of_two_above(room // 2 + 1) // 2)
+    stages = min(3 if chip.has_async_copies and depth < 32 else 2, room // depth)
     return Schedule(rows, columns, depth, lanes, stages), 128 * min(1, (each / 64) ** 0.3)
 
 
@@ -188,8 +191,11 @@ def for_attention(chip: Chip, scores: Product, width: int) -> Schedule | None:
     rows = max(min(128 if family and width <= 128 else 64, power_of_two_above(scores.m)), 16)
     while rows > max(least, 32) and scores.batches * _up(scores.m, rows) < chip.compute_units:
         rows //= 2
-    lanes = {"wgmma": 2, "mfma": 2, None: 4}.get(family, 2) * rows
-    for columns, stages in ((64, 3), (64, 2), (32, 2), (32, 1), (16, 1)):
+    lanes = rows * (2 if family else 4)
+    tries = [(64, 3), (64, 2), (32, 2), (32, 1), (16, 1)]
+    if family == "wgmma" and width <= 64 and rows >= 64:
+        rows, lanes, tries = 64, 128, [(128, 2), *tries]
+    for columns, stages in tries:
         columns = max(min(columns, power_of_two_above(scores.n)), 16)
         stages = min(stages, 3 if chip.has_async_copies else 2)
         used = (rows * depth + stages * columns * (depth + width)) * size
