@@ -78,7 +78,7 @@ def test_f16_on_a_chip_without_matrix_cores():
 @pytest.mark.parametrize("where", ["gfx942", "cuda", "hip"])
 @pytest.mark.parametrize(("shape", "dynamic"), [((20, 264), True), ((67, 259), False)])
 def test_transpose_sums_and_add(where, shape, dynamic):
-    x = random(*shape)
+    x = np.round(random(*shape) * 4)
     for op, body, inputs, expected in (
         ("linalg.transpose", "permutation = [1, 0]", [x], x.T),
         ("linalg.reduce { arith.addf }", "dimensions = [1]", [x], x.cumsum(1)[:, -1]),

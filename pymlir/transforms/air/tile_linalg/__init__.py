@@ -57,14 +57,11 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
     reduction_tile: tuple[int, ...] = option(
         default=(), help="A work-group's rows and depth in a reduction."
     )
-    on_host: bool = option(
-        default=False, help="For the CPU: tile only large contractions, wherever their data lies."
-    )
 
     def run(self, root: Operation) -> None:
         self.choices: list[list[Schedule]] = []
         """For each kernel, the schedule that it got, and then others that are worth a try."""
-        chosen = placement.large_products(root) if self.on_host else placement.move_to_device(root)
+        chosen = placement.move_to_device(root)
         if not chosen:
             return
         self._check_options()

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from math import prod
-
 from pymlir.analysis import alignment
 from pymlir.analysis.arguments import TENSOR
 from pymlir.analysis.memory import base_of, root_of
 from pymlir.dialects import func, linalg, memref
 from pymlir.ir import UNIT, Operation, Value
-from pymlir.ods import LoopOp
 from pymlir.transforms.air.copies import WIDE_BYTES
 from pymlir.transforms.offload.eligibility import is_on_host, obstacle_to_tiling
-
-_LARGE = 2**24
 
 
 def starts_aligned(buffer: Value) -> bool:
@@ -36,22 +31,6 @@ def _may_race(op: linalg.StructuredOp) -> bool:
 
 def _can_be_tiled(op: linalg.StructuredOp) -> bool:
     return is_on_host(op) and not obstacle_to_tiling(op) and not _may_race(op)
-
-
-def _is_large_product(op: linalg.StructuredOp) -> bool:
-    """Whether plain loops may take longer than compiling a kernel, and copying its operands."""
-    return (
-        (len(op.ins), op.iterators.count("reduction")) == (2, 1)
-        and len(op.iterators) > 2
-        and prod([_LARGE if size is None else size for size in op.loop_sizes]) >= _LARGE
-        and op.enclosing(LoopOp) is None
-    )
-
-
-def large_products(root: Operation) -> set[Operation]:
-    return {
-        op for op in root.walk(linalg.StructuredOp) if _is_large_product(op) and _can_be_tiled(op)
-    }
 
 
 def move_to_device(root: Operation) -> set[Operation]:
