@@ -111,7 +111,7 @@ def assembly(chip, element):
     [
         ("gfx942", "f16", "v_mfma_f32_16x16x16_f16"),
         ("gfx90a", "bf16", "v_mfma_f32_16x16x16bf16_1k"),
-        ("gfx942", "f32", "v_pk_fma_f32|v_fmac?_f32"),
+        ("gfx942", "f32", "v_mfma_f32_16x16x4_f32"),
     ],
 )
 def test_amd_assembly(chip, element, instruction):

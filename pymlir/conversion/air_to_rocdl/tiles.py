@@ -99,7 +99,7 @@ def _new_ops(first: Operation | None, op: Operation) -> list[Operation]:
 
 
 class Spreading:
-    """Rewrites the ops that can be spread as vector ops, and marks them. `lanes` is 0 if none can."""
+    """Rewrites the ops that can be spread as vector ops, and marks them; else `lanes` is 0."""
 
     def __init__(self, kernel: gpu.Launch, wave_size: int, chip: Chip, explains: bool) -> None:
         self.kernel, self.chip, self.explains = kernel, chip, explains

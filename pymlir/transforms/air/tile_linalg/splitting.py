@@ -1,4 +1,4 @@
-"""Sharing a reduction among work-groups, whose results a second kernel combines in a fixed order."""
+"""Sharing a reduction among work-groups. A second kernel combines the parts, in a fixed order."""
 
 from __future__ import annotations
 
