@@ -27,7 +27,6 @@ PASSES = {
     "convert-math-to-libm": "convert_math_to_libm",
     "convert-math-to-llvm": "convert_math_to_llvm",
     "convert-matrix-core": "convert_matrix_core",
-    "convert-matrix-core-to-llvm": "convert_matrix_core_to_llvm",
     "convert-nvvm-to-llvm": "convert_nvvm_to_llvm",
     "convert-openmp-to-llvm": "convert_openmp_to_llvm",
     "convert-parallel-loops-to-gpu": "convert_parallel_loops_to_gpu",

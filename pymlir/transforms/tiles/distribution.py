@@ -9,7 +9,7 @@ from math import prod
 from pymlir.analysis.forms import Form
 from pymlir.dialects import arith, scf, ub, vector
 from pymlir.dialects.vector.base import dense_of
-from pymlir.dialects.vector.combining import combine
+from pymlir.dialects.vector.combining import combine, neutral
 from pymlir.ir import (
     Block,
     DenseElementsAttr,
@@ -42,7 +42,6 @@ from pymlir.transforms.tiles.memory import Mover
 from pymlir.transforms.tiles.points import REARRANGING, PointBuilder, Points
 from pymlir.transforms.tiles.rules import Box, Foreign
 from pymlir.transforms.tiles.team import Team
-from pymlir.transforms.vector.reductions import neutral_of
 
 _SECTOR_BYTES = 32
 _MOST_STAGED_BYTES = 17 * 1024
@@ -315,7 +314,7 @@ class _Distribution:
             source = self.fetch(op.source, self.layouts[op.source])
         pairs = enumerate(zip(shape_of(op.source), source.layout.shape, strict=True))
         bounds = [size if dim in dims else whole for dim, (size, whole) in pairs]
-        source = self.here.padded_with(source, bounds, neutral_of(op.kind, source.element))
+        source = self.here.padded_with(source, bounds, neutral(op.kind, source.element))
         total = self.here.reduce(op.kind, source, dims)
         if op.acc is None:
             return total

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pymlir.analysis.forms import Atom, Form
 from pymlir.dialects import arith, memref, vector
 from pymlir.dialects.memref.base import layout_of, ranked
-from pymlir.dialects.vector.combining import combine
+from pymlir.dialects.vector.combining import combine, neutral
 from pymlir.ir import (
     AffineMap,
     Operation,
@@ -40,7 +40,6 @@ from pymlir.transforms.tiles.expressions import (
 from pymlir.transforms.tiles.fragments import shape_of
 from pymlir.transforms.tiles.rules import DIVISIONS
 from pymlir.transforms.vector.building import spread
-from pymlir.transforms.vector.reductions import neutral_of
 
 
 def broadcast(value: Value, shape: Sequence[int]) -> Value:
@@ -80,7 +79,7 @@ def reduced(kind: str, tile: Value, dims: Sequence[int]) -> Value:
     """The dimensions stay, with a size of 1."""
     shape, element = shape_of(tile), element_type(tile.type)
     kept = [size for dim, size in enumerate(shape) if dim not in dims]
-    start = broadcast(arith.Constant(neutral_of(kind, element), element), kept)
+    start = broadcast(arith.Constant(neutral(kind, element), element), kept)
     total = vector.MultiReduction(kind, tile, start, dims)
     return reshaped(total, [1 if dim in dims else size for dim, size in enumerate(shape)])
 
@@ -317,7 +316,7 @@ class Tiles:
     def reduction(self, node: Reduce) -> Value:
         """Of axes that all lie within the tile."""
         dims = [dim for dim, span in enumerate(self.spans) if set(span.axes) & set(node.bound)]
-        term = self.masked(self[node.term], node.bound, neutral_of(node.kind, node.type))
+        term = self.masked(self[node.term], node.bound, neutral(node.kind, node.type))
         own = shape_of(term) or [1] * len(self.shape)
         shape = [self.shape[dim] if dim in dims else size for dim, size in enumerate(own)]
         return self.combined(node, reduced(node.kind, broadcast(term, shape), dims))

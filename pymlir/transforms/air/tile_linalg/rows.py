@@ -9,7 +9,7 @@ from pymlir.analysis.sizes import byte_size
 from pymlir.chips import Chip
 from pymlir.dialects import arith, scf
 from pymlir.dialects.memref.base import layout_of, ranked
-from pymlir.dialects.vector.combining import combine
+from pymlir.dialects.vector.combining import combine, neutral
 from pymlir.ir import Value
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air.tile_linalg import schedules
@@ -19,7 +19,6 @@ from pymlir.transforms.air.tile_linalg.splitting import split
 from pymlir.transforms.indices import Index
 from pymlir.transforms.tiles.evaluation import Span, Tiles, broadcast, reduced
 from pymlir.transforms.tiles.expressions import Axis, Coordinate, Load, Node, Reduce
-from pymlir.transforms.vector.reductions import neutral_of
 
 _LEAST_TURNED = 8
 
@@ -95,14 +94,14 @@ class _LongRows(Tiles):
 
     def partial(self, node: Reduce) -> Value:
         self.settle(node.term)
-        neutral, shape = neutral_of(node.kind, node.type), [self.shape[0], self.columns.count]
+        idle, shape = neutral(node.kind, node.type), [self.shape[0], self.columns.count]
 
         def add(at: Value, total: Value) -> list[Value]:
             tiles = self.step(at)
-            term = tiles.masked(tiles[node.term], node.bound, neutral)
+            term = tiles.masked(tiles[node.term], node.bound, idle)
             return [combine(node.kind, total, broadcast(term, shape))]
 
-        start = broadcast(arith.Constant(neutral, node.type), shape)
+        start = broadcast(arith.Constant(idle, node.type), shape)
         return reduced(node.kind, scf.for_(0, self.length, shape[1], [start], add)[0], [1])
 
     def reduction(self, node: Reduce) -> Value:
