@@ -29,6 +29,7 @@ from pymlir.transforms import indices as ix
 from pymlir.transforms.air import structure
 from pymlir.transforms.air.traffic import check_balance
 from pymlir.transforms.air.windows import check_transfer
+from pymlir.transforms.core.inlining import move_here
 
 __all__ = ["AirToAsync"]
 
@@ -163,9 +164,7 @@ def _lower_execute(op: air.Execute) -> list[async_.Await]:
     is_eager = is_free and bool(op.outputs) and bool(op.dependencies)
     is_prompt = is_free and all(v.op and v.op.is_constant for v in op.body.captured_values())
     types = op.result_types[1:]
-    task = _task(
-        () if is_eager else op.dependencies, lambda: structure.move_here(op.body.entry), types
-    )
+    task = _task(() if is_eager else op.dependencies, lambda: move_here(op.body.entry), types)
     waits = [async_.Await(each) for each in task.outputs]
     done = _task(op.dependencies, list).done if is_eager else task.done
     op.replace_with([done, *[each.results[0] for each in waits]])
@@ -178,7 +177,7 @@ def _lower_level(level: air.Hierarchy) -> None:
     def run() -> list[Value]:
         if isinstance(level, air.Launch):
             # One at a time, so that instances which use the same channels do not mix their data.
-            structure.loop_nest(bounds, (), lambda at, _: structure.move_here(level.body.entry, at))
+            structure.loop_nest(bounds, (), lambda at, _: move_here(level.body.entry, at))
         else:
             _spawn_each(level, bounds)
         return []
@@ -195,7 +194,7 @@ def _spawn_each(op: Operation, bounds: _Bounds) -> None:
     group = async_.CreateGroup(ix.value(ix.product(counts)))
 
     def spawn(point: list[Value], _: Sequence[Value] = ()) -> list[Value]:
-        task = _task((), lambda: structure.move_here(op.regions[0].entry, point))
+        task = _task((), lambda: move_here(op.regions[0].entry, point))
         async_.AddToGroup(task.done, group)
         return []
 

@@ -22,6 +22,7 @@ from pymlir.transforms.air import structure
 from pymlir.transforms.air.copies import lower_dma
 from pymlir.transforms.air.traffic import check_balance
 from pymlir.transforms.air.windows import check_transfer
+from pymlir.transforms.core.inlining import move_here
 from pymlir.transforms.gpu.convergence import make_uniform
 from pymlir.transforms.gpu.sink_index_computations import sink_into
 
@@ -133,5 +134,5 @@ def _share_iterations(loop: scf.Parallel, worker: ix.Index, workers: int) -> Non
     bounds = structure.loop_bounds(loop)
     with before(loop), ix.shared_out([ix.trip_count(*b) for b in bounds], worker, workers) as point:
         pairs = zip(point, bounds, strict=True)
-        structure.move_here(loop.body.entry, [ix.dot([n], [b[2]], b[0]) for n, b in pairs])
+        move_here(loop.body.entry, [ix.dot([n], [b[2]], b[0]) for n, b in pairs])
     loop.erase()

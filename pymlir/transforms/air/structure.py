@@ -7,7 +7,6 @@ from typing import Any
 
 from pymlir.dialects import air, arith, func, scf
 from pymlir.ir import (
-    Block,
     FunctionType,
     InsertionPoint,
     Operation,
@@ -20,10 +19,10 @@ from pymlir.ir import (
     i64,
     index,
 )
-from pymlir.ir.builder import current_point, insert
+from pymlir.ir.builder import current_point
 from pymlir.rewrite import run_passes
 from pymlir.transforms import indices as ix
-from pymlir.transforms.core.inlining import inline_calls
+from pymlir.transforms.core.inlining import inline_calls, move_here
 
 _SEVERAL_GPUS = "needs several GPUs, and a program runs on one"
 
@@ -44,16 +43,6 @@ def open_hierarchy(root: Operation) -> None:
             argument.replace_all_uses_with(value)
         op.body.entry.erase_arguments([each.number for each in op.inner_arguments])
         op.arguments = ()
-
-
-def move_here(block: Block, arguments: Sequence[ix.Index] = ()) -> Sequence[Value]:
-    """Move a block's ops to the insertion point. Gives what its terminator yielded."""
-    for old, new in zip(block.arguments, arguments, strict=False):
-        if old.has_uses:
-            old.replace_all_uses_with(ix.value(new))
-    for op in block.ops[:-1]:
-        insert(op)
-    return block.terminator.operands
 
 
 def loop_nest(

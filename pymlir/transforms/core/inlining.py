@@ -10,6 +10,7 @@ from pymlir.ir.dominance import has_dominance
 from pymlir.ir.locations import CallSiteLoc
 from pymlir.ir.registry import op_class
 from pymlir.ods import CallOp, FunctionOp, Op, ReturnLike, SingleBlock
+from pymlir.transforms import indices as ix
 
 
 def _exits(body: Region) -> list[Operation]:
@@ -34,6 +35,16 @@ def bind_arguments(block: Block, values: Sequence[Value]) -> None:
     for argument, value in zip(block.arguments, values, strict=True):
         argument.replace_all_uses_with(value)
     block.erase_arguments(range(len(values)))
+
+
+def move_here(block: Block, arguments: Sequence[ix.Index] = ()) -> Sequence[Value]:
+    """Move a block's ops to the insertion point. Gives what its terminator yielded."""
+    for old, new in zip(block.arguments, arguments, strict=False):
+        if old.has_uses:
+            old.replace_all_uses_with(ix.value(new))
+    for op in block.ops[:-1]:
+        insert(op)
+    return block.terminator.operands
 
 
 def yield_instead(body: Region) -> None:

@@ -39,5 +39,6 @@ class AirGpuOutlining(Pass, name="air-gpu-outlining"):
         steps = Steps(root)
         steps.run_if("linalg.", "convert-linalg-to-loops")
         steps.run_if("affine.", "lower-affine")
+        steps.run("gpu-launch-sink-index-computations")
         steps.run("gpu-outline-launches")
         steps.run_if("scf.", "convert-scf-to-cf")

@@ -20,7 +20,7 @@ from pymlir.ir import (
 )
 from pymlir.ods import Op, is_effect_free
 from pymlir.transforms import indices as ix
-from pymlir.transforms.air.structure import move_here
+from pymlir.transforms.core.inlining import move_here
 from pymlir.transforms.gpu.guards import guard, placeholder
 
 

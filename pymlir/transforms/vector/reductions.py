@@ -82,7 +82,7 @@ def outer_product(op: vector.OuterProduct, mask: Value | None = None) -> Value:
     return _where(mask, _accumulate(op.kind, lhs, rhs, op.acc), op.acc)
 
 
-def _widened(value: Value, element: Type) -> Value:
+def converted(value: Value, element: Type) -> Value:
     old, type = element_type(value.type), with_element_type(value.type, element)
     if old is element:
         return value
@@ -97,7 +97,7 @@ def contraction(op: vector.Contract, mask: Value | None = None) -> Value:
     """A multiply-add in the result's shape for each point of the reduced dimensions."""
     element, dims = element_type(op.type), op.iteration_dims
     *input_axes, kept = op.axes
-    inputs = [_widened(value, element) for value in (op.lhs, op.rhs)]
+    inputs = [converted(value, element) for value in (op.lhs, op.rhs)]
     reduced = [axis for axis in range(len(dims)) if axis not in kept]
     if not kept:
         space = vector_with(dims, element)
