@@ -24,7 +24,8 @@ from pymlir.ir import (
 )
 from pymlir.ir.builder import insert
 from pymlir.rewrite import Pass
-from pymlir.transforms.air.structure import call_runtime, move_here, values_defined_by
+from pymlir.transforms.air.structure import call_runtime, values_defined_by
+from pymlir.transforms.core.inlining import move_here
 
 __all__ = ["ConvertAsyncToRuntimeCalls"]
 

@@ -25,7 +25,8 @@ from pymlir.rewrite import Pass, convert, option
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air.levels import Level, isolate, name_levels
 from pymlir.transforms.air.reductions import reduce_across_herd
-from pymlir.transforms.air.structure import loop_bounds, move_here
+from pymlir.transforms.air.structure import loop_bounds
+from pymlir.transforms.core.inlining import move_here
 
 Loop: TypeAlias = scf.Parallel | scf.Forall
 AnyLoop: TypeAlias = scf.Parallel | scf.Forall | affine.Parallel

@@ -11,7 +11,7 @@ from pymlir.ir import (
 )
 from pymlir.ods import is_effect_free
 from pymlir.transforms import indices as ix
-from pymlir.transforms.air.structure import move_here
+from pymlir.transforms.core.inlining import move_here
 
 
 def _lone_level(level: air.Hierarchy, launch: air.Launch) -> air.Hierarchy | None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from pymlir.dialects import air, arith, func
 from pymlir.ir import Block, Operation, Value, at_start, before, i1
 from pymlir.ods import is_effect_free
-from pymlir.transforms.air.structure import move_here, values_defined_by
+from pymlir.transforms.air.structure import values_defined_by
+from pymlir.transforms.core.inlining import move_here
 
 
 def start_producers_first(root: Operation) -> None:

@@ -12,8 +12,8 @@ from pymlir.conversion.air_to_rocdl.lanes import asks_for_lane
 from pymlir.dialects import air, gpu, scf
 from pymlir.ir import IntegerAttr, Operation, at_start, before, i32
 from pymlir.transforms import indices as ix
-from pymlir.transforms.air.structure import move_here
 from pymlir.transforms.air.windows import element_count
+from pymlir.transforms.core.inlining import move_here
 from pymlir.transforms.indices import Index
 
 MAX_ITEMS = PORTABLE.max_items
