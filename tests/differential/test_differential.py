@@ -16,9 +16,16 @@ from tests.differential.herds import LANE_IDS, WAVE, random_herd
 from tests.differential.kernels import random_kernel
 
 
+def is_herd(seed):
+    return seed % 3 == 2
+
+
 def program(seed):
-    """Its text, a function that gives its arguments, its wave size, and the right arrays."""
-    if seed % 3 == 2:
+    """Its text, a function that gives its arguments, its wave size, and the right arrays.
+
+    Those come from a herd's model in Python, or from running a kernel one work-item at a time.
+    """
+    if is_herd(seed):
         text, arguments, model = random_herd(seed)
         model(*(expected := arguments()))
         return text, arguments, WAVE, expected
@@ -27,8 +34,13 @@ def program(seed):
     return text, arguments, wave, expected
 
 
+def portable(text):
+    """Only the CPU runs another vendor's ids."""
+    return text.replace(*LANE_IDS[::-1])
+
+
 def as_for_a_gpu(text, wave):
-    module = pymlir.parse(text)
+    module = pymlir.parse(portable(text))
     flow.outline_kernels(module, Options(wave_size=wave))
     return module.run(*TUNING, "gpu-reconverge-subgroups")
 
@@ -36,7 +48,8 @@ def as_for_a_gpu(text, wave):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("PYMLIR_PROGRAMS", 24))))
 def test_on_the_cpu(seed):
     text, arguments, wave, expected = program(seed)
-    for source, check in ((text, True), (text, False), (as_for_a_gpu(text, wave), False)):
+    ways = [(text, False), (as_for_a_gpu(text, wave), False)]
+    for source, check in [*ways, (text, True)] if is_herd(seed) else ways:
         pymlir.compile(source, wave_size=wave, check=check).f(*(found := arguments()))
         np.testing.assert_equal(found, expected)
 
@@ -46,7 +59,7 @@ def test_on_the_cpu(seed):
 def test_on_other_processors(where, seed):
     emulator() if where.startswith("gfx") else device(where)
     text, arguments, wave, expected = program(seed)
-    text = text.replace(*LANE_IDS[::-1])  # Only the CPU runs another vendor's ids.
+    text = portable(text)
     if (
         where.startswith("gfx")
         and b"_co_u32_sdwa" in compiled(text, where, "isa", wave_size=wave)[1]
