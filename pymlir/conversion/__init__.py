@@ -1,6 +1,7 @@
 """Passes from one dialect to another."""
 
 PASSES = {
+    "affine-expand-index-ops": "lower_affine",
     "air-channels-to-async": "air_to_async",
     "air-copy-to-dma": "air_copy_to_dma",
     "air-par-to-herd": "air_par_to_herd",
@@ -9,6 +10,7 @@ PASSES = {
     "air-to-aie": "air_to_aie",
     "air-to-async": "air_to_async",
     "air-to-rocdl": "air_to_rocdl",
+    "bufferization-lower-deallocations": "convert_bufferization_to_memref",
     "convert-amdgpu-to-rocdl": "convert_amdgpu_to_rocdl",
     "convert-arith-to-llvm": "convert_arith_to_llvm",
     "convert-async-to-runtime-calls": "convert_async_to_runtime_calls",
@@ -24,6 +26,7 @@ PASSES = {
     "convert-linalg-to-affine-loops": "convert_linalg_to_affine_loops",
     "convert-linalg-to-loops": "convert_linalg_to_loops",
     "convert-linalg-to-parallel-loops": "convert_linalg_to_parallel_loops",
+    "convert-math-to-funcs": "convert_math_to_funcs",
     "convert-math-to-libm": "convert_math_to_libm",
     "convert-math-to-llvm": "convert_math_to_llvm",
     "convert-matrix-core": "convert_matrix_core",

@@ -9,7 +9,7 @@ from pymlir.ir import Operation, Value
 from pymlir.rewrite import Pass, convert, pattern
 from pymlir.transforms.bufferization import buffers
 
-__all__ = ["ConvertBufferizationToMemRef"]
+__all__ = ["ConvertBufferizationToMemRef", "LowerDeallocations"]
 
 
 @pattern
@@ -47,3 +47,10 @@ class ConvertBufferizationToMemRef(Pass, name="convert-bufferization-to-memref")
 
     def run(self, root: Operation) -> None:
         convert(root, [lower_clone, lower_dealloc])
+
+
+class LowerDeallocations(Pass, name="bufferization-lower-deallocations"):
+    """Lower `bufferization.dealloc` to memref ops, and leave `bufferization.clone`."""
+
+    def run(self, root: Operation) -> None:
+        convert(root, [lower_dealloc])

@@ -171,6 +171,9 @@ class ConvertGpuToNVVM(Pass, name="convert-gpu-to-nvvm"):
     use_bare_ptr_memref_call_conv: bool = option(
         default=False, help="pass each memref to a kernel as one pointer"
     )
+    allowed_dialects: tuple[str, ...] = option(default=(), help="no effect: all are lowered")
+    has_redux: bool = option(default=False, help="no effect: subgroups reduce by shuffles")
+    allow_pattern_rollback: bool = option(default=True, help="no effect: nothing is rolled back")
 
     def run(self, root: Operation) -> None:
         assert isinstance(root, gpu.Module)

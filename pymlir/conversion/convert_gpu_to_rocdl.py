@@ -196,6 +196,7 @@ class ConvertGpuToROCDL(Pass, name="convert-gpu-to-rocdl"):
     use_bare_ptr_memref_call_conv: bool = option(
         default=False, help="pass each memref to a kernel as one pointer"
     )
+    allowed_dialects: tuple[str, ...] = option(default=(), help="no effect: all are lowered")
 
     def run(self, root: Operation) -> None:
         assert isinstance(root, gpu.Module)

@@ -19,7 +19,7 @@ from pymlir.ir import (
     i64,
 )
 from pymlir.ods import SingleBlock
-from pymlir.rewrite import Pass, Pattern, convert, pattern
+from pymlir.rewrite import Pass, Pattern, convert, option, pattern
 from pymlir.transforms.core.block_splitting import split_off_head
 from pymlir.transforms.scf.forall import forall_to_parallel
 
@@ -172,6 +172,8 @@ def patterns() -> list[Pattern]:
 
 class ConvertSCFToCF(Pass, name="convert-scf-to-cf"):
     """Lower the scf dialect to blocks and branches."""
+
+    allow_pattern_rollback: bool = option(default=True, help="no effect: nothing is rolled back")
 
     def run(self, root: Operation) -> None:
         for branch in root.walk(scf.If):

@@ -29,6 +29,8 @@ class ConvertToLLVM(Pass, name="convert-to-llvm"):
     """Lower arith, cf, complex, func, index, math, memref, ub and vector to the llvm dialect."""
 
     filter_dialects: tuple[str, ...] = option(default=(), help="lower only these dialects")
+    dynamic: bool = option(default=False, help="no effect: one conversion lowers them all")
+    allow_pattern_rollback: bool = option(default=True, help="no effect: nothing is rolled back")
 
     def run(self, root: Operation) -> None:
         if unknown := set(self.filter_dialects) - _MODULES.keys():

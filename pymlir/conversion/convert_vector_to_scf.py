@@ -122,7 +122,9 @@ def print_in_a_loop(op: vector.Print) -> list[Value] | None:
     return []
 
 
-def patterns(full_unroll: bool = False, lower_tensors: bool = False) -> list[Pattern]:
+def patterns(
+    full_unroll: bool = False, lower_tensors: bool = False, target_rank: int = 1
+) -> list[Pattern]:
     """With `full_unroll` there is a transfer for each row, and no loop or buffer."""
 
     @pattern
@@ -134,6 +136,8 @@ def patterns(full_unroll: bool = False, lower_tensors: bool = False) -> list[Pat
             return None
         if not transfers.is_in_order(op):
             return transfers.reordered(op)
+        if 1 < type.rank <= target_rank:
+            return None
         if type.rank > 1:
             scope = next((up for up in op.ancestors() if up.has(AutomaticAllocationScope)), None)
             return _unrolled(op) if full_unroll or scope is None else _looped(op, scope)
@@ -150,6 +154,8 @@ class ConvertVectorToSCF(Pass, name="convert-vector-to-scf"):
 
     full_unroll: bool = option(default=False, help="repeat the 1-D transfers, with no loop")
     lower_tensors: bool = option(default=False, help="lower transfers on tensors too")
+    target_rank: int = option(default=1, help="leave the transfers of at most this rank")
+    lower_scalable: bool = option(default=False, help="no effect: only the last axis may scale")
 
     def run(self, root: Operation) -> None:
-        rewrite(root, patterns(self.full_unroll, self.lower_tensors))
+        rewrite(root, patterns(self.full_unroll, self.lower_tensors, self.target_rank))

@@ -23,10 +23,10 @@ from pymlir.ir import (
     i1,
 )
 from pymlir.ods import LoopOp
-from pymlir.rewrite import Pass, Pattern, convert, pattern
+from pymlir.rewrite import Pass, Pattern, convert, pattern, rewrite
 from pymlir.rewrite.folding import try_fold
 
-__all__ = ["LowerAffine", "patterns"]
+__all__ = ["ExpandIndexOps", "LowerAffine", "patterns"]
 
 
 def _modulo(lhs: Value, rhs: Value, overflow: str = "none", zero: Value | None = None) -> Value:
@@ -278,3 +278,10 @@ class LowerAffine(Pass, name="lower-affine"):
             if op.dialect_name == "affine":
                 _fold_fully(op)
         convert(root, patterns(), illegal=[affine.dialect])
+
+
+class ExpandIndexOps(Pass, name="affine-expand-index-ops"):
+    """Lower affine.delinearize_index and affine.linearize_index to arith."""
+
+    def run(self, root: Operation) -> None:
+        rewrite(root, [lower_delinearize, lower_linearize])

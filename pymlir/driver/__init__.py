@@ -2,4 +2,7 @@
 
 from __future__ import annotations
 
-PASSES = {"gpu-lower-to-xevm-pipeline": "xevm_pipeline"}
+PASSES = {
+    "gpu-lower-to-nvvm-pipeline": "nvvm_pipeline",
+    "gpu-lower-to-xevm-pipeline": "xevm_pipeline",
+}

@@ -17,6 +17,7 @@ from pymlir.driver.options import Options
 from pymlir.driver.signatures import kernel_signatures, public_functions, public_signatures
 from pymlir.ir import UNIT, MLIRError, Operation, Symbols, detached
 from pymlir.ir.collector import collector_paused
+from pymlir.rewrite import Pass
 from pymlir.rewrite.manager import Steps
 from pymlir.transforms.structured import has_tensors, lower_structure, lower_views_and_affine
 
@@ -182,6 +183,16 @@ def lower_launches(module: Operation) -> None:
     steps.run("gpu-to-llvm")
     steps.run("reconcile-unrealized-casts")
     steps.run("llvm-require-lowered", allowed=("gpu.binary", "gpu.launch_func"))
+
+
+def lower_for_target(module: Operation, options: Options, attach_target: Pass) -> None:
+    """Upstream's gpu-lower-to-* pipelines, whose options describe the binaries' target."""
+    outline_kernels(module, options)
+    for kernels in module.walk(gpu.Module):
+        lower_kernels(kernels, options)
+        kernels.targets = None
+    attach_target.run(module)
+    lower_launches(module)
 
 
 def compile_work_group(

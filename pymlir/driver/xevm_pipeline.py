@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pymlir.chips import find_chip
 from pymlir.codegen.passes.xevm_attach_target import XeVMAttachTarget
-from pymlir.dialects import gpu
 from pymlir.dialects.xevm.blocks import SUBGROUP_SIZE
 from pymlir.driver import flow
 from pymlir.driver.options import Options
@@ -29,9 +28,5 @@ class GpuLowerToXeVMPipeline(Pass, name="gpu-lower-to-xevm-pipeline"):
         if self.xegpu_op_level not in _LEVELS:
             raise MLIRError(f"xegpu-op-level must be one of {', '.join(_LEVELS)}")
         options = Options(find_chip(self.zebin_chip, "xevm"), "mlir", wave_size=SUBGROUP_SIZE)
-        flow.outline_kernels(root, options)
-        for module in root.walk(gpu.Module):
-            flow.lower_kernels(module, options)
-            module.targets = None
-        XeVMAttachTarget(chip=self.zebin_chip, cmd_options=self.igc_cmd_options).run(root)
-        flow.lower_launches(root)
+        target = XeVMAttachTarget(chip=self.zebin_chip, cmd_options=self.igc_cmd_options)
+        flow.lower_for_target(root, options, target)

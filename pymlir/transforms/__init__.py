@@ -5,6 +5,7 @@ SUBJECTS = (
     "arith",
     "affine",
     "memref",
+    "vector",
     "scf",
     "linalg",
     "tensor",

@@ -25,6 +25,8 @@ class GpuModuleToBinary(Pass, name="gpu-module-to-binary"):
     """Replace each `gpu.module` by a `gpu.binary`, with an object for each of its targets."""
 
     format: str = option(default="bin", help="llvm, isa or bin")
+    toolkit: str = option(default="", help="no effect: ROCM_PATH or CUDA_HOME names it")
+    opts: str = option(default="", help="no effect: no vendor's compiler is run")
 
     def run(self, root: Operation) -> None:
         if self.format not in _FORMATS:

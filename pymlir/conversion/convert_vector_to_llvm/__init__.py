@@ -13,6 +13,9 @@ from pymlir.transforms.vector import masking, reductions, transfers, unrolling
 
 __all__ = ["ConvertVectorToLLVM", "patterns"]
 
+_ONE_WAY = "no effect: each op has one lowering"
+_NO_DIALECT = "no effect: LLVM selects the instructions"
+
 
 def patterns() -> list[Pattern]:
     """For one conversion with an `LLVMTypeConverter`. They also build arith ops."""
@@ -30,6 +33,16 @@ class ConvertVectorToLLVM(Pass, name="convert-vector-to-llvm"):
     reassociate_fp_reductions: bool = option(
         default=False, help="let sums and products of floats be reordered"
     )
+    force_32bit_vector_indices: bool = option(default=True, help=_ONE_WAY)
+    use_vector_alignment: bool = option(default=False, help=_ONE_WAY)
+    vector_contract_lowering: str = option(default="dot", help=_ONE_WAY)
+    vector_transpose_lowering: str = option(default="eltwise", help=_ONE_WAY)
+    enable_amx: bool = option(default=False, help=_NO_DIALECT)
+    enable_arm_bf16: bool = option(default=False, help=_NO_DIALECT)
+    enable_arm_i8mm: bool = option(default=False, help=_NO_DIALECT)
+    enable_arm_neon: bool = option(default=False, help=_NO_DIALECT)
+    enable_arm_sve: bool = option(default=False, help=_NO_DIALECT)
+    enable_x86vector: bool = option(default=False, help=_NO_DIALECT)
 
     def run(self, root: Operation) -> None:
         lowerings = patterns()

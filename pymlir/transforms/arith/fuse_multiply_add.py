@@ -36,3 +36,10 @@ class FuseMultiplyAdd(Pass, name="fuse-multiply-add"):
             flags = frozenset(op.fastmath) & frozenset(product.fastmath)
             op.replace_with(math.Fma(factor, product.rhs, addend, flags))
         product.erase()
+
+
+class UpliftToFMA(Pass, name="math-uplift-to-fma"):
+    """Upstream's name for fuse-multiply-add."""
+
+    def run(self, root: Operation) -> None:
+        FuseMultiplyAdd().run(root)

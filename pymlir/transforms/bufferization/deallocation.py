@@ -28,12 +28,12 @@ from pymlir.ir import (
     i1,
 )
 from pymlir.ods import BranchOp, FunctionOp, Op, RegionBranchOp
-from pymlir.rewrite import Pass, option, run_passes
+from pymlir.rewrite import Pass, option, rewrite, run_passes
 from pymlir.transforms.bufferization import buffers
 from pymlir.transforms.bufferization.buffers import Condition
 from pymlir.transforms.bufferization.in_place import blocks_in_order, edges_from
 
-__all__ = ["BufferDeallocationPipeline"]
+__all__ = ["BufferDeallocationPipeline", "DeallocationSimplification", "OwnershipBasedDeallocation"]
 
 
 class BufferDeallocationPipeline(Pass, name="buffer-deallocation-pipeline"):
@@ -48,16 +48,36 @@ class BufferDeallocationPipeline(Pass, name="buffer-deallocation-pipeline"):
     managed: bool = option(default=False, help="free only what one-shot-bufferize=managed marked")
 
     def run(self, root: Operation) -> None:
-        symbols = Symbols()
-        for function in root.walk(FunctionOp):
-            if not function.is_external:
-                for op in function.walk():  # type: ignore[attr-defined]
-                    for region in op.regions:
-                        if len(region.blocks) > 1:
-                            _pass_live_memrefs(region)
-                _Deallocation(function, symbols, self.managed).run()
+        _add_frees(root, self.managed)
         if not self.managed:
             run_passes(root, "convert-bufferization-to-memref", verify_each=False)
+
+
+class OwnershipBasedDeallocation(
+    BufferDeallocationPipeline, name="ownership-based-buffer-deallocation"
+):
+    """As buffer-deallocation-pipeline, but the ops of the bufferization dialect stay."""
+
+    def run(self, root: Operation) -> None:
+        _add_frees(root, self.managed)
+
+
+class DeallocationSimplification(Pass, name="buffer-deallocation-simplification"):
+    """Drop from each bufferization.dealloc the buffers that it is known not to free."""
+
+    def run(self, root: Operation) -> None:
+        rewrite(root, [bufferization.drop_what_is_never_freed])
+
+
+def _add_frees(root: Operation, managed: bool) -> None:
+    symbols = Symbols()
+    for function in root.walk(FunctionOp):
+        if not function.is_external:
+            for op in function.walk():  # type: ignore[attr-defined]
+                for region in op.regions:
+                    if len(region.blocks) > 1:
+                        _pass_live_memrefs(region)
+            _Deallocation(function, symbols, managed).run()
 
 
 def _pass_live_memrefs(region: Region) -> None:

@@ -103,7 +103,7 @@ class _Eliminator:
         key: tuple[object, ...] = type(op), attributes, operands, types
         if not op.regions:
             return key
-        return None if any(len(r.blocks) > 1 for r in op.regions) else (key, _contents(op))
+        return None if any(len(r.blocks) > 1 for r in op.regions) else (key, contents(op))
 
     def replace(self, op: Operation, twin: Operation) -> None:
         in_graph = op.parent_region is not None and not has_dominance(op.parent_region)
@@ -115,7 +115,7 @@ class _Eliminator:
             self.doomed.append(op)
 
 
-def _contents(root: Operation) -> Hashable:
+def contents(root: Operation) -> Hashable:
     """What is inside an op, with its values and blocks numbered."""
     ops = list(root.walk())
     blocks = [block for op in ops for region in op.regions for block in region.blocks]

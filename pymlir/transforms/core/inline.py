@@ -11,6 +11,7 @@ from pymlir.ir.symbols import nearest_symbol_table
 from pymlir.ods import SymbolTable
 from pymlir.ods.interfaces import InliningLimit
 from pymlir.rewrite import Pass, option, run_passes
+from pymlir.rewrite.pipeline import Nested, parse_pipeline
 from pymlir.transforms.core.inlining import inline_call, is_straight, takes_branches
 
 __all__ = ["Inline"]
@@ -26,6 +27,7 @@ class Inline(Pass, name="inline"):
     default_pipeline: str = option(
         default="canonicalize", help="what simplifies each function, before and after"
     )
+    op_pipelines: str = option(default="", help="others for some ops, as func.func(cse),...")
     max_iterations: int = option(default=4, help="rounds of inlining into one function")
     inlining_threshold: int = option(
         default=-1, help="the largest callee, in percent of its caller's ops; -1 for no limit"
@@ -48,7 +50,10 @@ class Inline(Pass, name="inline"):
         graph.erase_unused()
 
     def _simplify(self, function: Operation) -> None:
-        if self.default_pipeline:
+        own = [each for each in parse_pipeline(self.op_pipelines) if isinstance(each, Nested)]
+        if own := [each for each in own if each.anchor == function.name]:
+            run_passes(function, *own[0].steps, verify_each=False)
+        elif self.default_pipeline:
             run_passes(function, self.default_pipeline, verify_each=False)
 
     def _inline_calls(self, caller: Operation, graph: CallGraph, allowance: int) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 from pymlir.ir import Block, Operation, Region, Type, Value, at_start
 from pymlir.ir.dominance import DominatorTree, has_dominance
 from pymlir.ods.interfaces import SlotAccess, SlotAllocation
-from pymlir.rewrite import Pass
+from pymlir.rewrite import Pass, option
 from pymlir.rewrite.regions import incoming_edges, is_adjustable
 
 __all__ = ["Mem2Reg"]
@@ -16,6 +16,8 @@ __all__ = ["Mem2Reg"]
 
 class Mem2Reg(Pass, name="mem2reg"):
     """Replace each slot that is only loaded and stored, within one region, by SSA values."""
+
+    region_simplify: bool = option(default=True, help="no effect: no block is added")
 
     def run(self, root: Operation) -> None:
         graphs: dict[Region, _Graph] = {}

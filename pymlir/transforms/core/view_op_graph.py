@@ -22,6 +22,10 @@ class ViewOpGraph(Pass, name="view-op-graph"):
 
     output: str = option(default="", help="the file to write; stderr if empty")
     max_label_len: int = option(default=40, help="cut attributes and types to this length")
+    print_attrs: bool = option(default=True, help="show each op's attributes")
+    print_result_types: bool = option(default=True, help="label each edge with its type")
+    print_data_flow_edges: bool = option(default=True, help="join each value to its users")
+    print_control_flow_edges: bool = option(default=False, help="join each op to the next")
 
     def _short(self, item: object) -> str:
         text = str(item)
@@ -51,9 +55,12 @@ class ViewOpGraph(Pass, name="view-op-graph"):
                     lines.append(f'subgraph cluster_{len(lines)} {{ label=""; style=solid;')
                     pending += ["}", *reversed([b for r in item.regions for b in r.blocks])]
                 details = [f"{k}: {self._short(v)}" for k, v in sorted(item.attributes.items())]
-                lines.append(f"{node(item)} [label={_label(item.name, *details)}];")
-                for value in item.operands:
-                    label = _label(self._short(value.type))
+                label = _label(item.name, *details if self.print_attrs else ())
+                lines.append(f"{node(item)} [label={label}];")
+                if self.print_control_flow_edges and item.next_op and item is not root:
+                    edges.append(f"{node(item)} -> {node(item.next_op)} [style=dashed];")
+                for value in item.operands if self.print_data_flow_edges else ():
+                    label = _label(self._short(value.type) if self.print_result_types else "")
                     edges.append(f"{node(value)} -> {node(item)} [label={label}];")
                 for target in item.successors:
                     edges.append(f"{node(item)} -> {node(target.ops[0])} [style=dashed];")

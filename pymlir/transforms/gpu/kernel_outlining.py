@@ -23,7 +23,8 @@ from pymlir.ir import (
     symbol_name,
 )
 from pymlir.ir.symbols import referenced_symbols
-from pymlir.rewrite import Pass
+from pymlir.rewrite import Pass, option
+from pymlir.syntax import parse_attribute
 
 _QUERIES = (gpu.BlockId, gpu.ThreadId, gpu.GridDim, gpu.BlockDim, gpu.ClusterId, gpu.ClusterDim)
 
@@ -111,6 +112,8 @@ def _outline(
 class GpuKernelOutlining(Pass, name="gpu-kernel-outlining"):
     """Turn each `gpu.launch` into a `gpu.launch_func` of a kernel in a new `gpu.module`."""
 
+    data_layout_str: str = option(default="", help="the dlti.dl_spec of each new module")
+
     def _kernel_name(self, function_name: str) -> str:
         return f"{function_name}_kernel"
 
@@ -118,7 +121,8 @@ class GpuKernelOutlining(Pass, name="gpu-kernel-outlining"):
         return launch.body.captured_values()
 
     def run(self, root: Operation) -> None:
-        symbols = Symbols()
+        layout = parse_attribute(self.data_layout_str) if self.data_layout_str else None
+        symbols, old = Symbols(), set(root.walk(gpu.Module) if layout else ())
         for launch in root.walk(gpu.Launch):
             if any(isinstance(op, gpu.Launch | gpu.Module) for op in launch.ancestors()):
                 raise launch.error("cannot be started from device code")
@@ -128,3 +132,5 @@ class GpuKernelOutlining(Pass, name="gpu-kernel-outlining"):
             function = next(op for op in launch.ancestors() if op.parent_op is home or op is home)
             name = launch.function or self._kernel_name(symbol_name(function) or "anonymous")
             _outline(launch, function, name, self._parameters(launch), symbols)
+        for module in set(root.walk(gpu.Module)) - old if layout else ():
+            module.set_attribute("dlti.dl_spec", layout)

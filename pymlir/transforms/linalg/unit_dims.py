@@ -29,7 +29,7 @@ from pymlir.ir import (
     index,
 )
 from pymlir.ods import split_mixed
-from pymlir.rewrite import Pass, Pattern, pattern, rewrite
+from pymlir.rewrite import Pass, Pattern, option, pattern, rewrite
 from pymlir.rewrite.folding import folded
 from pymlir.transforms import indices as ix
 from pymlir.transforms.indices import Index
@@ -226,6 +226,8 @@ SIZE_FORMS = [size_from_operands, canonical_values.size_of_empty, smaller_empty]
 
 class FoldUnitExtentDims(Pass, name="linalg-fold-unit-extent-dims"):
     """Drop the loops and dimensions of size 1 from linalg.generic ops, pads and slices."""
+
+    use_rank_reducing_slices: bool = option(default=False, help="no effect: reshapes drop them")
 
     def run(self, root: Operation) -> None:
         for op in root.walk(post_order=True):

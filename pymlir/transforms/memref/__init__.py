@@ -2,6 +2,7 @@
 
 PASSES = {
     "check-shapes": "shape_checks",
+    "expand-realloc": "expand_realloc",
     "expand-strided-metadata": "expand_strided_metadata",
     "fold-memref-alias-ops": "fold_alias_ops",
     "memref-expand": "expand",

@@ -10,7 +10,7 @@ from pymlir.dialects.scf.canonical.parallel import reduce_once, run_once
 from pymlir.ir import Operation, Value, at_end, before
 from pymlir.rewrite import Pass
 
-__all__ = ["ForallToFor", "ForallToParallel", "forall_to_parallel", "to_for_loops"]
+__all__ = ["ForallToFor", "ForallToParallel", "ParallelToFor", "forall_to_parallel", "to_for_loops"]
 
 
 def _bounds(loop: scf.Forall | scf.Parallel) -> list[list[Value]]:
@@ -94,3 +94,11 @@ class ForallToParallel(Pass, name="scf-forall-to-parallel"):
     def run(self, root: Operation) -> None:
         for loop in root.walk(scf.Forall, post_order=True):
             forall_to_parallel(loop)
+
+
+class ParallelToFor(Pass, name="scf-parallel-for-to-nested-fors"):
+    """Rewrite each scf.parallel as a nest of scf.for."""
+
+    def run(self, root: Operation) -> None:
+        for loop in root.walk(scf.Parallel, post_order=True):
+            to_for_loops(loop)

@@ -14,7 +14,7 @@ from pymlir.rewrite import Pass, option, pattern, rewrite
 from pymlir.transforms.indices import integers
 from pymlir.transforms.loops import continuation
 
-__all__ = ["ForLoopPeeling", "peel", "peel_front"]
+__all__ = ["ForLoopCanonicalization", "ForLoopPeeling", "peel", "peel_front"]
 
 
 def resolve_extremum(op: affine.Min | affine.Max, run: Iteration, *naturals: Form) -> None:
@@ -99,3 +99,10 @@ class ForLoopPeeling(Pass, name="scf-for-loop-peeling"):
         for loop in list(root.walk(scf.For, post_order=not self.skip_partial)):
             (peel_front if self.peel_front else peel)(loop)
         rewrite(root)
+
+
+class ForLoopCanonicalization(Pass, name="scf-for-loop-canonicalization"):
+    """Resolve each affine.min and affine.max that the loops around it decide."""
+
+    def run(self, root: Operation) -> None:
+        rewrite(root, [resolve_bounded_extremum])
