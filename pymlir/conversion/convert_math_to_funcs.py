@@ -19,5 +19,6 @@ class ConvertMathToFuncs(Pass, name="convert-math-to-funcs"):
 
     def run(self, root: Operation) -> None:
         wanted = {math.IPowI, math.FPowI, *[math.CtLz] * self.convert_ctlz}
-        legal = llvm.dialect, *[each for each in math.dialect.ops.values() if each not in wanted]
-        convert(root, convert_math_to_llvm.patterns(), legal=legal, types=LLVMTypeConverter())
+        others = [name for name, each in math.dialect.ops.items() if each not in wanted]
+        chosen = convert_math_to_llvm.patterns()
+        convert(root, chosen, legal=[llvm.dialect, *others], types=LLVMTypeConverter())

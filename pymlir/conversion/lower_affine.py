@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from math import inf
 
 from pymlir.dialects import affine, arith, memref, scf
 from pymlir.dialects._views import Mixed, as_value
@@ -118,32 +117,16 @@ def lower_if(op: affine.If) -> Operation:
     return scf.If(holds, result_types=op.result_types, regions=op.regions)
 
 
-_REDUCTIONS: dict[str, tuple[Callable[[Value, Value], Value], float | str]] = {
-    "addf": (arith.AddF, 0), "mulf": (arith.MulF, 1), "addi": (arith.AddI, 0),
-    "muli": (arith.MulI, 1), "andi": (arith.AndI, -1), "ori": (arith.OrI, 0),
-    "xori": (arith.XOrI, 0), "maximumf": (arith.MaximumF, -inf), "minimumf": (arith.MinimumF, inf),
-    "maxnumf": (arith.MaxNumF, float("-nan")), "minnumf": (arith.MinNumF, float("nan")),
-    "maxu": (arith.MaxUI, 0), "minu": (arith.MinUI, -1), "maxs": (arith.MaxSI, "least"),
-    "mins": (arith.MinSI, "greatest"),
-}  # fmt: skip
-"""The op of each kind of reduction, and the value that it leaves others unchanged with."""
+def _reduction(name: str, type: Type) -> tuple[Value, Region]:
+    """The value to start from, and the region of an `scf.reduce`."""
+    from pymlir.dialects.vector.combining import ATOMIC_KINDS, combine, neutral
 
-
-def _identity(kind: str, type: Type) -> Value:
-    if kind not in _REDUCTIONS or (isinstance(type, IntegerType) and type.sign):
-        raise MLIRError(f"a reduction of '{type}' by '{kind}' has no lowering")
-    value = _REDUCTIONS[kind][1]
-    if isinstance(value, str):
-        assert isinstance(type, IntegerType)
-        value = (1 << type.width - 1) - (value == "greatest")
-    return arith.Constant(value, type)
-
-
-def _combiner(kind: str, type: Type) -> Region:
+    if not (kind := ATOMIC_KINDS.get(name)) or (isinstance(type, IntegerType) and type.sign):
+        raise MLIRError(f"a reduction of '{type}' by '{name}' has no lowering")
     region = Region()
-    with at_end(region.add_block([type, type])):
-        scf.ReduceReturn(_REDUCTIONS[kind][0](*region.arguments))
-    return region
+    with at_end(block := region.add_block([type, type])):
+        scf.ReduceReturn(combine(kind, block.arguments[0], block.arguments[1]))
+    return arith.Constant(0 if kind == "add" else neutral(kind, type), type), region
 
 
 @pattern
@@ -153,15 +136,15 @@ def lower_parallel(op: affine.Parallel) -> Operation | Sequence[Value]:
         for lower, upper in zip(op.lower_bounds, op.upper_bounds, strict=True)
     ]
     steps = list(map(as_value, op.steps))
-    kinds = list(zip(op.reductions, op.result_types, strict=True))
-    inits, last = [_identity(*each) for each in kinds], op.body.entry.terminator
+    reductions = list(map(_reduction, op.reductions, op.result_types))
+    inits, last = [init for init, _ in reductions], op.body.entry.terminator
     values = last.operands
     last.erase()
     if not bounds:
         op.body.entry.inline_before(op)
         return values
     with at_end(op.body.entry):
-        scf.Reduce(values, regions=tuple([_combiner(*each) for each in kinds]))
+        scf.Reduce(values, regions=tuple([region for _, region in reductions]))
     lowers, uppers = zip(*bounds, strict=True)
     return scf.Parallel(lowers, uppers, steps, inits, regions=op.regions)
 

@@ -15,7 +15,7 @@ _NPU = "it belongs to MLIR-AIR's NPU back end; use air-to-rocdl, for a GPU or th
 DIALECTS = {
     _UPSTREAM: """
         acc amx arm_neon arm_sme arm_sve emitc irdl mpi nvgpu omp pdl pdl_interp ptr quant shape
-        shard smt sparse_tensor spirv transform wasmssa x86vector
+        shard smt sparse_tensor spirv wasmssa x86vector
     """,
     "it is StableHLO's versioned form": "vhlo",
     "export StableHLO instead": "mhlo",
@@ -25,43 +25,34 @@ DIALECTS = {
 
 PASSES = {
     _UPSTREAM: """
-        acc-* *openacc* omp-* offload-* arm-* *-arm-* *-to-amx *emitc* *spirv* *-spv *nvgpu*
-        *spars* *shard* *quant-* *-shape-* shape-* *-pdl-* test-* *-test *-apfloat
-        affine-data-copy-generate affine-expand-index-ops* affine-fold-memref-alias-ops
-        affine-loop-coalescing affine-pipeline-data-transfer affine-raise-from-memref
-        affine-simplify-min-max affine-simplify-structures affine-super-vectorize
-        amdgpu-emulate-atomics amdgpu-fold-memrefs-ops amdgpu-maskedload-to-load
-        amdgpu-resolve-strided-metadata arith-emulate-* arith-int-range-narrowing
-        arith-unsigned-when-equivalent async-func-to-async-runtime async-parallel-for
+        acc-* *openacc* omp-* offload-* arm-* *-arm-* *-to-amx *emitc* *spirv* *-spv *nvgpu* *spars*
+        *shard* *quant-* *-shape-* shape-* *-pdl-* test-* *-test *-apfloat affine-data-copy-generate
+        affine-expand-index-ops-as-affine affine-fold-memref-alias-ops affine-loop-coalescing
+        affine-pipeline-data-transfer affine-raise-from-memref affine-simplify-min-max
+        affine-simplify-structures affine-super-vectorize amdgpu-emulate-atomics
+        amdgpu-fold-memrefs-ops amdgpu-maskedload-to-load amdgpu-resolve-strided-metadata
+        arith-emulate-* arith-int-range-narrowing async-func-to-async-runtime async-parallel-for
         async-runtime-* async-to-async-runtime bubble-down-memory-space-casts
-        buffer-deallocation-simplification buffer-hoisting buffer-loop-hoisting
-        bufferization-lower-deallocations composite-fixed-point-pass control-flow-sink
-        convert-affine-for-to-gpu convert-arith-to-amdgpu convert-async-to-llvm
-        convert-complex-to-libm convert-complex-to-rocdl-library-calls convert-linalg-to-std
-        convert-math-to-funcs convert-math-to-rocdl convert-math-to-xevm convert-scf-to-openmp
-        convert-vector-to-gpu convert-vector-to-xegpu duplicate-function-elimination
-        ensure-debug-info-scope-on-llvm-func expand-realloc flatten-memref fold-tensor-subset-ops
-        form-expressions generate-runtime-verification gpu-decompose-memrefs
-        gpu-lower-to-nvvm-pipeline lift-cf-to-scf linalg-block-pack-matmul linalg-detensorize
+        composite-fixed-point-pass convert-affine-for-to-gpu convert-arith-to-amdgpu
+        convert-async-to-llvm convert-complex-to-libm convert-complex-to-rocdl-library-calls
+        convert-linalg-to-std convert-math-to-rocdl convert-math-to-xevm convert-scf-to-openmp
+        convert-vector-to-gpu convert-vector-to-xegpu ensure-debug-info-scope-on-llvm-func
+        flatten-memref fold-tensor-subset-ops form-expressions generate-runtime-verification
+        gpu-decompose-memrefs lift-cf-to-scf linalg-block-pack-matmul linalg-detensorize
         linalg-fold-into-elementwise linalg-inline-scalar-operands linalg-morph-ops
         linalg-specialize-generic-ops llvm-add-comdats llvm-legalize-for-export
         llvm-optimize-for-nvvm-target llvm-target-to-* llvm-use-default-visibility
-        loop-invariant-subset-hoisting lower-host-to-llvm lower-vector-mask
-        lower-vector-multi-reduction lower-vector-to-from-elements-to-shuffle-tree math-expand-ops
-        math-extend-to-supported-types math-sincos-fusion math-uplift-to-fma
-        memref-emulate-wide-int mlprogram-pipeline-globals normalize-memrefs
-        optimize-allocation-liveness ownership-based-buffer-deallocation print-ir print-op-stats
-        promote-buffers-to-stack reify-result-shapes resolve-*shaped-type-result-dims
-        scf-for-loop-canonicalization scf-for-loop-range-folding scf-for-loop-specialization
-        scf-for-to-while scf-parallel-for-to-nested-fors scf-parallel-loop-specialization
-        set-llvm-module-datalayout simplify-depthwise-conv snapshot-op-locations sroa
-        symbol-privatize topological-sort tosa-arith-const-to-tosa-const tosa-attach-target
-        tosa-convert-integer-type-to-signless tosa-infer-shapes tosa-layerwise-constant-fold
-        tosa-make-broadcastable tosa-narrow-* tosa-optional-decompositions tosa-reduce-transposes
-        tosa-validate transform-dialect-check-uses transform-infer-effects transform-interpreter
-        transform-preload-library xegpu-blocking xegpu-fold-alias-ops xegpu-optimize-block-loads
-        xegpu-propagate-layout xegpu-subgroup-distribute xegpu-vector-linearize
-        xegpu-wg-to-sg-distribute
+        loop-invariant-subset-hoisting lower-host-to-llvm
+        lower-vector-to-from-elements-to-shuffle-tree math-expand-ops math-sincos-fusion
+        memref-emulate-wide-int mlprogram-pipeline-globals normalize-memrefs reify-result-shapes
+        resolve-*shaped-type-result-dims scf-for-loop-range-folding set-llvm-module-datalayout
+        simplify-depthwise-conv snapshot-op-locations sroa topological-sort
+        tosa-arith-const-to-tosa-const tosa-attach-target tosa-convert-integer-type-to-signless
+        tosa-infer-shapes tosa-layerwise-constant-fold tosa-make-broadcastable tosa-narrow-*
+        tosa-optional-decompositions tosa-reduce-transposes tosa-validate
+        transform-dialect-check-uses transform-infer-effects transform-preload-library
+        xegpu-blocking xegpu-fold-alias-ops xegpu-optimize-block-loads xegpu-propagate-layout
+        xegpu-subgroup-distribute xegpu-vector-linearize xegpu-wg-to-sg-distribute
     """,
     _NPU: "aie-* airrt-*",
 }

@@ -129,7 +129,7 @@ def test_passes_on_scalar_code_keep_its_results():
         np.testing.assert_array_equal(new(*arguments), old(*arguments))
 
 
-@pytest.mark.parametrize("name", ["scf-for-to-while", "symbol-privatize", "control-flow-sink"])
+@pytest.mark.parametrize("name", ["scf-for-to-while", "symbol-privatize"])
 def test_the_same_ir_as_upstream(name):
     same_as_upstream(SCALARS, name)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pymlir.codegen.cpu.barriers import wave_barrier
 from pymlir.codegen.cpu.group import Group
 from pymlir.dialects import arith, gpu, memref, scf
+from pymlir.dialects.vector.combining import Combine, combiner, neutral
 from pymlir.ir import (
     Operation,
     Value,
@@ -15,7 +16,6 @@ from pymlir.ir import (
 )
 from pymlir.transforms import indices as ix
 from pymlir.transforms.core.inlining import splice
-from pymlir.transforms.gpu.reductions import Combine, reduction
 from pymlir.transforms.indices import Index
 
 Collective = gpu.Shuffle | gpu.Rotate | gpu.SubgroupBroadcast | gpu.SubgroupReduce | gpu.AllReduce
@@ -89,11 +89,11 @@ class _Exchange:
     def _reduce(
         self, value: Value, kind: str, start: Index, count: Index, stride: int = 1
     ) -> Value:
-        combine, neutral = reduction(kind, value.type)
+        combine = combiner(kind)
         slots = self._publish(value)
         # The slots of work-items that take no part hold the neutral value.
         with self.group.prologue():
-            nothing = arith.Constant(neutral, value.type)
+            nothing = arith.Constant(neutral(kind, value.type), value.type)
             with scf.loop(0, self.size) as slot:
                 memref.Store(nothing, slots, [slot])
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from pymlir.chips import PORTABLE
 from pymlir.dialects import arith, cf, gpu, llvm, math, scf, vector
+from pymlir.dialects.vector.combining import Combine, combiner, neutral
 from pymlir.ir import (
     FloatType,
     IndexType,
@@ -28,7 +29,6 @@ from pymlir.ir import (
 )
 from pymlir.ir.cloning import clone_region
 from pymlir.transforms.gpu.reconverge_subgroups import PARTIAL
-from pymlir.transforms.gpu.reductions import Combine, reduction
 
 MAX_THREADS = PORTABLE.max_items
 
@@ -214,7 +214,7 @@ def _active_lanes(wave: Wave) -> Value:
 
 def _reduce_active(op: gpu.SubgroupReduce, wave: Wave, size: int) -> Value:
     """One lane at a time, among those that are here."""
-    (combine, neutral), active = reduction(op.kind, op.type), _active_lanes(wave)
+    combine, active = combiner(op.kind), _active_lanes(wave)
     lane = wave.lane()
     first = arith.AndI(lane, word(~((size - 1) * op.cluster_stride)))
 
@@ -224,7 +224,8 @@ def _reduce_active(op: gpu.SubgroupReduce, wave: Wave, size: int) -> Value:
         other = wave.read(op.value, arith.Select(is_here, source, lane), wave.lanes_present())
         return [arith.Select(is_here, combine(total, other), total)]
 
-    return scf.for_(word(0), word(size), word(1), [arith.Constant(neutral, op.type)], step)[0]
+    start = arith.Constant(neutral(op.kind, op.type), op.type)
+    return scf.for_(word(0), word(size), word(1), [start], step)[0]
 
 
 def _subgroup_reduce(op: gpu.SubgroupReduce, wave: Wave) -> list[Value]:
@@ -233,7 +234,7 @@ def _subgroup_reduce(op: gpu.SubgroupReduce, wave: Wave) -> list[Value]:
         raise op.error(f"has clusters that do not fit a wave of {wave.size} lanes")
     if PARTIAL in op.attributes:
         return [_reduce_active(op, wave, size)]
-    return [wave.reduce(op.value, reduction(op.kind, op.type)[0], size, op.cluster_stride)]
+    return [wave.reduce(op.value, combiner(op.kind), size, op.cluster_stride)]
 
 
 def _run_body(op: gpu.AllReduce, first: Value, second: Value) -> Value:
@@ -253,7 +254,7 @@ def _all_reduce(op: gpu.AllReduce, program_wave: Wave) -> list[Value]:
     """Each of the hardware's waves reduces, and then every work-item combines what they found."""
     hardware = program_wave.hardware
     wave = Wave(op, hardware.native_wave, hardware)
-    combine = reduction(op.kind, op.type)[0] if op.kind else partial(_run_body, op)
+    combine = combiner(op.kind) if op.kind else partial(_run_body, op)
     slot = partial(hardware.workgroup_slot, op.type, MAX_THREADS // wave.size)
     share = wave.reduce(op.value, combine, wave.size)
     with scf.when(arith.CmpI("eq", wave.lane(), word(0))):

@@ -1,12 +1,16 @@
-"""What each combining kind computes."""
+"""What each kind of reduction computes, and its neutral element. The gpu dialect has the same."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from math import inf, nan
 from typing import Any
 
 from pymlir.dialects import arith
 from pymlir.ir import FloatType, Operation, Type, Value, bit_width, element_type
+
+Combine = Callable[[Value, Value], Value]
 
 _COMBINERS: dict[str, Any] = {
     "add": arith.AddI, "mul": arith.MulI, "and": arith.AndI, "or": arith.OrI, "xor": arith.XOrI,
@@ -15,6 +19,12 @@ _COMBINERS: dict[str, Any] = {
     "minimumf": arith.MinimumF, "maximumf": arith.MaximumF,
 }  # fmt: skip
 _FLOAT_COMBINERS = _COMBINERS | {"add": arith.AddF, "mul": arith.MulF}
+
+ATOMIC_KINDS = {kind: kind for kind in ("minnumf", "maxnumf", "minimumf", "maximumf")} | {
+    "addf": "add", "addi": "add", "mulf": "mul", "muli": "mul", "andi": "and", "ori": "or",
+    "xori": "xor", "mins": "minsi", "minu": "minui", "maxs": "maxsi", "maxu": "maxui",
+}  # fmt: skip
+"""By the names that `memref.atomic_rmw` and `affine.parallel` have for them."""
 
 
 def kind_of(op: Operation) -> str | None:
@@ -34,9 +44,14 @@ def combine(
     return combined
 
 
-def neutral(kind: str, element: Type) -> float:
+def combiner(kind: str) -> Combine:
+    return partial(combine, kind)
+
+
+def neutral(kind: str, type: Type) -> float:
     """The number that changes nothing when it is combined with another."""
-    if isinstance(element, FloatType):
-        return {"add": -0.0, "mul": 1.0, "minimumf": inf, "maximumf": -inf}.get(kind, nan)
+    if isinstance(element := element_type(type), FloatType):
+        floats = {"add": -0.0, "mul": 1.0, "minimumf": inf, "maximumf": -inf, "maxnumf": -nan}
+        return floats.get(kind, nan)
     top = 1 << bit_width(element) - 1
     return {"mul": 1, "and": -1, "minui": -1, "minsi": top - 1, "maxsi": -top}.get(kind, 0)

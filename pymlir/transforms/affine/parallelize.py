@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from pymlir.analysis.dependences import Dependences
+from pymlir.analysis.dependences import AffineAccess, Dependences, accesses_in
 from pymlir.dialects import affine
+from pymlir.dialects.vector.combining import ATOMIC_KINDS, kind_of
 from pymlir.ir import FloatType, IntegerType, Operation, Value, before
 from pymlir.rewrite import option
 from pymlir.transforms.linalg.combiners import combiner_of
@@ -11,15 +12,15 @@ from pymlir.transforms.loops import Reordering
 
 __all__ = ["AffineParallelize", "parallelize"]
 
-_REDUCTIONS = {
-    f"arith.{name}": name for name in "addf mulf addi muli andi ori maximumf minimumf".split()
-}
-
 
 def _combiner(carried: Value, yielded: Value) -> Operation | None:
     found = combiner_of(carried, yielded) if yielded.block is carried.block else None
-    is_scalar = isinstance(carried.type, IntegerType | FloatType)
-    return found.op if found and found.op.name in _REDUCTIONS and is_scalar else None
+    return found.op if found and isinstance(carried.type, IntegerType | FloatType) else None
+
+
+def _atomic_kind(op: Operation) -> str:
+    names = [name for name, kind in ATOMIC_KINDS.items() if kind == kind_of(op)]
+    return op.name.removeprefix("arith.") if len(names) > 1 else names[0]
 
 
 def parallelize(
@@ -34,7 +35,7 @@ def parallelize(
     carried = list(loop.carried)
     with before(loop):
         parallel = affine.Parallel(
-            [_REDUCTIONS[op.name] for op in combiners],
+            list(map(_atomic_kind, combiners)),
             lower.map, [len(lower.map.results)], upper.map, [len(upper.map.results)], [loop.step],
             lower.inputs + upper.inputs, result_types=loop.result_types, regions=loop.regions,
         )  # fmt: skip
@@ -45,6 +46,12 @@ def parallelize(
     body.erase_arguments(range(1, len(body.arguments)))
     loop.replace_with([op.results[0] for op in combiners])
     return parallel
+
+
+def _is_affine(loop: affine.For) -> bool:
+    """Whether it touches memory only by affine loads and stores. Upstream takes no other loop."""
+    has_parallel = any(accesses_in(*loop.walk(affine.Parallel)))
+    return not has_parallel and all(isinstance(a.op, AffineAccess) for a in accesses_in(loop))
 
 
 class AffineParallelize(Reordering, name="affine-parallelize"):
@@ -58,5 +65,5 @@ class AffineParallelize(Reordering, name="affine-parallelize"):
         dependences = self.dependences()
         for loop in root.walk(affine.For):
             depth = sum(isinstance(op, affine.Parallel) for op in loop.ancestors())
-            if not 0 <= self.max_nested <= depth:
+            if not 0 <= self.max_nested <= depth and _is_affine(loop):
                 parallelize(loop, self.parallel_reductions, dependences)

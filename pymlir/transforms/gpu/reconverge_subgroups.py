@@ -12,12 +12,12 @@ from pymlir.analysis.integer_rules import width_of
 from pymlir.analysis.integers import Integers
 from pymlir.analysis.uniformity import Uniformity, Varies
 from pymlir.dialects import arith, gpu, scf
+from pymlir.dialects.vector.combining import neutral
 from pymlir.ir import UNIT, Block, Operation, Value, before, i32
 from pymlir.ods import CallOp
 from pymlir.rewrite import Pass
 from pymlir.transforms.core.inlining import inline_calls
 from pymlir.transforms.gpu.convergence import make_uniform
-from pymlir.transforms.gpu.reductions import reduction
 
 PARTIAL = "gpu.partial"
 """Marks a reduction among branches, which cannot be moved and may lack some lanes."""
@@ -77,8 +77,8 @@ class _Lanes:
 
         with before(op):
             if isinstance(op, gpu.SubgroupReduce):
-                neutral = arith.Constant(reduction(op.kind, op.type)[1], op.type)
-                op.value = arith.Select(active, op.value, neutral)
+                idle = arith.Constant(neutral(op.kind, op.type), op.type)
+                op.value = arith.Select(active, op.value, idle)
             elif isinstance(op, gpu.Shuffle):
                 op.width = agreed(op.width)
             elif isinstance(op, gpu.SubgroupBroadcast) and op.lane is not None:

@@ -81,11 +81,12 @@ def fuse(moved: Loop, anchor: Loop, dependences: Dependences | None = None) -> L
         fused: Loop = _empty_twin(moved, anchor)
     body = fused.body.add_block([each.variable.type for each in anchor.counters()])
     variables: list[Value] = list(body.arguments)
-    carried: dict[Operation, list[Value]] = {}
-    for each in (moved, anchor):
-        carried[each] = [body.add_argument(a.type) for a in each.body.arguments[len(variables) :]]
-    for each in order:
-        each.body.entry.inline_into(body, [*variables, *carried[each]])
+    carried = {
+        each: [body.add_argument(a.type) for a in each.body.arguments[len(variables) :]]
+        for each in (moved, anchor)
+    }
+    for part in order:
+        part.body.entry.inline_into(body, [*variables, *carried[part]])
     regions = [region for end in ends for region in end.regions]
     if isinstance(fused, scf.Forall):
         regions.pop().entry.inline_into(regions[0].entry)

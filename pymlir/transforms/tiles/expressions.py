@@ -14,7 +14,6 @@ from typing import Any, TypeVar
 from pymlir.analysis.forms import Atom, Form
 from pymlir.dialects import arith, linalg, memref
 from pymlir.dialects.linalg.base import element_of, is_buffer, shape_of
-from pymlir.dialects.vector.combining import kind_of
 from pymlir.ir import (
     AffineConstant,
     AffineDim,
@@ -30,6 +29,7 @@ from pymlir.ir import (
     index,
 )
 from pymlir.ods import Elementwise, is_effect_free
+from pymlir.transforms.linalg.combiners import combiner_of
 
 Size = int | tuple[Value, int]
 """A number, or a memref and one of its dimensions."""
@@ -298,10 +298,9 @@ class Graph:
         total, result = op.payload.arguments[position], op.payload.terminator.operands[number]
         if not bound:
             return self._payload(op, result, loops, scope)
-        kind = kind_of(result.op) if result.op and result.has_one_use else None
-        if kind is None or not total.has_one_use or total.users[0] is not result.op:
+        if (combiner := combiner_of(total, result)) is None:
             raise Inexpressible("its body does not combine the result with one other value")
-        (other,) = [each for each in total.users[0].operands if each is not total]
+        _, kind, other = combiner
         others = [each for each in op.payload.arguments[len(op.ins) :] if each is not total]
         if any(each.has_uses and not _is_only_combined(each) for each in others):
             raise Inexpressible("one of its results depends on another")

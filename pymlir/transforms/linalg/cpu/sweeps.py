@@ -7,12 +7,11 @@ from typing import Any
 
 from pymlir.analysis.sizes import byte_size
 from pymlir.dialects import arith, math, scf, vector
-from pymlir.dialects.vector.combining import combine
+from pymlir.dialects.vector.combining import combine, neutral
 from pymlir.ir import FloatType, Type, Value, element_type, f32, f64
 from pymlir.transforms import indices as ix
 from pymlir.transforms.arith.approximations import APPROXIMATIONS
 from pymlir.transforms.arith.narrow_floats import to_float
-from pymlir.transforms.gpu.reductions import reduction
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg.combiners import Combiner, combiner_of
 from pymlir.transforms.linalg.cpu.lanes import Lanes, has_vector_form
@@ -221,7 +220,7 @@ class Sweep:
         whole, one = Lanes(self.count), Lanes(1)
         kinds = [each.kind for each in self.combiners if each]
         neutrals = [
-            arith.Constant(reduction(kind, type)[1], whole.type(type))
+            arith.Constant(neutral(kind, type), whole.type(type))
             for kind, type in zip(kinds, self.types, strict=True)
         ]
 
