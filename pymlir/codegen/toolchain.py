@@ -80,7 +80,9 @@ def warm_up() -> None:
 def emit(source: str, machine: Machine, output: Output, libraries: Sequence[Library] = ()) -> bytes:
     """Optimise LLVM IR, with what it uses of the `libraries`, and give the `output`."""
     job = source, tuple(machine), output, tuple(libraries)
-    return workers.run(machine.options, job, _llvmlite_folder())
+    # LLVM's SPIR-V back end keeps the ids of one module's blocks, and may give them to the next.
+    is_last = machine.triple.startswith("spirv")
+    return workers.run(machine.options, job, _llvmlite_folder(), is_last)
 
 
 def remembered(key: Sequence[object], make: Callable[[], bytes]) -> bytes:

@@ -111,7 +111,9 @@ def start(import_path: str) -> None:
             _idle.append(_Worker(import_path))
 
 
-def run(options: tuple[str, ...], job: Sequence[Any], import_path: str) -> bytes:
+def run(
+    options: tuple[str, ...], job: Sequence[Any], import_path: str, is_last: bool = False
+) -> bytes:
     """Give a job to a worker that has these LLVM flags, and finds llvmlite on that path."""
     worker = _take(options, import_path)
     try:
@@ -120,8 +122,11 @@ def run(options: tuple[str, ...], job: Sequence[Any], import_path: str) -> bytes
     except BaseException:
         worker.close()
         raise
-    with _lock:
-        _idle.append(worker)
+    if is_last:
+        worker.close()
+    else:
+        with _lock:
+            _idle.append(worker)
     return output
 
 
