@@ -193,6 +193,14 @@ class Layout(NamedTuple):
     def reshaped(self, shape: Sequence[int]) -> Layout:
         return self._replace(shape=tuple(shape))
 
+    def refined(self, count: int) -> Layout:
+        """With `count` adjacent elements, in a lane's first registers, in place of each one."""
+        registers, lanes, waves = [
+            tuple([basis * count for basis in bases])
+            for bases in (self.registers, self.lanes, self.waves)
+        ]
+        return Layout((*self.shape, count), identity(count) + registers, lanes, waves)
+
     def run(self, dim: int) -> int:
         """How many adjacent elements along `dim` a lane holds, in whichever registers."""
         count = 1

@@ -210,7 +210,8 @@ def rotate_buffer(
 def _reissue(access: Access, flat: Value, addresses: list[Form], build: FormBuilder) -> list[Value]:
     """The access at new addresses, one for each element; whole if they are still adjacent."""
     assert isinstance(flat.type, MemRefType)
-    size, stored = byte_size(flat.type.element), access.stored
+    # The stored value may be a load that has been reissued since.
+    size, stored = byte_size(flat.type.element), access.stored and access.op.operands[0]
     type = (stored or access.op.results[0]).type
 
     def alignment(address: Form) -> int:

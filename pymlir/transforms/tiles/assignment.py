@@ -12,7 +12,7 @@ from functools import partial
 from math import prod
 
 from pymlir.analysis.memory import own_accesses
-from pymlir.dialects import gpu, scf, vector
+from pymlir.dialects import gpu, vector
 from pymlir.ir import Operation, Value
 from pymlir.layouts import Layout
 from pymlir.ods import Elementwise
@@ -56,6 +56,7 @@ class Assignment(dict[Value, Layout]):
         points: Points,
         given: Mapping[Value, Layout],
         foreign: Mapping[Operation, Foreign],
+        hints: Sequence[tuple[Value, Layout]] = (),
     ) -> None:
         self.team, self.tiles = team, tiles
         self.free: set[Value] = set()
@@ -80,6 +81,8 @@ class Assignment(dict[Value, Layout]):
                 self._spread([(op, plan.layouts[2])])
                 wishes += zip(op.operands, plan.layouts, strict=True)
         self._spread(wishes)
+        for hint in hints:
+            self._spread([hint])
         self._follow_memory()
         for value in sorted(tiles, key=lambda each: -prod(padded_shape(each))):
             self._spread([(value, team.blocked(padded_shape(value)))])
@@ -138,6 +141,9 @@ class Assignment(dict[Value, Layout]):
                 links[op.source].append((op, lambda layout: layout.transposed(op.permutation)))
             elif isinstance(op, vector.ShapeCast):
                 links[op.source].append((op, lambda layout: layout.reshaped(padded_shape(op))))
+        elif isinstance(op, vector.BitCast):
+            for one, other in ((op, op.source), (op.source, op)):
+                links[one].append((other, partial(rules.bit_cast_layout, other=other)))
         elif isinstance(op, rules.REDUCTIONS):
             links[op.source].append((op, lambda layout: layout.without(rules.reduced_dims(op))))
             self._join(op, op.acc)
@@ -149,7 +155,10 @@ class Assignment(dict[Value, Layout]):
             self._join(box.whole, op if isinstance(op, rules.INSERTS) else None)
         elif isinstance(op, vector.Gather | vector.Scatter):
             self._join(op.value if isinstance(op, vector.Scatter) else op, op.indices, op.mask)
-        elif isinstance(op, scf.Yield) and (parent := op.parent_op) is not None:
-            loop = (parent.inits, parent.carried) if isinstance(parent, scf.For) else ()
-            for values in zip(op.operands, parent.results, *loop, strict=True):
-                self._join(*values)
+        elif isinstance(op, rules.CONTROL):
+            for source, targets in rules.carriers(op).items():
+                for pair in zip(source.operands[::-1], targets[::-1], strict=False):
+                    self._join(*pair)
+            for _, own in rules.carried_arguments(op)[-1:]:
+                for pair in zip(own, op.results, strict=True):
+                    self._join(*pair)

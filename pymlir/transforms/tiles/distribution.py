@@ -7,7 +7,7 @@ from functools import partial
 from math import prod
 
 from pymlir.analysis.forms import Form
-from pymlir.dialects import arith, scf, ub, vector
+from pymlir.dialects import arith, ub, vector
 from pymlir.dialects.vector.base import dense_of
 from pymlir.dialects.vector.combining import combine, neutral
 from pymlir.ir import (
@@ -26,6 +26,7 @@ from pymlir.ir import (
 from pymlir.ir.builder import current_point
 from pymlir.layouts import Layout, images
 from pymlir.ods import Elementwise
+from pymlir.transforms.gpu.matrix_ops import retyped
 from pymlir.transforms.tiles import rules, warpgroups
 from pymlir.transforms.tiles.accesses import READS, WRITES, Access, mask_overhang
 from pymlir.transforms.tiles.assignment import Assignment, can_wait
@@ -54,12 +55,27 @@ def distribute(
     given: Mapping[Value, Layout] = {},
     foreign: Callable[[Operation], Foreign | None] = lambda op: None,
     known: Mapping[Value, Form] = {},
+    hints: Sequence[tuple[Value, Layout]] = (),
 ) -> None:
     """Spread `tiles`, vectors in `scope` on which all of the team agrees, over the team.
 
     `given` fixes layouts, `foreign` has the rules for other dialects' ops, and `known` has forms
-    of integers that the analysis cannot find.
+    of integers that the analysis cannot find. Each of the `hints` holds where nothing earlier does.
     """
+    ops, chosen, others = plan(scope, tiles, team, given, foreign, known, hints)
+    _Distribution(chosen, Points(known), others).run(ops)
+
+
+def plan(
+    scope: Operation,
+    tiles: Collection[Value],
+    team: Team,
+    given: Mapping[Value, Layout] = {},
+    foreign: Callable[[Operation], Foreign | None] = lambda op: None,
+    known: Mapping[Value, Form] = {},
+    hints: Sequence[tuple[Value, Layout]] = (),
+) -> tuple[list[Operation], Assignment, dict[Operation, Foreign]]:
+    """The ops that `distribute` would rewrite, the layouts, and the foreign ops' rules."""
     spread = dict.fromkeys(tiles)
 
     def touches(op: Operation) -> bool:
@@ -71,19 +87,19 @@ def distribute(
             if op.mask is not None and op.mask not in spread:
                 made = [*(op.mask.operands if isinstance(op.mask, arith.AndI) else ()), op.mask]
                 spread |= dict.fromkeys(made)
-    ops = list(filter(touches, scope.walk()))
-    others = {op: rule for op in ops if (rule := foreign(op)) is not None}
+    others = {op: rule for op in scope.walk() if (rule := foreign(op)) is not None}
+    ops = [op for op in scope.walk() if op in others or touches(op)]
     for op in ops:
         if op not in others and (cause := rules.obstacle(op)):
             raise op.error(f"cannot be spread over lanes: {cause}")
     ordered = [
         value
         for op in ops
-        for value in (*op.results, *(op.carried if isinstance(op, scf.For) else ()))
+        for value in (*op.results, *[v for _, own in rules.carried_arguments(op) for v in own])
         if value in spread
     ]
-    chosen = Assignment(ops, dict.fromkeys(ordered), team, Points(known), given, others)
-    _Distribution(chosen, Points(known), others).run(ops)
+    chosen = Assignment(ops, dict.fromkeys(ordered), team, Points(known), given, others, hints)
+    return ops, chosen, others
 
 
 class _Distribution:
@@ -95,7 +111,8 @@ class _Distribution:
         self.fragments: dict[Value, Fragment] = {}
         self._fetched: dict[tuple[Value, Layout, Block | None], Fragment] = {}
         self._exchanges: dict[Block | None, Exchanges] = {}
-        self._old_of: dict[Operation | None, Operation] = {}
+        self._carriers: dict[Operation, Sequence[Value]] = {}
+        self._replaced: dict[Block, Sequence[Value]] = {}
         self._chunks = {plan.layouts[2]: plan.chunk for plan in layouts.contractions.values()}
 
     def run(self, ops: Sequence[Operation]) -> None:
@@ -116,10 +133,8 @@ class _Distribution:
                         old.replace_all_uses_with(scalar(new.registers[0]) if is_held else new)  # type: ignore[union-attr,arg-type]
         for op in reversed(ops):
             op.erase()
-        for loop in self._old_of:
-            if isinstance(loop, scf.For):
-                body = loop.body.entry
-                body.erase_arguments([each.number for each in body.arguments if each in self.tiles])
+        for block, olds in self._replaced.items():
+            block.erase_arguments([each.number for each in olds])
 
     @property
     def here(self) -> Exchanges:
@@ -143,16 +158,19 @@ class _Distribution:
                 self._fetched[key] = self._compute(value.op, layout)[value.number]
         return self._fetched[key]
 
+    def layout_of(self, tile: Value) -> Layout:
+        if tile in self.fragments:
+            return self.fragments[tile].layout
+        return self.layouts.get(tile) or self.team.blocked(padded_shape(tile))
+
     def _held(self, value: Value) -> Fragment:
         """A tile, in whichever layout costs nothing."""
-        if value in self.fragments:
-            return self.fragments[value]
-        return self.fetch(value, self.team.blocked(padded_shape(value)))
+        return self.fetch(value, self.layout_of(value))
 
     def _rewrite(self, op: Operation) -> Sequence[Fragment | Value]:
         if op in self.foreign:
-            return self._foreign(op, self.foreign[op])
-        if isinstance(op, scf.For | scf.If | scf.Yield):
+            return self.foreign[op].build(self)
+        if isinstance(op, (*rules.CONTROL, *rules.EXITS)):
             return self._control(op)
         if isinstance(op, READS):
             return [self._read(op)]
@@ -161,25 +179,20 @@ class _Distribution:
             return []
         if isinstance(op, vector.Contract):
             return [self._contract(op)]
+        if isinstance(op, vector.BitCast):
+            return [self._bit_cast(op)]
         if isinstance(op, rules.REDUCTIONS):
             return [self._reduce(op)]
         if isinstance(op, (*rules.EXTRACTS, *rules.INSERTS)):
             return [self._slice(op)]
         return self._compute(op, self.layouts[op.results[0]])
 
-    def _foreign(self, op: Operation, rule: Foreign) -> Sequence[Fragment | Value]:
-        operands = [
-            value
-            if value not in self.tiles
-            else self.fetch(value, rule.operands.get(n) or self._held(value).layout).whole()
-            for n, value in enumerate(op.operands)
-        ]
-        return [
-            Fragment.of(rule.results.get(n) or self.layouts[old], [new])
-            if old in self.tiles
-            else new
-            for n, (old, new) in enumerate(zip(op.results, rule.build(operands), strict=True))
-        ]
+    def _bit_cast(self, op: vector.BitCast) -> Fragment:
+        own = rules.bit_cast_layout(self.layouts[op], op.source)
+        layout = rules.bit_cast_layout(own, op)
+        source = self.fetch(op.source, rules.bit_cast_layout(layout, op.source))
+        size = max(CHUNK, source.layout.register_count // layout.register_count)
+        return Fragment.of(layout, [retyped(e, element_type(op.type)) for e in source.chunks(size)])
 
     def _compute(self, op: Operation, layout: Layout) -> Sequence[Fragment]:
         """An op that can give any layout."""
@@ -357,27 +370,32 @@ class _Distribution:
             for old, group in zip(olds, groups, strict=True)
         ]
 
-    def _control(self, op: scf.For | scf.If | scf.Yield) -> Sequence[Fragment | Value]:
-        carriers = self._old_of[op.parent_op].results if isinstance(op, scf.Yield) else op.results
-        if isinstance(op, scf.Yield):
-            pairs = zip(op.operands, carriers, strict=True)
-            scf.Yield([piece for pair in pairs for piece in self._pieces(*pair)])
+    def _passed(self, values: Sequence[Value], carriers: Sequence[Value]) -> list[Value]:
+        """The last of the values go to the carriers; any before them steer the control flow."""
+        count = len(values) - len(carriers)
+        pairs = zip(values[count:], carriers, strict=True)
+        return [*values[:count], *[piece for pair in pairs for piece in self._pieces(*pair)]]
+
+    def _control(self, op: Operation) -> Sequence[Fragment | Value]:
+        if op.is_terminator:
+            insert(op.create(self._passed(op.operands, self._carriers[op]), (), site=op.site))
             return []
-        types = [type for each in carriers for type in self._piece_types(each)]
-        operands = list(op.operands[:3])
-        if isinstance(op, scf.For):
-            pairs = zip(op.inits, carriers, strict=True)
-            operands += [piece for pair in pairs for piece in self._pieces(*pair)]
-            olds, body = list(op.carried), op.body.entry
-            news = self._regrouped(carriers, [body.add_argument(type, op.site) for type in types])
+        self._carriers |= rules.carriers(op)
+        for _, olds in rules.carried_arguments(op)[-1:]:  # These get what the results get.
+            pairs = zip(olds, op.results, strict=True)
+            self.layouts |= {old: self.layouts[last] for old, last in pairs if old in self.tiles}
+        operands = self._passed(op.operands, self._carriers[op])
+        for block, olds in rules.carried_arguments(op):
+            types = [type for each in olds for type in self._piece_types(each)]
+            news = self._regrouped(olds, [block.add_argument(type, op.site) for type in types])
             for old, new in zip(olds, news, strict=True):
                 if isinstance(new, Fragment):
                     self.fragments[old] = new
                 else:
                     old.replace_all_uses_with(new)
-            body.erase_arguments([old.number for old in olds if old not in self.tiles])
+            self._replaced[block] = olds
+        types = [type for each in op.results for type in self._piece_types(each)]
         twin = insert(op.create(operands, types, op.attributes, site=op.site))
         for region in op.regions:
             twin.add_region().take_blocks(region)
-        self._old_of[twin] = op
-        return self._regrouped(carriers, twin.results)
+        return self._regrouped(op.results, twin.results)

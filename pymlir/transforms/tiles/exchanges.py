@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import prod
 
 from pymlir.analysis.forms import Form
+from pymlir.analysis.sizes import byte_size
 from pymlir.dialects import arith, gpu, vector
 from pymlir.dialects.vector.combining import combine
 from pymlir.ir import (
@@ -31,6 +33,7 @@ from pymlir.transforms.tiles.points import PointBuilder, Points, guards
 from pymlir.transforms.tiles.team import Team
 
 _MOVABLE: dict[Type, Type] = {i1: i8, index: i64}
+_MOST_EXCHANGED_BYTES = 32 * 1024
 
 
 def _cast(fragment: Fragment, element: Type) -> Fragment:
@@ -111,6 +114,9 @@ class Exchanges:
     def _through_memory(self, fragment: Fragment, target: Layout) -> Fragment:
         if self.team.scratch is None:
             raise MLIRError("a tile would have to move between waves, which share no memory here")
+        kept = [basis for basis in fragment.layout.registers if basis in target.registers]
+        if kept and prod(target.shape) * byte_size(fragment.element) > _MOST_EXCHANGED_BYTES:
+            return self._by_halves(fragment, target, max(kept))
         access = Access(
             self.points, self.team.scratch(target.shape, fragment.element), target.shape
         )
@@ -120,6 +126,27 @@ class Exchanges:
         moved = mover(target).read()
         gpu.Barrier()
         return moved
+
+    def _by_halves(self, fragment: Fragment, target: Layout, basis: int) -> Fragment:
+        """One after the other, through one buffer of half the size."""
+        shape = [
+            size // 2 if basis in target.bits_of(dim) else size
+            for dim, size in enumerate(target.shape)
+        ]
+
+        def halved(layout: Layout) -> Layout:
+            parts = layout.reshaped((prod(shape) // basis, 2, basis))
+            return parts.without([1]).reshaped(shape)
+
+        registers = [
+            register
+            for half in fragment.halves(basis)
+            for register in self.convert(
+                half._replace(layout=halved(half.layout)), halved(target)
+            ).registers
+        ]
+        order = (*[each for each in target.registers if each != basis], basis)
+        return Fragment(target._replace(registers=order), fragment.element, registers)
 
     def reduce(self, kind: str, fragment: Fragment, dims: Sequence[int]) -> Fragment:
         """As a tree of fixed shape: over registers, then lanes, then waves."""

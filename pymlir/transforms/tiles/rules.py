@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from math import prod
+from typing import NamedTuple, Protocol
 
 from pymlir.dialects import arith, scf, ub, vector
 from pymlir.ir import (
+    Block,
     FloatType,
     IndexType,
     IntegerType,
@@ -19,13 +21,17 @@ from pymlir.ir import (
 from pymlir.layouts import Layout, identity
 from pymlir.ods import Elementwise
 from pymlir.transforms.tiles.accesses import READS, WRITES
-from pymlir.transforms.tiles.fragments import padded_shape, shape_of
+from pymlir.transforms.tiles.exchanges import Exchanges
+from pymlir.transforms.tiles.fragments import Fragment, padded_shape, shape_of
 from pymlir.transforms.tiles.points import REARRANGING
+from pymlir.transforms.tiles.team import Team
 
 SOURCES = arith.Constant, ub.Poison, vector.Step, vector.CreateMask, vector.ConstantMask
 EXTRACTS = vector.Extract, vector.ExtractStridedSlice
 INSERTS = vector.Insert, vector.InsertStridedSlice
 REDUCTIONS = vector.Reduction, vector.MultiReduction
+CONTROL = scf.For, scf.If, scf.While, scf.IndexSwitch
+EXITS = scf.Yield, scf.Condition
 DIVISIONS = (
     arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI,
     arith.CeilDivSI, arith.CeilDivUI, arith.FloorDivSI,
@@ -33,15 +39,40 @@ DIVISIONS = (
 """The ops that must not see a zero in the padding of a tile."""
 
 
+class WorkItem(Protocol):
+    """What a rule for another dialect's op may ask of the distribution."""
+
+    team: Team
+
+    @property
+    def here(self) -> Exchanges:
+        """For the block that is being built."""
+
+    def layout_of(self, tile: Value) -> Layout:
+        """The one that it is held in; or, before it is made, the one that propagated to it."""
+
+    def fetch(self, value: Value, layout: Layout) -> Fragment:
+        """A tile, or a scalar in each element, in this layout."""
+
+
 class Foreign(NamedTuple):
     """How to distribute an op of another dialect. A tile with no layout here gets what propagates.
 
-    `build` takes the operands, each tile as the lane's vector, and gives the results likewise.
+    `build` gives the results, each tile as a fragment in whichever layout suits it.
     """
 
     operands: Mapping[int, Layout]
     results: Mapping[int, Layout]
-    build: Callable[[Sequence[Value]], Sequence[Value]]
+    build: Callable[[WorkItem], Sequence[Fragment | Value]]
+
+
+def bit_cast_layout(layout: Layout, other: Value) -> Layout:
+    """For the other side of a bit cast: a lane has all the parts of each wide element."""
+    shape = padded_shape(other)
+    if prod(shape) >= prod(layout.shape):
+        return layout.refined(prod(shape) // prod(layout.shape)).reshaped(shape)
+    parts = layout.reshaped((*shape, prod(layout.shape) // prod(shape)))
+    return parts.without([len(shape)])
 
 
 def source_layout(op: Operation, layout: Layout) -> Layout:
@@ -57,6 +88,24 @@ def source_layout(op: Operation, layout: Layout) -> Layout:
 def reduced_dims(op: vector.Reduction | vector.MultiReduction) -> Sequence[int]:
     is_partial = isinstance(op, vector.MultiReduction)
     return op.reduction_dims if is_partial else range(len(shape_of(op.source)))  # type: ignore[union-attr]
+
+
+def carried_arguments(op: Operation) -> list[tuple[Block, Sequence[Value]]]:
+    """Those of each block of a loop."""
+    if isinstance(op, scf.For):
+        return [(op.body.entry, list(op.carried))]
+    blocks = [region.entry for region in op.regions] if isinstance(op, scf.While) else []
+    return [(block, list(block.arguments)) for block in blocks]
+
+
+def carriers(op: Operation) -> dict[Operation, Sequence[Value]]:
+    """For a loop or a branch, and for each of its terminators: what gets its last operands."""
+    first = next((own for _, own in carried_arguments(op)), None)
+    ends = [block.terminator for region in op.regions for block in region.blocks]
+    return {op: first or ()} | {
+        end: first if first is not None and isinstance(end, scf.Yield) else op.results
+        for end in ends
+    }
 
 
 class Box(NamedTuple):
@@ -127,11 +176,11 @@ def obstacle(op: Operation) -> str | None:
         shapes = [[size for size in type.static_shape if size > 1] for type in types]
         if shapes[0] != shapes[1] and types[0].num_elements.bit_count() != 1:
             return "a reshape needs sizes that are powers of two"
-    elif isinstance(op, scf.Yield):
-        if not isinstance(op.parent_op, scf.For | scf.If):
-            return "only scf.for and scf.if can carry a tile"
+    elif isinstance(op, EXITS):
+        if not isinstance(op.parent_op, CONTROL):
+            return "only scf's for, while, if and index_switch can carry a tile"
     elif not op.has(Elementwise) and not isinstance(
-        op, (*SOURCES, *REARRANGING, *REDUCTIONS, vector.Contract, scf.For, scf.If)
+        op, (*SOURCES, *REARRANGING, *REDUCTIONS, vector.BitCast, vector.Contract, *CONTROL)
     ):
         return "it has no rule for a tile"
     return None
