@@ -1,5 +1,6 @@
 """What the tests share: running pymlir and upstream's tools on text."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,6 +12,8 @@ from pymlir.syntax import print_op
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
+IS_LONG = "PYMLIR_LONG_TESTS" in os.environ
+"""Whether to run all of the cases that are sampled otherwise."""
 
 
 def needs(tool):

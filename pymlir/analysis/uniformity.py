@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from pymlir.analysis.dataflow import ForwardAnalysis
-from pymlir.analysis.memory import is_allocation, own_accesses, root_of
+from pymlir.analysis.memory import is_allocation, is_memref, own_accesses, root_of
 from pymlir.ir import Operation, SymbolRefAttr, Symbols, Value
 from pymlir.ir.registry import find_dialect
 from pymlir.ods import BranchOp, CallOp
@@ -72,6 +72,8 @@ class Uniformity(ForwardAnalysis[Varies]):
         from pymlir.dialects import gpu, memref
 
         root = root_of(buffer)
+        if not is_memref(root):  # A generic pointer may be to the stack.
+            return getattr(root.type, "address_space", 0) in (0, 5)
         return isinstance(root.op, memref.Alloca) or gpu.space_of(root.type) == "private"
 
     def by_itself(self, op: Operation) -> Varies:

@@ -147,7 +147,11 @@ def outline_kernels(module: Operation, options: Options) -> None:
     steps.run_if("gpu.terminator", "gpu-outline-launches")
     if steps.has("xegpu.", "xevm."):
         wave_size = 16  # As Intel's programs are written.
-        steps.run("convert-xegpu-to-xevm", portable=chip.back_end != "xevm")
+        portable = chip.back_end != "xevm"
+        steps.run_if("xegpu.", "xegpu-wg-to-sg-distribute", portable=portable)
+        steps.run_if("xegpu.", "xegpu-subgroup-distribute", portable=portable)
+        steps.run("convert-xegpu-to-xevm", portable=portable)
+    steps.run_if("gpu.subgroup_mma_", "gpu-lower-subgroup-mma", chip=chip)
     steps.run_if("matrix_core.", "convert-matrix-core")
     steps.run_if("gpu.", "gpu-fit-launches", chip=chip, wave_size=wave_size)
     for kernels in module.walk(gpu.Module) if not options.aligned else ():

@@ -13,6 +13,7 @@ SUBJECTS = (
     "offload",
     "air",
     "gpu",
+    "xegpu",
     "llvm",
     "interpreter",
 )

@@ -192,7 +192,7 @@ REFUSED = [
     (tile("8x32", "f32", 16), "tile_width to be from 1 to 16, not 32"),
     (tile("8x12", "f32", 6), "whose width is a power of two"),
     (tile("16x16", "f16", 16, store=True), "tile_height to be 1 or 2 or 4 or 8, not 16"),
-    (tile("16x16", "f16", 16, "<{transpose = array<i64: 1, 0>}>"), "with transpose, to be 32, not 16"),
+    (tile("16x32", "f16", 32, "<{transpose = array<i64: 1, 0>}>"), "with transpose, to be from 1 to 8, not 16"),
     (tile("8x16", "f32", 8, "<{packed}>"), "with pack_register, to be 8 or 16, not 32"),
     (tile("8x16", "f32", 16, encoding=TWO), "tile_width * v_blocks to be at most 16"),
     (tile("8x16", "f64", 8), "elements of 8, 16 or 32 bits"),

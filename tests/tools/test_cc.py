@@ -164,7 +164,7 @@ LOCATED = {
     "work-items": (launch("", "", (2048, 1, 1)), "", "9:3", "2048 work-items"),
     "depth": (launch("", "", (1, 1, 128)), "--gpu-arch sm_90", "9:3", "128 work-items along z"),
     "undefined": (CALL, "", "13:6", "'g' is not defined on the device"),
-    "another chip's intrinsic": (kernel(WMMA), "-v", "15:8", "LLVM failed: Cannot select"),
+    "another chip's intrinsic": (kernel(WMMA), "-v", "15:8", "which gfx942 lacks"),
     "no kernel": ("func.func @f() { return }", "--emit binary", "1:1", "no kernels"),
 }  # fmt: skip
 

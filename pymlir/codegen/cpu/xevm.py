@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import partial
-
-from pymlir.dialects import arith, gpu, llvm, scf, vector, xevm
-from pymlir.dialects.xevm.blocks import SUBGROUP_SIZE, Block2d
+from pymlir.analysis.forms import Atom, Form
+from pymlir.codegen.cpu.barriers import wave_barrier
+from pymlir.dialects import arith, gpu, llvm, vector, xevm
+from pymlir.dialects.xevm.blocks import SUBGROUP_SIZE, Block2d, block_layout
 from pymlir.dialects.xevm.hardware import (
     check_tile,
 )
 from pymlir.ir import (
+    DenseElementsAttr,
     IntegerType,
     Operation,
     Type,
     Value,
     VectorType,
+    element_type,
     i8,
     i64,
+    with_element_type,
 )
+from pymlir.layouts import apply, images
+from pymlir.transforms import indices as ix
 from pymlir.transforms.gpu.matrix_ops import retyped
+from pymlir.transforms.vector.building import spread
 
 
 def _number(value: int, type: Type = i64) -> Value:
@@ -30,58 +35,47 @@ def _lane() -> Value:
     return arith.IndexCastUI(gpu.LaneId(), type=i64)
 
 
-def _share(rows: int, columns: int) -> Iterator[tuple[Value, Value]]:
-    """The row and column of each element that this lane holds of a matrix."""
-    run = max(columns // SUBGROUP_SIZE, 1)
-    start, width = arith.MulI(_lane(), _number(run)), _number(columns)
-    row, column = arith.DivUI(start, width), arith.RemUI(start, width)
-    in_row = [arith.AddI(column, _number(step)) for step in range(run)]
-    for first in range(0, rows, max(SUBGROUP_SIZE // columns, 1)):
-        # A wide matrix starts every lane in its first row, which LLVM cannot know.
-        here = _number(first)
-        here = arith.AddI(row, here) if columns < SUBGROUP_SIZE else here
-        yield from [(here, each) for each in in_row]
-
-
-def _tile(op: Block2d) -> Iterator[tuple[Value, Value]]:
+def _tile(op: Block2d) -> tuple[Value, Value]:
     """For each element of the lane: its address, and whether it is on the surface."""
     check_tile(op)
-    height, width, size = op.tile_height, op.tile_width, op.elem_size_in_bits // 8
-    bytes_wide, rows, pitch, x, y = [arith.ExtSI(each, type=i64) for each in op.operands[1:6]]
-    columns = arith.DivSI(bytes_wide, _number(size))
+    height, width = op.tile_height, op.tile_width
+    layout = block_layout(height, width, getattr(op, "v_blocks", 1))
     if getattr(op, "transpose", False):
-        places = [(row, column) for column, row in _share(width, height)]
-    else:
-        places = list(_share(height, width))
-    for block in range(getattr(op, "v_blocks", 1)):
-        left = arith.AddI(x, _number(block * width))
-        for row, column in places:
-            row, column = arith.AddI(y, row), arith.AddI(left, column)
-            inside = arith.AndI(arith.CmpI("ult", row, rows), arith.CmpI("ult", column, columns))
-            offset = arith.AddI(arith.MulI(row, pitch), arith.MulI(column, _number(size)))
-            yield llvm.GetElementPtr(op.ptr, [offset], i8), inside
+        layout = block_layout(width, height).transposed()
+    type = VectorType((layout.register_count,), i64)
+    bytes_wide, rows, pitch, x, y = [
+        spread(arith.ExtSI(each, type=i64), type) for each in op.operands[1:6]
+    ]
+    lane = Form.of(Atom("value", 0, SUBGROUP_SIZE - 1, gpu.LaneId()))
+
+    def coordinates(dim: int, start: Value) -> Value:
+        first = ix.FormBuilder()(apply(layout.along(dim, layout.lanes), lane))
+        steps = DenseElementsAttr.of(type, list(images(layout.along(dim, layout.registers))))
+        own = arith.AddI(spread(arith.IndexCast(first, type=i64), type), arith.Constant(steps))
+        return arith.AddI(start, own)
+
+    size, row = op.elem_size_in_bits // 8, coordinates(0, y)
+    byte = arith.MulI(coordinates(1, x), _number(size, type))
+    # The first test catches negative columns, and the second a last element that is cut short.
+    in_row = [
+        arith.CmpI("ult", at, bytes_wide)
+        for at in (byte, arith.AddI(byte, _number(size - 1, type)))
+    ]
+    inside = ix.all_of([arith.CmpI("ult", row, rows), *in_row])
+    offsets = arith.AddI(arith.MulI(row, pitch), byte)
+    return llvm.GetElementPtr(op.ptr, [offsets], i8, type=type.with_element(op.ptr.type)), inside
 
 
 def _load_tile(op: xevm.BlockLoad2d) -> Value:
-    assert isinstance(op.type, VectorType)
-    word = IntegerType(op.elem_size_in_bits)
-    elements: list[Value] = []
-
-    def load(address: Value) -> list[Value]:
-        return [llvm.Load(address, type=word, alignment=1)]
-
-    for address, inside in _tile(op):
-        elements += scf.if_(inside, partial(load, address), lambda: [_number(0, word)])
-    whole = vector.FromElements(elements, type=VectorType((len(elements),), word))
-    return retyped(whole, op.type.element)
+    addresses, inside = _tile(op)
+    type = with_element_type(inside.type, IntegerType(op.elem_size_in_bits))
+    words = llvm.intrinsic("masked.gather")(addresses, inside, [_number(0, type)], 1, type=type)
+    return retyped(words, element_type(op.type))
 
 
 def _store_tile(op: xevm.BlockStore2d) -> None:
-    places = list(_tile(op))
     words = retyped(op.stored_val, IntegerType(op.elem_size_in_bits))
-    for number, (address, inside) in enumerate(places):
-        with scf.when(inside):
-            llvm.Store(vector.Extract.at(words, number), address, alignment=1)
+    llvm.intrinsic("masked.scatter")(words, *_tile(op), 1)
 
 
 def _row_addresses(pointer: Value, type: Type) -> tuple[Type, list[Value]]:
@@ -108,6 +102,7 @@ def lower_xevm_op(op: Operation) -> list[Value]:
                 llvm.Store(part, at, alignment=1)
         case xevm.MemFence():
             llvm.Fence("seq_cst")
+            wave_barrier()
         case xevm.BlockPrefetch2d():
             check_tile(op)
         case xevm.Prefetch():

@@ -9,6 +9,7 @@ from operator import is_not
 from pymlir.conversion.convert_xegpu_to_xevm import blocks, lanes, matrices
 from pymlir.conversion.convert_xegpu_to_xevm.types import XeTypeConverter, lowered, not_distributed
 from pymlir.dialects import scf, xegpu
+from pymlir.dialects.builtin import UnrealizedConversionCast
 from pymlir.ir import Operation
 from pymlir.rewrite import Converted, Pass, Pattern, Rewritten, convert, lowering, option, pattern
 from pymlir.transforms.scf import type_conversion as scf_types
@@ -19,6 +20,17 @@ __all__ = ["ConvertXeGPUToXeVM", "XeTypeConverter", "patterns"]
 @pattern
 def refuse_layout_change(op: xegpu.ConvertLayout) -> None:
     raise not_distributed(op, "changes a layout")
+
+
+def _keeps_cast(op: UnrealizedConversionCast) -> bool:
+    types = *op.operand_types, *op.result_types
+    return len(types) != 2 or not all(isinstance(each, xegpu.TensorDesc) for each in types)
+
+
+@lowering
+def lower_descriptor_cast(op: UnrealizedConversionCast, new: Converted) -> Rewritten:
+    """The shape of the tile is no part of what a descriptor holds."""
+    return new(op.operands)
 
 
 @lowering(benefit=2, roots=xegpu.dialect.ops.values())
@@ -49,7 +61,7 @@ def patterns(stateful: bool = True) -> list[Pattern]:
 
     Unless `stateful`, a block access leaves out the offsets that its descriptor holds.
     """
-    shared = refuse_layout_change, bridge_operands, convert_carried_values
+    shared = refuse_layout_change, lower_descriptor_cast, bridge_operands, convert_carried_values
     own = *blocks.patterns(stateful), *lanes.PATTERNS, *matrices.PATTERNS
     return [*shared, *own, scf_types.convert_terminator]
 
@@ -64,4 +76,5 @@ class ConvertXeGPUToXeVM(Pass, name="convert-xegpu-to-xevm"):
     def run(self, root: Operation) -> None:
         stateful = any(map(blocks.sets_offsets, root.walk()))
         types = XeTypeConverter(self.portable)
-        convert(root, patterns(stateful), illegal=[xegpu.dialect], types=types)
+        casts = {UnrealizedConversionCast.name: _keeps_cast}
+        convert(root, patterns(stateful), illegal=[xegpu.dialect], legal_if=casts, types=types)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 from pymlir.conversion.convert_xegpu_to_xevm.hints import cache_control
@@ -17,8 +18,9 @@ from pymlir.conversion.convert_xegpu_to_xevm.types import (
     reinterpreted,
     require_whole_bytes,
     widened,
+    xe_types,
 )
-from pymlir.dialects import arith, llvm, memref, vector, xegpu, xevm
+from pymlir.dialects import arith, cf, llvm, vector, xegpu, xevm
 from pymlir.dialects.xegpu.blocks import descriptor_of, mixed_offsets
 from pymlir.dialects.xevm.blocks import SUBGROUP_SIZE
 from pymlir.dialects.xevm.hardware import check_tile, warn_of_surface
@@ -33,7 +35,6 @@ from pymlir.ir import (
     i32,
     i64,
 )
-from pymlir.ods import merge_mixed
 from pymlir.rewrite import Converted, Pattern, folded, lowering
 
 # The payload's words. The first two are the address.
@@ -54,19 +55,6 @@ def _number(entry: int | Value, type: Type = i32) -> Value:
         return arith.IndexCast(entry, type=type)
     wide = arith.Constant(entry, i64)
     return wide if type is i64 else arith.TruncI(wide, type=type)
-
-
-def _surface(op: xegpu.CreateNdDesc) -> tuple[list[int | Value], list[int | Value]]:
-    """The sizes and strides, as given or else as the memref has them."""
-    if op.const_shape and op.const_strides:
-        return merge_mixed(op.shape, op.const_shape), merge_mixed(op.strides, op.const_strides)
-    type = op.source.type
-    if not isinstance(type, MemRefType) or type.strided is None:
-        raise op.error("needs a shape and strides, or a memref with strides")
-    known = [*type.shape, *type.strided.strides]
-    read = memref.ExtractStridedMetadata(op.source).results[2:] if None in known else ()
-    both = [read[number] if each is None else each for number, each in enumerate(known)]
-    return both[: type.rank], both[type.rank :]
 
 
 def _moved(payload: Value, offsets: Sequence[int | Value]) -> Value:
@@ -112,7 +100,7 @@ def lower_descriptor(op: xegpu.CreateNdDesc, new: Converted) -> Value:
         raise op.error(f"describes a {type.rank}-D tile; the hardware has 1-D and 2-D blocks")
     address = lowered(new, op.source)
     payload: Value = arith.Constant(0, PAYLOAD)
-    (sizes, strides), address = _surface(op), widened(address)
+    (sizes, strides), address = op.surface(), widened(address)
     if isinstance(strides[-1], int) and strides[-1] != 1:
         raise op.error(f"needs an innermost stride of 1, not {strides[-1]}")
     # The payload has room for a row and a column. Any other offset moves the address.
@@ -183,10 +171,14 @@ def block_transfer(
     return [reinterpreted(load, new(value.type))]
 
 
+def _is_transposed(op: Access) -> bool:
+    return isinstance(op, xegpu.LoadNd) and bool(op.transpose and op.transpose[0] == 1)
+
+
 def _grouping(op: Access, type: xegpu.TensorDesc) -> int:
-    """How many elements the hardware takes as one. It has none narrower than a byte."""
+    """How many elements the hardware takes as one. It moves bytes, and transposes words."""
     if bit_width(type.element) >= 8:
-        return 1
+        return max(32 // bit_width(type.element), 1) if _is_transposed(op) else 1
     if bit_width(type.element) == 4:
         is_packed = isinstance(op, xegpu.PrefetchNd) or getattr(op, "packed", False)
         if is_packed and tuple(type.shape) == (32, 32):
@@ -196,8 +188,8 @@ def _grouping(op: Access, type: xegpu.TensorDesc) -> int:
     raise op.error("can only move elements under a byte as i4, in rows of 64 or packed 32x32")
 
 
-def _surface_operands(op: Access, payload: Value, group: int, stateful: bool) -> _SurfaceOperands:
-    type = descriptor_of(op.tensor_desc)
+def _surface_operands(op: Access, new: Converted, group: int, stateful: bool) -> _SurfaceOperands:
+    type, payload = descriptor_of(op.tensor_desc), new(op.tensor_desc)
     bits = bit_width(type.element) * group
     size = arith.Constant(bits // 8, i32)
     address = vector.Extract.at(vector.BitCast(payload, type=_ADDRESSES), 0)
@@ -208,6 +200,11 @@ def _surface_operands(op: Access, payload: Value, group: int, stateful: bool) ->
         held = [vector.Extract.at(payload, word) for word in (COLUMN, ROW)]
         place = list(map(arith.AddI, held, place))
     pointer, (x, y) = llvm.IntToPtr(address, type=pointer_type(type)), place
+    if group > 1 and _is_transposed(op) and xe_types(new).is_portable:
+        # The hardware has this rule for every block. Only here would the CPU's result be wrong.
+        odd = arith.AndI(reduce(arith.OrI, (width, pitch, x)), arith.Constant(group - 1, i32))
+        message = "a transposed load needs a width, a pitch and a column of whole 32-bit words"
+        cf.Assert(arith.CmpI("eq", odd, arith.Constant(0, i32)), message)
     width, pitch = arith.MulI(width, size), arith.MulI(pitch, size)
     if group > 1:
         shift = arith.Constant(group.bit_length() - 1, i32)
@@ -221,7 +218,7 @@ def _tile_access(op: Access, new: Converted, type: xegpu.TensorDesc, stateful: b
     if bits not in (8, 16, 32):
         raise op.error(f"needs elements of 8, 16 or 32 bits in a 2-D block, not '{type.element}'")
     _warn_of_column(op, type.element)
-    surface = _surface_operands(op, new(op.tensor_desc), group, stateful)
+    surface = _surface_operands(op, new, group, stateful)
     tile: dict[str, Any] = {
         "elem_size_in_bits": bits,
         "tile_width": type.shape[1] // group,
@@ -240,7 +237,7 @@ def _tile_access(op: Access, new: Converted, type: xegpu.TensorDesc, stateful: b
     load = xevm.BlockLoad2d(
         *surface,
         v_blocks=type.array_length,
-        transpose=bool(op.transpose and op.transpose[0] == 1),
+        transpose=_is_transposed(op),
         pack_register=op.packed,
         type=as_words(flat, 32 if op.packed else bits),
         **tile,

@@ -84,6 +84,7 @@ class XeTypeConverter(TypeConverter):
 
     def __init__(self, portable: bool = False) -> None:
         super().__init__()
+        self.is_portable = portable
         self.shared_address = i64 if portable else i32
         self.alignment = 1 if portable else None
         self.rule(self._descriptor)
@@ -172,5 +173,5 @@ def require_whole_bytes(op: Operation, element: Type) -> None:
 def not_distributed(op: Operation, symptom: str) -> MLIRError:
     return op.error(
         f"{symptom}, so it is for a whole subgroup or work-group; only XeGPU that has been "
-        "distributed to lanes can be lowered"
+        "distributed to lanes can be lowered, as by xegpu-subgroup-distribute"
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Self
 
+from pymlir import layouts
 from pymlir.ir import ArrayAttr, DictionaryAttr, IntegerAttr, MLIRError
 from pymlir.ods import AttrDef, Dialect, Enum, EnumKind, ParameterSyntax, param
 from pymlir.syntax import AttributeParser, AttributePrinter
@@ -110,6 +111,47 @@ class Distribution(AttrDef):
                 shape = sizes
         return True
 
+    def covers(self, shape: Sequence[int]) -> bool:
+        """Whether `sg_data` divides `shape`, and `inst_data` that. Subgroups may hold copies."""
+        for name in ("sg_data", "inst_data"):
+            if sizes := self.effective(name):
+                if not _are_multiples(shape, sizes):
+                    return False
+                shape = sizes
+        return True
+
+    def linear(self, shape: Sequence[int], lanes: int) -> layouts.Layout:
+        """For a tile padded to powers of two. Other numbers of subgroups are rounded down to one.
+
+        Without a `lane_layout`, the lanes lie along the last dimension.
+        """
+        base, rank = self.base, len(self.base.kept_dims)
+        own = {dim: number for number, dim in enumerate(self.kept_dims)}
+        order, ones = base.order or range(rank)[::-1], [1] * rank
+        counts = [1 << max(each, 1).bit_length() - 1 for each in base.sg_layout or ones]
+        shares = [
+            layouts.power_of_two_above(base.sg_data[dim]) if base.sg_data
+            else max(shape[own[dim]] // counts[dim], 1) if dim in own else lanes
+            for dim in range(rank)
+        ]  # fmt: skip
+        steps: list[layouts.Step] = []
+
+        def deal(level: layouts.Level, dim: int, wanted: int) -> int:
+            count = min(layouts.power_of_two_above(wanted), shares[dim])
+            shares[dim] //= count
+            steps.append((level, own.get(dim), count))
+            return count
+
+        for dim in order:
+            deal("register", dim, (base.lane_data or ones)[dim])
+        for dim in order if base.lane_layout else range(rank)[::-1]:
+            lanes //= deal(
+                "lane", dim, min(base.lane_layout[dim], lanes) if base.lane_layout else lanes
+            )
+        steps += [("register", own.get(dim), shares[dim]) for dim in order]
+        steps += [("lane", None, lanes), *[("wave", own.get(dim), counts[dim]) for dim in order]]
+        return layouts.Layout.of(shape, *steps)
+
 
 class Layout(Distribution, name="xegpu.layout", format=_STRUCT):
     """The grids of subgroups and lanes, and the piece that each takes at a time."""
@@ -158,6 +200,36 @@ class Slice(Distribution, name="xegpu.slice", format="`<` $parent `,` `dims` `=`
     def verify(self) -> None:
         if min(self.dims, default=0) < 0 or len(set(self.dims)) != len(self.dims):
             raise MLIRError("invalid or repeated dim in slice attribute")
+
+
+def describing(linear: layouts.Layout) -> Distribution | None:
+    """The attribute that deals a tile to the same subgroups and lanes, if there is one."""
+    rank = len(linear.shape)
+    copies = [linear.lanes.count(0), linear.waves.count(0)]
+    dims = range(rank + any(copies))  # Copies lie along a further dimension, which is sliced off.
+
+    def grid(bases: layouts.Bases, whole: Sequence[int]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        steps = [[*filter(None, linear.along(dim, bases))] for dim in range(rank)]
+        counts = [1 << len(each) for each in steps] + [1 << bases.count(0)]
+        data = [min(each, default=size) for each, size in zip([*steps, []], whole, strict=True)]
+        return tuple(counts[: len(dims)]), tuple(data[: len(dims)])
+
+    used = [
+        next((dim for dim, at in enumerate(linear.coordinates(basis)) if at), rank)
+        for basis in linear.waves or linear.lanes
+    ]
+    order = tuple(dict.fromkeys([*used, *dims[::-1]]))
+    subgroups = (
+        grid(linear.waves, (*linear.shape, 1 << copies[0])) if linear.waves else (None, None)
+    )
+    lanes, given = (
+        grid(linear.lanes, [1] * (rank + 1)),
+        None if order == tuple(dims[::-1]) else order,
+    )
+    found: Distribution = Layout(subgroups[0], subgroups[1], None, lanes[0], lanes[1], given)
+    found = Slice(found, (rank,)) if any(copies) else found
+    is_same = found.linear(linear.shape, 1 << len(linear.lanes)).threads == linear.threads
+    return found if is_same else None
 
 
 class Range(AttrDef, name="xegpu.range", format="`<` `[` $start `,` $end `]` `>`"):

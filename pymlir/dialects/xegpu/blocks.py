@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
+from pymlir.dialects import memref
 from pymlir.dialects.xegpu.access import (
     WRITE_HINTS,
     Hinted,
@@ -89,6 +90,19 @@ class CreateNdDesc(OpValue, name="xegpu.create_nd_tdesc"):
     const_strides: Sequence[int] | None = attr(DenseI64ArrayAttr, default=None)
     tensor_desc = result(Descriptor)
 
+    def surface(self) -> tuple[list[int | Value], list[int | Value]]:
+        """Build the sizes and strides, as given or else as the memref has them."""
+        if self.const_shape and self.const_strides:
+            sizes = merge_mixed(self.shape, self.const_shape)
+            return sizes, merge_mixed(self.strides, self.const_strides)
+        type = self.source.type
+        if not isinstance(type, MemRefType) or type.strided is None:
+            raise self.error("needs a shape and strides, or a memref with strides")
+        known = [*type.shape, *type.strided.strides]
+        read = memref.ExtractStridedMetadata(self.source).results[2:] if None in known else ()
+        both = [read[number] if each is None else each for number, each in enumerate(known)]
+        return both[: type.rank], both[type.rank :]
+
     def verify_types(self) -> None:
         source, descriptor = self.source.type, descriptor_of(self)
         _verify_block(self, descriptor)
@@ -132,19 +146,19 @@ class UpdateNdOffset(OpValue, name="xegpu.update_nd_offset"):
 class _BlockAccess(Hinted):
     const_offsets: Sequence[int] | None = attr(DenseI64ArrayAttr, default=None, kw_only=True)
 
-    def _verify_access(self, descriptor: TensorDesc, lane_elements: int | None = None) -> None:
+    def _verify_access(self, descriptor: TensorDesc, share: int | None = None) -> None:
         super().verify_types()
         _verify_block(self, descriptor)
-        if lane_elements is not None:
+        if share is not None:
             if descriptor.layout is not None:
                 raise self.error("TensorDesc doesn't need LayoutAttr for SIMT code")
-            if descriptor.num_elements * descriptor.array_length % lane_elements:
+            if descriptor.num_elements * descriptor.array_length % share:
                 raise self.error(f"has a value that is not a lane's share of '{descriptor}'")
         elif self.const_offsets and len(self.const_offsets) != descriptor.rank:
             raise self.error("mismatched ranks between offsets and tensor descriptor")
 
 
-def _lane_elements(value: Value, descriptor: TensorDesc) -> int | None:
+def lane_elements(value: Value, descriptor: TensorDesc) -> int | None:
     """The length of a value that is one lane's share of a tile; None if it is the whole."""
     shape, whole = shape_of(value), descriptor.num_elements * descriptor.array_length
     return shape[0] if len(shape) == 1 and shape[0] < whole else None
@@ -178,7 +192,7 @@ class LoadNd(_BlockAccess, OpValue, name="xegpu.load_nd"):
         descriptor, shape = descriptor_of(self.tensor_desc), shape_of(self)
         if descriptor.rank > 2:
             raise self.error("expects a 1D or 2D TensorDesc")
-        self._verify_access(descriptor, share := _lane_elements(self, descriptor))
+        self._verify_access(descriptor, share := lane_elements(self, descriptor))
         if share is not None:
             return
         wanted = list(descriptor.shape)
@@ -208,7 +222,7 @@ class StoreNd(_BlockAccess, name="xegpu.store_nd"):
         descriptor, shape = descriptor_of(self.tensor_desc), shape_of(self.value)
         if descriptor.rank > 2 or descriptor.array_length > 1:
             raise self.error("expects one 1D or 2D tile; array length is not supported")
-        self._verify_access(descriptor, share := _lane_elements(self.value, descriptor))
+        self._verify_access(descriptor, share := lane_elements(self.value, descriptor))
         if share is None and shape != list(descriptor.shape):
             raise self.error(f"value shape {shape} is not consistent with '{descriptor}'")
 

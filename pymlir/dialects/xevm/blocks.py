@@ -23,6 +23,7 @@ from pymlir.ir import (
     i32,
     i64,
 )
+from pymlir.layouts import Layout
 from pymlir.ods import (
     BoolAttr,
     I32Attr,
@@ -57,6 +58,18 @@ WITHOUT_RESULT = "operands prop-dict attr-dict `:` `(` type(operands) `)`"
 
 SUBGROUP_SIZE = 16
 _ANY_HEIGHT = 1, 2, 4, 8, 16, 32
+
+
+def block_layout(rows: int, columns: int, count: int = 1) -> Layout:
+    """How a 2-D access deals `count` tiles, side by side, to the lanes."""
+    across = min(columns, SUBGROUP_SIZE)
+    return Layout.of(
+        (rows, count * columns),
+        ("register", 1, columns // across),
+        ("lane", 1, across),
+        ("lane", 0, SUBGROUP_SIZE // across),
+        ("register", 0, rows),
+    )
 
 
 def _require(op: Op, what: str, found: int, allowed: tuple[int, ...] | range) -> None:

@@ -128,3 +128,12 @@ def inline_calls(
             pending += [(op, (*chain, callee)) for op in inline_call(call, callee, True)]
             inlined[callee] = None
     return list(inlined)
+
+
+def inline_and_erase(entries: Sequence[Operation]) -> None:
+    """Inline what a module's entry points call. The callees go, unless something else needs one."""
+    callees = inline_calls([op for entry in entries for op in entry.walk()])
+    others = [op for each in callees[:1] for op in each.block or () if op not in callees]
+    if not any(isinstance(op, CallOp) for each in others for op in each.walk()):
+        for callee in callees:
+            callee.erase()

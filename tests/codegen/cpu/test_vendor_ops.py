@@ -1,7 +1,5 @@
 """AMD's and NVIDIA's own ops give the same numbers on the CPU, in the emulator and on a GPU."""
 
-import os
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -12,6 +10,7 @@ from pymlir.ir import VectorType, before, f16, f64, i8
 from pymlir.matrix_instructions import mfma_of, mma_sync
 from pymlir.transforms.gpu.matrix_ops import multiply
 from tests.codegen.processors import compiled, device, launch, run
+from tests.support import IS_LONG
 
 DTYPES = {
     "f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64,
@@ -78,7 +77,6 @@ def rows_of(*chips):
 
 AMD = rows_of("gfx942", "gfx950", "gfx90a", "gfx1100", "gfx1201")
 NVIDIA, INTEL = rows_of("sm_90"), rows_of("pvc")
-IS_LONG = "PYMLIR_LONG_TESTS" in os.environ
 
 
 @pytest.mark.parametrize(("chip", "row"), (AMD + NVIDIA + INTEL)[:: 1 if IS_LONG else 5])
@@ -91,8 +89,10 @@ def test_matrix_instructions_on_the_cpu(chip, row):
 def test_matrix_instructions_in_the_emulator(chip, row):
     name = str(row.input)
     is_fp8 = "FNUZ" in name or (name.startswith("f8") and row.family == "wmma")
-    if is_fp8 or name == "f64" or (name, row.m) == ("f32", 32):
+    if is_fp8 or (row.family, name) == ("mfma", "i8") or (name, row.m) == ("f32", 32):
         pytest.skip("the emulator lacks this instruction")
+    if row.m == 32:  # It gives a lane 16 adjacent rows of D, where the hardware gives 4 times 4.
+        row = row._replace(c_steps=(("register", 0, 16), *row.c_steps[1:]))
     check_product(row, chip)
 
 

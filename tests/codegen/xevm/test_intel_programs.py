@@ -1,4 +1,4 @@
-"""Intel's own lane-level programs, and the helpers that they call."""
+"""Intel's own programs, and the helpers that they call."""
 
 import ctypes
 
@@ -7,7 +7,7 @@ import pytest
 
 import pymlir
 from tests.codegen.xevm.kernels import spirv, validate
-from tests.support import ROOT, SHARED, filecheck
+from tests.support import IS_LONG, ROOT, SHARED, filecheck
 
 CORPUS = SHARED / "corpus/xe"
 PROGRAMS = [
@@ -15,7 +15,13 @@ PROGRAMS = [
     *sorted(CORPUS.glob("XeGPU/SIMT/*.mlir")),
     *sorted(CORPUS.glob("XeVM/*.mlir")),
 ]
-QUICK = [path for path in PROGRAMS if "4kx4k" not in path.name]
+TILED = [ROOT / "examples/xegpu_workgroup_matmul.mlir", *sorted(CORPUS.glob("XeGPU/[SW]G/*.mlir"))]
+PROGRAMS += TILED[:: 1 if IS_LONG else 9]
+QUICK = [
+    path
+    for path in PROGRAMS
+    if "CHECK" in path.read_text() and not any(word in path.name for word in ("4kx4k", "flash"))
+]
 
 
 def printed(capfd):
@@ -23,13 +29,13 @@ def printed(capfd):
     return capfd.readouterr().out
 
 
-@pytest.mark.parametrize("path", QUICK, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", QUICK, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_check_lines_pass_on_the_cpu(path, capfd, tmp_path):
     pymlir.compile(path.read_text(), "cpu").main()
     filecheck(printed(capfd), path.read_text(), tmp_path)
 
 
-@pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_spirv_is_valid(path):
     validate(spirv(path.read_text()))
 
