@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from pymlir.tools.reference import pages
+from pymlir.tools.reference import api_pages, pages
 from tests.support import ROOT
 
 PAGES = [
@@ -51,7 +51,10 @@ def test_the_tutorial_is_short():
     assert len((ROOT / "docs/tutorial.md").read_text().splitlines()) < 100
 
 
-def test_the_dialect_reference_is_current():
-    stored = {path.name: path.read_text() for path in (ROOT / "specs/dialects").iterdir()}
-    stale = sorted({name for name, _ in stored.items() ^ pages().items()})
-    assert not stale, "run: python -m pymlir.tools.reference specs/dialects"
+@pytest.mark.parametrize(
+    "arguments, made", [("specs/dialects", pages), ("--api docs/api", api_pages)]
+)
+def test_the_reference_is_current(arguments, made):
+    stored = {path.name: path.read_text() for path in (ROOT / arguments.split()[-1]).iterdir()}
+    stale = sorted({name for name, _ in stored.items() ^ made().items()})
+    assert not stale, f"run: python -m pymlir.tools.reference {arguments}"

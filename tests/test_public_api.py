@@ -10,10 +10,10 @@ from pathlib import Path
 from pymlir.ir.attribute import Interned
 from pymlir.ods import Op
 from pymlir.rewrite.passes import all_passes
+from pymlir.tools.api_reference import PACKAGES
 from tests.support import ROOT
 
 PINNED = Path(__file__).with_name("public_api.txt")
-PACKAGES = "ir syntax ods rewrite analysis chips testing opencl runtime".split()
 
 
 def public_modules():

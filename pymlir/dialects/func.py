@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Self
+from typing import Any
 
 from pymlir.ir import (
     Attribute,
@@ -16,8 +16,9 @@ from pymlir.ir import (
     Value,
     at_end,
     constant_of,
+    lookup_symbol,
 )
-from pymlir.ir.strings import symbol
+from pymlir.ir.builder import current_point
 from pymlir.ods import (
     AffineScope,
     AutomaticAllocationScope,
@@ -25,31 +26,22 @@ from pymlir.ods import (
     ConstantLike,
     Dialect,
     FlatSymbolRefAttr,
-    FunctionOp,
+    Function,
     HasParent,
     Op,
     OpValue,
     Pure,
     ReturnLike,
-    StrAttr,
     TypeFrom,
     array_of,
     attr,
     flag,
     operand,
-    region,
     result,
     variadic,
     variadic_result,
 )
-from pymlir.ods.functions import (
-    SIGNATURE_ATTRIBUTES,
-    parse_body,
-    parse_signature,
-    print_signature,
-)
 from pymlir.rewrite.patterns import canonical
-from pymlir.syntax import Parser, Printer
 
 __all__ = ["Call", "CallIndirect", "Constant", "Func", "Return", "define", "dialect"]
 
@@ -63,40 +55,13 @@ dialect = Dialect("func", "Functions, calls and returns.", constant=_constant, i
 _Dictionaries = array_of(DictionaryAttr)
 
 
-class Func(Op, FunctionOp, name="func.func"):
+class Func(Function, name="func.func"):
     """A named function. Without a body it is a declaration, which cannot be public."""
 
     traits = [AffineScope, AutomaticAllocationScope]
     default_dialect = "func"
 
-    sym_name: str = attr(StrAttr)
-    function_type: FunctionType = attr(FunctionType)
-    sym_visibility: str | None = attr(StrAttr, default=None)
-    arg_attrs: Sequence[DictionaryAttr] | None = attr(_Dictionaries, default=None)
-    res_attrs: Sequence[DictionaryAttr] | None = attr(_Dictionaries, default=None)
     no_inline: bool = flag(default=False)
-    body = region()
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        visibility = parser.optional_keyword(("public", "private", "nested"))
-        name, signature = parser.symbol_name(), parse_signature(parser)
-        start, attributes = parser.position, parser.attr_dict_with_keyword()
-        if implied := attributes.keys() & SIGNATURE_ATTRIBUTES[:3]:
-            raise parser.error(f"'{min(implied)}' is inferred, and must not be given", start)
-        return cls(
-            name,
-            FunctionType(tuple(signature.inputs), tuple(signature.outputs)),
-            visibility,
-            attributes=attributes | signature.attributes,
-            regions=(parse_body(parser, signature.arguments),),
-        )
-
-    def print(self, printer: Printer) -> str:
-        text = f" {self.sym_visibility}" if self.sym_visibility else ""
-        text += f" {symbol(self.sym_name)}{print_signature(printer, self)}"
-        text += printer.attr_dict_with_keyword(self.attributes, SIGNATURE_ATTRIBUTES)
-        return text if self.is_external else f"{text} {printer.region(self.body, arguments=False)}"
 
     def verify(self) -> None:
         if self.is_external and self.sym_visibility in (None, "public"):
@@ -129,7 +94,7 @@ def _function(user: Op, name: str, symbols: Symbols) -> Func:
 
 
 class Call(Op, CallOp, name="func.call"):
-    """Calls a function by name."""
+    """Calls a function by name. The constructor takes its result types from a callee in sight."""
 
     format = "$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, results)"
 
@@ -139,6 +104,14 @@ class Call(Op, CallOp, name="func.call"):
     res_attrs: Sequence[DictionaryAttr] | None = attr(_Dictionaries, default=None)
     no_inline: bool = flag(default=False)
     outputs = variadic_result()
+
+    def _construct(self, args: tuple[Any, ...], given: dict[str, Any]) -> None:
+        point, name = current_point.get(), args[0] if args else given.get("callee")
+        around = point and point.block and point.block.parent_op
+        if "result_types" not in given and around and isinstance(name, str | SymbolRefAttr):
+            if isinstance(callee := lookup_symbol(around, name), Func):
+                given["result_types"] = callee.output_types
+        super()._construct(args, given)
 
     @property
     def call_target(self) -> SymbolRefAttr:

@@ -71,7 +71,7 @@ class Dialect:
         self.allows_unknown_attributes = allows_unknown_attributes
         self.is_lane_wise = is_lane_wise
         self.module: str = sys._getframe(1).f_globals.get("__name__", "")
-        if not is_bundled(self.module) and _bundled_module(name):
+        if not is_bundled(self.module) and bundled_dialect_module(name):
             raise ValueError(f"pymlir already has a dialect '{name}'; choose another name")
         self.ops = _OpTable()
         self.types: dict[str, Any] = {}
@@ -86,7 +86,7 @@ def is_bundled(module: str) -> bool:
     return module.startswith("pymlir.")
 
 
-def _bundled_module(name: str) -> str | None:
+def bundled_dialect_module(name: str) -> str | None:
     module = f"{_BUNDLED}.{name}{'_' if keyword.iskeyword(name) else ''}"
     return module if name.isidentifier() and name[0] != "_" and find_spec(module) else None
 
@@ -123,7 +123,7 @@ def load_entry_point(group: str, name: str) -> None:
 def find_dialect(name: str) -> Dialect | None:
     """The dialect of this name: already defined, bundled, or from an entry point."""
     # Importing even a defined one makes a second thread wait until it is whole.
-    if module := _bundled_module(name):
+    if module := bundled_dialect_module(name):
         import_module(module)
     elif name not in _defined:
         load_entry_point(_BUNDLED, name)

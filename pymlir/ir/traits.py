@@ -28,8 +28,14 @@ class Trait:
 
 
 Terminator = Trait("Terminator")
+"""The op ends a block."""
 NoTerminator = Trait("NoTerminator")
+"""The op's blocks need no terminator."""
 IsolatedFromAbove = Trait("IsolatedFromAbove")
+"""The op's regions use no value from outside them."""
 GraphRegions = Trait("GraphRegions")
+"""In the op's regions, a value may be used before it is defined."""
 SymbolTable = Trait("SymbolTable")
+"""The symbols directly inside the op have distinct names, by which they are found."""
 ConstantLike = Trait("ConstantLike")
+"""The op's result is its attribute `value`, or its only attribute. Folds see that."""

@@ -95,7 +95,7 @@ from pymlir.ods.fields import (
     variadic_result,
     variadic_successor,
 )
-from pymlir.ods.functions import FunctionOp
+from pymlir.ods.functions import Function, FunctionOp
 from pymlir.ods.interfaces import (
     BranchOp,
     Bufferizable,
@@ -103,6 +103,7 @@ from pymlir.ods.interfaces import (
     Convergent,
     CountedLoop,
     Counter,
+    InliningCasts,
     InliningLimit,
     IntegerFunction,
     IntegerRange,
@@ -195,6 +196,7 @@ __all__ = [
     "FlatSymbolRefAttr",
     "FloatLike",
     "Frees",
+    "Function",
     "FunctionOp",
     "GraphRegions",
     "HasParent",
@@ -206,6 +208,7 @@ __all__ = [
     "I8Attr",
     "ImplicitTerminator",
     "IndexAttr",
+    "InliningCasts",
     "InliningLimit",
     "IntegerEnumKind",
     "IntegerFunction",

@@ -143,6 +143,7 @@ Kind: TypeAlias = AttrKind | type[Attribute]
 
 
 def as_kind(given: Kind) -> AttrKind:
+    """The kind of a class of attributes, to narrow it with `where`."""
     if isinstance(given, AttrKind):
         return given
     if not (isinstance(given, type) and issubclass(given, Attribute)):

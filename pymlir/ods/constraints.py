@@ -72,6 +72,7 @@ def as_constraint(given: Constraint) -> TypeConstraint:
 
 
 def any_of(*choices: Constraint) -> TypeConstraint:
+    """What any of these accepts."""
     parts = [as_constraint(choice) for choice in choices]
     description = " or ".join(part.description for part in parts)
     return TypeConstraint(description, lambda type: any(part.accepts(type) for part in parts))

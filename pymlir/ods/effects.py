@@ -19,8 +19,11 @@ class Effect(NamedTuple):
 
 
 NoMemoryEffect = Trait("NoMemoryEffect")
+"""The op touches no memory, so it is erased when unused and merged with its equals."""
 Speculatable = Trait("Speculatable")
+"""The op cannot fail or hang, so it may run where the program would not run it."""
 Pure = Trait("Pure", NoMemoryEffect, Speculatable)
+"""Both `NoMemoryEffect` and `Speculatable`."""
 RecursiveEffects = Trait("RecursiveEffects")
 """The op also has the effects of the ops inside it, and no others unless it declares them."""
 
@@ -43,18 +46,26 @@ class EffectTrait(Trait):
 
 
 class Reads(EffectTrait):
+    """The op reads the memory of the named fields, or any memory if none is named."""
+
     kind = "read"
 
 
 class Writes(EffectTrait):
+    """The op writes the memory of the named fields, or any memory if none is named."""
+
     kind = "write"
 
 
 class Allocates(EffectTrait):
+    """The op allocates the memory of the named fields, or any memory if none is named."""
+
     kind = "allocate"
 
 
 class Frees(EffectTrait):
+    """The op frees the memory of the named fields, or any memory if none is named."""
+
     kind = "free"
 
 
@@ -88,6 +99,7 @@ def effects_of(root: Operation) -> list[Effect] | None:
 
 
 def is_effect_free(op: Operation) -> bool:
+    """Whether neither the op nor any that it runs touches memory."""
     return NoMemoryEffect in op.all_traits or all(own == [] for own in each_own_effects(op))
 
 
@@ -110,4 +122,5 @@ def is_removable(op: Operation) -> bool:
 
 
 def is_trivially_dead(op: Operation) -> bool:
+    """Whether the op is unused, and erasing it would change nothing."""
     return op.is_unused and is_removable(op)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from pymlir.ir import ArrayAttr, Attribute, DictionaryAttr, Operation, Region, Type
+from pymlir.ir.strings import symbol
 from pymlir.ir.traits import IsolatedFromAbove, Trait
 from pymlir.ir.types import FunctionType
-from pymlir.ods.op import Interface
+from pymlir.ods.attr_kinds import StrAttr, array_of
+from pymlir.ods.fields import attr, region
+from pymlir.ods.op import Interface, Op
 from pymlir.ods.traits import Symbol
 from pymlir.syntax import Argument, Parser, Printer
 
@@ -155,3 +158,35 @@ def print_signature(printer: Printer, function: FunctionOp, is_variadic: bool = 
         return text + printer.optional_arrow_types(function.output_types)
     outputs = zip(function.output_types, function.result_attributes, strict=True)
     return f"{text} -> ({', '.join([printer.type(t) + printer.attr_dict(a) for t, a in outputs])})"
+
+
+class Function(Op, FunctionOp):
+    """The base of a function op that is written as `func.func` is."""
+
+    sym_name: str = attr(StrAttr)
+    function_type: FunctionType = attr(FunctionType)
+    sym_visibility: str | None = attr(StrAttr, default=None)
+    arg_attrs: Sequence[DictionaryAttr] | None = attr(array_of(DictionaryAttr), default=None)
+    res_attrs: Sequence[DictionaryAttr] | None = attr(array_of(DictionaryAttr), default=None)
+    body = region()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        visibility = parser.optional_keyword(("public", "private", "nested"))
+        name, signature = parser.symbol_name(), parse_signature(parser)
+        start, attributes = parser.position, parser.attr_dict_with_keyword()
+        if implied := attributes.keys() & SIGNATURE_ATTRIBUTES[:3]:
+            raise parser.error(f"'{min(implied)}' is inferred, and must not be given", start)
+        return cls(
+            name,
+            FunctionType(tuple(signature.inputs), tuple(signature.outputs)),
+            visibility,
+            attributes=attributes | signature.attributes,
+            regions=(parse_body(parser, signature.arguments),),
+        )
+
+    def print(self, printer: Printer) -> str:
+        text = f" {self.sym_visibility}" if self.sym_visibility else ""
+        text += f" {symbol(self.sym_name)}{print_signature(printer, self)}"
+        text += printer.attr_dict_with_keyword(self.attributes, SIGNATURE_ATTRIBUTES)
+        return text if self.is_external else f"{text} {printer.region(self.body, arguments=False)}"

@@ -32,9 +32,11 @@ class BranchOp(Interface):
     traits = [_BranchTypes("Branch", Terminator)]
 
     def successor_operands(self, number: int) -> Sequence[Value]:
+        """What the op passes to this successor."""
         raise NotImplementedError
 
     def set_successor_operands(self, number: int, values: Sequence[Value]) -> None:
+        """Change those. Without it, block arguments stay as they are."""
         raise NotImplementedError
 
     def produced_operands(self, number: int) -> int:
@@ -54,10 +56,12 @@ class CallOp(Interface):
 
     @property
     def call_target(self) -> SymbolRefAttr | Value:
+        """The callee's name, or a value that is a function."""
         raise NotImplementedError
 
     @property
     def call_arguments(self) -> Sequence[Value]:
+        """The operands that the callee gets."""
         raise NotImplementedError
 
 
@@ -65,6 +69,7 @@ class LoopOp(Interface):
     """An op that runs regions repeatedly, from which invariant code can be moved out."""
 
     def loop_regions(self) -> Sequence[Region]:
+        """Those that repeat; by default all."""
         assert isinstance(self, Operation)
         return self.regions
 
@@ -89,6 +94,14 @@ class RegionBranchOp(Interface):
 
         `operands` has the constants known for those of `source`, which may rule edges out.
         """
+        raise NotImplementedError
+
+
+class InliningCasts(Interface):
+    """A call that can be inlined though its types are not its callee's."""
+
+    def cast(self, value: Value, type: Type) -> Value:
+        """Build an argument as the type that the callee takes, or a result as the call's."""
         raise NotImplementedError
 
 
@@ -138,6 +151,7 @@ class CountedLoop(Interface):
     """An op whose body runs once for each value of some induction variables."""
 
     def counters(self) -> Sequence[Counter]:
+        """One for each induction variable, the outermost first."""
         raise NotImplementedError
 
 
@@ -186,6 +200,7 @@ class SelectLike(Interface):
     """An op whose one result is one of some operands."""
 
     def choices(self) -> Sequence[Value]:
+        """Those operands."""
         raise NotImplementedError
 
 
@@ -193,6 +208,7 @@ class SymbolAddress(Interface):
     """An op whose one result is memory that has a name, and no other name."""
 
     def addressed_symbol(self) -> str:
+        """That name."""
         raise NotImplementedError
 
 
@@ -200,6 +216,7 @@ class OwnsBuffers(Interface):
     """An op, such as a kernel, that gives its body new memory as arguments."""
 
     def own_buffers(self) -> Sequence[Value]:
+        """Those arguments."""
         raise NotImplementedError
 
 

@@ -8,11 +8,17 @@ from pymlir.ir.registry import op_class
 from pymlir.ir.traits import NoTerminator, SymbolTable, Terminator, Trait
 
 Commutative = Trait("Commutative")
+"""The order of the operands does not matter, so constants are moved to the right."""
 ReturnLike = Trait("ReturnLike", Terminator)
+"""A terminator that hands its operands to the op around it, or to the caller."""
 AffineScope = Trait("AffineScope")
+"""Values defined directly inside the op may be affine symbols."""
 AutomaticAllocationScope = Trait("AutomaticAllocationScope")
+"""What is allocated on the stack inside the op is freed when it ends."""
 SameVariadicOperandSize = Trait("SameVariadicOperandSize")
+"""The operand fields of varying length all have one length."""
 SameVariadicResultSize = Trait("SameVariadicResultSize")
+"""The result fields of varying length all have one length."""
 AttrSizedOperandSegments = Trait("AttrSizedOperandSegments")
 """Implied by two operand fields of varying length; name it only on an op with fewer."""
 
@@ -40,6 +46,7 @@ class _SingleBlock(Trait):
 
 
 SingleBlock = _SingleBlock("SingleBlock")
+"""Each region has at most one block."""
 
 
 class ImplicitTerminator(Trait):
@@ -77,6 +84,7 @@ class _NoRegionArguments(Trait):
 
 
 NoRegionArguments = _NoRegionArguments("NoRegionArguments")
+"""No region has arguments."""
 
 
 _VISIBILITIES = [StringAttr(each) for each in ("public", "private", "nested")]
@@ -95,3 +103,4 @@ class _Symbol(Trait):
 
 
 Symbol = _Symbol("Symbol")
+"""The op is named by its attribute `sym_name`, and may have a `sym_visibility`."""

@@ -178,19 +178,24 @@ class AllShapesMatch(Trait):
 
 
 SameTypeOperands = _SameType("SameTypeOperands", "operand")
+"""All operands have one type."""
 SameOperandsAndResultType = _SameType("SameOperandsAndResultType", "operand", "result")
+"""All operands and results have one type, from which the results' is inferred."""
 SameOperandsAndResultShape = _Check(
     "SameOperandsAndResultShape",
     "requires the same shape for all operands and results",
     lambda op: _same_shapes([*op.operand_types, *op.result_types]),
 )
+"""All operands and results have shapes that agree."""
 SameOperandsAndResultElementType = _Check(
     "SameOperandsAndResultElementType",
     "requires the same element type for all operands and results",
     lambda op: len(set(map(element_type, [*op.operand_types, *op.result_types]))) <= 1,
 )
+"""All operands and results have one element type."""
 Elementwise = _Check(
     "Elementwise",
     "requires its vector or tensor operands and all its results to have one kind and shape",
     _is_elementwise,
 )
+"""On vectors and tensors, the op works on each element as it does on scalars."""

@@ -7,13 +7,12 @@ from typing import Self
 
 from pymlir.dialects.async_.types import ValueOrToken, ValueType, content_of, group, token
 from pymlir.ir import DictionaryAttr, FunctionType, SymbolRefAttr, Symbols, Type, Value, index
-from pymlir.ir.strings import symbol
 from pymlir.ods import (
     AutomaticAllocationScope,
     CallOp,
     Directive,
     FlatSymbolRefAttr,
-    FunctionOp,
+    Function,
     HasParent,
     ImplicitTerminator,
     Op,
@@ -21,7 +20,6 @@ from pymlir.ods import (
     Pure,
     RecursiveEffects,
     ReturnLike,
-    StrAttr,
     array_of,
     attr,
     ensure_terminator,
@@ -32,7 +30,6 @@ from pymlir.ods import (
     variadic,
     variadic_result,
 )
-from pymlir.ods.functions import SIGNATURE_ATTRIBUTES, parse_body, parse_signature, print_signature
 from pymlir.rewrite.patterns import canonical
 from pymlir.syntax import Argument, Parser, Printer
 
@@ -159,32 +156,10 @@ def drop_group_that_stays_empty(op: CreateGroup) -> bool:
     return True
 
 
-class Func(Op, FunctionOp, name="async.func"):
+class Func(Function, name="async.func"):
     """A function whose body runs as a task. It gives async values, perhaps after a token."""
 
     default_dialect = "async"
-
-    sym_name: str = attr(StrAttr)
-    function_type: FunctionType = attr(FunctionType)
-    sym_visibility: str | None = attr(StrAttr, default=None)
-    arg_attrs: Sequence[DictionaryAttr] | None = attr(_Dictionaries, default=None)
-    res_attrs: Sequence[DictionaryAttr] | None = attr(_Dictionaries, default=None)
-    body = region()
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        visibility = parser.optional_keyword(("public", "private", "nested"))
-        name, signature = parser.symbol_name(), parse_signature(parser)
-        type = FunctionType(tuple(signature.inputs), tuple(signature.outputs))
-        attributes = parser.attr_dict_with_keyword() | signature.attributes
-        body = parse_body(parser, signature.arguments)
-        return cls(name, type, visibility, attributes=attributes, regions=(body,))
-
-    def print(self, printer: Printer) -> str:
-        words = [self.sym_visibility, symbol(self.sym_name) + print_signature(printer, self)]
-        text = "".join([f" {word}" for word in words if word])
-        text += printer.attr_dict_with_keyword(self.attributes, SIGNATURE_ATTRIBUTES)
-        return text + ("" if self.is_external else f" {printer.region(self.body, arguments=False)}")
 
     def verify(self) -> None:
         types = self.output_types

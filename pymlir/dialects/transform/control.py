@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Self
 
 from pymlir.dialects.transform.base import SIGNATURE, Anything, OnFailure, Ops, TransformOp
-from pymlir.ir import DictionaryAttr, FunctionType, SymbolRefAttr, Symbols, Type, Value
-from pymlir.ir.strings import symbol
+from pymlir.ir import DictionaryAttr, SymbolRefAttr, Symbols, Type, Value
 from pymlir.ods import (
     AttrSizedOperandSegments,
     Directive,
-    FunctionOp,
+    Function,
     ImplicitTerminator,
     Op,
-    StrAttr,
     Terminator,
     array_of,
     attr,
@@ -27,7 +24,6 @@ from pymlir.ods import (
     variadic_region,
     variadic_result,
 )
-from pymlir.ods.functions import SIGNATURE_ATTRIBUTES, parse_body, parse_signature, print_signature
 from pymlir.syntax import OperandRef, Parser, Printer
 
 _Dictionaries = array_of(DictionaryAttr)
@@ -52,30 +48,8 @@ class Yield(Op, name="transform.yield"):
                 raise self.error(f"expects {len(wanted)} operands, one for each result")
 
 
-class NamedSequence(Op, FunctionOp, name="transform.named_sequence"):
+class NamedSequence(Function, name="transform.named_sequence"):
     """Transforms that can be included by name. `@__transform_main` is where a script starts."""
-
-    sym_name: str = attr(StrAttr)
-    function_type: FunctionType = attr(FunctionType)
-    sym_visibility: str | None = attr(StrAttr, default=None)
-    arg_attrs: Sequence[DictionaryAttr] | None = attr(_Dictionaries, default=None)
-    res_attrs: Sequence[DictionaryAttr] | None = attr(_Dictionaries, default=None)
-    body = region()
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        visibility = parser.optional_keyword(("public", "private", "nested"))
-        name, signature = parser.symbol_name(), parse_signature(parser)
-        type = FunctionType(tuple(signature.inputs), tuple(signature.outputs))
-        attributes = parser.attr_dict_with_keyword() | signature.attributes
-        body = parse_body(parser, signature.arguments)
-        return cls(name, type, visibility, attributes=attributes, regions=(body,))
-
-    def print(self, printer: Printer) -> str:
-        text = f" {self.sym_visibility}" if self.sym_visibility else ""
-        text += f" {symbol(self.sym_name)}{print_signature(printer, self)}"
-        text += printer.attr_dict_with_keyword(self.attributes, SIGNATURE_ATTRIBUTES)
-        return text if self.is_external else f"{text} {printer.region(self.body, arguments=False)}"
 
     def verify(self) -> None:
         if len(self.body.blocks) > 1:

@@ -9,7 +9,7 @@ from pymlir.ir import Operation
 from pymlir.ir.diagnostics import emit
 from pymlir.ir.symbols import nearest_symbol_table
 from pymlir.ods import SymbolTable
-from pymlir.ods.interfaces import InliningLimit
+from pymlir.ods.interfaces import InliningCasts, InliningLimit
 from pymlir.rewrite import Pass, option, run_passes
 from pymlir.rewrite.pipeline import Nested, parse_pipeline
 from pymlir.transforms.core.inlining import inline_call, is_straight, takes_branches
@@ -77,9 +77,10 @@ def _fits(call: Any, callee: Any, ops: list[Operation]) -> bool:
     body = callee.regions[0]
     if call.is_terminator or "no_inline" in call.attributes or "no_inline" in callee.attributes:
         return False
-    if tuple([each.type for each in call.call_arguments]) != body.entry.argument_types:
-        return False
-    if call.result_types != tuple(callee.output_types):
+    given = tuple([each.type for each in call.call_arguments]), call.result_types
+    wanted = body.entry.argument_types, tuple(callee.output_types)
+    can_cast = isinstance(call, InliningCasts) and [*map(len, given)] == [*map(len, wanted)]
+    if given != wanted and not can_cast:
         return False
     if nearest_symbol_table(call) is not nearest_symbol_table(callee):
         return False

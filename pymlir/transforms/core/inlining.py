@@ -5,11 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from pymlir.ir import Block, Operation, Region, Symbols, Type, Value, before, clone_region, insert
+from pymlir.ir import (
+    Block,
+    Operation,
+    Region,
+    Symbols,
+    Type,
+    Value,
+    at_start,
+    before,
+    clone_region,
+    insert,
+)
 from pymlir.ir.dominance import has_dominance
 from pymlir.ir.locations import CallSiteLoc
 from pymlir.ir.registry import op_class
-from pymlir.ods import CallOp, FunctionOp, Op, ReturnLike, SingleBlock
+from pymlir.ods import CallOp, FunctionOp, InliningCasts, Op, ReturnLike, SingleBlock
 from pymlir.transforms import indices as ix
 
 
@@ -81,6 +92,8 @@ def inline_call(call: Any, callee: Operation, keep_structure: bool = False) -> l
     its ops also keep their own locations, for errors at run time.
     """
     body, caller = clone_region(callee.regions[0]), call.location
+    if isinstance(call, InliningCasts):
+        _cast_signature(call, body)
     ops = list(body.walk())
     for op in () if keep_structure else ops:
         op.site = CallSiteLoc(op.location, caller)
@@ -90,6 +103,25 @@ def inline_call(call: Any, callee: Operation, keep_structure: bool = False) -> l
     else:
         _join_blocks(call, body)
     return [op for op in ops if not op.is_erased]
+
+
+def _cast_signature(call: Any, body: Region) -> None:
+    """Make a copy of the callee's body take and return the call's types."""
+    entry = body.entry
+    old = list(entry.arguments)
+
+    def as_types(values: Sequence[Value], types: Sequence[Type]) -> list[Value]:
+        pairs = zip(values, types, strict=True)
+        return [value if value.type is type else call.cast(value, type) for value, type in pairs]
+
+    new = [entry.add_argument(each.type, call.site) for each in call.call_arguments]
+    with at_start(entry, call.site):
+        for argument, value in zip(old, as_types(new, [each.type for each in old]), strict=True):
+            argument.replace_all_uses_with(value)
+    entry.erase_arguments(range(len(new)))
+    for end in _exits(body):
+        with before(end, call.site):
+            end.operands = as_types(end.operands, call.result_types)
 
 
 def _join_blocks(call: Any, body: Region) -> None:
