@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pymlir.analysis.calls import CallGraph
 from pymlir.conversion.to_llvm import LLVMTypeConverter
 from pymlir.dialects import arith, async_, func, llvm
 from pymlir.dialects.async_.types import AnyAsync
@@ -23,6 +24,7 @@ from pymlir.ir import (
     index,
 )
 from pymlir.ir.builder import insert
+from pymlir.ods import CallOp
 from pymlir.rewrite import Pass
 from pymlir.transforms.air.structure import call_runtime, values_defined_by
 from pymlir.transforms.core.inlining import move_here
@@ -102,6 +104,20 @@ def _entry_points(root: Operation) -> list[func.Func]:
 _CHANNEL_CALLS = "pymlir_async_put", "pymlir_async_get"
 
 
+def _tasks_may_print(root: Operation) -> bool:
+    """Then they run one at a time, so that the output comes whole and in the same order."""
+    graph = CallGraph(root)
+    reached: list[Operation] = list(root.walk(async_.Execute))
+    for op in (op for holder in reached for op in holder.walk()):
+        if (callee := graph.callee(op)) is not None:
+            reached += [callee] * (callee not in reached)
+        elif isinstance(op, CallOp) and not str(op.call_target).startswith("@pymlir_async_"):
+            return True
+        elif op.name in ("vector.print", "gpu.printf"):
+            return True
+    return False
+
+
 def _cast(value: Value, type: Type) -> Value:
     if value.type is type:
         return value
@@ -111,6 +127,7 @@ def _cast(value: Value, type: Type) -> Value:
 class _Lowering:
     def __init__(self, module: Operation) -> None:
         self.module, self.symbols, self.types = module, Symbols(), LLVMTypeConverter()
+        self.is_parallel = not _tasks_may_print(module)
 
     def call(self, name: str, *arguments: int | Value) -> None:
         call_runtime(self.module, self.symbols, name, arguments)
@@ -130,7 +147,7 @@ class _Lowering:
             if call.callee == name:
                 call.callee = inner_name
         with at_end(function.body.add_block(function.input_types), function.site):
-            self.call("begin")
+            self.call("begin", int(self.is_parallel))
             task = _as_task([async_.ValueType(type) for type in function.output_types])
             self.call("finish")
             func.Return([async_.RuntimeLoad(each) for each in task.outputs])

@@ -5,14 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
+from pymlir.conversion.air_to_async.claims import claim_queues
 from pymlir.conversion.air_to_async.privates import replicate_private_buffers
 from pymlir.conversion.air_to_async.transfers import Outliner, lower_channel
 from pymlir.conversion.air_to_async.values import await_late
+from pymlir.conversion.air_to_rocdl import AirToRocdl
+from pymlir.conversion.air_to_rocdl.gathering import outermost_launch
+from pymlir.conversion.air_to_rocdl.rings import UNPROVEN
 from pymlir.dialects import affine, air, async_, func, scf
 from pymlir.ir import (
     UNIT,
     AffineMap,
     Block,
+    MLIRError,
     Operation,
     StringAttr,
     Type,
@@ -71,21 +76,36 @@ class AirToAsync(Pass, name="air-to-async"):
                     _lower(op, outliner)
         for wait in waits if can_block else ():
             await_late(wait)
+        claim_queues(root, outliner.symbols, outliner.ends)
         for channel in root.walk(air.Channel):
             lower_channel(channel)
 
 
 class AirChannelsToAsync(Pass, name="air-channels-to-async"):
-    """As air-to-async, if the program uses channels and no gpu op. Other AIR is left as it is."""
+    """As air-to-async, for channels that kernels cannot run, or would run on one core."""
 
     def run(self, root: Operation) -> None:
         if any(root.walk(air.ChannelEnd)) and _first_gpu_op(root) is None:
             structure.refuse_unrunnable(root)
             structure.inline_device_calls(root)
-            structure.open_hierarchy(root)
-            if _first_gpu_op(root) is None:
+            if _first_gpu_op(root) is None and not _suits_kernels(root):
+                structure.open_hierarchy(root)
                 check_balance(root)
                 AirToAsync().run(root)
+
+
+def _suits_kernels(root: Operation) -> bool:
+    """Whether each put and get is in a grid of several work-groups, and is sure to be paired."""
+    for end in root.walk(air.ChannelEnd):
+        launch = outermost_launch(end)
+        if launch is None or all(ix.literal(size) == 1 for size in launch.sizes):
+            return False
+    trial = root.clone()
+    try:
+        AirToRocdl().run(trial)
+    except MLIRError:
+        return False
+    return not any(UNPROVEN in op.attributes for op in trial.walk())
 
 
 def _first_gpu_op(root: Operation) -> Operation | None:

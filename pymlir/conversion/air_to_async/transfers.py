@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Sequence
 
 from pymlir.analysis.sizes import byte_size
+from pymlir.conversion.air_to_async.claims import EndCall, handle_type
 from pymlir.dialects import air, arith, cf, func, memref
 from pymlir.ir import (
     DenseElementsAttr,
@@ -23,7 +24,6 @@ from pymlir.ir import (
     detached,
     element_type,
     i8,
-    i64,
     index,
 )
 from pymlir.ir.builder import insert
@@ -53,27 +53,24 @@ def _constant_global(name: str, values: Sequence[int], type: MemRefType) -> memr
     return memref.Global(name, type, contents, sym_visibility="private")
 
 
-def _handle_type(channel: air.Channel) -> MemRefType:
-    return MemRefType([*channel.size, 1, 1][: max(2, len(channel.size))], i64)
-
-
 def lower_channel(channel: air.Channel) -> None:
     """A channel becomes a global, whose address tells the runtime's queues apart."""
     with before(channel):
-        _constant_global(channel.sym_name, [0], _handle_type(channel))
+        _constant_global(channel.sym_name, [0], handle_type(channel))
     channel.erase()
 
 
 class Outliner:
     def __init__(self, module: Operation) -> None:
         self.module, self.symbols = module, Symbols()
+        self.ends: list[EndCall] = []
 
     def prepare(self, op: air.Transfer) -> Callable[[], object]:
         """Build the op's function and the call's arguments. Gives what builds the call."""
         leading: list[ix.Index] = []
         if isinstance(op, air.ChannelEnd):
             channel = channel_of(op, self.symbols)
-            type = _handle_type(channel)
+            type = handle_type(channel)
             leading = [_of_any_size(memref.GetGlobal(op.chan_name, type=type))]
             if isinstance(op, air.ChannelPut):
                 leading += [*type.static_shape, *[*channel.receivers, 1, 1][: type.rank]]
@@ -102,7 +99,14 @@ class Outliner:
                         inner[outer] = memref.Cast(argument, type=outer.type)
             self._fill(op, inner, function.body.arguments[0])
             func.Return()
-        return lambda: func.Call(name, arguments, result_types=())
+
+        def call() -> None:
+            made = func.Call(name, arguments, result_types=())
+            if isinstance(op, air.ChannelEnd):
+                indices = slice(len(leading) - len(op.indices), len(leading))
+                self.ends.append(EndCall(made, channel, isinstance(op, air.ChannelPut), indices))
+
+        return call
 
     def _fill(self, op: air.Transfer, inner: dict[Value, Value], handle: Value) -> None:
         op.dependencies = ()

@@ -38,6 +38,10 @@ class Unknown(Exception):
     def __init__(self, op: Operation, cause: str) -> None:
         self.op, self.cause = op, cause
 
+    def as_unpairable(self) -> MLIRError:
+        end = next(self.op.walk(air.ChannelEnd))
+        return end.error(f"cannot be paired at compile time, as a GPU needs: {self.cause}")
+
 
 def broadcast_axes(channel: air.Channel) -> list[int]:
     pairs = enumerate(zip(channel.size, channel.receivers, strict=True))
@@ -106,7 +110,14 @@ class Traffic:
         symbols = Symbols()
         self.channels = {end: channel_of(end, symbols) for end in root.walk(air.ChannelEnd)}
         self._relevant = {op for end in self.channels for op in (end, *end.ancestors())}
+        self._counts = {end: element_count(end, end.sides[0]) for end in self.channels}
         self._steps = self._depth = 0
+
+    def count(self, end: air.ChannelEnd, scope: Scope) -> int | None:
+        """How many elements `end` moves, if that is known."""
+        if self._counts[end] is not None:
+            return self._counts[end]
+        return element_count(end, end.sides[0], scope.number)
 
     def state(self) -> object:
         """What a stretch of code that can be repeated at will leaves as it was."""
@@ -186,7 +197,7 @@ class Traffic:
         spaces = [_points([range(*each) for each in limits]) for limits in known]
         used, state = scopes[0].used, self.state()
         used.difference_update(ids)
-        is_uniform = all(limits == known[0] for limits in known)
+        may_repeat = all(limits == known[0] for limits in known)
         trips = prod([max(-((lower - upper) // step), 0) for lower, upper, step in known[0]])
         while True:
             active = []
@@ -197,9 +208,10 @@ class Traffic:
             self.block(op.regions[0].entry, active)
             if isinstance(op, gpu.Launch) and self.state() != state:
                 raise Unknown(op, "its ends are in different work-groups")
-            is_repetition = is_uniform and used.isdisjoint(ids)
-            if not active or (is_repetition and self.repeat(state, trips - 1)):
+            may_repeat = may_repeat and used.isdisjoint(ids)
+            if not active or (may_repeat and self.repeat(state, trips - 1)):
                 return
+            may_repeat = False
 
     def any_number_of_times(self, op: Operation, scopes: list[Scope]) -> None:
         state = self.state()
@@ -240,40 +252,37 @@ def queue_text(queue: Queue) -> str:
 
 
 class _Ledger(Traffic):
-    """Counts puts up and gets down, for each queue and number of elements."""
+    """Counts the elements that each queue is given and gives up."""
 
     def __init__(self, root: Operation) -> None:
         super().__init__(root)
-        self.balance: Counter[tuple[Queue, int | None]] = Counter()
-        self.ends: dict[tuple[Queue, int | None], dict[type, air.ChannelEnd]] = {}
-        self.counts = {end: element_count(end, end.sides[0]) for end in self.channels}
-        vague = {end.chan_name for end, count in self.counts.items() if count is None}
-        self.counts.update({end: None for end in self.counts if end.chan_name in vague})
+        self.balance: Counter[Queue] = Counter()
+        self.ends: dict[tuple[Queue, bool], air.ChannelEnd] = {}
+        self.uncounted: set[Queue] = set()
 
     def state(self) -> object:
-        return {key: count for key, count in self.balance.items() if count}
+        return {queue: count for queue, count in self.balance.items() if count}
 
     def transfer(self, end: air.ChannelEnd, queue: Queue, scope: Scope) -> None:
-        self.balance[queue, self.counts[end]] += 1 if isinstance(end, air.ChannelPut) else -1
-        self.ends.setdefault((queue, self.counts[end]), {})[type(end)] = end
+        count, is_put = self.count(end, scope), isinstance(end, air.ChannelPut)
+        self.ends[queue, is_put] = end
+        if count is None:
+            self.uncounted.add(queue)
+        else:
+            self.balance[queue] += count if is_put else -count
 
     def repeat(self, earlier: Any, times: int) -> bool:
-        for key, count in list(self.balance.items()):
-            self.balance[key] += (count - earlier.get(key, 0)) * times
+        for queue, count in list(self.balance.items()):
+            self.balance[queue] += (count - earlier.get(queue, 0)) * times
         return True
 
     def fault(self) -> MLIRError | None:
-        left = {key: excess for key, excess in self.balance.items() if excess}
-        for (queue, count), excess in left.items():
-            end = self.ends[queue, count][air.ChannelPut if excess > 0 else air.ChannelGet]
-            others = [key for key in left if key[0] == queue and left[key] * excess < 0]
-            if others:
-                other = "get takes" if excess > 0 else "put gives"
-                cause = f"has {count} elements, but the {other} {others[0][1]}"
-                return end.error(f"on {queue_text(queue)} {cause}")
-            more, fewer = ("put", "get")[:: 1 if excess > 0 else -1]
-            cause = f"{abs(excess)} more {more}{'s' * (abs(excess) > 1)} than {fewer}s"
-            return end.error(f"leaves {queue_text(queue)} unbalanced: it has {cause}")
+        for queue, excess in self.balance.items():
+            if excess and queue not in self.uncounted:
+                elements = f"{abs(excess)} more element{'s' * (abs(excess) > 1)}"
+                more, fewer = ("puts give", "gets take")[:: 1 if excess > 0 else -1]
+                cause = f"leaves {queue_text(queue)} unbalanced: {more} {elements} than {fewer}"
+                return self.ends[queue, excess > 0].error(cause)
         return None
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -75,7 +75,8 @@ def walk_of(window: air.Window) -> Walk:
             dims = [Dim(ix.product(shape), 1)] if is_dense else list(map(Dim, shape, strides))
         if type.rank == 1 and type.layout is None:
             return Walk(source, base, dims)
-        extent = ix.dot([ix.subtract(size, 1) for size in shape], strides, ix.add(offset, 1))
+        upward = [ix.maximum(stride, 0) for stride in strides]
+        extent = ix.dot([ix.subtract(size, 1) for size in shape], upward, ix.add(offset, 1))
     elif dims:
         base = ix.dot(window.offsets, _offset_strides(window, None))
         extent = ix.dot([ix.subtract(d.size, 1) for d in dims], window.strides, ix.add(base, 1))
@@ -101,11 +102,11 @@ def largest(size: Index) -> int | None:
     return upper_bound(size, _LARGEST_BOUND)
 
 
-def element_count(op: air.Transfer, side: str, at_most: bool = False) -> int | None:
-    """How many elements a side moves, with its padding, or with `at_most` a bound on that."""
-    given = _sizes(op.window(side))
-    if at_most:
-        given = [None if size is None else largest(size) for size in given]
+def element_count(
+    op: air.Transfer, side: str, measure: Callable[[Index], Index | None] = ix.literal
+) -> int | None:
+    """How many elements a side moves, with its padding, if each size has a known `measure`."""
+    given = [None if size is None else measure(size) for size in _sizes(op.window(side))]
     sizes, pads = ix.integers(given), padding(op) if side == "src" else []
     if sizes is None:
         return None

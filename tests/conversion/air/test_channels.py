@@ -1,9 +1,12 @@
 """Channels: as queues between tasks on the CPU, and paired into copies in a kernel."""
 
+import random
+
 import numpy as np
 import pytest
 
 import pymlir
+from pymlir.codegen.workers import core_count
 from tests.conversion.air.programs import lowered, numbers, program, zeros
 from tests.support import refused, upstream_opt
 
@@ -187,21 +190,144 @@ def test_feedback_runs_on_the_cpu_but_cannot_be_paired():
     refused(program(REQUEST_AND_REPLY, top, a=a, n=3), "cannot be paired", "air-to-rocdl")
 
 
-TWO_AHEAD = """
-  put @c[] (%a[0] [2] [1])
-  put @c[] (%a[2] [2] [1])
-  get @c[] (%a[2] [2] [1])
-  get @c[] (%a[0] [2] [1])"""
+def test_puts_may_run_further_ahead_than_the_depth(check):
+    body = """air.launch () in () { air.segment {
+      scf.for %k = %c0 to %c6 step %c1 {
+        put @in[] (%a[%k, 0] [4] [1])
+      }
+      air.herd tile (%x) in (%size=%c1) {
+        %m = alloc 4xi32, 2
+        scf.for %k = %c0 to %c6 step %c1 {
+          get @in[] (%m[*])
+          put @out[] (%m[3] [4] [-1])
+        }
+      }
+      get @out[] (%out[*])
+    } }"""
+    a, top = numbers(6, 4), "air.channel @in []\nair.channel @out []"
+    check(body, {"out": a[:, ::-1]}, top, paths=BOTH, a=a, out=zeros(6, 4))
 
 
-def test_depth_is_how_many_puts_can_be_unread(check):
+def test_more_may_be_put_than_a_queue_holds_at_first():
+    body = """scf.for %k = %c0 to %c9 step %c1 {
+      put @c[] (%a[%k, 0] [100000] [1])
+    }
+    get @c[] (%out[*])"""
+    a, out = numbers(9, 100000), zeros(9, 100000)
+    run_on_cpu(body, "air.channel @c []", a=a, out=out)
+    np.testing.assert_array_equal(out, a)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_puts_and_gets_may_cut_the_stream_anywhere(check, seed):
+    rng, lines, given, taken = random.Random(seed), [], 0, 0
+    while taken < 24:
+        if given < 24 and (given - taken < 9 or rng.random() < 0.2):
+            count = min(rng.choice([0, 3, 7, 8]), 24 - given)
+            lines.append(f"put @c[%x] (%a[%x, {given}] [{count}] [1])")
+            given += count
+        else:
+            count = min(rng.choice([5, 6, 10]), given - taken)
+            lines.append(f"get @c[%x] (%out[%x, {taken}] [{count}] [1])")
+            taken += count
+    body = "air.herd tile (%x) in (%size=%c3) {\n" + "\n".join(lines) + "\n}"
+    a = numbers(3, 24)
+    check(body, {"out": a}, "air.channel @c [3]", paths=BOTH, a=a, out=zeros(3, 24))
+
+
+def test_each_receiver_of_a_broadcast_cuts_it_as_it_likes(check):
+    body = """air.launch (%b) in (%nb=%c2) {
+      put @c[] (%a[%b, 0, 0] [12] [1])
+      air.herd tile (%x) in (%size=%c3) {
+        %count = arith.addi %x, %c2 : index
+        scf.for %k = %c0 to %c12 step %count {
+          get @c[%x] (%out[%b, %x, %k] [%count] [1])
+        }
+      } }"""
+    a, top = numbers(2, 1, 12), "air.channel @c [1] {broadcast_shape = [3]}"
+    check(body, {"out": a.repeat(3, 1)}, top, paths=BOTH, a=a, out=zeros(2, 3, 12))
+
+
+def test_pes_that_share_a_queue_use_it_in_order(check):
+    body = """air.launch () in () {
+      put @in[] (%a[*])
+      air.herd tile (%x) in (%size=%c4) {
+        %m = alloc 2xi32, 2
+        scf.for %k = %c0 to %c3 step %c1 {
+          get @in[] (%m[*])
+          dma (%seen[%x, %k, 0] [2] [1], %m[*])
+          put @out[] (%m[*])
+        }
+      }
+      get @out[] (%out[*])
+    }"""
+    a, top = numbers(4, 3, 2), "air.channel @in []\nair.channel @out []"
+    check(body, {"out": a, "seen": a}, top, paths=BOTH, a=a, out=a * 0, seen=a * 0)
+
+
+def test_asynchronous_puts_keep_the_order_of_the_text(check):
+    body = """air.launch () in () {
+      %slow = air.execute {
+        scf.for %k = %c0 to %c20000 step %c1 {
+          %v = memref.load %a[%c0]
+          %w = arith.addi %v, %i1 : i32
+          memref.store %w, %a[%c0]
+        }
+      }
+      %first = put async [%slow] @c[] (%a[0] [2] [1])
+      %second = put async @c[] (%a[2] [2] [1])
+      get @c[] (%out[*])
+    }"""
     a = numbers(4)
-    check(TWO_AHEAD, {"a": np.roll(a, 2)}, "air.channel @c [] {depth = 2}", paths=BOTH, a=a)
+    check(body, {"out": a + [20000, 0, 0, 0]}, "air.channel @c []", paths=BOTH, a=a, out=a * 0)
 
 
-def test_a_put_waits_while_the_channel_is_full():
-    with pytest.raises(pymlir.MLIRError, match=r"deadlock: .* put on @c\[\]"):
-        run_on_cpu(TWO_AHEAD, "air.channel @c []", a=numbers(4))
+RUN_TIME_SIZES = """air.launch (%b) in (%nb=%c2) {
+  put @c[] (%a[%b, 0] [%n] [1])
+  put @c[] (%a[%b, %n] [%m] [1])
+  get @c[] (%out[%b, 0] [%m] [1])
+  get @c[] (%out[%b, %m] [%n] [1])
+}"""
+
+
+def test_sizes_may_be_known_only_at_run_time(check):
+    a, top = numbers(2, 8), "air.channel @c []"
+    check(RUN_TIME_SIZES, {"out": a}, top, paths=BOTH, a=a, out=a * 0, n=4, m=4)
+
+
+def test_only_tasks_can_cut_at_places_known_only_at_run_time():
+    a, out, top = numbers(2, 8), zeros(2, 8), "air.channel @c []"
+    run_on_cpu(RUN_TIME_SIZES, top, a=a, out=out, n=3, m=5)
+    np.testing.assert_array_equal(out, a)
+    kernel = pymlir.compile(lowered(program(RUN_TIME_SIZES, top, a=a, out=out, n=3, m=5)))
+    with pytest.raises(pymlir.MLIRError, match="must take just one put's elements"):
+        kernel.f(a, out, 3, 5)
+
+
+@pytest.mark.skipif(core_count() < 2, reason="needs two cores")
+def test_pes_run_at_the_same_time():
+    """Each PE spins until it sees the other's flag, which it never would on one core."""
+    body = """air.herd tile (%x) in (%size=%c2) {
+      put @c[%x] (%out[%x] [1] [1])
+      get @c[%x] (%out[%x] [1] [1])
+      %other = arith.subi %c1, %x : index
+      %old = memref.atomic_rmw addi %i1, %flags[%x] : (i32, !flags) -> i32
+      %tries = scf.while (%try = %c0) : (index) -> index {
+        %seen = memref.atomic_rmw addi %i0, %flags[%other] : (i32, !flags) -> i32
+        memref.store %seen, %out[%x]
+        %unseen = arith.cmpi eq, %seen, %i0 : i32
+        %patient = arith.cmpi ult, %try, %c2000000000 : index
+        %again = arith.andi %unseen, %patient : i1
+        scf.condition(%again) %try : index
+      } do {
+      ^bb0(%try: index):
+        %next = arith.addi %try, %c1 : index
+        scf.yield %next : index
+      }
+    }"""
+    out = zeros(2)
+    run_on_cpu(body, "air.channel @c [2]", flags=zeros(2), out=out)
+    assert list(out) == [1, 1]
 
 
 def test_a_deadlock_names_every_blocked_end():
@@ -222,7 +348,7 @@ def test_a_deadlock_names_every_blocked_end():
     ("body", "message"),
     [
         ("scf.for %k = %c0 to %n step %c1 {\n put @c[] (%a[*])\n }", "never received"),
-        ("put @c[] (%a[*])\n get @c[] (%a[0] [%n] [1])", "takes 4 bytes, but the put gave 16"),
+        ("put @c[] (%a[*])\n get @c[] (%a[0] [%n] [1])", "never received in full"),
         ("put @c[%n] (%a[*])\n get @c[%n] (%a[*])", "out of bounds"),
     ],
 )
@@ -236,9 +362,9 @@ def test_faults_that_show_only_at_run_time(body, message):
     [
         (
             "air.herd tile (%x) in (%s=%c3) {\n put @c[] (%a[*])\n }\n get @c[] (%a[*])",
-            "2 more puts",
+            "puts give 8 more elements",
         ),
-        ("put @c[] (%a[*])\n get @c[] (%a[0] [2] [1])", "has 4 elements, but the get takes 2"),
+        ("put @c[] (%a[0] [3] [1])\n get @c[] (%a[*])", "gets take 1 more element than"),
         ("put @c[%c1] (%a[*])\n get @c[%c1] (%a[*])", "index 1 is out of bounds"),
         ("put @c[] (%a[*])\n get @c[] (%real[*])", "which carries 'i32'"),
         ("put @none[] (%a[*])", "not a declared air.channel"),
