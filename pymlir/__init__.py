@@ -78,5 +78,7 @@ def compile(
     """
     from pymlir import runtime
 
+    if isinstance(program, Operation):
+        verify(program)
     module = program.clone() if isinstance(program, Operation) else parse(program)
     return runtime.compile(module, target, wave_size, fp_contract, check, libraries)

@@ -23,7 +23,7 @@ from pymlir.ir import (
 from pymlir.ir.diagnostics import emit
 from pymlir.rewrite import Pass, convert, option
 from pymlir.transforms import indices as ix
-from pymlir.transforms.air.levels import Level, isolate, name_levels
+from pymlir.transforms.air.levels import Level, name_levels
 from pymlir.transforms.air.reductions import reduce_across_herd
 from pymlir.transforms.air.structure import loop_bounds
 from pymlir.transforms.core.inlining import move_here
@@ -100,7 +100,7 @@ def to_level(loop: Loop, kind: type[Level]) -> Level:
     _fill(level, loop, level.ids)
     # The level is synchronous, so only the initial tokens are left to wait for.
     loop.replace_with(loop.inits if isinstance(loop, scf.Parallel) else ())
-    isolate(level)
+    level.isolate()
     return level
 
 
@@ -124,7 +124,7 @@ def to_herd(loop: Loop, first_dim: int = 0) -> air.Herd:
     if isinstance(loop, scf.Parallel) and loop.results:
         reduce_across_herd(loop, herd, ids, counts)
     loop.erase()
-    isolate(herd, outer[::-1])
+    herd.isolate(outer[::-1])
     symbols = Symbols()
     for call in herd.walk(func.Call):
         callee = symbols.lookup(call, call.callee)
@@ -140,7 +140,7 @@ def add_segment(launch: air.Launch) -> air.Segment:
         segment = air.Segment.with_body([])
     for op in ops:
         segment.body.entry.insert(op, segment.body.entry.last_op)
-    isolate(segment, launch.body.arguments)
+    segment.isolate(launch.body.arguments)
     return segment
 
 

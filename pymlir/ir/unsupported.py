@@ -54,7 +54,24 @@ PASSES = {
         xegpu-blocking xegpu-fold-alias-ops xegpu-optimize-block-loads xegpu-propagate-layout
         xegpu-subgroup-distribute xegpu-vector-linearize xegpu-wg-to-sg-distribute
     """,
-    _NPU: "aie-* airrt-*",
+    _NPU: """
+        aie-* airrt-* air-to-std air-annotate-* air-*-ping-pong* air-opt-*-dma-bds
+        air-broadcast-detection air-enforce-channel-fifo-order air-fuse-alloc-dealloc
+        air-fuse-channels air-herd-assign air-herds-to-json air-hoist-* air-isolate-async-dma-*
+        air-label-* air-linalg-to-func air-loop-fusion air-lower-herd-parallel
+        air-merge-unrolled-devices air-place-herds air-prune-linalg-generic-input-dma
+        air-shrink-memref-sizes-by-access air-specialize-* air-split-* air-unroll-channel-by-factor
+        air-unroll-loop-for-pipelining-pattern
+    """,
+    "MLIR-AIR's air-opt has it, and pymlir does not": """
+        affine-loop-opt air-automatic-tiling air-dependency-parse-graph air-fuse-nested-herd
+        air-fuse-parallel-launch air-herd-vectorize air-linalg-name air-linalg-op-stats
+        air-loop-merging air-loop-permutation air-lower-linalg-tensors
+        air-override-memref-memory-space air-pipeline-reduce air-regularize-loop air-renumber-dma
+        air-resolve-tensor-opoperand-conflicts air-return-elimination air-rm-linalg-name
+        air-transform air-unroll-outer-affine-loops air-verify-hierarchy-locality
+        air-wrap-func-with-parallel
+    """,
 }
 
 FLAGS = {

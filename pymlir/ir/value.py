@@ -9,6 +9,7 @@ from pymlir.ir.attribute import Attribute, Type
 from pymlir.ir.attributes import IntegerAttr
 from pymlir.ir.listener import current_listener
 from pymlir.ir.locations import UNKNOWN, Location, Site, location_of
+from pymlir.ir.operators import Operators
 from pymlir.ir.types import i1
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from pymlir.ir.operation import Operation
 
 
-class Value:
+class Value(Operators):
     """An op's result or a block's argument."""
 
     if TYPE_CHECKING:

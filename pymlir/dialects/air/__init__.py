@@ -1,5 +1,6 @@
 """The air dialect. specs/air-on-gpu.md gives its meaning."""
 
+from pymlir.dialects.air.builders import alloc, channel, copy, get, herd, launch, put, rank, segment
 from pymlir.dialects.air.hierarchy import (
     Herd,
     HerdTerminator,
@@ -69,7 +70,16 @@ __all__ = [
     "UniverseType",
     "WaitAll",
     "Window",
+    "alloc",
+    "channel",
+    "copy",
     "dialect",
+    "get",
+    "herd",
+    "launch",
     "memory_space",
+    "put",
+    "rank",
+    "segment",
     "token",
 ]

@@ -86,12 +86,16 @@ class Hierarchy(AsyncOp, CountedLoop, Convergent):
 
     @classmethod
     def with_body(
-        cls, sizes: Sequence[Value], arguments: Sequence[Value] = (), name: str | None = None
+        cls,
+        sizes: Sequence[Value],
+        arguments: Sequence[Value] = (),
+        name: str | None = None,
+        **others: Any,
     ) -> Self:
-        """A synchronous op whose body holds just the terminator."""
+        """An op whose body holds just the terminator."""
         block = Block([index] * 2 * len(sizes) + [each.type for each in arguments])
         body = ensure_terminator(Region(block), f"{cls.name}_terminator")
-        return cls(sizes, arguments, name, regions=(body,))
+        return cls(sizes, arguments, name, regions=(body,), **others)
 
     @property
     def ids(self) -> Sequence[Value]:
@@ -113,6 +117,22 @@ class Hierarchy(AsyncOp, CountedLoop, Convergent):
         """Make `value` an argument. Gives what the body sees."""
         self.arguments = [*self.arguments, value]
         return self.body.entry.add_argument(value.type, value.site)
+
+    def isolate(self, first: Sequence[Value] = ()) -> None:
+        """Pass in what the body uses from outside: `first`, scalars, then buffers.
+
+        Constants are copied instead.
+        """
+        captured = sorted(self.body.captured_values(), key=lambda each: each.type is not index)
+        entry = self.body.entry
+        start = entry.first_op
+        for value in dict.fromkeys([*first, *captured]):
+            if value.op is not None and value.op.is_constant:
+                entry.insert(twin := value.op.clone(), start)
+                inner = twin.results[0]
+            else:
+                inner = self.pass_in(value)
+            value.replace_all_uses_with(inner, where=self.contains)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

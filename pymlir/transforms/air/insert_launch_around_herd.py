@@ -6,7 +6,7 @@ from pymlir.dialects import air
 from pymlir.ir import Operation, before
 from pymlir.rewrite import Pass, option
 from pymlir.transforms import indices as ix
-from pymlir.transforms.air.levels import Level, isolate, name_levels
+from pymlir.transforms.air.levels import Level, name_levels
 
 __all__ = ["AirInsertLaunchAroundHerd"]
 
@@ -26,7 +26,7 @@ def _surround(inner: air.Hierarchy, kind: type[Level], rank: int) -> Level:
     for old, new in zip(inner.results, outer.results, strict=True):
         old.replace_all_uses_with(new)
     outer.body.entry.insert(inner, outer.body.entry.last_op)
-    isolate(outer)
+    outer.isolate()
     return outer
 
 

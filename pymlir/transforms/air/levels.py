@@ -1,8 +1,7 @@
-"""Isolating and naming the launches, segments and herds that a pass has made."""
+"""Naming the launches, segments and herds that a pass has made."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TypeVar
 
 from pymlir.analysis.memory import root_of
@@ -10,27 +9,12 @@ from pymlir.dialects import air, func
 from pymlir.ir import (
     Operation,
     Value,
-    index,
 )
 
 Level = TypeVar("Level", bound=air.Hierarchy)
 
 LANES = "air.lanes"
 """The attribute by which a herd asks for so many lanes in each PE, to spread its tiles over."""
-
-
-def isolate(level: air.Hierarchy, first: Sequence[Value] = ()) -> None:
-    """Pass in what the body uses from outside: `first`, scalars, then buffers. Copy constants."""
-    captured = sorted(level.body.captured_values(), key=lambda each: each.type is not index)
-    entry = level.body.entry
-    start = entry.first_op
-    for value in dict.fromkeys([*first, *captured]):
-        if value.op is not None and value.op.is_constant:
-            entry.insert(twin := value.op.clone(), start)
-            inner = twin.results[0]
-        else:
-            inner = level.pass_in(value)
-        value.replace_all_uses_with(inner, where=level.contains)
 
 
 def name_levels(root: Operation) -> None:

@@ -10,7 +10,6 @@ from pymlir.dialects import air, gpu
 from pymlir.ir import constant_int
 from pymlir.ir.source import Source
 from pymlir.syntax import parse_source
-from pymlir.transforms.air.levels import isolate
 from tests.codegen import processors
 
 _ELEMENTS = {"int8": "i8", "int16": "i16", "int32": "i32", "float32": "f32", "float64": "f64"}
@@ -54,7 +53,7 @@ def program(body, top="", types=None, **arguments):
     lines = [*head, top, f"func.func @f({signature}) {{", *constants, body, "return", "}"]
     module = parse_source(Source("\n".join(lines)), pymlir.Context())
     for level in module.walk(air.Hierarchy, post_order=True):
-        isolate(level)
+        level.isolate()
     return str(module)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pymlir.dialects import air, arith, memref, vector
 from pymlir.ir import AffineMap, IntegerAttr, MemRefType, Value, VectorType, before
 from pymlir.transforms import indices as ix
-from pymlir.transforms.air.levels import LANES, isolate
+from pymlir.transforms.air.levels import LANES
 from pymlir.transforms.indices import Index
 from pymlir.transforms.tiles.evaluation import Memory, Span
 from pymlir.transforms.tiles.expressions import Axis, Graph, Load, Node, size_of
@@ -37,7 +37,7 @@ def inside(level: air.Hierarchy) -> Iterator[Sequence[Value]]:
     """Build the body with any value at hand; those from outside then become arguments."""
     with before(level.body.entry.terminator):
         yield level.ids
-    isolate(level)
+    level.isolate()
 
 
 @contextmanager

@@ -1,0 +1,98 @@
+"""The ops that Python's operators build. `Value` calls these functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from numbers import Integral, Real
+
+from pymlir.dialects import arith
+from pymlir.ir import FloatType, IndexType, IntegerType, MLIRError, Type, Value, element_type, i1
+from pymlir.ir.builder import current_point, current_site
+from pymlir.ods import FloatLike, SignlessIntegerOrIndexLike
+
+_Build = Callable[[Value, Value], Value]
+
+
+def _modulo(a: Value, b: Value) -> Value:
+    return arith.SubI(a, arith.MulI(arith.FloorDivSI(a, b), b))
+
+
+_ARITHMETIC: dict[str, tuple[_Build | None, _Build | None]] = {
+    "+": (arith.AddI, arith.AddF),
+    "-": (arith.SubI, arith.SubF),
+    "*": (arith.MulI, arith.MulF),
+    "/": (None, arith.DivF),
+    "//": (arith.FloorDivSI, None),
+    "%": (_modulo, None),
+    "&": (arith.AndI, None),
+    "|": (arith.OrI, None),
+    "^": (arith.XOrI, None),
+    "<<": (arith.ShLI, None),
+    ">>": (arith.ShRSI, None),
+}
+"""For integers, and for floats."""
+_PREDICATES = {
+    "<": ("slt", "olt"), "<=": ("sle", "ole"), ">": ("sgt", "ogt"), ">=": ("sge", "oge"),
+    "==": ("eq", "oeq"), "!=": ("ne", "une"),
+}  # fmt: skip
+
+
+def error(cause: str) -> MLIRError:
+    return MLIRError(cause, current_site())
+
+
+def require_insertion_point() -> None:
+    if current_point.get() is None:
+        raise TypeError("an operator on a value builds an op, so it needs an insertion point")
+
+
+def as_type(operand: object, type: Type) -> Value:
+    """A value of this type, or a Python number as a constant of it."""
+    element = element_type(type)
+    if isinstance(operand, Value):
+        if operand.type is not type:
+            raise error(f"expected '{type}', but got '{operand.type}': cast it with an arith op")
+        return operand
+    if isinstance(operand, Integral) and isinstance(element, IntegerType | IndexType):
+        width = element.width if isinstance(element, IntegerType) else 64
+        if -(2 ** (width - 1)) <= int(operand) < 2**width:
+            return arith.Constant(int(operand), type)
+    if isinstance(operand, Real) and isinstance(element, FloatType):
+        return arith.Constant(float(operand), type)
+    raise error(f"{operand!r} is not a number of type '{element}'")
+
+
+def _is_float(symbol: str, value: Value) -> bool:
+    require_insertion_point()
+    if FloatLike.accepts(value.type):
+        return True
+    if not SignlessIntegerOrIndexLike.accepts(value.type):
+        raise error(f"'{symbol}' needs numbers, or vectors or tensors of them, not '{value.type}'")
+    return False
+
+
+def binary(symbol: str, value: Value, other: object, is_reflected: bool = False) -> Value:
+    is_float = _is_float(symbol, value)
+    lhs, rhs = (value, as_type(other, value.type))[:: -1 if is_reflected else 1]
+    if symbol in _PREDICATES:
+        if is_float:
+            return arith.CmpF(_PREDICATES[symbol][1], lhs, rhs)
+        predicate = _PREDICATES[symbol][0]
+        is_boolean = element_type(value.type) is i1  # Whose true, if signed, is -1.
+        return arith.CmpI(predicate.replace("s", "u") if is_boolean else predicate, lhs, rhs)
+    build = _ARITHMETIC[symbol][is_float]
+    if build is None:
+        raise error(
+            f"'{symbol}' is not defined for '{value.type}'" + "; use '//'" * (symbol == "/")
+        )
+    return build(lhs, rhs)
+
+
+def negate(value: Value) -> Value:
+    return arith.NegF(value) if _is_float("-", value) else binary("-", value, 0, True)
+
+
+def invert(value: Value) -> Value:
+    if _is_float("~", value):
+        raise error(f"'~' is not defined for '{value.type}'")
+    return binary("^", value, -1)

@@ -1,0 +1,82 @@
+"""AIR written in Python."""
+
+import numpy as np
+import pytest
+
+import pymlir
+from pymlir.dialects import affine, air, builtin, func, scf
+from pymlir.ir import MemRefType, f32, i32, index
+from tests.conversion.air.programs import numbers, run, zeros
+
+
+def test_levels_capture_what_they_use(where):
+    matrix = MemRefType([8, 12], i32)
+    with builtin.Module() as module, func.define("f", matrix, matrix) as (a, out):
+        with air.launch(2) as (band,), air.segment():
+            rows, top = air.alloc([4, 12], i32), band * 4
+            air.copy(rows, a[top : top + 4])
+            with air.herd(4, 2) as (x, y):
+                own = air.alloc([6], i32)
+                air.copy(own, rows[x][::-1][y * 6 : y * 6 + 6])
+                with affine.loop(0, 6) as n, scf.when((n % 2).eq(0)):
+                    own[n] *= -1
+                air.copy(out[top + x, y::2], own)
+    assert str(pymlir.parse(str(module))) == str(module)
+    a, out = numbers(8, 12), zeros(8, 12)
+    run(where, module, "f", a, out)
+    signed = (a[:, ::-1] * np.tile([-1, 1], 6)).reshape(8, 2, 6)
+    np.testing.assert_array_equal(out, signed.swapaxes(1, 2).reshape(8, 12))
+
+
+def test_channels_carry_slices(where):
+    matrix = MemRefType([4, 8], i32)
+    with builtin.Module() as module, func.define("f", matrix, matrix) as (a, out):
+        feed, drain = air.channel("c", broadcast_shape=[2]), air.channel("c", [2], depth=4)
+        with air.launch(), air.segment():
+            air.put(feed, a)
+            with air.herd(2) as (pe,), scf.loop(0, 4):
+                row = air.alloc([8], i32)
+                air.get(feed, row, at=[pe])
+                air.put(drain, row[pe : pe + 7 : 2], at=[pe])
+            with affine.loop(0, 2) as pe:
+                air.get(drain, out[:, pe * 4 : pe * 4 + 4], at=[pe])
+    a, out = numbers(4, 8), zeros(4, 8)
+    run(where, module, "f", a, out)
+    np.testing.assert_array_equal(out, np.c_[a[:, ::2], a[:, 1::2]])
+
+
+def test_herds_that_do_not_wait_may_answer_each_other():
+    with builtin.Module() as module, func.define("f", MemRefType([None], i32), index) as (a, n):
+        ask, reply = air.channel("ask"), air.channel("reply")
+        with air.launch():
+            with air.herd(1, wait=False), scf.loop(0, n):
+                air.put(ask, a[:4])
+                air.get(reply, a[:4])
+            with air.herd(1), scf.loop(0, n):
+                own = air.alloc([4], i32)
+                air.get(ask, own)
+                own[0] += own[1]
+                air.put(reply, own)
+    a = np.int32([1, 2, 3, 4, 5])
+    pymlir.compile(module).f(a, 3)
+    assert list(a) == [7, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda a, i: air.copy(air.alloc([4], f32), a[i : i + 5]), "has 5 elements"),
+        (lambda a, i: air.copy(air.alloc([4], i32), a[:4]), "elements of 'f32'"),
+        (lambda a, i: air.copy(a, a[i]), "expected a memref or a slice of one, not f32"),
+        (lambda a, i: air.put(air.channel("c"), a), "unbalanced"),
+        (lambda a, i: air.channel("c", [2], broadcast_shape=[3]), "cannot broadcast"),
+    ],
+)
+def test_a_mistake_is_reported_at_its_line(mistake, message):
+    with pytest.raises(pymlir.MLIRError, match=message) as caught:
+        with builtin.Module() as module, func.define("f", MemRefType([8], f32)) as (a,):
+            with air.herd(2) as (i,):
+                mistake(a, i)
+        pymlir.compile(module)
+    position = caught.value.diagnostic.position
+    assert (position.file, position.line) == (__file__, mistake.__code__.co_firstlineno)
