@@ -21,6 +21,7 @@ import numpy as np
 from polybench_programs import PROGRAMS, inputs, launches
 
 import pymlir
+from pymlir.dialects import func
 from pymlir.opencl import Program
 
 Run = Callable[[], object]
@@ -79,6 +80,10 @@ def mlir_cases() -> Iterator[Case]:
     for name, body in LOOPS.items():
         text = f"func.func @f(%a: {M}, %b: {M}, %c: {M}, %at: {AT}) {{ {_SIZES} {body} return }}"
         yield name, partial(compiled, text, "f", arrays)
+    text = (Path(__file__).parent.parent / "examples/air_matmul.mlir").read_text()
+    matmul = next(pymlir.parse(text).walk(func.Func))
+    arrays = [random.random(each.shape, np.float32) for each in matmul.input_types]
+    yield "air_matmul.mlir", partial(compiled, text, matmul.sym_name, arrays)
 
 
 def opencl_cases(checkout: Path) -> Iterator[Case]:

@@ -6,6 +6,7 @@ PASSES = {
     "cpu-call-launchers": "cpu.launches",
     "cpu-check-allocations": "cpu.allocations",
     "cpu-check-bounds": "cpu.bounds",
+    "cpu-check-xegpu-bounds": "cpu.xegpu_bounds",
     "cpu-convert-to-llvm": "cpu.lowering",
     "cpu-define-launchers": "cpu.gpu_calls",
     "cpu-drop-device-views": "cpu.gpu_calls",

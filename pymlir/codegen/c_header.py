@@ -42,7 +42,7 @@ _AnyMemRef = MemRefType | UnrankedMemRefType
 
 
 def c_header(functions: Sequence[func.Func | llvm.Func], variables: Sequence[str] = ()) -> str:
-    writer, prototypes = _Types(), []
+    writer, prototypes = _Types(), list[str]()
     for op in functions:
         try:
             prototypes.append(_prototype(op, writer, len(prototypes)))

@@ -5,12 +5,13 @@ They are spawned, never forked, and each ends when its socket closes.
 
 from __future__ import annotations
 
+import atexit
 import marshal
 import os
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
@@ -36,7 +37,7 @@ class _Worker:
         """LLVM's flags, which cannot be taken back."""
         self.socket, theirs = socket.socketpair()
         _alive.add(self)
-        command = [sys.executable, "-I", "-S", llvm_worker.__file__, import_path]
+        command = [sys.executable, "-P", "-S", llvm_worker.__file__, import_path]
         streams = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), number) for number in range(3)]
         with theirs:
             # In a group of its own, so that Ctrl-C reaches only the caller.
@@ -50,7 +51,7 @@ class _Worker:
         except OSError as error:
             return not isinstance(error, BlockingIOError)
 
-    def run(self, options: tuple[str, ...], job: Sequence[Any]) -> bytes:
+    def run(self, options: tuple[str, ...], job: tuple[Any, ...]) -> bytes:
         request = marshal.dumps((() if options == self.options else options, job))
         self.options, printed = options, []
         self.socket.settimeout(None)
@@ -82,7 +83,7 @@ _lock = threading.Lock()
 
 
 def _forget() -> None:
-    """In a forked child: the workers are the parent's."""
+    """At exit, and in a forked child, where the workers are the parent's."""
     global _lock
     for worker in list(_alive):
         worker.socket.close()
@@ -91,6 +92,7 @@ def _forget() -> None:
 
 
 os.register_at_fork(after_in_child=_forget)
+atexit.register(_forget)
 
 
 def _take(options: tuple[str, ...], import_path: str) -> _Worker:
@@ -112,7 +114,7 @@ def start(import_path: str) -> None:
 
 
 def run(
-    options: tuple[str, ...], job: Sequence[Any], import_path: str, is_last: bool = False
+    options: tuple[str, ...], job: tuple[Any, ...], import_path: str, is_last: bool = False
 ) -> bytes:
     """Give a job to a worker that has these LLVM flags, and finds llvmlite on that path."""
     worker = _take(options, import_path)

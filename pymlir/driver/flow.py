@@ -150,6 +150,8 @@ def outline_kernels(module: Operation, options: Options) -> None:
         portable = chip.back_end != "xevm"
         steps.run_if("xegpu.", "xegpu-wg-to-sg-distribute", portable=portable)
         steps.run_if("xegpu.", "xegpu-subgroup-distribute", portable=portable)
+        if chip.has_host_memory and options.check is not False:
+            steps.run("cpu-check-xegpu-bounds")
         steps.run("convert-xegpu-to-xevm", portable=portable)
     steps.run_if("gpu.subgroup_mma_", "gpu-lower-subgroup-mma", chip=chip)
     steps.run_if("matrix_core.", "convert-matrix-core")

@@ -109,6 +109,9 @@ ACCESSES = {
     "vector.store %v, %m[%c2, %i] : {M}, {V}": 1,
     "vector.transfer_write %v, %m[%c0, %i] {{in_bounds = [true]}} : {V}, {M}": 1,
     "vector.transfer_write %v, %m[%i, %c2] : {V}, {M}": 3,
+    "vector.transfer_write %v, %m[%c2, %i], %two {{in_bounds = [true]}} : {V}, {M}": 3,
+    "vector.mask %two {{ vector.transfer_write %v, %m[%i, %c0] {{in_bounds = [true], "
+    "permutation_map = affine_map<(a, b) -> (a)>}} : {V}, {M} }} : vector<4xi1>": 2,
     "vector.maskedstore %m[%c2, %i], %two, %v : {M}, vector<4xi1>, {V}": 3,
     "vector.compressstore %m[%c2, %i], %two, %v : {M}, vector<4xi1>, {V}": 3,
     "vector.scatter %m[%c2, %i][%v], %two, %v : {M}, {V}, vector<4xi1>, {V}": 3,
@@ -240,3 +243,33 @@ def test_lanes_that_store_different_values_in_one_element_are_refused(stored):
         pymlir.compile(text)
     pymlir.compile(text, wave_size=1).f(out := np.zeros(4, np.int64))
     assert out.tolist() == ([0, 1, 2, 3] if stored == "%t" else [0, 0, 1, 1])
+
+
+@pytest.mark.parametrize(
+    "access",
+    [
+        "xegpu.store %v, %m[%lane], %on : vector<1xf32>, memref<?xf32>, vector<1xindex>, vector<1xi1>",
+        "%d = xegpu.create_nd_tdesc %m, shape: [16], strides: [1] : memref<?xf32> -> !xegpu.tensor_desc<16xf32>\n"
+        "xegpu.store_nd %v, %d[0] : vector<1xf32>, !xegpu.tensor_desc<16xf32>",
+    ],
+)
+def test_xegpu_accesses_that_no_surface_bounds(access):
+    program = pymlir.compile(f"""func.func @f(%m: memref<?xf32>) {{
+      %c1 = arith.constant 1 : index
+      %c16 = arith.constant 16 : index
+      gpu.launch blocks(%b, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
+                 threads(%t, %ty, %tz) in (%sx = %c16, %sy = %c1, %sz = %c1) {{
+        %lane = vector.broadcast %t : index to vector<1xindex>
+        %on = arith.constant dense<true> : vector<1xi1>
+        %v = arith.constant dense<1.0> : vector<1xf32>
+        {access}
+        gpu.terminator
+      }}
+      return
+    }}""")
+    room = np.zeros(16, np.float32)
+    with pytest.raises(pymlir.MLIRError, match="out of bounds"):
+        program.f(room[:15])
+    assert not room[15]
+    program.f(room)
+    assert room.all()

@@ -23,7 +23,7 @@ from pymlir.chips import CPU
 from pymlir.codegen.cpu.building import remove_dead_ops
 from pymlir.codegen.cpu.group import Group
 from pymlir.codegen.cpu.loop_ranges import BOTH, HIGH, LOW, LoopRanges, Point, Span, varies
-from pymlir.codegen.cpu.touched import Masked, Scattered, bounds_of, bounds_of_lanes
+from pymlir.codegen.cpu.touched import Scattered, bounds_of, bounds_of_lanes, masks_of
 from pymlir.dialects import arith, cf, gpu, memref, scf, vector
 from pymlir.ir import InsertionPoint, Operation, Site, Value, at_end, before, i1, insert
 from pymlir.ods import CallOp
@@ -51,7 +51,9 @@ class CpuCheckBounds(Pass, name="cpu-check-bounds"):
 def check_work_group(group: Group, grid: Sequence[int] | None, is_strict: bool) -> None:
     """For a group whose item is not yet vectorised."""
     counts = grid or CPU.max_grid
-    given = {id: opaque(id, 0, n - 1) for id, n in zip(group.block_id, counts, strict=True)}
+    given: dict[Value, Form] = {
+        id: opaque(id, 0, n - 1) for id, n in zip(group.block_id, counts, strict=True)
+    }
     for size in group.block_size:
         given |= {size: opaque(size, 1, CPU.max_items)} if isinstance(size, Value) else {}
     ends = [given[n] if isinstance(n, Value) else Form(n) for n in group.block_size]
@@ -123,7 +125,7 @@ class _Tests:
         with before(anchor, op.site):
             bounds = bounds_of(op, self._is_strict)
             tests = [test for bound in bounds for test in self._unproven(bound, anchor, op.site)]
-            if isinstance(op, Scattered) or (isinstance(op, Masked) and tests):
+            if isinstance(op, Scattered) or (tests and masks_of(op)):
                 self._test_lanes(op, tests)
                 return []
         return (
@@ -138,7 +140,7 @@ class _Tests:
         loops = tuple([(Form(), n) for n in map(ranges.exact, bound.counts) if n.low <= 0])
         return [_Test(point, bound.what, site, anchor, loops, bound)] if below or above else []
 
-    def _test_lanes(self, op: Masked | Scattered, whole: Sequence[_Test]) -> None:
+    def _test_lanes(self, op: Operation, whole: Sequence[_Test]) -> None:
         """The mask is looked at only if the whole vector does not fit."""
         with ExitStack() as stack:
             if whole:
@@ -195,7 +197,7 @@ class _Tests:
         nest = [] if self._is_strict else self._nest(anchor)
         hot = next((op for op in nest if op in self._hot), None)
         scope = self._items if self._items in nest else hot
-        points = scope and self._wider(tests, nest[: nest.index(scope) + 1])
+        points = None if scope is None else self._wider(tests, nest[: nest.index(scope) + 1])
         if scope is None or points is None:
             with before(anchor, site) as place:
                 yield place

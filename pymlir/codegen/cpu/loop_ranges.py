@@ -101,7 +101,7 @@ class LoopRanges(Extents):
             if isinstance(condition, arith.AndI if is_taken else arith.OrI):
                 conditions += condition.operands[: 2 * (len(conditions) < _MOST_POINTS)]
             elif isinstance(condition, arith.CmpI) and condition.predicate not in ("eq", "ne"):
-                sign, direction, strictness = condition.predicate
+                sign, direction, strictness = tuple(condition.predicate)
                 less, more = map(self.exact, condition.operands)
                 if (direction == "g") == is_taken:
                     less, more = more, less

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from math import prod
 
 from pymlir.analysis.memory import is_memref
 from pymlir.dialects import arith, func, memref, vector
 from pymlir.dialects.memref.base import ranked
-from pymlir.ir import MemRefType, Operation, Value, VectorType, index
+from pymlir.ir import DenseElementsAttr, MemRefType, Operation, Value, VectorType, index
 from pymlir.transforms import indices as ix
 from pymlir.transforms.indices import Index
 from pymlir.transforms.memref.accesses import Bound, bounds_of_element, bounds_of_view, sizes_of
@@ -15,8 +17,10 @@ from pymlir.transforms.memref.accesses import Bound, bounds_of_element, bounds_o
 _PLAIN = (
     memref.Load, memref.Store, memref.AtomicRMW, memref.GenericAtomicRMW, vector.Load, vector.Store,
 )  # fmt: skip
-Masked = vector.MaskedLoad | vector.MaskedStore | vector.ExpandLoad | vector.CompressStore
+_Contiguous = vector.MaskedLoad | vector.MaskedStore | vector.ExpandLoad | vector.CompressStore
 Scattered = vector.Gather | vector.Scatter
+Transfer = vector.TransferRead | vector.TransferWrite
+_HasMask = _Contiguous | Scattered | Transfer | vector.Mask
 
 
 def bounds_of(op: Operation, is_strict: bool) -> Iterator[Bound]:
@@ -25,12 +29,16 @@ def bounds_of(op: Operation, is_strict: bool) -> Iterator[Bound]:
         at = max(n for n, each in enumerate(op.operands) if is_memref(each))
         buffer, *indices = op.operands[at:]
         moved = op.operands[0].type if at else op.results[0].type
-        is_wide = isinstance(moved, VectorType) and moved is not ranked(buffer).element
-        yield from _of_block(buffer, indices, moved.shape if is_wide else (), is_strict)  # type: ignore[attr-defined]
-    elif isinstance(op, Masked):
-        yield from _of_block(op.base, op.indices, _lanes(op.mask).shape, is_strict)
-    elif isinstance(op, vector.TransferRead | vector.TransferWrite):
-        yield from _of_transfer(op)
+        shape = moved.static_shape if isinstance(moved, VectorType) else ()
+        yield from _of_block(
+            buffer, indices, () if moved is ranked(buffer).element else shape, is_strict
+        )
+    elif isinstance(op, _Contiguous):
+        yield from _of_block(op.base, op.indices, _lanes(op.mask).static_shape, is_strict)
+    elif isinstance(op, Transfer):
+        lengths = dict(zip(op.axes, op.vector_type.shape, strict=False))
+        lasts = [ix.add(first, lengths.get(dim, 1) - 1) for dim, first in enumerate(op.indices)]
+        yield from _of_transfer(op, op.indices, lasts)
     elif isinstance(op, memref.Copy | func.Call | func.Return):
         for view in filter(is_memref, op.operands):
             yield from bounds_of_view(view)
@@ -64,53 +72,68 @@ def _further_on(
         yield from bounds_of_element(buffer, [*indices[:-1], ix.add(indices[-1], distance)])
 
 
-def _of_transfer(op: vector.TransferRead | vector.TransferWrite) -> Iterator[Bound]:
-    """It keeps itself inside along the dimensions that it does not promise to be in bounds."""
-    type = op.base.type
-    if op.mask is not None or not isinstance(type, MemRefType):
-        return
-    if isinstance(op.parent_op, vector.Mask) or isinstance(type.element, VectorType):
-        return
-    lengths = dict(zip(op.axes, op.vector_type.shape, strict=True))
+def _of_transfer(
+    op: Transfer, firsts: Sequence[Index], lasts: Sequence[Index], counts: Sequence[Index] = ()
+) -> Iterator[Bound]:
+    """It keeps itself below the end along the dimensions that it does not promise to be inside."""
     free = [axis for axis, promised in zip(op.axes, op.in_bounds, strict=True) if not promised]
-    lasts = [ix.add(first, lengths.get(dim, 1) - 1) for dim, first in enumerate(op.indices)]
     if set(free) <= {None}:
-        yield from bounds_of_element(op.base, op.indices)
-        yield from bounds_of_element(op.base, lasts)
+        for corner in (firsts, lasts):
+            yield from [each._replace(counts=counts) for each in bounds_of_element(op.base, corner)]
         return
     sizes = sizes_of(op.base)
-    room = [ix.subtract(sizes[axis], op.indices[axis]) for axis in free if axis is not None]
-    for dim, (first, last, size) in enumerate(zip(op.indices, lasts, sizes, strict=True)):
+    room = [ix.subtract(sizes[axis], firsts[axis]) for axis in free if axis is not None]
+    for dim, (first, last, size) in enumerate(zip(firsts, lasts, sizes, strict=True)):
         for position in [first] if dim in free else [first, last]:
-            yield Bound(f"index {dim}", position, size, room)
+            yield Bound(f"index {dim}", position, size, [*room, *counts])
 
 
-def bounds_of_lanes(op: Masked | Scattered, is_strict: bool) -> Iterator[Bound]:
+def masks_of(op: Operation) -> list[Value]:
+    """Its own, and that of a `vector.mask` around it."""
+    holders = [each for each in (op, op.parent_op) if isinstance(each, _HasMask)]
+    return [each.mask for each in holders if each.mask is not None]
+
+
+def bounds_of_lanes(op: Operation, is_strict: bool) -> Iterator[Bound]:
     """Build the bounds of the lowest and the highest element among the lanes that are on."""
-    type = _lanes(op.mask).with_(element=index)
-    indices = op.offsets if isinstance(op, Scattered) else op.indices
-    if not isinstance(op.base.type, MemRefType) or type.is_scalable:
-        return
+    given = reduce(arith.AndI, masks_of(op))
+    shape = _lanes(given).static_shape
+    type = VectorType([prod(shape)], index)
 
     def flat(lanes: Value) -> Value:
-        wanted = VectorType([type.num_elements], _lanes(lanes).element)
+        wanted = type.with_(element=_lanes(lanes).element)
         return lanes if lanes.type is wanted else vector.ShapeCast(lanes, type=wanted)
 
-    if isinstance(op, Scattered):
-        given = op.indices
-        offsets = flat(given if given.type is type else arith.IndexCast(given, type=type))
-    elif type.rank == 1:
-        offsets = vector.Step(type=type)
-    else:
-        return
-    mask = flat(op.mask)
-    count = vector.Reduction("add", arith.IndexCastUI(mask, type=offsets.type))
-    ends: list[Index] = [0, ix.add(count, -1)]
-    if not isinstance(op, vector.ExpandLoad | vector.CompressStore):
-        ends = [
-            vector.Reduction(kind, arith.Select(mask, offsets, arith.Constant(far, offsets.type)))
+    def ends(offsets: Value) -> list[Index]:
+        return [
+            vector.Reduction(kind, arith.Select(mask, offsets, arith.Constant(far, type)))
             for kind, far in (("minsi", 2**62), ("maxsi", -(2**62)))
         ]
-    for end in ends:
-        for bound in _further_on(op.base, indices, end, is_strict):
+
+    def along(dim: int) -> list[Index]:
+        places = [n // prod(shape[dim + 1 :]) % shape[dim] for n in range(prod(shape))]
+        return ends(arith.Constant(DenseElementsAttr.of(type, places), type))
+
+    mask = flat(given)
+    count = vector.Reduction("add", arith.IndexCastUI(mask, type=type))
+    if isinstance(op, Transfer):
+        axes = sorted([axis for axis in op.axes if axis is not None])
+        reaches = dict(zip(axes, map(along, range(len(shape))), strict=False))
+        firsts, lasts = [
+            [ix.add(at, reaches.get(dim, (0, 0))[end]) for dim, at in enumerate(op.indices)]
+            for end in (0, 1)
+        ]
+        yield from _of_transfer(op, firsts, lasts, [count])
+        return
+    assert isinstance(op, _Contiguous | Scattered)
+    if isinstance(op, Scattered):
+        offsets = flat(op.indices)
+        distances = ends(offsets if offsets.type is type else arith.IndexCast(offsets, type=type))
+    elif isinstance(op, vector.ExpandLoad | vector.CompressStore):
+        distances = [0, ix.add(count, -1)]
+    else:
+        distances = along(len(shape) - 1)
+    indices = op.offsets if isinstance(op, Scattered) else op.indices
+    for distance in distances if isinstance(op.base.type, MemRefType) else ():
+        for bound in _further_on(op.base, indices, distance, is_strict):
             yield bound._replace(counts=[count])

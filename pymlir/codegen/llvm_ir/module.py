@@ -160,7 +160,8 @@ class ModuleWriter:
         return f"{global_name(op.sym_name)} ={linking}"
 
     @staticmethod
-    def _placement(op: Any, alignment: int | None) -> list[str]:
+    def _placement(op: Any, alignment: int | None = None) -> list[str]:
+        alignment = alignment or op.alignment
         parts = [f"section {quote(op.section)}"] if op.section else []
         parts += [f"comdat(${quote(op.comdat.leaf)})"] if op.comdat else []
         return parts + ([f"align {alignment}"] if alignment else [])
@@ -177,7 +178,7 @@ class ModuleWriter:
         else:
             value = ZERO if op.linkage == "common" else "undef"
         text = self._head(op, not value) + self._storage(op, self.types[op.global_type], value)
-        return ", ".join([text, *self._placement(op, op.alignment)])
+        return ", ".join([text, *self._placement(op)])
 
     def _large_global(self, op: llvm.Global, image: Image) -> str:
         type = f"[{image.size} x i8]"
@@ -206,7 +207,7 @@ class ModuleWriter:
         text = f"{self._linking(op)}{calling_convention(op)}{output} {types[type.output]} "
         text += f"{global_name(op.sym_name)}({', '.join(inputs + ['...'] * type.is_variadic)})"
         text += words(op.unnamed_addr) + function_attributes(op)
-        text += words(*self._placement(op, op.alignment))
+        text += words(*self._placement(op))
         if isinstance(collector := op.attributes.get("garbageCollector"), StringAttr):
             text += f" gc {quote(collector.value)}"
         if op.is_external:

@@ -59,7 +59,7 @@ class CheckShapes(Pass, name="check-shapes"):
 def _erase_unused(start: Operation | None, end: Operation) -> None:
     op = end.previous_op
     while op is not None and op is not start:
-        op, current = op.previous_op, op
+        current, op = op, op.previous_op
         if is_trivially_dead(current):
             current.erase()
 
