@@ -79,8 +79,10 @@ class LoopRanges(Extents):
         for inner, outer in zip((anchor, *anchor.ancestors()), anchor.ancestors(), strict=False):
             if form.low >= 0 or not form.terms:
                 break
-            if any((form - fact).low >= 0 for fact in self._facts(inner, outer)):
-                return True
+            for fact in self._facts(inner, outer):
+                if (form - fact).low >= 0:
+                    return True
+                form = _narrowed(form, fact)
             for span in self.spans(outer):
                 leaf = _leaf(form, span)
                 if leaf and not span.unsigned and (slope := _slope(form, leaf)):
@@ -135,6 +137,20 @@ class LoopRanges(Extents):
             if not points or len(points) > _MOST_POINTS or any(_varies(p, op) for p in points):
                 return None
         return points
+
+
+def _narrowed(form: Form, fact: Form) -> Form:
+    """The form with a tighter leaf, if a fact that is not negative bounds just that."""
+    if len(fact.terms) != 1:
+        return form
+    ((leaf, factor),) = fact.terms.items()
+    if leaf.parts or leaf not in form.leaves:
+        return form
+    low = max(leaf.low, -(fact.constant // factor)) if factor > 0 else leaf.low
+    high = min(leaf.high, fact.constant // -factor) if factor < 0 else leaf.high
+    if low > high:
+        return form
+    return form.substitute(leaf, Form.of(Atom(leaf.kind, low, high, leaf.source)))
 
 
 def _varies(point: Point, op: Operation) -> bool:
