@@ -24,7 +24,7 @@ from pymlir.codegen.cpu.building import remove_dead_ops
 from pymlir.codegen.cpu.group import Group
 from pymlir.codegen.cpu.loop_ranges import BOTH, HIGH, LOW, LoopRanges, Point, Span, varies
 from pymlir.codegen.cpu.touched import Scattered, bounds_of, bounds_of_lanes, masks_of
-from pymlir.dialects import arith, cf, gpu, memref, scf, vector
+from pymlir.dialects import arith, cf, gpu, llvm, memref, scf, vector
 from pymlir.ir import InsertionPoint, Operation, Site, Value, at_end, before, i1, insert
 from pymlir.ods import CallOp
 from pymlir.ods.interfaces import Convergent, LoopOp
@@ -208,7 +208,7 @@ class _Tests:
         fits, needed = self._scopes[scope]
         needed += points
         with before(anchor, site):
-            branch = scf.If(_negated(fits))
+            branch = scf.If(llvm.intrinsic("expect")(_negated(fits), ix.value(0, i1)))
         with at_end(branch.then_region.add_block(), site) as place:
             yield place
             scf.Yield()
