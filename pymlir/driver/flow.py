@@ -38,9 +38,11 @@ def compile(
     """Compile a module, which is used up. The goals "program" and "kernels" need a `runtime`."""
     with delaying_forks(), collector_paused():
         toolchain.warm_up()
-        if options.goal in ("object", "shared") and not Steps(module).has("linalg.", "memref.copy"):
-            options = options._replace(arguments="any")  # Nothing would gain by a promise.
+        is_for_c = options.goal in ("object", "shared") and not options.chip.has_host_memory
+        source = module.clone() if is_for_c else None
         outline_kernels(module, options)
+        if source is not None:
+            _serve_overlapping_arguments(module, source, options)
         watch("outlined", module)
         if options.goal in ("program", "kernels"):
             assert runtime is not None
@@ -115,10 +117,15 @@ def outline_kernels(module: Operation, options: Options) -> None:
             steps.run_if("affine.", "lower-affine")
             steps.run("convert-async-to-runtime-calls")
 
+    if chip.has_host_memory:
+        options = options._replace(arguments="any")
+    elif options.arguments == "apart" and options.goal in ("mlir", "object", "shared"):
+        if steps.has("linalg.") and not steps.run("linalg-guard-arguments").is_complete:
+            options = options._replace(arguments="any")
     steps.run_if(
         "linalg.",
         "linalg-serialize-overlaps",
-        arguments="any" if chip.has_host_memory else options.arguments,
+        arguments=options.arguments,
         on_device=not chip.has_host_memory,
     )
     if chip.back_end == "cpu":
@@ -158,6 +165,16 @@ def outline_kernels(module: Operation, options: Options) -> None:
     steps.run_if("gpu.", "gpu-fit-launches", chip=chip, wave_size=wave_size)
     for kernels in module.walk(gpu.Module) if not options.aligned else ():
         kernels.set_attribute(UNALIGNED, UNIT)
+
+
+def _serve_overlapping_arguments(module: Operation, source: Operation, options: Options) -> None:
+    """Where a function would refuse its arguments, let it call a version that takes any."""
+    from pymlir.codegen.gpu_runtime import general_versions as general
+
+    if general.guards_in(module):
+        Steps(source).run(general.RenameFunctions())
+        outline_kernels(source, options._replace(arguments="any", verbose=False))
+        Steps(module).run(general.CallGeneralVersions().of(source))
 
 
 def lower_kernels(kernels: gpu.Module, options: Options) -> None:
@@ -316,11 +333,11 @@ def _ahead_of_time_for_gpu(module: Operation, options: Options, watch: Watcher) 
 
     functions, steps = public_signatures(module), Steps(module)
     runtime = Runtime(lambda home, *_: compile_kernels(home, options), lambda name: False, True)
-    launches, binaries = _take_kernels(module, options, runtime)
+    launches, binaries = _take_kernels(module, options._replace(arguments="any"), runtime)
     _check_bounds(steps, options)
     renamed, failures = _lower_host(steps, options, launches)
     exports = [(renamed.get(f.name, f.name), f.inputs, f.accesses, f.outputs) for f in functions]
-    steps.run(standalone.WrapExports().of(exports, options.arguments == "apart"))
+    steps.run(standalone.WrapExports().of(exports))
     steps.run(ExportFunctions().restoring(renamed))
     watch("final", module)
     source, library = translate(module), standalone.library(options.chip, launches, binaries)

@@ -32,7 +32,7 @@ class Options(NamedTuple):
     schedules: tuple[str, ...] = ()
     """For the kernels that linalg ops become, in order. See `air-tile-linalg`."""
     arguments: str = "apart"
-    """What the callers of a GPU's host code promise of arrays: apart, same-or-apart or any."""
+    """Whether a GPU's kernels may take written arrays to be "apart" from the others, or "any"."""
     aligned: bool = True
     """Whether they promise the base pointers of specs/kernel-abi.md."""
     cpu: str = ""

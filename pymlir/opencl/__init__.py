@@ -168,7 +168,7 @@ class Kernel:
             elif isinstance(parameter, SamplerBits):
                 samplers.append((at, int(arguments[at])))
         with bound:
-            is_unusual = bound.overlap() != "apart" or not bound.is_aligned()
+            is_unusual = not (bound.are_apart() and bound.is_aligned())
             call = sizes, local_bytes, is_unusual, tuple(images), tuple(samplers)
             for start, trailing in self._starts(call):
                 start(bound.pack(*trailing))

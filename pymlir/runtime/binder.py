@@ -186,16 +186,13 @@ class Bound:
             or getattr(self._binder.buffers[at].type, "layout", None)
         )
 
-    def overlap(self) -> str:
-        """As `Options.arguments` has it."""
+    def are_apart(self) -> bool:
+        """Whether no written array overlaps another, as far as the compiler would mind."""
         spans = {at: view.span() for at, view in self.views.items()} if self._binder.rivals else {}
-        pairs = [
-            (self.views[a], self.views[b])
+        return not any(
+            max(spans[a].start, spans[b].start) < min(spans[a].stop, spans[b].stop)
             for a, b in self._binder.rivals
-            if max(spans[a].start, spans[b].start) < min(spans[a].stop, spans[b].stop)
-        ]
-        are_same = all((*a[:2], *a.strides) == (*b[:2], *b.strides) for a, b in pairs)
-        return "apart" if not pairs else "same-or-apart" if are_same else "any"
+        )
 
     def pack(self, *extra: int) -> int:
         """The address of pointers to the arguments, until this thread packs again."""

@@ -117,12 +117,12 @@ class Builds:
         self.signatures, (self.usual,) = artifact.functions, self._builds.values()
         weakref.finalize(self, _release, device, self._builds).atexit = False
 
-    def get(self, is_aligned: bool, overlap: str) -> Build:
-        if (key := (is_aligned, overlap)) not in self._builds:
+    def get(self, is_aligned: bool, are_apart: bool) -> Build:
+        if (key := (is_aligned, "apart" if are_apart else "any")) not in self._builds:
             with self._compiling:
                 if key not in self._builds:
                     assert self._source is not None
-                    options = self._options._replace(aligned=is_aligned, arguments=overlap)
+                    options = self._options._replace(aligned=is_aligned, arguments=key[1])
                     self._add(self._source.clone(), options)
         return self._builds[key]
 

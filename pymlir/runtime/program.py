@@ -89,7 +89,7 @@ class Function:
     ) -> Any:
         check_count(self._signature, values)
         with self._binder.bind(values, queue) as bound:
-            build = self._builds.get(bound.is_aligned(), bound.overlap())
+            build = self._builds.get(bound.is_aligned(), bound.are_apart())
             entry = build.loaded.addresses[self._signature.name]
             runner = queue if timed is None else queue.observed(_observer(build, queue, timed))
             result = self._run(queue, entry, bound.pack(), bound.bases, bound.is_on_device, runner)

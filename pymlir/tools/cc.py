@@ -60,7 +60,7 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         "--arguments",
         default="apart",
         choices=("apart", "any"),
-        help="on a GPU, whether written arrays are apart from the others, as linalg kernels need",
+        help="any: a GPU's linalg kernels take arrays that overlap, and are fused less",
     )
     add("--tmpdir", metavar="FOLDER", help="keep the MLIR of each stage there")
     add("-v", "--verbose", action="store_true", help="report kernels' resources, and host work")

@@ -3,7 +3,7 @@
 import subprocess
 
 from pymlir.tools import cc
-from tests.runtime.gpu_checks import M, add
+from tests.runtime.gpu_checks import SHIFTED, M, add
 from tests.support import needs
 
 PROGRAM = f"""
@@ -19,6 +19,7 @@ func.func @more(%a: {M}) -> (f32, {M}) {{
   %second = memref.load %a[%one] : {M}
   return %second, %new : f32, {M}
 }}
+{SHIFTED}
 """
 _MAIN = r"""
 #include <stdio.h>
@@ -34,10 +35,15 @@ int main(void) {
   _mlir_ciface_more(&pair, ROW(b));
   printf("%g %g %g %d\n", b[63], pair.result0, pair.result1.aligned[63], !pymlir_stream);
   free(pair.result1.allocated);
+  static float c[64], ones[68] = {1, 1, 1, 1};
+  _mlir_ciface_shift(ROW(a), ROW(b), ROW(c));
+  printf("%g ", c[63]);
+  _mlir_ciface_shift(ROW(ones), ROW(ones + 4), ROW(c));
+  printf("%g %g\n", ones[67], c[63]);
   return fflush(stdout);
 }
 """
-PRINTS = "326 202 328 1\n"
+PRINTS = "326 202 328 1\n248 65536 131072\n"
 
 
 def build(folder, chip, kind, *flags):

@@ -40,6 +40,11 @@ DOUBLED = f"""func.func @f(%a: {M} {T}) -> ({M} {T}) {{
   {add("%a", "%lost")} {add("%lost", "%b")} {add("%a", "%b")}
   return %b : {M}
 }}"""
+SHIFTED = f"""func.func @shift(%a: {M}, %b: {M}, %c: {M}) {{
+  linalg.add ins(%a, %a : {M}, {M}) outs(%b : {M})
+  linalg.add ins(%b, %b : {M}, {M}) outs(%c : {M})
+  return
+}}"""
 REACHING = f"""func.func @main() -> f32 {{
   %a = memref.alloc() : {M}
   %b = memref.alloc() : {M}
@@ -142,6 +147,13 @@ def overlapping_arguments_give_the_result_of_plain_loops(target):
     f(same, same)
     f(both[:64], both[1:])
     assert (same.numpy() == 2 * X).all() and (both == 2.0 ** np.arange(65)).all()
+
+    # Only the op whose operands overlap runs in one thread.
+    f = pymlir.compile(SHIFTED, target).shift
+    out, both = np.zeros_like(X), np.ones(65, np.float32)
+    blocks = [each.block for each in f.profile(both[:64], both[1:], out)]
+    assert (out == 2 * both[1:]).all()
+    assert (both == 2.0 ** np.arange(65)).all() and blocks[0] == (1, 1, 1) != blocks[1]
 
 
 def memsets_of_any_width_and_upstreams_device_views(target):

@@ -19,7 +19,7 @@ from pymlir.runtime.device import default_target, open_device
 from pymlir.runtime.dlpack import read
 from tests.codegen.processors import AIRCC_PIPELINES, compiled, device, emulator, launch, lld
 from tests.runtime import c_program
-from tests.runtime.gpu_checks import ADD, CHECKS, DOUBLED, REACHING, X
+from tests.runtime.gpu_checks import ADD, CHECKS, DOUBLED, REACHING, SHIFTED, X
 from tests.runtime.hip_stand_in import NO_DEVICE, on_stand_in
 from tests.runtime.test_arrays import Shared
 from tests.support import ROOT, needs, shared
@@ -247,11 +247,14 @@ def test_the_file_that_pymlir_cc_wrote_uses_the_devices_pointer(hip):
     assert pymlir.compile(written, "hip").main() == 4 and "hipHostRegister" in hip.calls
     with pytest.raises(pymlir.MLIRError, match="host memory, which it cannot reach"):
         pymlir.compile(re.sub(r"llvm.call @mgpuMemHostRegister.*", "", written), "hip").main()
+    shift = pymlir.compile(compiled(SHIFTED, "gfx942", "mlir")[1], "hip").shift
+    with pytest.raises(pymlir.MLIRError, match="called abort"):  # The first two overlap.
+        shift(*[field for at in (1024, 1040, 2048) for field in (at, at, 0, 64, 1)])
 
 
 @on_stand_in
-def test_a_c_program_needs_only_the_driver(hip):
-    hip.emulate = adding
+def _c_program(hip):
+    hip.emulate = emulator().run
     with TemporaryDirectory() as folder:
         library = ctypes.CDLL(c_program.build(Path(folder), "gfx942", "shared", "-shared"))
         assert printed_by(library.main) == c_program.PRINTS
@@ -265,6 +268,11 @@ def test_a_c_program_needs_only_the_driver(hip):
     library._mlir_ciface_alone(descriptor, descriptor)
     assert len(hip.pending[5]) == 1 and hip.hipStreamSynchronize(5) is None
     assert (given.numpy() == 2 * X).all()
+
+
+def test_a_c_program_needs_only_the_driver(hip):
+    emulator()
+    _c_program(hip)
 
 
 @on_stand_in

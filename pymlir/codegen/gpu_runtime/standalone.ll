@@ -14,7 +14,6 @@ declare void @abort()
 @plain_failure = private constant [11 x i8] c"error: %s\0A\00"
 @driver_failure = private constant [33 x i8] c"error: %s failed with status %d\0A\00"
 @crooked = private constant [60 x i8] c"an argument's aligned pointer is not a multiple of 16 bytes\00"
-@overlapping = private constant [68 x i8] c"a written argument overlaps another: compile with `--arguments any`\00"
 
 ; A memref argument. Its rank and element size give its bytes, `low` to `high`; these become its
 ; cluster's. `copy` is then the device's copy of them, if one is needed.
@@ -149,7 +148,7 @@ define internal { i64, i64 } @span_of(ptr %argument) {
 }
 
 ; Grows an argument's bytes over all that overlap them where one is written, and joins their access.
-define internal void @cluster(ptr %table, i64 %count, ptr %own, i1 %must_be_apart) {
+define internal void @cluster(ptr %table, i64 %count, ptr %own) {
 start:
   %own.span = call { i64, i64 } @span_of(ptr %own)
   %own.low = extractvalue { i64, i64 } %own.span, 0
@@ -180,8 +179,6 @@ compare:
   %following = add i64 %at, 1
   br i1 %joins, label %join, label %next
 join: ; Any change starts the search again.
-  %may = xor i1 %must_be_apart, true
-  call i1 @require(i1 %may, ptr @overlapping, i64 0)
   %lower = call i64 @llvm.umin.i64(i64 %low, i64 %other.low)
   %higher = call i64 @llvm.umax.i64(i64 %high, i64 %other.high)
   %low.change = xor i64 %lower, %low
@@ -266,7 +263,7 @@ define internal void @redirect(ptr %own, i64 %sign) {
 }
 
 ; Starts a call. Its arguments may be the host's memory, or the device's.
-define void @pymlir_gpu_begin(ptr %call, ptr %table, i64 %count, i1 %must_be_apart) {
+define void @pymlir_gpu_begin(ptr %call, ptr %table, i64 %count) {
 start:
   call i32 @pthread_once(ptr @started, ptr @start)
   call void @new_call(ptr %call)
@@ -276,7 +273,7 @@ start:
   br i1 %has_none, label %done, label %place
 place:
   %own = phi ptr [ %table, %start ], [ %next, %place ]
-  call void @cluster(ptr %table, i64 %count, ptr %own, i1 %must_be_apart)
+  call void @cluster(ptr %table, i64 %count, ptr %own)
   call void @stage(ptr %table, ptr %own)
   %next = getelementptr %Argument, ptr %own, i64 1
   %are_placed = icmp eq ptr %next, %end

@@ -26,7 +26,6 @@ from pymlir.ir import (
     Value,
     at_end,
     before,
-    i1,
     i64,
 )
 from pymlir.rewrite import Pass
@@ -46,8 +45,8 @@ Export = tuple[str, Sequence[Type], Sequence[Access], Sequence[Type]]
 class WrapExports(Pass):
     """In the llvm dialect: make each export a call, which places its arguments and its results."""
 
-    def of(self, exports: Sequence[Export], must_be_apart: bool) -> Self:
-        self._exports, self._must_be_apart = exports, must_be_apart
+    def of(self, exports: Sequence[Export]) -> Self:
+        self._exports = exports
         return self
 
     def run(self, root: Operation) -> None:
@@ -89,7 +88,7 @@ class WrapExports(Pass):
                     llvm.Store(field, element_pointer(table, row + at, i64))
                 row += _ARGUMENT_WORDS
         state = [record, table, llvm.Constant(count, i64)]
-        call("pymlir_gpu_begin", [*state, llvm.Constant(int(self._must_be_apart), i1)])
+        call("pymlir_gpu_begin", state)
         arguments = [
             part
             for slot, type in zip(slots, map(_plain, inputs), strict=True)

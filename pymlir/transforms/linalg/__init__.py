@@ -5,6 +5,7 @@ PASSES = {
     "linalg-fuse-elementwise-ops": "fusion",
     "linalg-fuse-tensors": "fusion_planning",
     "linalg-generalize-named-ops": "generalize",
+    "linalg-guard-arguments": "overlaps",
     "linalg-serialize-overlaps": "overlaps",
     "linalg-vectorize-for-cpu": "cpu",
 }

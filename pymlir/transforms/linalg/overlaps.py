@@ -5,101 +5,183 @@ Every later pass may then reorder the iterations of the ops that are left.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Sequence
 from functools import reduce
+from itertools import combinations
+from typing import Any
 
 from pymlir.analysis.arguments import TENSOR
-from pymlir.analysis.memory import Aliases, ProgramAliases, function_of, is_memref, may_overlap
+from pymlir.analysis.memory import (
+    Origins,
+    ProgramAliases,
+    function_of,
+    is_memref,
+    may_overlap,
+    own_accesses,
+)
 from pymlir.analysis.sizes import byte_size
-from pymlir.dialects import arith, gpu, linalg, memref, scf
-from pymlir.ir import MemRefType, MLIRError, Operation, Value, at_end, before, i1, insert
+from pymlir.dialects import arith, cf, func, gpu, linalg, memref, scf
+from pymlir.dialects.memref.base import ranked
+from pymlir.ir import (
+    UNIT,
+    MemRefType,
+    MLIRError,
+    Operation,
+    Value,
+    at_end,
+    at_start,
+    before,
+    i1,
+    insert,
+)
 from pymlir.ods import Convergent, OwnsBuffers
 from pymlir.rewrite import Pass, option, run_passes
 from pymlir.transforms import indices as ix
 from pymlir.transforms.memref.metadata import flat_view, strided_metadata
+from pymlir.transforms.offload.eligibility import obstacle_to_device
 from pymlir.transforms.offload.launches import in_one_thread
 
-ARGUMENTS = "apart", "same-or-apart", "any"
+GUARD = "pymlir.guard"
+"""On the assertion that a function's arguments are apart."""
+_REFUSAL = "a written argument overlaps another: compile with `--arguments any`"
+
+_Pair = tuple[Value, Value, bool]
+"""Two buffers, and whether they do no harm if they are the very same."""
 
 
 class LinalgSerializeOverlaps(Pass, name="linalg-serialize-overlaps"):
-    """Run as plain loops each op, outside kernels, whose output may overlap another operand."""
+    """Test whether an op's output overlaps another operand, and if so run it as plain loops."""
 
-    arguments: str = option(
-        default="any", help="what callers promise of arrays: apart, same-or-apart or any"
-    )
-    on_device: bool = option(default=False, help="run the loops in a kernel; else test addresses")
+    arguments: str = option(default="any", help="what callers promise of arrays: apart or any")
+    on_device: bool = option(default=False, help="run the loops in a kernel")
 
     def run(self, root: Operation) -> None:
-        if self.arguments not in ARGUMENTS:
-            raise MLIRError(f"arguments must be one of {', '.join(ARGUMENTS)}")
-        ops = [op for op in root.walk(linalg.StructuredOp) if is_host_op_on_memrefs(op)]
-        ops = [op for op in ops if TENSOR not in op.attributes]
-        aliases = ProgramAliases(root) if ops else Aliases()
-        for op, pairs in [(op, self._doubtful_pairs(op, aliases)) for op in ops]:
+        if self.arguments not in ("apart", "any"):
+            raise MLIRError("arguments must be apart or any")
+        if not (ops := list(_host_ops(root, linalg.StructuredOp))):
+            return
+        aliases = ProgramAliases(root)
+
+        def may_meet(output: Value, other: Value) -> bool:
+            if self.arguments == "any":
+                return aliases.may_alias(output, other)
+            return _meet_anyway(aliases[output], aliases[other])
+
+        doubts = [[pair for pair in _pairs(op) if may_meet(*pair[:2])] for op in ops]
+        for op, pairs in zip(ops, doubts, strict=True):
             if pairs:
                 with before(op):
-                    in_one_thread([op]) if self.on_device else self._if_overlapping(op, pairs)
+                    self._serialize_if(_any_overlap(pairs), op)
 
-    def _doubtful_pairs(
-        self, op: linalg.StructuredOp, aliases: Aliases
-    ) -> list[tuple[Value, Value, bool]]:
-        """An output, another operand, and whether they do no harm if they are the same."""
-        found, accesses = [], list(zip(op.operands, op.maps, strict=True))
-        for at in range(len(op.ins), len(accesses)):
-            output, written = accesses[at]
-            for other, map in accesses[:at]:
-                in_place = map is written and written.is_permutation and other.type is output.type
-                if is_memref(other) and not (in_place and other is output):
-                    pairs = [(a, b) for a in aliases[output] for b in aliases[other]]
-                    is_direct = in_place and all(function_of(each) for each in (output, other))
-                    if any(self._may_meet(a, b, is_direct) for a, b in pairs):
-                        found.append((output, other, in_place))
-        return found
-
-    def _may_meet(self, first: Hashable, second: Hashable, may_be_same: bool) -> bool:
-        if not may_overlap(first, second):
-            return False
-        is_promised = self.arguments == "apart" or (self.arguments != "any" and may_be_same)
-        return not is_promised or first == second or None in (first, second)
-
-    @staticmethod
-    def _if_overlapping(op: linalg.StructuredOp, pairs: list[tuple[Value, Value, bool]]) -> None:
-        tests = [_overlap(*pair) for pair in pairs]
-        branch = scf.If(reduce(arith.OrI, tests))
+    def _serialize_if(self, condition: Value, op: Operation) -> None:
+        branch = scf.If(condition)
         with at_end(branch.then_region.add_block()):
-            insert(op.clone())
+            serial = insert(op.clone())
             scf.Yield()
-        _to_loops(branch)
+        if self.on_device and not obstacle_to_device(op):
+            in_one_thread([serial])
+        else:
+            run_passes(branch, "convert-linalg-to-loops", verify_each=False)
         with at_end(branch.else_region.add_block()):
             insert(op)
             scf.Yield()
 
 
+class LinalgGuardArguments(Pass, name="linalg-guard-arguments"):
+    """Assert, as a function starts, that the arguments of its linalg ops and copies are apart."""
+
+    def run(self, root: Operation) -> None:
+        self.is_complete = True
+        """False, with no assertion, if one cannot be made or the module's calls may fail it."""
+        if not (ops := list(_host_ops(root, linalg.StructuredOp | memref.Copy))):
+            return
+        aliases = ProgramAliases(root)
+        uses: dict[Hashable, list[tuple[Operation, bool]]] = {}
+        for op in ops:
+            for buffer, writes in [each for inner in op.walk() for each in own_accesses(inner)]:
+                for origin in aliases[buffer] if buffer is not None and is_memref(buffer) else ():
+                    uses.setdefault(origin, []).append((op, writes))
+        guarded = {each: _argument_pairs(each, uses) for each in root.walk(func.Func)}
+        self.is_complete = all(
+            _has_extent(a) and _has_extent(b) and not _meet_anyway(aliases[a], aliases[b])
+            for pairs in guarded.values()
+            for a, b, _ in pairs
+        )
+        for function, pairs in guarded.items():
+            if pairs and self.is_complete:
+                with at_start(function.body.entry, function.site):
+                    are_apart = arith.XOrI(_any_overlap(pairs), ix.value(1, i1))
+                    cf.Assert(are_apart, _REFUSAL).set_attribute(GUARD, UNIT)
+
+
+def _meet_anyway(first: Origins, second: Origins) -> bool:
+    """Whether two buffers may overlap even if all arguments are apart."""
+    return bool(first & second) or None in first | second
+
+
+def _host_ops(root: Operation, kind: Any) -> Iterator[Any]:
+    for op in root.walk(kind):
+        if TENSOR not in op.attributes and not op.results and _is_on_host(op):
+            yield op
+
+
+def _pairs(op: linalg.StructuredOp) -> Iterator[_Pair]:
+    """Each output with each other operand."""
+    accesses = list(zip(op.operands, op.maps, strict=True))
+    for at in range(len(op.ins), len(accesses)):
+        output, written = accesses[at]
+        for other, map in accesses[:at]:
+            in_place = map is written and written.is_permutation and other.type is output.type
+            if is_memref(other) and not (in_place and other is output):
+                yield output, other, in_place
+
+
+def _argument_pairs(
+    function: func.Func, uses: dict[Hashable, list[tuple[Operation, bool]]]
+) -> list[_Pair]:
+    given = [] if function.is_external else function.body.arguments
+    pairs = []
+    for a, b in combinations([each for each in given if each in uses], 2):
+        users, writes = zip(*uses[a], *uses[b], strict=True)
+        if any(writes) and may_overlap(a, b):
+            op, *others = set(users)  # Fusion may reorder what two ops do to one element.
+            own = list(_pairs(op)) if isinstance(op, linalg.StructuredOp) and not others else []
+            verdicts = [in_place for *both, in_place in own if set(both) == {a, b}]
+            is_direct = all(function_of(each) for each in op.operands if is_memref(each))
+            pairs.append((a, b, is_direct and bool(verdicts) and all(verdicts)))
+    return pairs
+
+
 def is_host_op_on_memrefs(op: linalg.StructuredOp) -> bool:
-    in_kernel = any(isinstance(each, OwnsBuffers | Convergent) for each in op.ancestors())
-    return not op.is_on_tensors and not in_kernel and not op.enclosing(gpu.Module)
+    return not op.is_on_tensors and _is_on_host(op)
 
 
-def _to_loops(holder: Operation) -> None:
-    run_passes(holder, "convert-linalg-to-loops", verify_each=False)
+def _is_on_host(op: Operation) -> bool:
+    return not any(
+        isinstance(each, OwnsBuffers | Convergent | gpu.Module) for each in op.ancestors()
+    )
 
 
-def _extent(buffer: Value) -> tuple[ix.Index, ix.Index, list[ix.Index]] | None:
+def _has_extent(buffer: Value) -> bool:
+    return isinstance(buffer.type, MemRefType) and buffer.type.strided is not None
+
+
+def _extent(buffer: Value) -> tuple[ix.Index, ix.Index, list[ix.Index]]:
     """The address of its lowest byte, that past its highest, and its strides."""
-    type = buffer.type
-    if not isinstance(type, MemRefType) or type.strided is None:
-        return None
-    flat, size = flat_view(buffer)[0], byte_size(type.element)
+    flat, size = flat_view(buffer)[0], byte_size(ranked(buffer).element)
     offset, (length,), _ = strided_metadata(flat)
     low = ix.dot([offset], [size], memref.ExtractAlignedPointerAsIndex(buffer))
     return low, ix.dot([length], [size], low), strided_metadata(buffer)[2]
 
 
+def _any_overlap(pairs: Sequence[_Pair]) -> Value:
+    return reduce(arith.OrI, [_overlap(*pair) for pair in pairs])
+
+
 def _overlap(first: Value, second: Value, may_be_same: bool) -> Value:
-    a, b = _extent(first), _extent(second)
-    if a is None or b is None:
+    if not (_has_extent(first) and _has_extent(second)):
         return ix.value(1, i1)
+    a, b = _extent(first), _extent(second)
     meet = arith.AndI(ix.compare("ult", a[0], b[1]), ix.compare("ult", b[0], a[1]))
     if not may_be_same:
         return meet
