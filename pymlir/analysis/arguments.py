@@ -26,6 +26,7 @@ class Access(Flag):
     DEVICE = auto()
     ESCAPES = auto()
     """Its address goes where no analysis can follow it, and may outlive the call."""
+    FREE = auto()
 
     @property
     def reaches_host(self) -> bool:
@@ -97,7 +98,11 @@ class BufferAccesses:
             pairs = zip(user.arguments, self.of_parameters(callee), strict=False)
             found = reduce(or_, [access for given, access in pairs if given is value], Access.NONE)
             return (found & Access.WRITE) | Access.DEVICE if found else found
-        if isinstance(user, ViewLike | SelectLike | memref.Dealloc | gpu.Dealloc):
+        if isinstance(user, memref.Dealloc | gpu.Dealloc):
+            return Access.FREE
+        if isinstance(user, memref.Realloc):
+            return Access.FREE | Access.WRITE | side
+        if isinstance(user, ViewLike | SelectLike):
             return Access.NONE
         if user.is_terminator or isinstance(user, gpu.HostRegister | gpu.HostUnregister):
             return Access.NONE

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pymlir.ir import Operation
-from pymlir.runtime.device import Device, register_target
+from pymlir.runtime.device import Device, open_device, register_target
 
 if TYPE_CHECKING:
     from pymlir.runtime.program import Program
@@ -22,13 +22,19 @@ def compile(
     fp_contract: bool = False,
     check: bool | None = None,
     libraries: Sequence[str | os.PathLike[str]] = (),
+    verbose: bool = False,
 ) -> Program:
     """As `pymlir.compile`, but the module is used up."""
     from pymlir.codegen.toolchain import require
+    from pymlir.driver.options import Options
 
     require("numpy", "codegen")
     from pymlir.runtime.program import compile_program
 
     given = [libraries] if isinstance(libraries, str | os.PathLike) else libraries
     paths = [os.path.abspath(each) if os.path.exists(each) else os.fspath(each) for each in given]
-    return compile_program(module, target, wave_size, fp_contract, check, tuple(paths))
+    device = open_device(target)
+    options = Options(device.record_of_chip(), "program", wave_size, fp_contract, check)
+    return compile_program(
+        module, device, options._replace(libraries=tuple(paths), verbose=verbose)
+    )

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from math import prod
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -81,12 +81,23 @@ class Array:
         device = self._memory.queue.device
         return f"<pymlir.Array of {self.dtype}, shape {self.shape}, on {device.name}>"
 
-    def numpy(self) -> Any:
-        """A copy on the host, once the work queued on the array is done."""
+    def _copy(self, transfer: Callable[..., Any]) -> Any:
         queue = self._memory.queue
         for each in self._memory.users:
             queue.follow(each)
-        return download(queue, self._address, self.shape, self.strides, self.dtype)
+        return transfer(queue, self._address, self.shape, self.strides, self.dtype)
+
+    def numpy(self) -> Any:
+        """A copy on the host, once the work queued on the array is done."""
+        return self._copy(download)
+
+    def __deepcopy__(self, memo: object = None) -> Any:
+        return self._copy(upload)
+
+    __copy__ = __deepcopy__
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a pymlir.Array cannot be pickled; its `numpy()` can")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if copy is False:

@@ -22,9 +22,6 @@ from pymlir.runtime.device import Device, Size3
 from pymlir.runtime.loading import Loaded, runtime_of
 from pymlir.runtime.threads import pool
 
-MAX_BLOCK_ITEMS = chips.CPU.max_items
-MAX_DYNAMIC_BYTES = chips.CPU.total_workgroup_bytes
-
 _allocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
     ("aligned_alloc", native.libc)
 )
@@ -42,8 +39,8 @@ class Source:
         self._compiling = threading.Lock()
 
     def compiled(self, name: str, block: Size3) -> Loaded:
-        if prod(block) > MAX_BLOCK_ITEMS:
-            raise MLIRError(f"a work-group may have {MAX_BLOCK_ITEMS} items, not {prod(block)}")
+        if prod(block) > (most := chips.CPU.max_items):
+            raise MLIRError(f"a work-group may have {most} items, not {prod(block)}")
         key = name, None if name in self._any_block and block[0] % MAX_LANES == 0 else block
         with self._compiling:
             if key not in self._compiled:
@@ -62,8 +59,8 @@ class Kernel(NamedTuple):
 
     def bind(self, grid: Size3, block: Size3, shared_bytes: int) -> Callable[[int], None]:
         """A function that launches this kernel, valid for as long as the kernel is kept."""
-        if shared_bytes > MAX_DYNAMIC_BYTES:
-            raise MLIRError(f"dynamic work-group memory is limited to {MAX_DYNAMIC_BYTES} bytes")
+        if shared_bytes > (most := chips.CPU.total_workgroup_bytes):
+            raise MLIRError(f"dynamic work-group memory is limited to {most} bytes")
         if prod(grid) >= 2**63:
             raise MLIRError(f"a grid of {grid} has too many work-groups")
         code = self.source.compiled(self.name, block)
@@ -86,7 +83,7 @@ class CPU(Device):
         return Source(kernels, self, options)
 
     def allocate(self, size: int, host_shared: bool = False) -> int:
-        address: int | None = _allocate(64, (size // 64 + 1) * 64) if size >= 0 else None
+        address: int | None = _allocate(64, (size // 64 + 1) * 64) if 0 <= size < 2**63 else None
         if address is None:
             raise MLIRError(f"cannot allocate {size} bytes")
         return address

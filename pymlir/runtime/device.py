@@ -151,6 +151,7 @@ def _bundled(target: str, *number: int) -> Device:
 @cache
 def open_device(target: str) -> Device:
     """The device of a target: a bundled one such as "cuda:1", a registered one, or a plug-in's."""
+    target = str(target)  # PyTorch's devices are spelt alike.
     kind, colon, number = target.partition(":")
     if kind in GPU_TARGETS and colon:
         if not number.isdecimal():

@@ -61,7 +61,7 @@ def _reading(example: Any, view: View, is_written: bool) -> _Reading | None:
     if view.must_hold and hasattr(example, "__dlpack__"):
         test = f"{{0}}.device == {view.device} and not {{0}}.streams and {{0}}.is_contiguous()"
         return _Reading(test + " and {0}.is_writable" * is_written, "{0}.address", view.dtype)
-    if view.owner is not example:
+    if example is not view.owner:
         return None
     if type(example) is np.ndarray:
         # NumPy's C interface fixes where the pointer is, and any other way takes twice as long.
@@ -108,7 +108,7 @@ class Writer:
             self._kinds.append(f"{name}.dtype is {name}_dtype and {reading.test.format(name)}")
             self._set_up.append(f"{name}_at = {reading.address.format(name)}")
             alignment = ARGUMENT_ALIGNMENT if is_wide else view.dtype.alignment
-            self._tests.append(f"not {name}_at % {alignment}")
+            self._tests.append(f"{name}_at and not {name}_at % {alignment}")
             if reading.duty:
                 self._duties.append(reading.duty.format(name))
                 self._stream = f"stream = torch_stream({view.device[1]}, queue.handle)"

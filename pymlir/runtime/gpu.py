@@ -7,6 +7,7 @@ import weakref
 from ctypes import c_int64
 from typing import Any
 
+from pymlir.codegen.cpu.launches import SIZES
 from pymlir.codegen.gpu_runtime import CUDA, DEVICE, KERNEL, limits_of
 from pymlir.codegen.targets import Resources
 from pymlir.ir import MLIRError
@@ -101,7 +102,7 @@ class Gpu(Device):
     def launch(
         self, kernel: Any, grid: Size3, block: Size3, shared_bytes: int, parameters: int
     ) -> None:
-        sizes = (c_int64 * 7)(*grid, *block, shared_bytes)
+        sizes = (c_int64 * SIZES)(*grid, *block, shared_bytes)
         self.queue().perform("pymlir_gpu_launch", kernel, sizes, parameters)
 
     def resources(self, kernel: Any, name: str) -> Resources:

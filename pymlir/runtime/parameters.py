@@ -89,6 +89,8 @@ class Buffer(Parameter):
     def __init__(self, type: AnyMemRef, access: Access) -> None:
         super().__init__(type)
         self.access, self.slots = access, [WORD] * (byte_size(type) // WORD)
+        self._is_freed = Access.FREE in access
+        """The array stays the caller's, so such code gets a null pointer to free."""
 
     def check(self, value: Any, queue: Queue) -> View:
         if (view := view_of(value, queue)) is None:
@@ -96,8 +98,11 @@ class Buffer(Parameter):
             raise MLIRError(f"expected {kinds} for '{self.type}', not {type(value).__name__}")
         self._check_shape(view)
         self._check_strides(view)
-        if Access.WRITE in self.access and not view.is_writable:
-            raise MLIRError("the array is read-only, and may be written")
+        if Access.WRITE in self.access:
+            if not view.is_writable:
+                raise MLIRError("the array is read-only, and may be written")
+            if view.may_repeat_elements() and not _fixes_strides(self.type):
+                raise MLIRError("the array's elements share memory, and may be written")
         return view
 
     def _check_shape(self, view: View) -> None:
@@ -143,11 +148,12 @@ class Buffer(Parameter):
         """Its fields, for an array whose first element is now at `address`."""
         type, size = self.type, byte_size(self.type.element)
         sizes = view.shape[: len(view.shape) - len(self._vector_shape())]
-        if isinstance(type, MemRefType) and type.layout is None:
-            return [address, address, 0, *sizes, *row_major(sizes)]
-        offset = isinstance(type, MemRefType) and type.strided and type.strided.offset or 0
+        offset, strides = 0, row_major(sizes)
+        if not isinstance(type, MemRefType) or type.layout is not None:
+            offset = isinstance(type, MemRefType) and type.strided and type.strided.offset or 0
+            strides = tuple([step // size for step in view.strides[: len(sizes)]])
         base = address - offset * size
-        return [base, base, offset, *sizes, *[step // size for step in view.strides[: len(sizes)]]]
+        return [0 if self._is_freed else base, base, offset, *sizes, *strides]
 
     def shortcut(self, example: Any) -> Shortcut | None:
         """For contiguous arrays of the example's dtype, at the address `{0}_at`, of `{0}_bytes`."""
@@ -165,9 +171,8 @@ class Buffer(Parameter):
                 return None
             fixed = zip(type.strided.strides, strides, strict=True)
             tests += [f"{found} == {stride}" for stride, found in fixed if stride is not None]
-        return Shortcut(
-            "q" * len(self.slots), ["{0}_at", "{0}_at", "0", *sizes, *strides], tests, set_up
-        )
+        fields = ["0" if self._is_freed else "{0}_at", "{0}_at", "0", *sizes, *strides]
+        return Shortcut("q" * len(self.slots), fields, tests, set_up)
 
 
 class Tensor(Buffer):
@@ -191,6 +196,10 @@ class Tensor(Buffer):
             elif view.device == queue.device.dlpack_device:
                 view = self._gather(view, queue)
         return super().check(value if view is None else view, queue)
+
+
+def _fixes_strides(type: AnyMemRef) -> bool:
+    return isinstance(type, MemRefType) and bool(type.strided and None not in type.strided.strides)
 
 
 def parameter_for(type: Type, access: Access) -> Parameter:

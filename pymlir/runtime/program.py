@@ -19,7 +19,7 @@ from pymlir.runtime import native
 from pymlir.runtime.arrays import Array, Memory
 from pymlir.runtime.binder import Binder, blame_by_position, check_count
 from pymlir.runtime.builds import Build, Builds, Timed, timing
-from pymlir.runtime.device import Device, open_device
+from pymlir.runtime.device import Device
 from pymlir.runtime.parameters import Tensor, parameter_for
 from pymlir.runtime.profiles import KernelTime, Profile
 from pymlir.runtime.queues import Queue
@@ -57,6 +57,10 @@ class Function:
     def __repr__(self) -> str:
         type = FunctionType(tuple(self._signature.inputs), tuple(self._signature.outputs))
         return f"<compiled @{self._signature.name}: {type}>"
+
+    def __deepcopy__(self, memo: object) -> Function:
+        """As with Python's own functions: the code is loaded once."""
+        return self
 
     def __call__(self, *values: Any, stream: object = None) -> Any:
         """With arrays on a GPU, the work is queued on `stream`, or else on the current one."""
@@ -190,8 +194,7 @@ def _copier(device: Device, rank: int, bits: int) -> Function:
       return
     }}"""
     verify(module := parse_source(Source(text), Context()))
-    builds = Builds(module, device, Options(device.record_of_chip(), "program"))
-    return Function(builds.signatures[0], builds)
+    return compile_program(module, device, Options(device.record_of_chip(), "program"))["gather"]
 
 
 class Program:
@@ -216,15 +219,6 @@ class Program:
         return list(self.__functions)
 
 
-def compile_program(
-    module: Operation,
-    target: str,
-    wave_size: int,
-    fp_contract: bool,
-    check: bool | None,
-    libraries: tuple[str, ...],
-) -> Program:
-    device = open_device(target)
-    options = Options(device.record_of_chip(), "program", wave_size, fp_contract, check)
-    builds = Builds(module, device, options._replace(libraries=libraries))
+def compile_program(module: Operation, device: Device, options: Options) -> Program:
+    builds = Builds(module, device, options)
     return Program({each.name: Function(each, builds) for each in builds.signatures})

@@ -15,10 +15,11 @@ from pymlir.runtime.arrays import Array, Memory, upload
 from pymlir.runtime.device import default_target, open_device
 from pymlir.runtime.frameworks import HOST
 from pymlir.runtime.values import dtype_named
-from pymlir.runtime.views import contiguous_copy, view_of
+from pymlir.runtime.views import contiguous_copy, torch_dtype, view_of
 
 
 def _element(dtype: Any) -> np.dtype[Any]:
+    dtype = torch_dtype(dtype) if type(dtype).__module__ == "torch" else dtype
     found = dtype_named(dtype) if isinstance(dtype, str) else np.dtype(dtype)
     if found.hasobject or found.kind in "SU":
         raise MLIRError(f"a device cannot hold an array of {found}")

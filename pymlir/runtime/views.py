@@ -53,6 +53,15 @@ class View(NamedTuple):
             or all(n == 1 or a == b for n, a, b in zip(shape, strides, dense, strict=True))
         )
 
+    def may_repeat_elements(self) -> bool:
+        """As a broadcast or a sliding window does, and no slice or transpose."""
+        extent = self.dtype.itemsize
+        for step, size in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if size > 1 and step < extent and self.nbytes:
+                return True
+            extent += step * (size - 1)
+        return False
+
 
 def view_of(value: Any, queue: Queue) -> View | None:
     """For use on a queue, which a DLPack producer orders after its own work. None for no array."""
@@ -99,7 +108,7 @@ def _of_array(array: Array, queue: Queue) -> View:
 
 
 @cache
-def _torch_dtype(dtype: object) -> np.dtype[Any]:
+def torch_dtype(dtype: object) -> np.dtype[Any]:
     return dtype_named(str(dtype).removeprefix("torch."))
 
 
@@ -113,7 +122,9 @@ def _of_torch(tensor: Any) -> View:
         device = dlpack.ROCM if sys.modules["torch"].version.hip else dlpack.CUDA, ordinal
         streams = [frameworks.torch_handle(ordinal)]
         tensor.record_stream(frameworks.torch_stream(ordinal, streams[0]))
-    dtype = _torch_dtype(tensor.dtype)
+    if device[0] != dlpack.FOREIGN and tensor.numel() and not tensor.untyped_storage().data_ptr():
+        raise ValueError("it has no memory")
+    dtype = torch_dtype(tensor.dtype)
     strides = [dtype.itemsize * each for each in tensor.stride()]
     return View(
         tensor.data_ptr(), tuple(tensor.shape), strides, dtype, True, device, tensor, streams

@@ -34,9 +34,10 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument(
         "-e", "--e", dest="entry", default="main", help="the function to run (main)"
     )
-    parser.add_argument("--target", help="cpu, hip or cuda; by default a GPU if there is one")
+    parser.add_argument("--target", help="cpu, hip, cuda, cuda:1...; a GPU if there is one")
     parser.add_argument("--wave-size", type=int, default=64, help="the lanes of a wave (64)")
     parser.add_argument("--fp-contract", action="store_true", help="fuse multiplies and adds")
+    parser.add_argument("-v", "--verbose", action="store_true", help="say where work goes, and why")
     parser.add_argument(
         "--check",
         action=argparse.BooleanOptionalAction,
@@ -98,7 +99,7 @@ def _run(options: argparse.Namespace) -> int:
         debug_flags.watch(options, stack)
         settings = options.wave_size, options.fp_contract, options.check
         libraries = [path for path in options.shared_libs if not _BUILT_IN.match(basename(path))]
-        program = runtime.compile(module, target, *settings, libraries)
+        program = runtime.compile(module, target, *settings, libraries, options.verbose)
     from pymlir.runtime.runner_utils import ProgramExit
 
     try:

@@ -27,6 +27,7 @@ _INVALID_VALUE, _OUT_OF_MEMORY, NO_DEVICE, _NOT_FOUND = 1, 2, 100, 500
 _NOT_READY, _NOT_IN_CAPTURE = 600, 900
 _ARCH_NAME_OFFSET = 1160  # Of gcnArchName in hipDeviceProp_t.
 _FIRST_ADDRESS, _CAPACITY, _POOL = 1 << 60, 1 << 30, 77
+_TRAP = struct.pack("<I", 0xBF920002)  # s_trap 2, on gfx9.
 _HANDLER = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64))
 
 
@@ -212,6 +213,7 @@ class StandIn:
         table, size, count = struct.unpack("<Q10xHH", ctypes.string_at(image + 40, 22))
         binary = ctypes.string_at(image, table + size * count)
         assert code_objects.metadata(binary)["amdhsa.target"].endswith(f"--{self.chip}")
+        assert _TRAP not in binary, "s_trap would abort the process"
         self._give(result, binary)
 
     def hipModuleUnload(self, module):
@@ -235,7 +237,7 @@ class StandIn:
         assert self.handles[module] and not extra and all(sizes)
         assert prod(block) <= kernel[".max_flat_workgroup_size"]
         assert list(block) == kernel.get(".reqd_workgroup_size", list(block))
-        assert dynamic + kernel[".group_segment_fixed_size"] <= 64 * 1024
+        assert dynamic + kernel[".group_segment_fixed_size"] <= 64 * 1024, "the sum is too large"
         parameters = code_objects.parameters(kernel)
         places = [_word(pointers + 8 * number).value for number in range(len(parameters))]
         given = [

@@ -1,6 +1,7 @@
 """Arrays of other kinds than NumPy's, and who owns a result; on the CPU."""
 
 import array
+import copy
 import gc
 import weakref
 
@@ -13,6 +14,7 @@ from pymlir.opencl import Program
 from tests.codegen.processors import launch
 
 M, T = "memref<?xf32>", "{pymlir.tensor}"
+STRIDED = "memref<?xf32, strided<[?], offset: ?>>"
 TEXT = f"""
 memref.global "private" @kept : memref<{M}> = uninitialized
 memref.global "private" @table : memref<2xf32> = dense<[1.0, 2.0]>
@@ -50,6 +52,15 @@ func.func @several(%a: {M}) -> ({M}, {M}, {M}, memref<2xf32>) {{
   %new = call @copy(%a) : ({M}) -> {M}
   %table = memref.get_global @table : memref<2xf32>
   return %a, %new, %new, %table : {M}, {M}, {M}, memref<2xf32>
+}}
+func.func @consume(%a: {M}, %n: index) -> {M} {{
+  %longer = memref.realloc %a(%n) : {M} to {M}
+  memref.dealloc %a : {M}
+  return %longer : {M}
+}}
+func.func @accumulate(%a: {M}, %sum: {STRIDED}) {{
+  linalg.add ins(%a, %sum : {M}, {STRIDED}) outs(%sum : {STRIDED})
+  return
 }}
 func.func @scalars(%a: i8, %b: f16, %c: i1) -> (i8, f16, i1) {{ return %a, %b, %c : i8, f16, i1 }}
 """
@@ -137,7 +148,30 @@ def test_a_result_is_freed_only_if_the_call_owns_it(program):
         assert (given == X).all() and [each[0] for each in results] == [0, 1, 2, 3]
 
 
+def test_the_callers_array_is_never_freed(program):
+    for _ in range(3):
+        longer = program.consume(given := X.copy(), 100)
+        X.copy().fill(-1)
+        assert (longer[:8] == X).all() and (given == X).all()
+
+
+def test_a_written_array_may_not_repeat_its_elements(program):
+    program.accumulate(X, (spread := np.zeros(16, np.float32))[::-2])
+    assert (spread[::-2] == X).all()
+    with pytest.raises(pymlir.MLIRError, match="elements share memory"):
+        program.accumulate(X, np.lib.stride_tricks.as_strided(spread, (8,), (0,)))
+
+
+def test_copies_of_arrays_and_programs_own_what_they_hold(program):
+    given = pymlir.to_device(X, "cpu")
+    twin, same = copy.deepcopy((given, program))
+    same.add(X, X, twin)
+    assert (given.numpy() == X).all() and (twin.numpy() == 2 * X).all()
+
+
 def test_a_failed_allocation_says_so(program):
+    with pytest.raises(pymlir.MLIRError, match="cannot allocate"):
+        pymlir.empty((2**40, 2**40), target="cpu")
     with pytest.raises(pymlir.MLIRError, match=r"cannot allocate .* out of memory\n.*memref.alloc"):
         program.new(2**30, 2**29)
     for sizes in ((-1, 1), (2**32, 2**32)):

@@ -242,6 +242,31 @@ def test_launches_beyond_hips_limits_never_reach_it(hip):
 
 
 @on_stand_in
+def test_the_stand_in_refuses_what_hip_does_and_objects_to_what_it_lets_pass(hip):
+    gpu, host = open_device("hip"), np.zeros(64, np.float32)
+    sized, add = [compiled(each, "gfx942")[1] for each in (SIZED, ADD)]
+
+    def start(binary, grid, block, dynamic=0):
+        """As a caller of HIP would, without pymlir's own tests."""
+        kernel, fields = gpu.kernel(gpu.load(binary), "f_kernel"), np.full(10, host.ctypes.data)
+        pointers = fields.ctypes.data + 8 * np.arange(10)
+        sizes = *grid, block, 1, 1, dynamic
+        return hip.hipModuleLaunchKernel(kernel[0], *sizes, 0, pointers.ctypes.data, 0)
+
+    assert not start(sized, (2**24 - 1, 65536, 65536), 256, 32768)
+    for grid, dynamic in ((1, 65537, 1), 0), ((1, 1, 65537), 0), ((2**24, 1, 1), 0), ((1, 1, 1), 65537):  # fmt: skip
+        assert start(sized, grid, 256, dynamic)
+    with pytest.raises(AssertionError, match="the sum"):
+        start(sized, (1, 1, 1), 256, 32769)
+    assert not start(add, (1, 1, 1), 64)
+    with pytest.raises(AssertionError, match="in the host's memory"):
+        hip.hipDeviceSynchronize()
+    trapping = compiled(launch("%ok: i1", 'cf.assert %ok, "no"'), "gfx942")[1]
+    with pytest.raises(AssertionError, match="s_trap"):
+        hip.hipModuleLoadData(0, np.frombuffer(trapping, np.uint8).ctypes.data)
+
+
+@on_stand_in
 def test_the_file_that_pymlir_cc_wrote_uses_the_devices_pointer(hip):
     hip.emulate, written = adding, compiled(REACHING, "gfx942", "mlir")[1]
     assert pymlir.compile(written, "hip").main() == 4 and "hipHostRegister" in hip.calls

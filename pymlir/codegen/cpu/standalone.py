@@ -8,7 +8,7 @@ from typing import Self
 from pymlir.chips import CPU
 from pymlir.codegen.cpu.entries import add_entry, stack_slots
 from pymlir.codegen.cpu.group import LAUNCH_ARGUMENTS, MAX_LANES
-from pymlir.codegen.cpu.launches import Launch, adopt_all
+from pymlir.codegen.cpu.launches import SIZES, Launch, adopt_all
 from pymlir.codegen.cpu.symbols import rename_symbols
 from pymlir.codegen.cpu.work_group import Settings, add_work_groups
 from pymlir.conversion.convert_func_to_llvm import C_INTERFACE, C_PREFIX
@@ -31,9 +31,6 @@ from pymlir.ir import (
 from pymlir.ir.symbols import symbol_visibility
 from pymlir.rewrite import Pass
 from pymlir.transforms import indices as ix
-
-_SIZES = 7
-"""A launcher's first arguments: the grid, the block and the dynamic bytes."""
 
 
 class RequestCInterfaces(Pass):
@@ -134,14 +131,14 @@ class DefineLaunchers(Pass):
         for symbol, names in self._groups.items():
             launcher = functions[symbol]
             with at_end(launcher.body.add_block(launcher.input_types), launcher.site):
-                sizes, values = launcher.body.arguments[:_SIZES], launcher.body.arguments[_SIZES:]
+                sizes, values = launcher.body.arguments[:SIZES], launcher.body.arguments[SIZES:]
                 arguments, places = stack_slots([each.type for each in values])
                 for value, place in zip(values, places, strict=True):
                     llvm.Store(value, place)
                 entries = [llvm.AddressOf(f"{name}.entry", type=llvm.ptr) for name in names]
                 lanes, zero = [llvm.Constant(IntegerAttr(n), type=i64) for n in (MAX_LANES, 0)]
                 is_wide = llvm.ICmp("eq", llvm.URem(sizes[3], lanes), zero)
-                array = pack(llvm.ArrayType(_SIZES, i64), [((n,), v) for n, v in enumerate(sizes)])
+                array = pack(llvm.ArrayType(SIZES, i64), [((n,), v) for n, v in enumerate(sizes)])
                 entry = llvm.Select(is_wide, entries[0], entries[-1])
                 declarations.call("pymlir.run_grid", [entry, array, arguments])
                 llvm.Return()

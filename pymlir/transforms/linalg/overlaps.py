@@ -140,7 +140,7 @@ def _argument_pairs(
     function: func.Func, uses: dict[Hashable, list[tuple[Operation, bool]]]
 ) -> list[_Pair]:
     given = [] if function.is_external else function.body.arguments
-    pairs = []
+    pairs: list[_Pair] = []
     for a, b in combinations([each for each in given if each in uses], 2):
         users, writes = zip(*uses[a], *uses[b], strict=True)
         if any(writes) and may_overlap(a, b):
