@@ -58,6 +58,7 @@ class _Reading(NamedTuple):
 
 
 def _reading(example: Any, view: View, is_written: bool) -> _Reading | None:
+    own_dtype = getattr(example, "dtype", None)
     if view.must_hold and hasattr(example, "__dlpack__"):
         test = f"{{0}}.device == {view.device} and not {{0}}.streams and {{0}}.is_contiguous()"
         return _Reading(test + " and {0}.is_writable" * is_written, "{0}.address", view.dtype)
@@ -76,9 +77,9 @@ def _reading(example: Any, view: View, is_written: bool) -> _Reading | None:
         return None
     test = "{0}.is_contiguous() and not {0}.is_neg()"
     if view.device == frameworks.HOST:
-        return _Reading(f"{{0}}.is_cpu and {test}", "{0}.data_ptr()", example.dtype)
+        return _Reading(f"{{0}}.is_cpu and {test}", "{0}.data_ptr()", own_dtype)
     test = f"stream is not None and {{0}}.get_device() == {view.device[1]} and {test}"
-    return _Reading(test, "{0}.data_ptr()", example.dtype, "{0}.record_stream(stream)")
+    return _Reading(test, "{0}.data_ptr()", own_dtype, "{0}.record_stream(stream)")
 
 
 class Writer:
