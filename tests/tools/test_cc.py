@@ -75,7 +75,8 @@ def test_the_default_output_holds_the_binary_and_upstream_translates_it(run, tmp
     module = pymlir.parse(text)
     others = {op.name for op in module.walk() if op.dialect_name != "llvm"}
     assert others == {"builtin.module", "gpu.binary", "gpu.launch_func"}
-    assert next(module.walk(gpu.Binary)).selected.data == run(MATMUL, "--emit=binary")[1]
+    held = [name for each in module.walk(gpu.Binary) for name in kernels(each.selected.data)]
+    assert held == list(kernels(run(MATMUL, "--emit=binary")[1]))
     assert "@mgpuLaunchKernel" in run_tool("mlir-translate-22", text, "--mlir-to-llvmir")
 
 
