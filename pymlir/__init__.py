@@ -80,5 +80,7 @@ def compile(
 
     if isinstance(program, Operation):
         verify(program)
-    module = program.clone() if isinstance(program, Operation) else parse(program)
-    return runtime.compile(module, target, wave_size, fp_contract, check, libraries)
+        program = program.clone()
+    elif not isinstance(program, Source):  # Text is parsed only if the cache lacks it.
+        program = Source(program) if isinstance(program, str) else parse(program)
+    return runtime.compile(program, target, wave_size, fp_contract, check, libraries)

@@ -9,6 +9,8 @@ from hashlib import blake2b
 from stat import S_IWGRP, S_IWOTH
 
 _DIGEST_SIZE = 20
+_MOST_BYTES = 1 << 30
+"""For the entries of each kind."""
 
 
 def _digest(data: bytes, key: bytes = b"") -> bytes:
@@ -28,20 +30,40 @@ def _is_trusted(file: str | int) -> bool:
     return is_own and (os.name != "posix" or not status.st_mode & (S_IWGRP | S_IWOTH))
 
 
-def cached(kind: str, key: bytes, make: Callable[[], bytes]) -> bytes:
-    """What `make` gave when last called for this key. The key must hold all that it depends on."""
+def read(kind: str, key: bytes) -> bytes | None:
+    """What was written under this key, which must hold all that the data depends on."""
     folder, name = os.path.join(cache_folder(), kind), _digest(key)
-    path = os.path.join(folder, name.hex())
-    with suppress(OSError), open(path, "rb") as file:
+    with suppress(OSError), open(os.path.join(folder, name.hex()), "rb") as file:
         if _is_trusted(folder) and _is_trusted(file.fileno()):
             checksum, data = file.read(_DIGEST_SIZE), file.read()
             if checksum == _digest(data, name):
                 return data
-    data = make()
+    return None
+
+
+def write(kind: str, key: bytes, data: bytes) -> None:
     from pymlir._files import replace_file
 
+    folder, name = os.path.join(cache_folder(), kind), _digest(key)
     with suppress(OSError):
         os.makedirs(folder, mode=0o700, exist_ok=True)
         if _is_trusted(folder):
-            replace_file(path, _digest(data, name) + data, mode=0o644)
+            replace_file(os.path.join(folder, name.hex()), _digest(data, name) + data, mode=0o644)
+            # By chance, about once for each sixteenth of the limit that is written.
+            if int.from_bytes(name) % _MOST_BYTES < 16 * len(data):
+                _drop_oldest(folder)
+
+
+def _drop_oldest(folder: str) -> None:
+    own = [each for each in os.scandir(folder) if len(each.name) == 2 * _DIGEST_SIZE]
+    total = 0
+    for entry in sorted(own, key=lambda each: -each.stat().st_mtime):
+        if (total := total + entry.stat().st_size) > _MOST_BYTES:
+            os.unlink(entry)
+
+
+def cached(kind: str, key: bytes, make: Callable[[], bytes]) -> bytes:
+    """What `make` gave when last called for this key."""
+    if (data := read(kind, key)) is None:
+        write(kind, key, data := make())
     return data

@@ -6,6 +6,8 @@ among them, would stay shut in it. So a fork waits until no other thread is comp
 
 from __future__ import annotations
 
+# Lark needs logging's lock, so logging must take it for a fork after our wait: it registers first.
+import logging  # noqa: F401
 import os
 import threading
 from collections.abc import Iterator

@@ -43,3 +43,9 @@ def verify_each_step_of_the_driver(monkeypatch):
 
     for name in ("compile", "compile_work_group"):
         monkeypatch.setattr(flow, name, verifying(getattr(flow, name)))
+
+
+@pytest.fixture(autouse=True)
+def compile_anew(monkeypatch):
+    """Tests watch and patch the compiler, which an artifact from the cache would pass by."""
+    monkeypatch.setattr("pymlir.driver.cache._MOST_BYTES", 0)

@@ -85,8 +85,11 @@ def emit(source: str, machine: Machine, output: Output, libraries: Sequence[Libr
     return workers.run(machine.options, job, _llvmlite_folder(), is_last)
 
 
+def versions() -> tuple[str, str]:
+    return __version__, require("llvmlite", "codegen").__version__
+
+
 def remembered(key: Sequence[object], make: Callable[[], bytes]) -> bytes:
     """What `make` gives, kept on disk under `key` and the versions of pymlir and llvmlite."""
-    versions = __version__, require("llvmlite", "codegen").__version__
-    parts = [each if isinstance(each, bytes) else ascii(each).encode() for each in (versions, *key)]
+    parts = [k if isinstance(k, bytes) else ascii(k).encode() for k in (versions(), *key)]
     return cached("kernels", b"".join([b"%d:%b" % (len(part), part) for part in parts]), make)

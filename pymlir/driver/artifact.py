@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from pymlir.codegen.cpu.failures import Failure
     from pymlir.codegen.cpu.launches import Launch
     from pymlir.codegen.llvm_ir.images import Image
-    from pymlir.dialects import gpu, llvm
+    from pymlir.dialects import gpu
     from pymlir.driver.options import Options
 
 
 class Signature(NamedTuple):
-    """Of a public function, or of a kernel."""
+    """Of a function or a kernel."""
 
     name: str
     site: Site
@@ -38,7 +38,7 @@ class HostCode(NamedTuple):
     """The large globals, which `source` only declares."""
     entries: Mapping[str, str]
     """The symbol through which each exported function is called."""
-    helpers: Sequence[tuple[llvm.Func, Site]]
+    helpers: Sequence[tuple[Signature, Site]]
     """The declarations that Python defines, by their numbers, each with its first use."""
     externals: Mapping[str, Site]
     """What the C library must define."""
@@ -61,6 +61,7 @@ class Artifact(NamedTuple):
     kernels: Sequence[tuple[str, Signature]] = ()
     """Each with the name of its binary."""
     prints: bool = False
+    has_linalg: bool = False
 
 
 class Runtime(NamedTuple):

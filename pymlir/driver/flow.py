@@ -14,7 +14,13 @@ from pymlir.dialects import gpu
 from pymlir.dialects.builtin import Module
 from pymlir.driver.artifact import Artifact, HostCode, Runtime
 from pymlir.driver.options import Options
-from pymlir.driver.signatures import kernel_signatures, public_functions, public_signatures
+from pymlir.driver.signatures import (
+    kernel_signatures,
+    may_print,
+    public_functions,
+    public_signatures,
+    signature_of,
+)
 from pymlir.ir import UNIT, MLIRError, Operation, Symbols, detached
 from pymlir.ir.collector import collector_paused
 from pymlir.rewrite import Pass
@@ -38,16 +44,15 @@ def compile(
     """Compile a module, which is used up. The goals "program" and "kernels" need a `runtime`."""
     with delaying_forks(), collector_paused():
         toolchain.warm_up()
+        if options.goal in ("program", "kernels"):
+            assert runtime is not None
+            return (_program if options.goal == "program" else _kernels)(module, options, runtime)
         is_for_c = options.goal in ("object", "shared") and not options.chip.has_host_memory
         source = module.clone() if is_for_c else None
         outline_kernels(module, options)
         if source is not None:
             _serve_overlapping_arguments(module, source, options)
         watch("outlined", module)
-        if options.goal in ("program", "kernels"):
-            assert runtime is not None
-            build = _program if options.goal == "program" else _kernels
-            return build(module, options, runtime)
         if options.goal in ("object", "shared", "header") or options.chip.has_host_memory:
             return Artifact(_ahead_of_time(module, options, watch))
         if options.goal == "mlir":
@@ -152,6 +157,8 @@ def outline_kernels(module: Operation, options: Options) -> None:
     steps.run_if("affine.", "lower-affine")
     steps.run_if("gpu.terminator", "gpu-launch-sink-index-computations")
     steps.run_if("gpu.terminator", "gpu-outline-launches")
+    if had_tensors:
+        steps.run_if("gpu.launch_func", "gpu-merge-identical-kernels")
     if steps.has("xegpu.", "xevm."):
         wave_size = 16  # As Intel's programs are written.
         portable = chip.back_end != "xevm"
@@ -240,6 +247,7 @@ def compile_work_group(
 
 
 def _kernels(module: Operation, options: Options, runtime: Runtime) -> Artifact:
+    outline_kernels(module, options)
     signatures, prints = kernel_signatures(module), any(module.walk(gpu.Printf))
     binaries = _binaries(list(module.walk(gpu.Module)), options, runtime)
     return Artifact(kernels=signatures, binaries=binaries, prints=prints)
@@ -283,13 +291,15 @@ def _take_kernels(
 def _program(module: Operation, options: Options, runtime: Runtime) -> Artifact:
     from pymlir.transforms.gpu.device_globals import RELEASE, UPLOAD
 
+    facts = Artifact(prints=may_print(module), has_linalg=Steps(module).has("linalg."))
+    outline_kernels(module, options)
     functions = public_signatures(module)
     launches, binaries = _take_kernels(module, options, runtime)
     exports = {each.name: len(each.outputs) for each in functions}
     exports |= {UPLOAD: 0, RELEASE: 0} if UPLOAD in Symbols().table(module) else {}
     direct = launches if runtime.calls_driver else ()
     host = _host_code(module, options, runtime, exports, 0, runtime.variables, direct)
-    return Artifact(functions=functions, host=host, launches=launches, binaries=binaries)
+    return facts._replace(functions=functions, host=host, launches=launches, binaries=binaries)
 
 
 def _ahead_of_time(module: Operation, options: Options, watch: Watcher) -> str | bytes:
@@ -350,11 +360,13 @@ def _check_bounds(steps: Steps, options: Options) -> None:
 
 
 def _lower_host(
-    steps: Steps, options: Options, launches: Sequence[Launch] = ()
+    steps: Steps, options: Options, launches: Sequence[Launch] = (), is_work_group: bool = False
 ) -> tuple[dict[str, str], Sequence[Failure]]:
     """To the llvm dialect. Gives the symbols that got new names, and what may fail at run time."""
     renamed = steps.run("cpu-rename-library-symbols").renamed
     failures = steps.run("cpu-lower-failures", check=bool(options.check)).failures
+    if not is_work_group:
+        steps.run_if("scf.", "cpu-outline-loop-nests")
     steps.run("cpu-expand-ops")
     lower_views_and_affine(steps)
     steps.run("fuse-multiply-add", everywhere=options.fp_contract)
@@ -387,7 +399,7 @@ def _host_code(
     steps = Steps(module)
     if not direct_arguments:  # A work-group has its tests.
         _check_bounds(steps, options)
-    renamed, failures = _lower_host(steps, options, launches)
+    renamed, failures = _lower_host(steps, options, launches, bool(direct_arguments))
 
     uses = external_uses(module)
     helpers = [
@@ -412,7 +424,7 @@ def _host_code(
         translate(module, images),
         images,
         {name: entries.symbols[own] for name, own in zip(result_counts, exports, strict=True)},
-        [(each, uses[each]) for each in helpers],
+        [(signature_of(each), uses[each]) for each in helpers],
         {each.sym_name: site for each, site in uses.items() if each not in helpers},
         failures,
         entries.constructors,

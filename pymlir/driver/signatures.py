@@ -32,10 +32,10 @@ def has_buffers(function: func.Func | llvm.Func) -> bool:
 def public_signatures(module: Operation) -> list[Signature]:
     functions = public_functions(module)
     accesses = BufferAccesses(module) if any(map(has_buffers, functions)) else None
-    return [_signature(each, accesses) for each in functions]
+    return [signature_of(each, accesses) for each in functions]
 
 
-def _signature(op: func.Func | llvm.Func, buffers: BufferAccesses | None) -> Signature:
+def signature_of(op: func.Func | llvm.Func, buffers: BufferAccesses | None = None) -> Signature:
     if buffers is None:
         unused = [Access.NONE] * len(op.input_types)
         return Signature(op.sym_name, op.site, op.input_types, unused, op.output_types)

@@ -102,7 +102,11 @@ _handler: ContextVar[Callable[[Diagnostic], None]] = ContextVar("handler", defau
 
 def emit(severity: str, message: str, site: Site | None = None) -> None:
     """Report a "warning" or a "remark". Errors are raised."""
-    _handler.get()(Diagnostic(severity, message, site))
+    report(Diagnostic(severity, message, site))
+
+
+def report(diagnostic: Diagnostic) -> None:
+    _handler.get()(diagnostic)
 
 
 @contextmanager

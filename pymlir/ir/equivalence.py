@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from pymlir.ir.operation import Operation
+from pymlir.ir.value import Value
 
 
 def _outline(op: Operation) -> tuple[Any, ...]:
-    blocks = [[(b.argument_types, len(b.ops)) for b in region.blocks] for region in op.regions]
-    return op.name, op.attributes, getattr(op, "properties", None), op.result_types, blocks
+    blocks = [
+        tuple([(tuple(block.argument_types), len(block.ops)) for block in region.blocks])
+        for region in op.regions
+    ]
+    attributes, properties = sorted(op.attributes.items()), getattr(op, "properties", None)
+    return op.name, tuple(attributes), properties, tuple(op.result_types), *blocks
 
 
 def _definitions(op: Operation) -> list[Any]:
@@ -17,18 +23,18 @@ def _definitions(op: Operation) -> list[Any]:
     return [*op.results, *blocks, *[argument for block in blocks for argument in block.arguments]]
 
 
+def structure(roots: Sequence[Operation], parameters: Sequence[Value] = ()) -> Hashable:
+    """Equal for ops that differ only in locations, and in which values their `parameters` are."""
+    ops = [op for root in roots for op in root.walk()]
+    defined = [*parameters, *[each for op in ops for each in _definitions(op)]]
+    numbers: dict[Any, Any] = {each: number for number, each in enumerate(defined)}
+    rows = [
+        (_outline(op), *[numbers.get(used, used) for used in (*op.operands, *op.successors)])
+        for op in ops
+    ]
+    return tuple([each.type for each in parameters]), *rows
+
+
 def equivalent(first: Operation, second: Operation) -> bool:
     """Whether two ops are the same but for locations. Values from outside must be identical."""
-    lefts, rights = list(first.walk()), list(second.walk())
-    if len(lefts) != len(rights):
-        return False
-    twins: dict[Any, Any] = {}
-    for left, right in zip(lefts, rights, strict=True):
-        if _outline(left) != _outline(right):
-            return False
-        twins.update(zip(_definitions(left), _definitions(right), strict=True))
-    return all(
-        [twins.get(used, used) for used in (*left.operands, *left.successors)]
-        == [*right.operands, *right.successors]
-        for left, right in zip(lefts, rights, strict=True)
-    )
+    return structure([first]) == structure([second])

@@ -39,6 +39,10 @@ def instrumented(*instruments: Instrument) -> Iterator[None]:
         _instruments.reset(token)
 
 
+def is_instrumented() -> bool:
+    return bool(_instruments.get())
+
+
 def run_passes(root: Operation, *steps: Runnable, verify_each: bool = True) -> None:
     """Run passes, or pipelines given as text, on `root`. The IR is verified after each pass."""
     for step in _flattened(steps):

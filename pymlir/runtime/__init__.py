@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from pymlir.ir import Operation
+from pymlir.ir import Operation, Source
 from pymlir.runtime.device import Device, open_device, register_target
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ __all__ = ["Device", "compile", "register_target"]
 
 
 def compile(
-    module: Operation,
+    module: Source | Operation,
     target: str = "cpu",
     wave_size: int = 64,
     fp_contract: bool = False,

@@ -14,9 +14,11 @@ from pymlir.codegen.cpu.launches import SIZES, Launch
 from pymlir.codegen.workers import side_by_side
 from pymlir.driver import flow
 from pymlir.driver.artifact import Artifact
+from pymlir.driver.cache import Entry
 from pymlir.driver.options import Options
-from pymlir.driver.signatures import has_buffers, may_print, public_functions
-from pymlir.ir import MLIRError, Operation
+from pymlir.driver.signatures import has_buffers, public_functions
+from pymlir.ir import Context, MLIRError, Operation, Source, verify
+from pymlir.ir.registry import is_bundled
 from pymlir.runtime import cpu, kernels
 from pymlir.runtime.device import Device
 from pymlir.runtime.loading import Loaded, runtime_of
@@ -48,9 +50,15 @@ class Launcher:
         self.launch, self._device = launch, device
         self.kernel = device.kernel(module, launch.kernel)
         self._last: tuple[Sequence[int], Any] = (), None
-        if isinstance(self.kernel, cpu.Kernel) and min(launch.block) > 0:
-            x, y, z = launch.block
-            self.kernel.source.compiled(launch.kernel, (x, y, z))
+
+    def prepare(self) -> None:
+        """The CPU compiles a kernel for each block size: now, if that is a constant."""
+        if isinstance(self.kernel, cpu.Kernel) and min(self.launch.block) > 0:
+            x, y, z = self.launch.block
+            try:
+                self.kernel.source.compiled(self.launch.kernel, (x, y, z))
+            except MLIRError as error:
+                raise error.at(self.launch.site) from None
 
     def __call__(self, arguments: int, results: int) -> None:
         """The arguments are the launch's sizes, then the kernel's."""
@@ -79,8 +87,7 @@ class Build:
         variables: dict[str, int] | None,
         libraries: Sequence[str],
     ) -> None:
-        assert artifact.host is not None
-        modules: dict[str, Any] = {}
+        host, modules = artifact.host, dict[str, Any]()
 
         def launcher(launch: Launch) -> Launcher:
             try:
@@ -92,28 +99,35 @@ class Build:
             except MLIRError as error:
                 raise error.at(launch.site) from None
 
-        # The CPU compiles a kernel here, for its block size.
-        each_of = side_by_side if device.has_host_memory else map
-        self.launchers = list(each_of(launcher, artifact.launches))
+        self.launchers = list(map(launcher, artifact.launches))
         records = {
             f"{KERNEL_RECORD}{number}": ctypes.addressof(each.kernel)
             for number, each in enumerate(self.launchers if device.symbols else ())
         }
         handlers = {each.launch.symbol: each for each in self.launchers}
-        self.loaded = Loaded(artifact.host, device, handlers, variables, records, libraries)
+
+        def load_host() -> None:
+            assert host is not None
+            self.loaded = Loaded(host, device, handlers, variables, records, libraries)
+
+        def prepare(binary: str) -> None:
+            for each in self.launchers:
+                if each.launch.binary == binary:
+                    each.prepare()
+
+        side_by_side(lambda name: load_host() if name is None else prepare(name), [None, *modules])
 
 
 class Builds:
-    """`usual` serves arrays that are aligned and apart. The module is used up."""
+    """`usual` serves arrays that are aligned and apart. A module is used up."""
 
-    def __init__(self, module: Operation, device: Device, options: Options) -> None:
-        self.device, self._options, self.prints = device, options, may_print(module)
-        self.has_linalg = any(op.dialect_name == "linalg" for op in module.walk())
-        self._source = module.clone() if any(map(has_buffers, public_functions(module))) else None
+    def __init__(self, program: Source | Operation, device: Device, options: Options) -> None:
+        self.device, self._options, self._program = device, options, program
         self._variables: dict[str, int] = {}
         self._builds: dict[tuple[bool, str], Build] = {}
         self._compiling = threading.Lock()
-        artifact = self._add(module, options)
+        artifact = self._add(options)
+        self.prints, self.has_linalg = artifact.prints, artifact.has_linalg
         self.signatures, (self.usual,) = artifact.functions, self._builds.values()
         weakref.finalize(self, _release, device, self._builds).atexit = False
 
@@ -121,16 +135,36 @@ class Builds:
         if (key := (is_aligned, "apart" if are_apart else "any")) not in self._builds:
             with self._compiling:
                 if key not in self._builds:
-                    assert self._source is not None
                     options = self._options._replace(aligned=is_aligned, arguments=key[1])
-                    self._add(self._source.clone(), options)
+                    self._add(options)
         return self._builds[key]
 
-    def _add(self, module: Operation, options: Options) -> Artifact:
-        variables = self._variables
-        runtime = runtime_of(self.device, options.libraries)._replace(variables=variables)
-        artifact = flow.compile(module, options, runtime)
-        build = Build(artifact, self.device, variables, options.libraries)
+    def _module(self) -> Operation:
+        """One to use up. Only a program that takes arrays is ever compiled again."""
+        if isinstance(program := self._program, Source):
+            from pymlir.syntax import parse_source
+
+            verify(module := parse_source(program, Context()))
+            return module
+        return program.clone() if any(map(has_buffers, public_functions(program))) else program
+
+    def _build(self, options: Options) -> tuple[Artifact, Build]:
+        device, variables = self.device, self._variables
+        runtime = runtime_of(device, options.libraries)._replace(variables=variables)
+        entry = Entry(self._program, (options, type(device), sorted(variables)), [device])
+        if options.libraries or not is_bundled(type(device).__module__):
+            entry.forgo()
+        if (artifact := entry.read()) is not None:
+            return artifact, Build(artifact, device, variables, options.libraries)
+        with entry.compiling(module := self._module()):
+            artifact = flow.compile(module, options, runtime)
+            build = Build(artifact, device, variables, options.libraries)
+        if not device.has_host_memory or all(min(each.block) > 0 for each in artifact.launches):
+            entry.write(artifact)
+        return artifact, build
+
+    def _add(self, options: Options) -> Artifact:
+        artifact, build = self._build(options)
         queue, addresses = self.device.queue(), build.loaded.addresses
         for entry in build.loaded.constructors if not self._builds else ():
             queue.run(entry, 0, 0)

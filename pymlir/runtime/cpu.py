@@ -15,6 +15,7 @@ from pymlir.codegen.cpu.machine import host_chip, host_machine
 from pymlir.codegen.workers import core_count
 from pymlir.dialects import gpu
 from pymlir.driver import flow
+from pymlir.driver.artifact import HostCode
 from pymlir.driver.options import Options
 from pymlir.ir import MLIRError
 from pymlir.runtime import native
@@ -32,8 +33,17 @@ class Source:
     """What the CPU loads in place of a code object. A kernel is compiled for each block size."""
 
     def __init__(self, module: gpu.Module, device: Device, options: Options) -> None:
-        self._module, self._device, self._options = module, device, options
-        self._any_block = {each.sym_name for each in module.kernels if ANY_BLOCK in each.attributes}
+        self._module = module
+        any_block = {each.sym_name for each in module.kernels if ANY_BLOCK in each.attributes}
+        self.__setstate__((device, options, any_block, {}))
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """A stored copy has only the kernels and block sizes that were compiled so far."""
+        return self._device, self._options, self._any_block, self._lowered
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._lowered: dict[tuple[str, Size3 | None], HostCode]
+        self._device, self._options, self._any_block, self._lowered = state
         self._compiled: dict[tuple[str, Size3 | None], Loaded] = {}
         self._variables: dict[str, int] = {}
         self._compiling = threading.Lock()
@@ -49,7 +59,10 @@ class Source:
 
     def _compile(self, name: str, block: Size3 | None) -> Loaded:
         runtime, variables = runtime_of(self._device, self._options.libraries), self._variables
-        code = flow.compile_work_group(self._module, name, block, self._options, runtime, variables)
+        if (code := self._lowered.get((name, block))) is None:
+            code = self._lowered[name, block] = flow.compile_work_group(
+                self._module, name, block, self._options, runtime, variables
+            )
         return Loaded(code, self._device, variables=variables, libraries=self._options.libraries)
 
 

@@ -8,7 +8,7 @@ from importlib import import_module
 from inspect import signature
 from typing import Any
 
-from pymlir.dialects import llvm
+from pymlir.driver.artifact import Signature
 from pymlir.ir import MLIRError, Site
 from pymlir.runtime import intel_helpers, native, runner_utils
 from pymlir.runtime.device import Device
@@ -34,12 +34,12 @@ def find_helper(name: str, device: Device) -> Helper | None:
     return runner_utils.HELPERS.get(name) or intel_helpers.HELPERS.get(name)
 
 
-def handler_for(helper: Helper, declaration: llvm.Func, site: Site) -> native.Handler:
-    inputs, outputs = declaration.input_types, declaration.output_types
+def handler_for(helper: Helper, declaration: Signature, site: Site) -> native.Handler:
+    inputs, outputs = declaration.inputs, declaration.outputs
     try:
         signature(helper).bind(*inputs)
     except TypeError as error:
-        cause = f"@{declaration.sym_name} is not declared as the runtime defines it: {error}"
+        cause = f"@{declaration.name} is not declared as the runtime defines it: {error}"
         raise MLIRError(cause, declaration.site) from None
 
     def handle(arguments: int, results: int) -> None:

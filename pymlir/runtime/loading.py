@@ -72,8 +72,8 @@ class Loaded:
                 cause = f"@{name} is not defined, by the module, the runtime or the C library"
                 raise MLIRError(cause, site).note("--shared-libs, or libraries=, names others")
         handlers = [
-            launchers.get(function.sym_name)
-            or handler_for(find_helper(function.sym_name, device) or fail, function, site)
+            launchers.get(function.name)
+            or handler_for(find_helper(function.name, device) or fail, function, site)
             for function, site in code.helpers
         ]
         exports = [*code.entries.values(), *code.constructors, *code.defined_variables]

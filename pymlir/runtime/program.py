@@ -13,7 +13,7 @@ from pymlir.analysis.arguments import Access
 from pymlir.codegen.cpu.launches import SIZES
 from pymlir.driver.artifact import Signature
 from pymlir.driver.options import Options
-from pymlir.ir import FunctionType, MLIRError, Operation, Source, verify
+from pymlir.ir import FunctionType, MLIRError, Operation, Source
 from pymlir.ir.diagnostics import Diagnostic, did_you_mean
 from pymlir.runtime import native
 from pymlir.runtime.arrays import Array, Memory
@@ -184,17 +184,14 @@ def _gather(view: View, queue: Queue) -> View:
 
 @cache
 def _copier(device: Device, rank: int, bits: int) -> Function:
-    from pymlir.ir import Context
-    from pymlir.syntax import parse_source
-
     dense = f"memref<{'?x' * rank}i{bits}>"
     spread = f"{dense[:-1]}, strided<[{', '.join('?' * rank)}], offset: ?>>"
     text = f"""func.func @gather(%from: {spread}, %to: {dense}) {{
       linalg.copy ins(%from : {spread}) outs(%to : {dense})
       return
     }}"""
-    verify(module := parse_source(Source(text), Context()))
-    return compile_program(module, device, Options(device.record_of_chip(), "program"))["gather"]
+    options = Options(device.record_of_chip(), "program")
+    return compile_program(Source(text), device, options)["gather"]
 
 
 class Program:
@@ -219,6 +216,6 @@ class Program:
         return list(self.__functions)
 
 
-def compile_program(module: Operation, device: Device, options: Options) -> Program:
+def compile_program(module: Source | Operation, device: Device, options: Options) -> Program:
     builds = Builds(module, device, options)
     return Program({each.name: Function(each, builds) for each in builds.signatures})

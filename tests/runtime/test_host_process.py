@@ -57,6 +57,7 @@ os.write(1, b"%d" % children()[0])
 
 def test_a_fork_while_another_thread_compiles(tmp_path):
     script = """
+import logging  # It takes a lock of its own for a fork.
 thread = threading.Thread(target=lambda: [constant(n) for n in range(5)])
 thread.start()
 time.sleep(0.1)

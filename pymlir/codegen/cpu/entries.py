@@ -90,8 +90,7 @@ def _slot(array: Value, position: int) -> Value:
 def add_entry(function: llvm.Func, symbol: str, result_count: int, direct_arguments: int) -> None:
     """Add a way to call `function`. Its last `direct_arguments` are in the second array."""
     assert function.block is not None
-    if direct_arguments:
-        function.no_inline = True  # Or LLVM would optimise it twice.
+    function.no_inline = not function.always_inline  # Or LLVM would optimise it twice.
     with at_end(function.block, function.site):
         entry = llvm.Func(symbol, llvm.FuncType(llvm.VoidType(), [_pointer] * 2))
     with at_end(entry.body.add_block([_pointer] * 2), function.site):

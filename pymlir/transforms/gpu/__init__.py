@@ -10,6 +10,7 @@ PASSES = {
     "gpu-kernel-outlining": "kernel_outlining",
     "gpu-launch-sink-index-computations": "sink_index_computations",
     "gpu-map-parallel-loops": "map_parallel_loops",
+    "gpu-merge-identical-kernels": "identical_kernels",
     "gpu-narrow-indices": "narrow_indices",
     "gpu-outline-launches": "air_outlining",
     "gpu-pipeline-copies": "pipeline_copies",
