@@ -20,7 +20,6 @@ import time
 import tracemalloc
 from pathlib import Path
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
 BIN = Path(sys.executable).parent
 STAGES = ("parse", "verify", "print", "canonicalize+cse")
 
@@ -116,8 +115,9 @@ def row(title, ours, xdsl, upstream=None):
 
 
 def workload(folder, name, ops, generic=False):
-    command = [sys.executable, SHARED / "tools/workloads.py", name, str(ops)]
-    text = subprocess.run(command, check=True, capture_output=True).stdout
+    import workloads  # Here, so that xDSL's processes do not load pymlir.
+
+    text = workloads.workload(name, ops).encode()
     if generic:
         command = ["mlir-opt-22", "--mlir-print-op-generic"]
         text = subprocess.run(command, input=text, check=True, capture_output=True).stdout
@@ -144,9 +144,9 @@ def stage_rows(folder, name, ops, repeats):
             row(f"{name} {ops}: {stage}{' generic' * generic}, us an op", *figures)
 
 
-def corpus_rows(folder):
+def corpus_rows(folder, corpus):
     """On the chunks that both tools take; the second time round, so that dialects are loaded."""
-    files = sorted((SHARED / "corpus/upstream").rglob("*.mlir"))
+    files = sorted(corpus.rglob("*.mlir"))
     chunks = [chunk for file in files for chunk in file.read_text().split("// -----")][::4]
     (folder / "chunks.json").write_text(json.dumps(chunks))
     both = [in_worker(tool, "files", "", folder / "chunks.json") for tool in ("pymlir", "xdsl")]
@@ -170,7 +170,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--ops", type=int, nargs="*", default=[10_000, 100_000])
     parser.add_argument("--workloads", nargs="*", default=["kernels", "fold", "cfg"])
-    parser.add_argument("--rest", nargs="*", default=["memory", "corpus", "commands"])
+    parser.add_argument("--rest", nargs="*", default=["memory", "commands"])
+    parser.add_argument("--corpus", type=Path, help="a folder of small .mlir files to time as well")
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--worker", nargs=4, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -186,8 +187,8 @@ def main():
         if "memory" in options.rest:
             files = workload(folder, "kernels", 100), workload(folder, "kernels", 10_000)
             row("bytes an op", *[in_worker(tool, "memory", *files) for tool in ("pymlir", "xdsl")])
-        if "corpus" in options.rest:
-            corpus_rows(folder)
+        if options.corpus:
+            corpus_rows(folder, options.corpus)
         if "commands" in options.rest:
             command_rows(folder, options.repeats)
 

@@ -25,9 +25,9 @@ def _assigned_docstrings(path: str) -> dict[str, str]:
     """The strings that follow assignments, by the names `variable` and `Class.variable`."""
     found = {}
     tree = ast.parse(Path(path).read_bytes())
-    classes = [(f"{each.name}.", each) for each in tree.body if isinstance(each, ast.ClassDef)]
-    for prefix, scope in [("", tree), *classes]:
-        for pair in pairwise(scope.body):
+    classes = [(f"{each.name}.", each.body) for each in tree.body if isinstance(each, ast.ClassDef)]
+    for prefix, scope in [("", tree.body), *classes]:
+        for pair in pairwise(scope):
             match pair:
                 case (
                     ast.Assign(targets=[ast.Name(name)]) | ast.AnnAssign(target=ast.Name(name)),
@@ -70,7 +70,7 @@ def _constructor(name: str, kind: Any) -> str:
         listed = [key + "=..." * (each.default is not REQUIRED) for key, each in parameters]
         return f"{name}({', '.join(listed)})"
     if issubclass(kind, tuple):
-        return f"{name}({', '.join(kind._fields)})"  # type: ignore[attr-defined]
+        return f"{name}({', '.join(kind._fields)})"
     has_own = inspect.isfunction(kind.__init__) and kind.__init__ is not Op.__init__
     return _call(name, kind.__init__) if has_own else name
 
@@ -149,7 +149,8 @@ def _package_page(package: ModuleType) -> str:
 def _builders(dialect: ModuleType) -> Iterator[str]:
     prefix = dialect.__name__.rpartition(".")[2]
     for name in sorted(getattr(dialect, "__all__", ())):
-        item, found = getattr(dialect, name), []
+        item = getattr(dialect, name)
+        found: list[tuple[str, Any]] = []
         if inspect.isfunction(item):
             found = [(name, item)]
         elif inspect.isclass(item) and issubclass(item, Op):
