@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from os import PathLike
 
     from pymlir.dialects.builtin import Module
+    from pymlir.ir.source import Bytes
     from pymlir.runtime.arrays import Array
     from pymlir.runtime.transfers import empty, to_device
 else:
@@ -25,6 +26,7 @@ else:
             home = "arrays" if name == "Array" else "transfers"
             return getattr(import_module(f"pymlir.runtime.{home}"), name)
         if name not in (
+            "bytecode",
             "dialects",
             "jax",
             "ods",
@@ -44,15 +46,22 @@ __all__ = ["Array", "Context", "MLIRError", "compile", "empty", "parse", "to_dev
 
 @delaying_forks()
 def parse(
-    text: str | Source, *, allow_unregistered: bool = False, context: Context | None = None
+    text: str | Bytes | Source, *, allow_unregistered: bool = False, context: Context | None = None
 ) -> Module:
-    """Read and verify a module; `str` prints it. Bad input raises `MLIRError`."""
+    """Read and verify a module, from text or bytecode; `str` prints it.
+
+    Bad input raises `MLIRError`.
+    """
     from pymlir.dialects.builtin import Module
     from pymlir.syntax import parse_source
 
     source = Source(text) if isinstance(text, str) else text
     if not isinstance(source, Source):
-        raise TypeError(f"expected MLIR text as a str or a Source, not {type(text).__name__}")
+        try:
+            source = Source.decode(source, "<bytes>")
+        except TypeError:
+            kind = type(text).__name__
+            raise TypeError(f"expected MLIR as a str, bytes or a Source, not {kind}") from None
     module = parse_source(source, context or Context(allow_unregistered=allow_unregistered))
     verify(module)
     assert isinstance(module, Module)
@@ -61,7 +70,7 @@ def parse(
 
 @delaying_forks()
 def compile(
-    program: str | Source | Module,
+    program: str | Bytes | Source | Module,
     target: str = "cpu",
     wave_size: int = 64,
     fp_contract: bool = False,

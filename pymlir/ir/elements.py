@@ -46,6 +46,18 @@ def pack(raw: Sequence[int], scalar: Type) -> bytes:
     return b"".join([(value & mask).to_bytes(size, "little") for value in raw])
 
 
+def unpack(data: bytes, scalar: Type) -> list[int]:
+    """The inverse of `pack`."""
+    size = storage_bytes(scalar)
+    if size in _PACKING:
+        stored = list(struct.unpack(f"<{len(data) // size}{_PACKING[size]}", data))
+    else:
+        stored = [int.from_bytes(data[i : i + size], "little") for i in range(0, len(data), size)]
+    if isinstance(scalar, FloatType):
+        return stored
+    return [wrap_integer(value, scalar) for value in stored]
+
+
 def _nested(texts: list[str], shape: Sequence[int]) -> str:
     if not texts:
         return ""
@@ -64,7 +76,11 @@ class ElementsAttr(Attribute):
         raise NotImplementedError
 
     def text(self, printer: AttributePrinter) -> str:
-        return f"{self.body(printer)} : {printer.type(self.type)}"
+        return f"{printer.untyped(self)} : {printer.type(self.type)}"
+
+    def is_larger_than(self, count: int) -> bool:
+        """Whether its text spells out more than so many elements."""
+        return False
 
 
 class DenseElementsAttr(ElementsAttr):
@@ -83,6 +99,18 @@ class DenseElementsAttr(ElementsAttr):
                 raise MLIRError(f"'{given}' is not an element of '{type}'")
             raw.append(given.value if isinstance(given, IntegerAttr) else given.bits)
         return DenseElementsAttr(type, pack(raw, scalar))
+
+    @staticmethod
+    def from_packed(type: ShapedType, data: bytes) -> DenseElementsAttr:
+        """The inverse of `packed`."""
+        if is_bit(type.element):
+            if data in (b"\0", b"\xff"):
+                return DenseElementsAttr(type, bytes([data != b"\0"]))
+            if len(data) != (type.num_elements + 7) // 8:
+                raise MLIRError(f"elements hex data size is invalid for type '{type}'")
+            bits = f"{int.from_bytes(data, 'little'):0{8 * len(data)}b}"[::-1][: type.num_elements]
+            data = bits.encode().translate(bytes.maketrans(b"01", b"\0\1"))
+        return DenseElementsAttr(type, data)
 
     @staticmethod
     def from_numpy(array: Any, type: ShapedType | None = None) -> DenseElementsAttr:
@@ -109,20 +137,23 @@ class DenseElementsAttr(ElementsAttr):
     def is_splat(self) -> bool:
         return len(self.data) == storage_bytes(self.type.element)
 
+    def is_larger_than(self, count: int) -> bool:
+        return not self.is_splat and self.type.num_elements > count
+
     @cached_property
     def raw(self) -> Sequence[int]:
         """The stored integers, or bits of floats: one for a splat, two for a complex number."""
-        scalar = scalar_of(self.type.element)
-        size, data = storage_bytes(scalar), self.data
-        if size in _PACKING:
-            stored = list(struct.unpack(f"<{len(data) // size}{_PACKING[size]}", data))
-        else:
-            stored = [
-                int.from_bytes(data[i : i + size], "little") for i in range(0, len(data), size)
-            ]
-        if isinstance(scalar, FloatType):
-            return stored
-        return [wrap_integer(value, scalar) for value in stored]
+        return unpack(self.data, scalar_of(self.type.element))
+
+    @property
+    def packed(self) -> bytes:
+        """The data as files hold it, with eight booleans to a byte."""
+        if not is_bit(self.type.element) or not self.data:
+            return self.data
+        if self.is_splat:
+            return b"\xff" if self.data[0] else b"\0"
+        bits = int(self.data[::-1].translate(bytes.maketrans(b"\0\1", b"01")), 2)
+        return bits.to_bytes((len(self.data) + 7) // 8, "little")
 
     def element(self, position: int = 0) -> IntegerAttr | FloatAttr:
         """The element at a row-major position. Not for complex elements."""
@@ -141,11 +172,7 @@ class DenseElementsAttr(ElementsAttr):
         """The text within `dense<...>`."""
         element, scalar = self.type.element, scalar_of(self.type.element)
         if allow_hex and not self.is_splat and self.type.num_elements > MAX_DECIMAL_ELEMENTS:
-            data = self.data
-            if is_bit(element):
-                bits = int(data[::-1].translate(bytes.maketrans(b"\0\1", b"01")), 2)
-                data = bits.to_bytes((len(data) + 7) // 8, "little")
-            return f'"0x{data.hex().upper()}"'
+            return f'"0x{self.packed.hex().upper()}"'
         if isinstance(scalar, FloatType):
             texts = list(map(scalar.format.text, self.raw))
         else:
@@ -168,6 +195,9 @@ class DenseStringsAttr(ElementsAttr):
     def normalize(*arguments: Any) -> tuple[Any, ...]:
         type, values = arguments
         return type, values[:1] if len(set(values)) == 1 else values
+
+    def is_larger_than(self, count: int) -> bool:
+        return len(self.values) > max(count, 1)
 
     def literal(self) -> str:
         texts = list(map(quote, self.values))
@@ -195,6 +225,9 @@ class SparseElementsAttr(ElementsAttr):
             if not 0 <= value < shape[position % len(shape)]:
                 raise MLIRError(f"a sparse index is not contained within '{self.type}'")
 
+    def is_larger_than(self, count: int) -> bool:
+        return self.indices.is_larger_than(count) or self.values.is_larger_than(count)
+
     def body(self, printer: AttributePrinter) -> str:
         if not self.indices.type.num_elements:
             return "sparse<>"
@@ -202,11 +235,19 @@ class SparseElementsAttr(ElementsAttr):
 
 
 class Resource:
-    """A named blob from a file's metadata section: four bytes of alignment, then the data."""
+    """A named blob that a file holds beside its ops. `data` is None if the file left it out."""
 
-    def __init__(self, name: str, blob: bytes | None = None) -> None:
+    def __init__(self, name: str, data: memoryview | None = None, alignment: int = 1) -> None:
         self.name = name
-        self.blob = blob
+        self.data = data
+        self.alignment = alignment
+
+    def __getstate__(self) -> tuple[str, bytes | None, int]:
+        return self.name, None if self.data is None else bytes(self.data), self.alignment
+
+    def __setstate__(self, state: tuple[str, bytes | None, int]) -> None:
+        self.name, data, self.alignment = state
+        self.data = None if data is None else memoryview(data)
 
 
 class DenseResourceAttr(ElementsAttr):

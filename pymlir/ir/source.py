@@ -1,10 +1,19 @@
-"""Source text, and positions in it."""
+"""What IR is read from, text or bytecode, and positions in it."""
 
 from __future__ import annotations
 
 import re
 from bisect import bisect_right
 from functools import cached_property
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from mmap import mmap
+
+Bytes: TypeAlias = "bytes | bytearray | memoryview | mmap"
+
+MAGIC = b"ML\xefR"
+"""How bytecode starts."""
 
 
 class Source:
@@ -16,9 +25,12 @@ class Source:
         self.first_line = first_line
 
     @staticmethod
-    def decode(data: bytes, name: str) -> Source:
-        """Read UTF-8. Stray bytes survive as surrogates, and are written back as they came."""
-        return Source(data.decode("utf-8-sig", "surrogateescape"), name)
+    def decode(data: Bytes, name: str) -> Source:
+        """A file's content: bytecode, or else UTF-8, whose stray bytes survive as surrogates."""
+        view = memoryview(data).cast("B")
+        if view[: len(MAGIC)] == MAGIC:
+            return Bytecode(view, name)
+        return Source(str(view, "utf-8-sig", "surrogateescape"), name)
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -35,8 +47,22 @@ class Source:
         start = starts[max(0, min(line - self.first_line, len(starts) - 1))]
         return min(start + max(column, 1) - 1, len(self.text))
 
-    def _line_at(self, offset: int) -> str:
+    def _line_at(self, offset: int) -> str | None:
         """The line that holds `offset`, without its end."""
         start = self.text.rfind("\n", 0, offset) + 1
         end = self.text.find("\n", offset)
         return self.text[start : end if end >= 0 else None].rstrip("\r")
+
+
+class Bytecode(Source):
+    """A source with no text. A position in it is on line 0, with its offset for a column."""
+
+    def __init__(self, data: memoryview, name: str) -> None:
+        super().__init__("", name)
+        self.data = data
+
+    def line_and_column(self, offset: int) -> tuple[int, int]:
+        return 0, offset
+
+    def _line_at(self, offset: int) -> None:
+        return None

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
-_UPSTREAM = "mlir-opt has it, and pymlir does not"
+UPSTREAM = "mlir-opt has it, and pymlir does not"
 _NPU = "it belongs to MLIR-AIR's NPU back end; use air-to-rocdl, for a GPU or the CPU"
 
 DIALECTS = {
-    _UPSTREAM: """
+    UPSTREAM: """
         acc amx arm_neon arm_sme arm_sve emitc irdl mpi nvgpu omp pdl pdl_interp ptr quant shape
-        shard smt sparse_tensor spirv wasmssa x86vector
+        shard smt sparse_tensor spirv test wasmssa x86vector
     """,
     "it is StableHLO's versioned form": "vhlo",
     "export StableHLO instead": "mhlo",
@@ -24,7 +24,7 @@ DIALECTS = {
 }
 
 PASSES = {
-    _UPSTREAM: """
+    UPSTREAM: """
         acc-* *openacc* omp-* offload-* arm-* *-arm-* *-to-amx *emitc* *spirv* *-spv *nvgpu* *spars*
         *shard* *quant-* *-shape-* shape-* *-pdl-* test-* *-test *-apfloat affine-data-copy-generate
         affine-expand-index-ops-as-affine affine-fold-memref-alias-ops affine-loop-coalescing
@@ -75,7 +75,7 @@ PASSES = {
 }
 
 FLAGS = {
-    _UPSTREAM: """
+    UPSTREAM: """
         irdl-file log-actions-to log-mlir-actions-filter profile-actions-to remark-format
         remark-policy remarks-* run-reproducer output-split-marker
         elide-resource-data-from-bytecode mlir-debug-counter mlir-diagnostic-verbosity-level

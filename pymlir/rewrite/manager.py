@@ -25,6 +25,9 @@ class Instrument:
     def after_pass(self, current: Pass, op: Operation) -> None:
         """`current` has run on `op`, which is not yet verified."""
 
+    def after_failure(self, current: Pass, op: Operation) -> None:
+        """`current` has raised an error, or has left `op` invalid."""
+
 
 _instruments: ContextVar[tuple[Instrument, ...]] = ContextVar("instruments", default=())
 
@@ -110,10 +113,23 @@ def _run(op: Operation, steps: Sequence[Step], verify_each: bool) -> None:
 
 
 def _run_pass(op: Operation, current: Pass, verify_each: bool) -> None:
-    global _last_run
     instruments = _instruments.get()
     for instrument in instruments:
         instrument.before_pass(current, op)
+    try:
+        _transform(op, current)
+        for instrument in reversed(instruments):
+            instrument.after_pass(current, op)
+        if verify_each:
+            _check(op, current)
+    except MLIRError:
+        for instrument in reversed(instruments):
+            instrument.after_failure(current, op)
+        raise
+
+
+def _transform(op: Operation, current: Pass) -> None:
+    global _last_run
     try:
         with listening(None), detached(op.site):
             current.run(op)
@@ -123,10 +139,10 @@ def _run_pass(op: Operation, current: Pass, verify_each: bool) -> None:
         error.add_note(f"note: in pass '{current.name}'")
         raise
     _last_run = object()
-    for instrument in reversed(instruments):
-        instrument.after_pass(current, op)
-    if verify_each:
-        try:
-            verify(op)
-        except MLIRError as error:
-            raise error.note(f"the IR became invalid in pass '{current.name}'") from error.__cause__
+
+
+def _check(op: Operation, current: Pass) -> None:
+    try:
+        verify(op)
+    except MLIRError as error:
+        raise error.note(f"the IR became invalid in pass '{current.name}'") from error.__cause__

@@ -79,3 +79,24 @@ def parse_pipeline(text: str) -> list[Step]:
     if not cursor.at_end:
         raise cursor.expected("',' or the end of the pipeline")
     return steps
+
+
+def setting_text(value: Any) -> str:
+    """An option's value, as a pipeline spells it."""
+    if type(value) in (tuple, list):
+        return ",".join(map(setting_text, value))
+    return str(value).lower() if isinstance(value, bool | None) else str(value)
+
+
+def pipeline_text(step: Step, newline: str = "\n") -> str:
+    """The inverse of `parse_pipeline`, with a line for each pass."""
+    if isinstance(step, Nested):
+        inner = ",".join([f"{newline}  {pipeline_text(s, newline + '  ')}" for s in step.steps])
+        return f"{step.anchor}({inner}{newline})"
+    settings = []
+    for field, option in step.options.items():
+        if (value := getattr(step, field)) is not None:
+            text = setting_text(value)
+            quote = "" if re.fullmatch(r"[\w.,+-]+", text) else "'" if '"' in text else '"'
+            settings.append(f"{option.name}={quote}{text}{quote}")
+    return f"{step.name}{{{' '.join(settings)}}}" if settings else step.name

@@ -44,8 +44,11 @@ class Aliases:
             chosen.append(settle(text) if number is None else mark("a", number))
         return settle(body) if chosen else body
 
-    def resolve(self, body: str) -> str:
-        """`body` with its marks replaced, between the definitions that it needs."""
+    def resolve(self, body: str, numbered: dict[str, int] | None = None) -> str:
+        """`body` with its marks replaced, between the definitions that it needs.
+
+        Texts that share `numbered` give a distinct attribute the same number.
+        """
         if "\0" not in body and not self.numbers:
             return body
         body = self._choose(body)
@@ -65,7 +68,7 @@ class Aliases:
                 head.append(definition)
             else:
                 tail.append(definition)
-        distinct: dict[str, int] = {}
+        distinct = {} if numbered is None else numbered
 
         def replace(match: re.Match[str]) -> str:
             if match[1] == "d":

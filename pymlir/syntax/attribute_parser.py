@@ -89,6 +89,13 @@ class AttributeParser(Cursor):
         if end - start < _LONGEST_REMEMBERED:
             self._memo[self.text[start:end]] = type
 
+    def _whole(self, read: Callable[[], T]) -> T:
+        """What `read` gives, which must be all of the text."""
+        found = read()
+        if not self.at_end:
+            raise self.error(f"unexpected text after the {read.__name__}")
+        return found
+
     def nested(self, function: Callable[..., T], *args: Any) -> T:
         """Call `function` as one more level of nesting. All recursion over text must do so."""
         self._depth += 1

@@ -37,9 +37,11 @@ class AttributePrinter:
     """An attribute, or its alias."""
     type: Callable[[Type], str]
 
-    def __init__(self, use_aliases: bool = True) -> None:
+    def __init__(self, use_aliases: bool = True, most_elements: int | None = None) -> None:
+        self._most_elements = most_elements
         self.aliases = Aliases()
         self.resources: dict[Resource, str] = {}
+        self._resource_names: set[str] = set()
         self._distincts: dict[Attribute, int] = {}
         self._depth = 0
         self._borrows_aliases = False
@@ -102,6 +104,8 @@ class AttributePrinter:
         if isinstance(attribute, StringAttr):
             return quote(attribute.value)
         if isinstance(attribute, ElementsAttr):
+            if self._most_elements is not None and attribute.is_larger_than(self._most_elements):
+                return "dense_resource<__elided__>"
             return attribute.body(self)
         return self.attribute(attribute)
 
@@ -151,10 +155,11 @@ class AttributePrinter:
         """The blob's name in this file; blobs from different files may have had the same."""
         if resource not in self.resources:
             name, suffix = resource.name, 0
-            while name in self.resources.values():
+            while name in self._resource_names:
                 suffix += 1
                 name = f"{resource.name}_{suffix}"
             self.resources[resource] = name
+            self._resource_names.add(name)
         return self.resources[resource]
 
 

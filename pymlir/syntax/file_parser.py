@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import Any
 
 from pymlir.ir.attribute import Attribute, Type
@@ -12,29 +13,52 @@ from pymlir.ir.listener import listening
 from pymlir.ir.locations import FileLoc
 from pymlir.ir.operation import Operation
 from pymlir.ir.registry import Context, op_class
-from pymlir.ir.source import Source
+from pymlir.ir.source import MAGIC, Bytecode, Source
+from pymlir.ir.strings import from_bytes
 from pymlir.syntax.attribute_parser import AttributeParser
 from pymlir.syntax.cursor import token
 from pymlir.syntax.file_notes import FileNotes
-from pymlir.syntax.literals import hex_bytes
+from pymlir.syntax.literals import read_blob
 from pymlir.syntax.parser import Parser
 from pymlir.syntax.tables import TABLES
 
 _ALIAS = token(f"{TABLES.patterns['ATTRIBUTE_ID']}|{TABLES.patterns['TYPE_ID']}")
-_BYTECODE_MAGIC = "ML\udcefR"
 
 
-def parse_source(source: Source, context: Context | None = None) -> Operation:
-    """The file's `builtin.module`, made if the text has none. It is not verified."""
-    if source.text.startswith(_BYTECODE_MAGIC):
-        from shlex import quote
+def parse_source(
+    source: Source, context: Context | None = None, *, implicit_module: bool = True
+) -> Operation:
+    """The file's `builtin.module`, made if the file has none. It is not verified.
 
-        command = f"mlir-opt --allow-unregistered-dialect {quote(source.name)} -o text.mlir"
-        message = f"this is MLIR bytecode, and only text is read; convert it with: {command}"
-        raise MLIRError(message, (Source(_BYTECODE_MAGIC, source.name), 0))
-    parser, top = Parser(source, context or Context()), Block()
+    Without `implicit_module`, the file must have one op at the top, of any kind.
+    """
+    read = _read_text
+    if isinstance(source, Bytecode):
+        read = import_module("pymlir.bytecode.reader").read_bytecode
+    with collector_paused(), listening(None):
+        top, notes = read(source, context or Context())
+    module_class: Any = op_class("builtin.module")
+    ops, start = top.ops, FileLoc(source.name, 0, 0)
+    if len(ops) == 1 and (not implicit_module or isinstance(ops[0], module_class)):
+        root: Any = ops[0].detach()
+    elif implicit_module:
+        root = module_class.create(regions=[Region(top)], site=start)
+    else:
+        message = f"source must contain a single top-level operation, found: {len(ops)}"
+        raise MLIRError(message, ops[1].site if ops else start)
+    if isinstance(root, module_class):
+        root.file_notes = notes
+    assert isinstance(root, Operation)
+    return root
+
+
+def _read_text(source: Source, context: Context) -> tuple[Block, FileNotes]:
+    if source.text.startswith(from_bytes(MAGIC)):
+        message = "this is MLIR bytecode that was read as text; give its bytes"
+        raise MLIRError(message, (Source("", source.name), 0))
+    parser, top = Parser(source, context), Block()
     metadata: dict[str, Any] = {}
-    with collector_paused(), listening(None), parser.builder:
+    with parser.builder:
         while not parser.at_end:
             if parser.peek("{-#"):
                 _read_metadata(parser, metadata)
@@ -46,15 +70,7 @@ def parse_source(source: Source, context: Context | None = None) -> Operation:
                 parser._ops_into(top)
     parser.block_names.check_complete()
     parser.value_names.check_complete()
-    module_class: Any = op_class("builtin.module")
-    module: Any = top.first_op
-    if module is top.last_op and isinstance(module, module_class):
-        top.ops[0].detach()
-    else:
-        module = module_class.create(regions=[Region(top)], site=FileLoc(source.name, 0, 0))
-    module.file_notes = FileNotes(metadata, parser.value_names.kept or {})
-    assert isinstance(module, Operation)
-    return module
+    return top, FileNotes(metadata, parser.value_names.kept or {})
 
 
 def _read_alias(parser: Parser) -> None:
@@ -83,35 +99,20 @@ def _read_metadata(parser: Parser, metadata: dict[str, Any]) -> None:
                 literal, at = (value, start) if isinstance(value, str) else value
                 if (section, owner) != ("dialect_resources", "builtin"):
                     metadata.setdefault(section, {}).setdefault(owner, {})[key] = literal
-                elif key in parser._reductions.resources:
-                    parser._reductions.resources[key].blob = _blob(literal, parser, at)
-
-
-def _blob(literal: str, parser: Parser, at: int) -> bytes:
-    try:
-        blob = hex_bytes(literal)
-    except MLIRError as error:
-        raise error.at((parser.source, at)) from None
-    if len(blob) < 4 or int.from_bytes(blob[:4], "little").bit_count() > 1:
-        raise parser.error("a blob must start with 4 bytes that give its alignment", at)
-    return blob
-
-
-def _read_all(text: str, context: Context | None, what: str) -> Any:
-    parser = AttributeParser(Source(text), context or Context())
-    found = getattr(parser, what)()
-    if not parser.at_end:
-        raise parser.error(f"unexpected text after the {what}")
-    return found
+                elif resource := parser._reductions.resources.get(key):
+                    try:
+                        resource.data, resource.alignment = read_blob(literal)
+                    except MLIRError as error:
+                        raise error.at((parser.source, at)) from None
 
 
 def parse_attribute(text: str, context: Context | None = None) -> Attribute:
     """The attribute that is the whole of `text`."""
-    found: Attribute = _read_all(text, context, "attribute")
-    return found
+    parser = AttributeParser(Source(text), context or Context())
+    return parser._whole(parser.attribute)
 
 
 def parse_type(text: str, context: Context | None = None) -> Type:
     """The type that is the whole of `text`."""
-    found: Type = _read_all(text, context, "type")
-    return found
+    parser = AttributeParser(Source(text), context or Context())
+    return parser._whole(parser.type)

@@ -15,6 +15,7 @@ from pymlir.ir.diagnostics import MLIRError
 from pymlir.ir.elements import (
     DenseElementsAttr,
     DenseStringsAttr,
+    Resource,
     SparseElementsAttr,
     is_bit,
     pack,
@@ -76,7 +77,7 @@ def elements_attribute(token: str, type: Type | None) -> Attribute:
     if opening and isinstance(scalar_of(type.element), IntegerType | IndexType | FloatType):
         end = token.index('"', opening.end() + 1) + 1
         if not token[end:-1].strip():  # Weights come so, and may be too large to copy.
-            return _from_hex(hex_bytes(token, opening.end(), end), type)
+            return DenseElementsAttr.from_packed(type, hex_bytes(token, opening.end(), end))
     body = token[token.index("<") + 1 : -1]
     if "//" in body:
         body = re.sub(rf"({_STRING})|//.*", lambda match: match[1] or "", body)
@@ -100,7 +101,7 @@ def _dense(
     scalar = scalar_of(type.element)
     numeric = isinstance(scalar, IntegerType | IndexType | FloatType)
     if numeric and outline == "\0" and items[0].startswith('"'):
-        return _from_hex(hex_bytes(items[0]), type)
+        return DenseElementsAttr.from_packed(type, hex_bytes(items[0]))
     element = "\0" if scalar is type.element else "(\0,\0)"
     if outline != element and (items or type.num_elements or outline.strip("[],")):
         counted = len(items) == type.num_elements * element.count("\0") > 0
@@ -135,15 +136,19 @@ def hex_bytes(text: str, start: int = 0, end: int | None = None) -> bytes:
     raise MLIRError("expected string containing hex digits starting with `0x`")
 
 
-def _from_hex(data: bytes, type: ShapedType) -> DenseElementsAttr:
-    if is_bit(type.element):
-        if data in (b"\0", b"\xff"):
-            return DenseElementsAttr(type, bytes([data != b"\0"]))
-        if len(data) != (type.num_elements + 7) // 8:
-            raise MLIRError(f"elements hex data size is invalid for type '{type}'")
-        bits = f"{int.from_bytes(data, 'little'):0{8 * len(data)}b}"[::-1][: type.num_elements]
-        data = bits.encode().translate(bytes.maketrans(b"01", b"\0\1"))
-    return DenseElementsAttr(type, data)
+def read_blob(literal: str) -> tuple[memoryview, int]:
+    """A resource's data and alignment. Its text has the alignment first, in four bytes."""
+    blob = hex_bytes(literal)
+    alignment = int.from_bytes(blob[:4], "little")
+    if len(blob) < 4 or alignment.bit_count() > 1:
+        raise MLIRError("a blob must start with 4 bytes that give its alignment")
+    return memoryview(blob)[4:], alignment
+
+
+def blob_literal(resource: Resource) -> str:
+    """The inverse of `read_blob`."""
+    digits = (resource.data or b"").hex().upper()
+    return f'"0x{resource.alignment.to_bytes(4, "little").hex().upper()}{digits}"'
 
 
 def _sparse(items: list[str], outline: str, type: ShapedType) -> SparseElementsAttr:

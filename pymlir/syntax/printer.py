@@ -19,6 +19,7 @@ from pymlir.ir.verifier import verify
 from pymlir.syntax.aliases import mark
 from pymlir.syntax.attribute_printer import AttributePrinter
 from pymlir.syntax.file_notes import notes_of
+from pymlir.syntax.literals import blob_literal
 from pymlir.syntax.naming import Names
 
 _LONG = 4096
@@ -33,9 +34,14 @@ class Printer(AttributePrinter):
     """
 
     def __init__(
-        self, root: Operation, generic: bool = False, debuginfo: bool = False, aliases: bool = True
+        self,
+        root: Operation,
+        generic: bool = False,
+        debuginfo: bool = False,
+        aliases: bool = True,
+        most_elements: int | None = None,
     ) -> None:
-        super().__init__(aliases)
+        super().__init__(aliases, most_elements)
         self.generic = generic
         self.debuginfo = debuginfo
         self.names = Names(root, generic, notes_of([root, *root.ancestors()][-1]).value_names)
@@ -206,16 +212,22 @@ class Printer(AttributePrinter):
         )
         return texts
 
-    def file(self, op: Operation) -> str:
+    def file(self, op: Operation, longest_blob: int | None = None) -> str:
         """`op` with the aliases and the metadata section that it needs."""
         lines: list[str] = []
         self._ops(op, op.next_op, lines)
         text = self.aliases.resolve(self._put_back(lines[0][1:]))
         metadata = {name: dict(owners) for name, owners in notes_of(op).metadata.items()}
-        blobs = {name: each.blob for each, name in self.resources.items() if each.blob is not None}
-        if blobs and op.block is None:
-            literals = {name: f'"0x{blob.hex().upper()}"' for name, blob in blobs.items()}
-            metadata.setdefault("dialect_resources", {})["builtin"] = literals
+        # A literal has quotes, 0x, and two digits for each byte of the alignment and the data.
+        blobs = {
+            name: blob_literal(each)
+            for each, name in self.resources.items()
+            if op.block is None
+            and each.data is not None
+            and (longest_blob is None or 12 + 2 * len(each.data) <= longest_blob)
+        }
+        if blobs:
+            metadata.setdefault("dialect_resources", {})["builtin"] = blobs
         if metadata:
             text += f"\n\n{{-#\n{_metadata_text(dict(sorted(metadata.items())), '  ')}\n#-}}"
         return text
@@ -240,16 +252,22 @@ def print_op(
     debuginfo: bool = False,
     local_scope: bool = False,
     assume_verified: bool = False,
+    elide_elements_over: int | None = None,
+    elide_resources_over: int | None = None,
 ) -> str:
     """The text of `op`. Only an op at the top has aliases, and not with `local_scope`.
 
     Invalid IR comes out in the generic form, which hides nothing, unless `assume_verified`.
+    Constants of more than `elide_elements_over` elements lose their data, as do resources whose
+    text has more than `elide_resources_over` characters.
     """
     around = [op, *op.ancestors()]
     root = next((each for each in around if each.has(IsolatedFromAbove)), around[-1])
     aliases = op.block is None and not local_scope
     generic = generic or not (assume_verified or _is_valid(op))
-    return Printer(root, generic, debuginfo, aliases).file(op)
+    return Printer(root, generic, debuginfo, aliases, elide_elements_over).file(
+        op, elide_resources_over
+    )
 
 
 def _is_valid(op: Operation) -> bool:

@@ -15,6 +15,7 @@ from typing import NoReturn
 from pymlir._files import replace_file
 from pymlir.ir import Diagnostic, FileLoc, MLIRError, Source
 from pymlir.ir.diagnostics import show
+from pymlir.ir.source import Bytecode
 from pymlir.ir.strings import to_bytes
 
 SPLIT_MARKER = "// -----"
@@ -42,6 +43,9 @@ def read_source(path: str) -> Source:
 
 def split_source(source: Source) -> Iterator[Source]:
     """The parts of a file, for `--split-input-file`."""
+    if isinstance(source, Bytecode):
+        yield source
+        return
     line = 1
     for text in re.split(rf"{SPLIT_MARKER}(?![-/])", source.text):
         yield Source(text, source.name, line)

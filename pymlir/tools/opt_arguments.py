@@ -9,7 +9,7 @@ import pymlir
 from pymlir.ir import MLIRError
 from pymlir.ir.diagnostics import did_you_mean
 from pymlir.rewrite.passes import all_passes, find_pass
-from pymlir.rewrite.pipeline import Step, make_pass, parse_pipeline
+from pymlir.rewrite.pipeline import Step, make_pass, parse_pipeline, setting_text
 from pymlir.tools import debug_flags
 from pymlir.tools.command import ArgumentParser, load_plugin
 
@@ -18,12 +18,17 @@ _SWITCHES = {
     "split-input-file": "treat each part between '// -----' lines on its own",
     "verify-diagnostics": "check diagnostics against expected-error, -note, ... comments",
     "no-verify-each": "do not verify the IR after each pass (also --verify-each=false)",
+    "verify-roundtrip": "check that the input reads back the same from text and from bytecode",
+    "no-implicit-module": "put no module around the input, which must be one op",
+    "emit-bytecode": "write bytecode instead of text",
     "keep-names": "keep the names that the source gave its values",
     "mlir-print-op-generic": "print the generic form",
     "mlir-print-debuginfo": "print locations",
     "mlir-print-local-scope": "print no aliases",
     **debug_flags.SWITCHES,
     "mlir-disable-threading": "accepted for mlir-opt's sake; passes always run on one thread",
+    "dump-pass-pipeline": "print the pipeline to stderr before it runs",
+    "list-passes": "list every pass with its options",
     "show-dialects": "list the bundled dialects",
     "help": "show this, and every pass with its options",
 }
@@ -31,6 +36,7 @@ _VALUED = {
     "pass": ("NAME[=OPTIONS]", "run a pass; also written --NAME[=OPTIONS]"),
     "pass-pipeline": ("TEXT", "run a pipeline, such as 'builtin.module(func.func(cse))'"),
     "load-plugin": ("MODULE", "import a module or .py file that defines dialects or passes"),
+    "emit-bytecode-version": ("N", "the version of the bytecode, from 0 to 6 (the default)"),
     **debug_flags.VALUED,
 }
 
@@ -50,14 +56,16 @@ def _parser() -> ArgumentParser:
 
 
 def help_text() -> str:
-    lines = [_parser().format_help(), "passes:"]
+    return f"{_parser().format_help()}\n{passes_text()}"
+
+
+def passes_text() -> str:
+    lines = ["Passes:"]
     for kind in all_passes():
         lines.append(f"  --{kind.name}\n      {(kind.__doc__ or '').strip().partition(chr(10))[0]}")
         for option in kind.options.values():
-            default = option.default
-            shown = ",".join(map(str, default)) if type(default) is tuple else default
-            shown = str(shown).lower() if isinstance(shown, bool | None) else shown
-            lines.append(f"        {option.name}={shown}  {option.help}".rstrip())
+            setting = f"{option.name}={setting_text(option.default)}"
+            lines.append(f"        {setting}  {option.help}".rstrip())
     return "\n".join(lines) + "\n"
 
 
@@ -103,6 +111,8 @@ def parse_arguments(argv: Sequence[str]) -> tuple[argparse.Namespace, list[Step]
         else:
             plain.append(f"--{name}={value}")
     options = _parser().parse_args(plain)
+    if options.emit_bytecode_version and not options.emit_bytecode:
+        raise MLIRError("option '--emit-bytecode-version' needs --emit-bytecode")
     for plugin in options.load_plugin:
         load_plugin(plugin)
     steps = [[_step(name, text)] if name else parse_pipeline(text) for name, text in passes]

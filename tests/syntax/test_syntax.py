@@ -144,7 +144,7 @@ def test_lines_alike_but_for_their_names_keep_their_own_meaning():
         ("arth.addi", "did you mean 'arith'"),
         ("shard.grid @g(shape = 2)", "unsupported dialect 'shard'"),
         ("}", "expected an operation"),
-        ("ML\udcefR\0\1", "mlir-opt"),
+        ("ML\udcefR\0\1", "give its bytes"),
     ],
     ids=lambda each: ascii(each[:30]),
 )

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from pymlir.ir.unsupported import PASSES, why_unsupported
 from tests.support import ROOT, needs, upstream_opt
 
 PROGRAM = """func.func @f(%x: i32) -> i32 {
@@ -201,3 +202,88 @@ def test_the_html_page_in_a_browser(tmp_path):
         title
         == "1|canonicalize||%c0_i32 = arith.constant 0 : i32|%0 = arith.addi %arg0, %c0_i32 : i32"
     )
+
+
+def test_every_command_takes_bytecode(tmp_path):
+    program = (
+        "llvm.func @main() -> i32 {\n%c = llvm.mlir.constant(7 : i32) : i32\nllvm.return %c : i32}"
+    )
+    path, kernels = tmp_path / "program.mlirbc", tmp_path / "kernels.mlirbc"
+    assert run("--emit-bytecode", "--verify-roundtrip", "-o", path, text=program).returncode == 0
+    assert run(path, "--split-input-file").stdout == run(text=program).stdout
+    run("examples/air_matmul.mlir", "--emit-bytecode", "--emit-bytecode-version=4", "-o", kernels)
+    for tool, arguments, expected in [
+        ("translate", [path, "--mlir-to-llvmir"], "ret i32 7"),
+        ("run", [path, "--target=cpu", "--entry-point-result=i32"], "7"),
+        ("cc", [kernels, "--emit=input"], "air.launch"),
+    ]:
+        command = [sys.executable, "-m", f"pymlir.tools.{tool}", *arguments]
+        assert expected in subprocess.check_output(command, text=True, cwd=ROOT)
+
+
+CONSTANTS = """"t.op"() {a = dense<[1, 2, 3]> : tensor<3xi8>, b = dense<1> : tensor<9xi8>,
+  c = dense<[1, 2]> : tensor<2xi8>, d = sparse<[0, 1, 2], [4, 5, 6]> : tensor<9xi8>,
+  e = dense_resource<long> : tensor<3xi8>, f = dense_resource<short> : tensor<2xi8>} : () -> ()
+{-# dialect_resources: {builtin: {long: "0x01000000010203", short: "0x010000000102"}} #-}"""
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        (CONSTANTS, "--mlir-elide-elementsattrs-if-larger=2"),
+        (CONSTANTS, "--mlir-elide-resource-strings-if-larger=16"),
+        (PROGRAM, "--no-implicit-module --pass-pipeline=func.func(canonicalize)"),
+    ],
+    ids=["elements", "resources", "no module"],
+)
+def test_flags_print_what_upstream_does(text, flags):
+    ours = run("--allow-unregistered-dialect", *flags.split(), text=text)
+    assert ours.stdout.strip() == upstream_opt(text, *flags.split())
+
+
+def test_no_implicit_module_needs_one_op():
+    done = run("--no-implicit-module", text=PROGRAM + PROGRAM.replace("@f", "@g"))
+    assert (
+        done.returncode == 1 and "<stdin>:6:1: error: source must contain a single" in done.stderr
+    )
+
+
+def test_dumps_go_to_the_files_that_upstream_writes(tmp_path):
+    text = PROGRAM + PROGRAM.replace("@f", '@"../g"')
+    flags = ["--pass-pipeline=builtin.module(cse,func.func(cse,canonicalize),cse)"]
+    flags += [
+        "--mlir-print-ir-after-all",
+        "--mlir-print-ir-module-scope",
+        "--mlir-disable-threading",
+    ]
+    run(*flags, f"--mlir-print-ir-tree-dir={tmp_path}/ours", text=text)
+    upstream_opt(text, *flags, f"--mlir-print-ir-tree-dir={tmp_path}/theirs")
+    ours, theirs = (
+        {f.relative_to(top): f.read_text().partition(" (")[2].strip() for f in top.rglob("*.mlir")}
+        for top in (tmp_path / "ours", tmp_path / "theirs")
+    )
+    assert ours == theirs and len(ours) == 6
+
+
+def test_only_the_pass_that_failed_is_dumped():
+    done = run("--cse", "--llvm-require-lowered", "--mlir-print-ir-after-failure")
+    assert done.returncode == 1 and done.stderr.count("IR Dump") == 1
+    assert "Failed (llvm-require-lowered) //----- //\nmodule {" in done.stderr
+
+
+def test_a_dumped_pipeline_can_be_run():
+    flags = "--canonicalize=max-iterations=3", "--pass-pipeline=func.func(cse)"
+    first = run("--dump-pass-pipeline", *flags)
+    pipeline = first.stderr.partition("\n")[2]
+    again = run("--dump-pass-pipeline", f"--pass-pipeline={pipeline}")
+    assert "max-iterations=3" in pipeline and "func.func(\n    cse\n  )" in pipeline
+    assert (again.stdout, again.stderr) == (first.stdout, first.stderr)
+
+
+def test_each_pass_of_upstream_is_listed_or_called_unsupported():
+    ours, theirs = (
+        set(re.findall(r"^  --([\w-]+)", listing, re.M))
+        for listing in (run("--list-passes").stdout, upstream_opt("", "--list-passes"))
+    )
+    assert "cse" in ours & theirs
+    assert [name for name in theirs - ours if not why_unsupported(name, PASSES)] == []

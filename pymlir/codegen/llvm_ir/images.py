@@ -65,9 +65,8 @@ def image_of(op: llvm.Global) -> Image | None:
 def stored_bytes(value: DenseElementsAttr | DenseResourceAttr) -> bytes | memoryview:
     if isinstance(value, DenseElementsAttr):
         return value.data
-    if value.resource.blob is None:
+    if (data := value.resource.data) is None:
         raise MLIRError(f"the file has no data for the resource '{value.resource.name}'")
-    data = memoryview(value.resource.blob)[4:]
     if len(data) != value.type.num_elements * storage_bytes(value.type.element):
         raise MLIRError(f"{len(data)} bytes of elements do not fit '{value.type}'")
     return data

@@ -27,7 +27,9 @@ TransposeKind = _enum(
     "transpose", "TRANSPOSE_INVALID NO_TRANSPOSE TRANSPOSE ADJOINT", "How a matrix is read."
 )
 RngAlgorithm = _enum("rng_algorithm", "DEFAULT THREE_FRY PHILOX", "A generator of random bits.")
-RngDistribution = _enum("rng_distribution", "UNIFORM NORMAL", "A distribution of random numbers.")
+RngDistribution = _enum(
+    "rng_distribution", Enum({"UNIFORM": 1, "NORMAL": 2}), "A distribution of random numbers."
+)
 AccuracyMode = EnumKind(
     "stablehlo.result_accuracy_mode", Enum("DEFAULT HIGHEST TOLERANCE"), "How exact a function is."
 )

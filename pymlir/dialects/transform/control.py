@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.dialects.transform.base import SIGNATURE, Anything, OnFailure, Ops, TransformOp
-from pymlir.ir import DictionaryAttr, SymbolRefAttr, Symbols, Type, Value
+from pymlir.ir import ArrayAttr, DictionaryAttr, SymbolRefAttr, Symbols, Type, Value
 from pymlir.ods import (
     AttrSizedOperandSegments,
     Directive,
@@ -71,6 +71,8 @@ class Include(TransformOp, name="transform.include"):
     callee: SymbolRefAttr = attr(SymbolRefAttr, name="target")
     on_failure: str = attr(OnFailure, name="failure_propagation_mode")
     arguments: Sequence[Value] = variadic(Anything, default=())
+    arg_attrs: ArrayAttr | None = attr(ArrayAttr, default=None)
+    res_attrs: ArrayAttr | None = attr(ArrayAttr, default=None)
     outputs = variadic_result(Anything)
 
     def verify_symbol_uses(self, symbols: Symbols) -> None:
