@@ -86,7 +86,8 @@ def find_pass(name: str) -> type[Pass]:
     if name not in _defined:
         from pymlir.ir.unsupported import PASSES, why_unsupported
 
-        if reason := why_unsupported(name, PASSES):
+        users = [each for each, kind in _defined.items() if not is_bundled(kind.__module__)]
+        if (reason := why_unsupported(name, PASSES)) and not did_you_mean(name, users):
             raise MLIRError(f"pass '{name}' is unsupported: {reason}")
         known = [*_defined, *dict(_index())]
         raise MLIRError(f"unknown pass '{name}'{did_you_mean(name, set(known) - {name})}")

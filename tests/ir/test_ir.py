@@ -89,8 +89,8 @@ def test_a_constant_takes_an_array():
 
 
 def test_parse_names_what_it_takes():
-    with pytest.raises(TypeError, match="a str or a Source, not bytes"):
-        pymlir.parse(b"module {}")
+    with pytest.raises(TypeError, match="a str, bytes or a Source, not int"):
+        pymlir.parse(3)
 
 
 def test_elements_that_numpy_lacks_widen():
