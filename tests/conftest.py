@@ -3,9 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-import pymlir
 from pymlir.driver import flow
-from pymlir.rewrite import Instrument, instrumented
+from pymlir.rewrite import instrumented
+from tests.support import VerifyEachStep
 
 _QUIET = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=60, derandomize=True, **_QUIET)
@@ -16,20 +16,6 @@ settings.load_profile("quick")
 def pytest_configure(config):
     """Keep the disk cache out of the user's, but share it between the tests of a run."""
     os.environ.setdefault("PYMLIR_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "pymlir"))
-
-
-class VerifyEachStep(Instrument):
-    """A pass may break the IR on its way, so those that it runs itself are left out."""
-
-    depth = 0
-
-    def before_pass(self, current, op):
-        self.depth += 1
-
-    def after_pass(self, current, op):
-        self.depth -= 1
-        if not self.depth:
-            pymlir.verify(op)
 
 
 @pytest.fixture(autouse=True)

@@ -8,12 +8,27 @@ from pathlib import Path
 import pytest
 
 import pymlir
+from pymlir.rewrite import Instrument
 from pymlir.syntax import print_op
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 IS_LONG = "PYMLIR_LONG_TESTS" in os.environ
 """Whether to run all of the cases that are sampled otherwise."""
+
+
+class VerifyEachStep(Instrument):
+    """A pass may break the IR on its way, so those that it runs itself are left out."""
+
+    depth = 0
+
+    def before_pass(self, current, op):
+        self.depth += 1
+
+    def after_pass(self, current, op):
+        self.depth -= 1
+        if not self.depth:
+            pymlir.verify(op)
 
 
 def needs(tool):

@@ -27,8 +27,24 @@ _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 _on_wait: ContextVar[Callable[[], None]] = ContextVar("on_wait", default=lambda: None)
 
 
+_sharers = 1
+
+
+def own_cores() -> set[int]:
+    """Those that this process may run on."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    return os.sched_getaffinity(0) if has_affinity else set(range(os.cpu_count() or 1))
+
+
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many threads to keep busy."""
+    return max(len(own_cores()) // _sharers, 1)
+
+
+def share_cores(processes: int) -> None:
+    """From now on, leave the others of so many processes their part of the cores."""
+    global _sharers
+    _sharers = processes
 
 
 class _Worker:

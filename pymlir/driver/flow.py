@@ -20,6 +20,7 @@ from pymlir.driver.signatures import (
     public_functions,
     public_signatures,
     signature_of,
+    uses_ranks,
 )
 from pymlir.ir import UNIT, MLIRError, Operation, Symbols, detached
 from pymlir.ir.collector import collector_paused
@@ -69,6 +70,27 @@ def compile(
         return Artifact(f"{module}\n")
 
 
+def lower_ranks(module: Operation, options: Options) -> bool:
+    """Leave the program of one process. Gives whether it is one of several."""
+    steps = Steps(module)
+    if found := uses_ranks(module):
+        if options.goal in ("object", "shared", "header"):
+            raise MLIRError("a program with ranks needs pymlir-run or pymlir.compile", module.site)
+        steps.run_if(
+            "air.channel.",
+            "air-gpu-channel-to-cacheline",
+            wave_size=options.wave_size,
+            leave_others=True,
+        )
+        steps.run("air-rank-to-mpi", for_upstream=options.goal != "program")
+        # A heap whose bases nothing asks for can grow.
+        has_bases = any(name.startswith("mgpuGetHeapBase") for name in Symbols().table(module))
+        steps.run("air-rank-to-mgpu", **{} if has_bases else {"heap_size": 0})
+        steps.run("air-symmetric-alloc-to-mgpu")
+    steps.run_if("air.translate", "air-translate-to-llvm")
+    return found
+
+
 def bufferize(module: Operation, options: Options) -> bool:
     """From tensors to memrefs, whose meaning public functions keep. Gives whether it had any."""
     steps = Steps(module)
@@ -107,6 +129,7 @@ def outline_kernels(module: Operation, options: Options) -> None:
     if options.goal in ("program", "object", "shared") or chip.has_host_memory:
         steps.run_if("gpu.alloc", "gpu-clear-allocations")
         steps.run_if("gpu.launch", "cpu-drop-device-views")
+    has_ranks = lower_ranks(module, options)
     had_tensors = bufferize(module, options)
 
     steps.run_if("memref.alloca", "refuse-stack-results")
@@ -170,6 +193,11 @@ def outline_kernels(module: Operation, options: Options) -> None:
     steps.run_if("gpu.subgroup_mma_", "gpu-lower-subgroup-mma", chip=chip)
     steps.run_if("matrix_core.", "convert-matrix-core")
     steps.run_if("gpu.", "gpu-fit-launches", chip=chip, wave_size=wave_size)
+    if has_ranks:
+        steps.run_if("gpu.func", "gpu-order-lanes")
+        steps.run_if("scf.while", "fence-spin-loops", yields=chip.has_host_memory)
+        if options.goal == "program" and not chip.has_host_memory:
+            steps.run("air-place-symmetric-heap")
     for kernels in module.walk(gpu.Module) if not options.aligned else ():
         kernels.set_attribute(UNALIGNED, UNIT)
 
@@ -195,6 +223,7 @@ def lower_kernels(kernels: gpu.Module, options: Options) -> None:
     steps.run("gpu-set-target", chip=options.chip)
     for step in targets.back_end_of(options.chip).lowering(options.chip, options.runtime):
         steps.run(step)
+    steps.run_if("builtin.unrealized_conversion_cast", "reconcile-unrealized-casts")
     steps.run("gpu-internalize")
 
 

@@ -8,9 +8,26 @@ from pymlir.analysis.arguments import TENSOR, Access, BufferAccesses
 from pymlir.analysis.memory import AnyMemRef
 from pymlir.dialects import func, gpu, llvm
 from pymlir.driver.artifact import Signature
-from pymlir.ir import Attribute, Operation, TensorType, Type, UnrankedTensorType, with_element_type
+from pymlir.ir import (
+    Attribute,
+    Context,
+    Operation,
+    Source,
+    Symbols,
+    TensorType,
+    Type,
+    UnrankedTensorType,
+    with_element_type,
+)
 from pymlir.ir.symbols import symbol_visibility
+from pymlir.syntax import parse_source
 from pymlir.transforms.tensor import ELEMENT_TYPE
+
+RANK_CALLS = (
+    "mgpuSymmetric", "mgpuGetRank", "mgpuGetWorldSize", "mgpuGetHeapBase", "mgpuBarrier",
+    "pymlir_rank_",
+)  # fmt: skip
+"""How the names of the runtime's functions for ranks start."""
 
 
 def public_functions(module: Operation) -> list[func.Func | llvm.Func]:
@@ -70,6 +87,16 @@ def kernel_signatures(module: Operation) -> list[tuple[str, Signature]]:
         for home in module.walk(gpu.Module)
         for op in home.kernels
     ]
+
+
+def uses_ranks(module: Source | Operation) -> bool:
+    if isinstance(module, Source):  # Most text is known not to, without being parsed.
+        if not any(name in module.text for name in ("air.rank", *RANK_CALLS)):
+            return False
+        module = parse_source(module, Context())
+    return any(name.startswith(RANK_CALLS) for name in Symbols().table(module)) or any(
+        op.name == "air.rank" for op in module.walk()
+    )
 
 
 def may_print(module: Operation) -> bool:

@@ -39,7 +39,7 @@ class Diagnostic:
         where = paint("1", f"{at.file}:{at.line}:{at.column}: ") if at else ""
         severity = paint(f"1;{_COLOURS[self.severity]}", f"{self.severity}: ")
         lines = [where + severity + paint("1", self.message)]
-        if at and (line := self._source_line(at)) is not None:
+        if at and (line := self.source_line) is not None:
             start = max(0, at.column - _SHOWN_COLUMNS)
             line = line[start : start + 2 * _SHOWN_COLUMNS]
             line = "".join(c if c.isprintable() or c == "\t" else "?" for c in line)
@@ -47,7 +47,11 @@ class Diagnostic:
             lines += [line, indent + paint("1;32", "^")]
         return "\n".join(lines + [note.render(colour) for note in self.notes])
 
-    def _source_line(self, at: FileLoc) -> str | None:
+    @property
+    def source_line(self) -> str | None:
+        """The text of the line that it is about."""
+        if (at := self.position) is None:
+            return None
         if isinstance(self.site, tuple):
             return self.site[0]._line_at(self.site[1])
         import linecache
@@ -94,7 +98,7 @@ def malformed(subject: str, cause: Exception, site: Site) -> MLIRError:
 def show(diagnostic: Diagnostic) -> None:
     """Write to stderr, in colour on a terminal."""
     colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
-    print(diagnostic.render(colour), file=sys.stderr)
+    print(diagnostic.render(colour) + "\n", end="", file=sys.stderr)  # One write, among ranks.
 
 
 _handler: ContextVar[Callable[[Diagnostic], None]] = ContextVar("handler", default=show)

@@ -29,12 +29,18 @@ def compile(
     from pymlir.driver.options import Options
 
     require("numpy", "codegen")
-    from pymlir.runtime.program import compile_program
+    from pymlir.driver.signatures import uses_ranks
+    from pymlir.runtime.program import Function, compile_program
 
     given = [libraries] if isinstance(libraries, str | os.PathLike) else libraries
     paths = [os.path.abspath(each) if os.path.exists(each) else os.fspath(each) for each in given]
+    function: type[Function] = Function
+    if uses_ranks(module):
+        from pymlir.runtime.ranks.program import RankFunction, own_target
+
+        target, function = own_target(target), RankFunction
     device = open_device(target)
     options = Options(device.record_of_chip(), "program", wave_size, fp_contract, check)
     return compile_program(
-        module, device, options._replace(libraries=tuple(paths), verbose=verbose)
+        module, device, options._replace(libraries=tuple(paths), verbose=verbose), function
     )

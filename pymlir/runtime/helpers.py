@@ -9,6 +9,7 @@ from inspect import signature
 from typing import Any
 
 from pymlir.driver.artifact import Signature
+from pymlir.driver.signatures import RANK_CALLS
 from pymlir.ir import MLIRError, Site
 from pymlir.runtime import intel_helpers, native, runner_utils
 from pymlir.runtime.device import Device
@@ -26,6 +27,8 @@ _MODULES = {"pymlir_async_": "pymlir.runtime.air_tasks"}
 
 
 def find_helper(name: str, device: Device) -> Helper | None:
+    if name.startswith(RANK_CALLS):
+        return getattr(import_module("pymlir.runtime.ranks.calls").calls_for(device), name, None)
     if name.startswith(("mgpu", "pymlir_gpu_")):
         return getattr(calls_for(device), name, None)
     for prefix, module in _MODULES.items():

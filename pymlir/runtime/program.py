@@ -216,6 +216,11 @@ class Program:
         return list(self.__functions)
 
 
-def compile_program(module: Source | Operation, device: Device, options: Options) -> Program:
+def compile_program(
+    module: Source | Operation,
+    device: Device,
+    options: Options,
+    function: type[Function] = Function,
+) -> Program:
     builds = Builds(module, device, options)
-    return Program({each.name: Function(each, builds) for each in builds.signatures})
+    return Program({each.name: function(each, builds) for each in builds.signatures})

@@ -15,9 +15,11 @@ from os.path import basename
 import pymlir
 from pymlir import runtime
 from pymlir.codegen.toolchain import require, warm_up
-from pymlir.ir import MLIRError, Symbols
-from pymlir.ir.diagnostics import did_you_mean
+from pymlir.driver.signatures import uses_ranks
+from pymlir.ir import Diagnostic, MLIRError, Symbols
+from pymlir.ir.diagnostics import did_you_mean, show
 from pymlir.ods import FunctionOp
+from pymlir.runtime import ranks
 from pymlir.runtime.device import default_target, open_device
 from pymlir.tools import debug_flags
 from pymlir.tools.command import ArgumentParser, exit_code, load_plugin, read_source
@@ -94,7 +96,11 @@ def _run(options: argparse.Namespace) -> int:
     entry.set_attribute("sym_visibility", None)
     require("numpy", "codegen")
     target = options.target or ("cpu" if options.check else default_target())
-    print(f"pymlir-run: running on {open_device(target).name}", file=sys.stderr)
+    if uses_ranks(module):
+        from pymlir.runtime.ranks.program import own_target
+
+        target = own_target(target)
+    sys.stderr.write(f"pymlir-run: running on {open_device(target).name}\n")
     with ExitStack() as stack:
         debug_flags.watch(options, stack)
         settings = options.wave_size, options.fp_contract, options.check
@@ -134,6 +140,7 @@ def _supervise(options: argparse.Namespace) -> int:
                 ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             status = exit_code(lambda: _flushed(_run(options)))
+            ranks.leave(status)
         except BaseException as error:
             sys.excepthook(type(error), error, error.__traceback__)
         finally:
@@ -141,6 +148,11 @@ def _supervise(options: argparse.Namespace) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: os.kill(child, received))
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status < 0 and ranks.has_launcher():
+        # mpiexec ends the other ranks for a signal, even if they have yet to meet this one.
+        cause = f"{options.input}: this rank was ended ({signal.strsignal(-status)})"
+        show(Diagnostic("error", cause))
+        signal.raise_signal(signal.SIGKILL)
     if -status in (signal.SIGINT, signal.SIGTERM):
         return 128 - status
     if status < 0:

@@ -20,6 +20,9 @@ FORWARD(hipGetLastError)
 FORWARD(hipDeviceSynchronize)
 FORWARD(hipMalloc)
 FORWARD(hipMallocManaged)
+FORWARD(hipExtMallocWithFlags)
+FORWARD(hipIpcGetMemHandle)
+FORWARD(hipIpcCloseMemHandle)
 FORWARD(hipFree)
 FORWARD(hipMemPoolCreate)
 FORWARD(hipMemPoolSetAttribute)
@@ -48,6 +51,12 @@ FORWARD(hipEventRecord)
 FORWARD(hipEventQuery)
 FORWARD(hipEventSynchronize)
 FORWARD(hipEventElapsedTime)
+
+typedef struct { char reserved[64]; } hipIpcMemHandle_t;
+
+int hipIpcOpenMemHandle(void **result, hipIpcMemHandle_t handle, unsigned flags) {
+  return handle_call("hipIpcOpenMemHandle", (word[]){(word)result, (word)&handle, flags});
+}
 
 const char *hipGetErrorName(int status) {
   return status == 2 ? "hipErrorOutOfMemory" : status == 100 ? "hipErrorNoDevice" : "hipErrorUnknown";

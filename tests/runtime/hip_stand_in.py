@@ -6,6 +6,7 @@ when something waits for it, so that a missing wait shows. Kernels run only if a
 """
 
 import ctypes
+import os
 import struct
 import sys
 import threading
@@ -16,6 +17,7 @@ from importlib import import_module
 from itertools import count
 from math import prod
 from subprocess import run
+from tempfile import TemporaryFile
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +65,7 @@ class StandIn:
         self.chip, self.init_status, self.emulate, self.thread = "gfx942", 0, None, _Thread()
         self.calls, self.launches, self.faults = [], [], []
         self.memory, self.managed, self.mapped, self.handles = {}, {}, {}, [None]
-        self.registered, self.device_of = {}, {}
+        self.registered, self.device_of, self.files = {}, {}, {}
         self.pending, self.graphs = defaultdict(deque), {}
         self._addresses = count(_FIRST_ADDRESS, 2 * _CAPACITY)
 
@@ -135,6 +137,31 @@ class StandIn:
         buffer = np.full(size, 0xCD, np.uint8)
         _word(result).value = buffer.ctypes.data
         self.managed[buffer.ctypes.data] = buffer
+
+    def _map(self, result, file):
+        _word(result).value = address = next(self._addresses)
+        self.memory[address] = np.asarray(np.memmap(file, np.uint8, "r+"))
+        self.device_of[address] = self.thread.device
+        return address
+
+    def hipExtMallocWithFlags(self, result, size, flags):
+        """In a file, which another process can map."""
+        assert flags == 1
+        (file := TemporaryFile()).truncate(size)
+        self.files[self._map(result, file)] = file
+
+    def hipIpcGetMemHandle(self, handle, address):
+        path = f"/proc/{os.getpid()}/fd/{self.files[address].fileno()}"
+        ctypes.memmove(handle, path.encode().rjust(64), 64)
+
+    def hipIpcOpenMemHandle(self, result, handle, flags):
+        path = ctypes.string_at(handle, 64).decode().strip()
+        assert flags == 1 and f"/{os.getpid()}/" not in path, "a process cannot open its own handle"
+        self._map(result, path)
+
+    def hipIpcCloseMemHandle(self, address):
+        assert address not in self.files
+        del self.memory[address]
 
     def hipFree(self, address):
         self.hipDeviceSynchronize()
@@ -295,12 +322,12 @@ class StandIn:
         ctypes.c_float.from_address(result).value = 1.5 * launches
 
 
-def on_stand_in(test):
+def on_stand_in(test, launcher=()):
     """Run `test(hip)` in a new process, since a process keeps the driver that it has loaded."""
 
     @wraps(test)
     def outside(hip):
-        command = [sys.executable, "-m", __name__, hip, test.__module__, test.__name__]
+        command = [*launcher, sys.executable, "-m", __name__, hip, test.__module__, test.__name__]
         done = run(command, cwd=ROOT, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 

@@ -5,7 +5,6 @@ import gc
 import os
 import re
 import struct
-import subprocess
 import time
 import weakref
 from pathlib import Path
@@ -17,35 +16,15 @@ import pytest
 import pymlir
 from pymlir.runtime.device import default_target, open_device
 from pymlir.runtime.dlpack import read
-from tests.codegen.processors import AIRCC_PIPELINES, compiled, device, emulator, launch, lld
+from tests.codegen.processors import AIRCC_PIPELINES, compiled, device, emulator, launch
 from tests.runtime import c_program
 from tests.runtime.gpu_checks import ADD, CHECKS, DOUBLED, REACHING, SHIFTED, X
 from tests.runtime.hip_stand_in import NO_DEVICE, on_stand_in
 from tests.runtime.test_arrays import Shared
-from tests.support import ROOT, needs, shared
+from tests.support import ROOT, shared
 
 MATMUL = (ROOT / "examples/air_matmul.mlir").read_text()
 DMA_COPY = "corpus/air/gpu/dma_copy/air_dma_copy.mlir"
-
-
-@pytest.fixture(scope="module")
-def hip(tmp_path_factory):
-    """A ROCm prefix with the stand-in. In the test's own process, `hip` is the `StandIn`."""
-    pytest.importorskip("msgpack")
-    lld()
-    (library := tmp_path_factory.mktemp("rocm") / "lib").mkdir()
-    source = Path(__file__).with_name("hip_stand_in.c")
-    command = [
-        needs("gcc"),
-        "-shared",
-        "-fPIC",
-        "-Wl,-soname,libamdhip64.so",
-        source,
-        "-o",
-        library / "libamdhip64.so",
-    ]
-    subprocess.run(command, check=True)
-    return library.parent
 
 
 def words(*numbers):

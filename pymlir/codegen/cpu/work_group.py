@@ -7,6 +7,7 @@ from functools import cache
 from math import gcd
 from typing import NamedTuple, Self
 
+from pymlir.analysis.spinning import may_spin
 from pymlir.codegen.cpu.accumulators import promote_accumulators
 from pymlir.codegen.cpu.barriers import split_at_barriers
 from pymlir.codegen.cpu.bounds import CpuCheckBounds, check_work_group
@@ -20,7 +21,6 @@ from pymlir.codegen.cpu.serial_runs import NotVectorizable, has_barrier
 from pymlir.codegen.cpu.short_vectors import split_short_vectors
 from pymlir.codegen.cpu.simd import vectorize
 from pymlir.codegen.cpu.spaces import remove_memory_spaces
-from pymlir.codegen.cpu.spinning import may_spin
 from pymlir.codegen.targets import BY_DIALECT
 from pymlir.dialects import arith, gpu, llvm, memref, vector
 from pymlir.dialects.builtin import Module
@@ -132,6 +132,7 @@ def _build(kernel: gpu.Func, settings: Settings, most_lanes: int) -> None:
         width = gcd(width, wave_size)
     ops = list(body.walk())
     vendors = sorted({op.dialect_name for op in ops} & BY_DIALECT.keys())
+    # The lanes of a gang leave a loop together, so one that took a lock could never release it.
     if vendors or _keeps_a_tile(kernel.private_buffers, ops) or any(map(may_spin, ops)):
         most_lanes = 1
     group = Group(

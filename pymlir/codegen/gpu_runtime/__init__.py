@@ -37,6 +37,7 @@ _RENAMED = {
     "EventDestroy_v2": "EventDestroy", "MemHostRegister_v2": "HostRegister",
     "MemHostUnregister": "HostUnregister", "MemHostGetDevicePointer_v2": "HostGetDevicePointer",
     "DeviceGetCount": "GetDeviceCount", "CtxGetDevice": "GetDevice",
+    "IpcOpenMemHandle_v2": "IpcOpenMemHandle",
 }  # fmt: skip
 
 

@@ -133,7 +133,7 @@ class Outliner:
             call_runtime(self.module, self.symbols, "put" if is_put else "get", arguments)
             return []
 
-        loop_nest(_receivers(twin, channel), (), transfer)
+        loop_nest(receivers(twin, channel), (), transfer)
         if not is_put:
             lower_dma(air.DmaMemcpyNd.between(window, air.Window(packed)), wide=False)
         memref.Dealloc(packed)
@@ -151,7 +151,7 @@ class Outliner:
         return memref.GetGlobal(self.symbols.insert(self.module, holder), type=type)
 
 
-def _receivers(end: air.ChannelEnd, channel: air.Channel) -> list[tuple[ix.Index, ix.Index, int]]:
+def receivers(end: air.ChannelEnd, channel: air.Channel) -> list[tuple[ix.Index, ix.Index, int]]:
     """The range of queues that an end uses along each dimension, with its indices checked."""
     dest = getattr(end, "dest", None)
     shape = channel.size if isinstance(end, air.ChannelPut) else channel.receivers

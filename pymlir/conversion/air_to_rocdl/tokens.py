@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from pymlir.dialects import air, arith, func
 from pymlir.ir import Block, Operation, Value, at_start, before, i1
 from pymlir.ods import is_effect_free
@@ -9,12 +11,16 @@ from pymlir.transforms.air.structure import values_defined_by
 from pymlir.transforms.core.inlining import move_here
 
 
-def start_producers_first(root: Operation) -> None:
-    """Delay each asynchronous op that gets from a channel until after the ops that put to it."""
+def start_producers_first(root: Operation, as_one: Collection[str] = ()) -> None:
+    """Delay each asynchronous op that gets from a channel until after the ops that put to it.
+
+    A get from any channel of `as_one` may need a put to any other.
+    """
     ends: dict[Operation, set[tuple[str, type]]] = {}
     for end in root.walk(air.ChannelEnd):
+        name = "" if end.chan_name in as_one else end.chan_name
         for op in (end, *end.ancestors()):
-            ends.setdefault(op, set()).add((end.chan_name, type(end)))
+            ends.setdefault(op, set()).add((name, type(end)))
     for block in dict.fromkeys(op.block for op in ends if op.block is not None):
         ops = [op for op in block if op in ends]
         for position, op in enumerate(ops):

@@ -81,7 +81,8 @@ class LLVMTypeConverter(TypeConverter):
 
     def address_space(self, type: MemRefType | UnrankedMemRefType) -> int:
         space = type.memory_space
-        number = self.default_space if space is None else self._space_number(space)
+        is_default = getattr(space, "is_global_memory", False)
+        number = self.default_space if space is None or is_default else self._space_number(space)
         if number is not None:
             return number
         if not isinstance(space, IntegerAttr):

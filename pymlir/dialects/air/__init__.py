@@ -37,6 +37,7 @@ from pymlir.dialects.air.transfers import (
     DmaMemcpyNd,
     Transfer,
     Window,
+    is_symmetric,
     memory_space,
 )
 
@@ -76,6 +77,7 @@ __all__ = [
     "dialect",
     "get",
     "herd",
+    "is_symmetric",
     "launch",
     "memory_space",
     "put",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 from pymlir.ir import Operation, StringAttr, SymbolRefAttr, Type, Value, symbol_name
 from pymlir.ir.strings import symbol
@@ -45,6 +45,8 @@ class UniverseType(TypeDef, name="air.universe"):
 
 class SymmetricHeap(AttrDef, name="air.symmetric_heap"):
     """The memory space that all ranks can address."""
+
+    is_global_memory: ClassVar[bool] = True
 
 
 dialect.types["token"] = TokenType

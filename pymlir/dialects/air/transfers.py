@@ -6,7 +6,13 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from pymlir.dialects.air.hierarchy import Rank
-from pymlir.dialects.air.tokens import AsyncOp, WaitAll, parse_dependencies, print_dependencies
+from pymlir.dialects.air.tokens import (
+    AsyncOp,
+    SymmetricHeap,
+    WaitAll,
+    parse_dependencies,
+    print_dependencies,
+)
 from pymlir.ir import (
     ArrayAttr,
     IntegerAttr,
@@ -58,6 +64,12 @@ def memory_space(type: Type) -> int:
     """The number of a memref's memory space; `GLOBAL` for any that is not a number."""
     space = getattr(type, "memory_space", None)
     return space.value if isinstance(space, IntegerAttr) else GLOBAL
+
+
+def is_symmetric(alloc: Operation) -> bool:
+    """Whether every rank makes this allocation, for the others to reach."""
+    space = getattr(alloc.results[0].type, "memory_space", None)
+    return isinstance(space, SymmetricHeap) or "air.symmetric" in alloc.attributes
 
 
 class Window(NamedTuple):
@@ -192,6 +204,10 @@ class DmaMemcpyNd(_Source, _Destination, Transfer, name="air.dma_memcpy_nd"):
     def between(cls, dst: Window, src: Window, **others: Any) -> Self:
         return cls(**dst.fields("dst"), **src.fields("src"), **others)
 
+    @property
+    def crosses_ranks(self) -> bool:
+        return self.src_rank is not None or self.dst_rank is not None
+
     def verify(self) -> None:
         for side, rank in (("src", self.src_rank), ("dst", self.dst_rank)):
             if rank is None:
@@ -201,7 +217,7 @@ class DmaMemcpyNd(_Source, _Destination, Transfer, name="air.dma_memcpy_nd"):
             if rank < 0:
                 raise self.error(f"{side}_rank must be >= 0, got {rank}")
             owner = getattr(self, side).op
-            if owner and owner.name == "memref.alloc" and "air.symmetric" not in owner.attributes:
+            if owner and owner.name == "memref.alloc" and not is_symmetric(owner):
                 raise self.error(f"{side} is on another rank, so its alloc must be air.symmetric")
 
 
@@ -339,7 +355,6 @@ def write_whole_memrefs_as_empty_lists(op: Transfer) -> bool:
 
 @canonical
 def drop_copy_onto_itself(op: DmaMemcpyNd) -> Operation | None:
-    is_plain = op.pad_before is None and op.src_rank is None and op.dst_rank is None
-    if not is_plain or op.window("dst") != op.window("src"):
+    if op.pad_before is not None or op.crosses_ranks or op.window("dst") != op.window("src"):
         return None
     return WaitAll(dependencies=op.dependencies, result_types=op.result_types)

@@ -24,13 +24,15 @@ from pymlir.rewrite import run_passes
 from pymlir.transforms import indices as ix
 from pymlir.transforms.core.inlining import inline_calls, move_here
 
-_SEVERAL_GPUS = "needs several GPUs, and a program runs on one"
-
 
 def refuse_unrunnable(root: Operation) -> None:
     for op in root.walk():
-        if isinstance(op, air.Rank | air.Translate | air.UniverseAlloc):
-            raise op.error(_SEVERAL_GPUS)
+        if isinstance(op, air.Rank | air.UniverseAlloc):
+            raise op.error("must be lowered first, by air-rank-to-mgpu or air-rank-to-launch")
+        if isinstance(op, air.Translate):
+            raise op.error("must be lowered first, by air-translate-to-llvm")
+        if isinstance(op, air.DmaMemcpyNd) and op.crosses_ranks:
+            raise op.error("crosses ranks, and must be lowered first, by air-rank-to-mpi")
         if isinstance(op, air.Custom):
             raise op.error("stands for an NPU op that has no code, and NPUs are not supported")
 

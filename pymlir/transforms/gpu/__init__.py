@@ -2,6 +2,7 @@
 
 PASSES = {
     "air-gpu-outlining": "air_outlining",
+    "fence-spin-loops": "polling",
     "gpu-async-region": "async_region",
     "gpu-choose-layouts": "choose_layouts",
     "gpu-clear-allocations": "reach_buffers",
@@ -12,6 +13,7 @@ PASSES = {
     "gpu-map-parallel-loops": "map_parallel_loops",
     "gpu-merge-identical-kernels": "identical_kernels",
     "gpu-narrow-indices": "narrow_indices",
+    "gpu-order-lanes": "polling",
     "gpu-outline-launches": "air_outlining",
     "gpu-pipeline-copies": "pipeline_copies",
     "gpu-reach-buffers": "reach_buffers",

@@ -26,7 +26,7 @@ _Exchange = gpu.Shuffle | gpu.Rotate | gpu.SubgroupBroadcast | gpu.SubgroupReduc
 _Structured = scf.If | scf.For | scf.While | scf.IndexSwitch
 
 
-class _WaveUniformity(Uniformity):
+class WaveUniformity(Uniformity):
     """It also sees that a wave's lanes agree on `thread / wave_size`, and on `thread < 128`."""
 
     def __init__(self, kernel: gpu.Func) -> None:
@@ -63,7 +63,7 @@ class _Lanes:
         self._kernel = kernel
 
     def divergence(self) -> Callable[[Operation], bool]:
-        uniformity = _WaveUniformity(self._kernel)
+        uniformity = WaveUniformity(self._kernel)
         return lambda op: uniformity.of_inputs(op) is Varies.BY_LANE
 
     def maximum(self, number: Value) -> Value:
@@ -102,7 +102,7 @@ def _exchanges(function: Operation) -> bool:
 
 
 def _reconverge(kernel: gpu.Func) -> None:
-    uniformity, meetings = _WaveUniformity(kernel), list[Operation]()
+    uniformity, meetings = WaveUniformity(kernel), list[Operation]()
     for op in [each for each in kernel.walk() if isinstance(each, _Exchange)]:
         is_partial = uniformity.of_control(op) is Varies.BY_LANE
         if is_partial and _is_under_branches(op, kernel, uniformity):

@@ -13,6 +13,7 @@ from tests.support import SHARED, filecheck, shared, upstream_opt
 CORPUS = SHARED / "corpus/air"
 PASSES = re.compile(
     r"-+(air-par-to-(launch|segment|herd)|air-copy-to-dma|air-insert-launch-around-herd"
+    r"|air-rank-to-mgpu|air-translate-to-llvm|air-gpu-channel-to-cacheline"
     r"|air-to-(async|rocdl)|air-gpu-outlining|cse|canonicalize"
     r"|split-input-file|verify-diagnostics)(=.*)?|%s"
 )

@@ -427,7 +427,7 @@ def test_a_parallel_loop_outside_herds_is_shared(check):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("air.rank (%r) in (%s=%c2) { }", "several GPUs"),
+        ("air.rank (%r) in (%s=%c2) { }", "air-rank-to-mgpu"),
         ("air.custom @op", "NPU"),
         (
             """air.launch () in () {

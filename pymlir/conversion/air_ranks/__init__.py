@@ -1,0 +1,1 @@
+"""Programs of several ranks, as one process's program with calls to the runtime."""

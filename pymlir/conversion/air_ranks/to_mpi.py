@@ -1,0 +1,134 @@
+"""What passes between ranks, as calls that pymlir's runtime makes through MPI."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from pymlir.analysis.arguments import Access, BufferAccesses
+from pymlir.analysis.memory import is_memref, root_of
+from pymlir.conversion.air_ranks.building import Runtime, ahead_of, behind, outermost_level
+from pymlir.conversion.air_ranks.crossing import crossing_ends
+from pymlir.conversion.air_ranks.dmas import lower_dmas
+from pymlir.conversion.air_ranks.levels import run_on_host, use_global_memory
+from pymlir.conversion.air_ranks.messages import can_stage, lower_ends
+from pymlir.conversion.air_ranks.to_mgpu import HEAP_INIT
+from pymlir.conversion.air_to_rocdl.tokens import remove_tokens, start_producers_first
+from pymlir.dialects import air, func, memref
+from pymlir.ir import Operation, before
+from pymlir.rewrite import Pass, option
+from pymlir.transforms import indices as ix
+from pymlir.transforms.air import structure
+
+_Transfer = TypeVar("_Transfer", bound=air.Transfer)
+
+
+class AirRankToMpi(Pass, name="air-rank-to-mpi"):
+    """Have the runtime move what crosses ranks, by channels and DMAs, and check their number."""
+
+    for_upstream: bool = option(default=False, help="add only mgpu* calls, unless data crosses")
+
+    def run(self, root: Operation) -> None:
+        if any(root.walk(air.ChannelEnd)):
+            structure.inline_device_calls(root)
+        structure.open_hierarchy(root)
+        runtime = Runtime(root)
+        functions = [each for each in root.walk(func.Func) if any(each.walk(air.Rank))]
+        crossing = {each: crossing_ends(each, runtime.symbols) for each in functions}
+        for function, ends in crossing.items():
+            _refuse_symmetric_results(function)
+            start_producers_first(function, as_one={end.chan_name for end in ends})
+        if sum(map(len, crossing.values())) == len(list(root.walk(air.ChannelEnd))):
+            _run_in_text_order(root)
+        for function in functions:
+            _lower_transfers(function, set(crossing[function]), runtime)
+        if self.for_upstream:
+            for rank in root.walk(air.Rank):
+                for side in (ahead_of, behind):
+                    with side(rank):
+                        runtime.call("mgpuBarrier")
+        else:
+            _add_checks(root, runtime)
+        for level in root.walk(air.Hierarchy, post_order=True):
+            level.isolate()
+
+
+def _add_checks(root: Operation, runtime: Runtime) -> None:
+    """Calls that tell the runtime where the program is, and how many ranks it needs."""
+    for rank in root.walk(air.Rank):
+        with ahead_of(rank):
+            runtime.call("pymlir_rank_begin", [runtime.about(rank), ix.product(rank.sizes)])
+        with behind(rank):
+            runtime.call("pymlir_rank_barrier", [runtime.about(rank, "the end of air.rank")])
+    for call in root.walk(func.Call):
+        with before(call):
+            if call.callee == HEAP_INIT:
+                runtime.call("pymlir_rank_require_launcher", [runtime.about(call)])
+            elif call.callee == "mgpuBarrier" and not call.results:
+                runtime.call("pymlir_rank_barrier", [runtime.about(call, "a barrier")])
+                call.erase()
+
+
+def _refuse_symmetric_results(function: func.Func) -> None:
+    for end in function.walk(func.Return):
+        for buffer in map(root_of, filter(is_memref, end.operands)):
+            if isinstance(buffer, memref.Alloc) and air.is_symmetric(buffer):
+                raise end.error("gives a symmetric buffer, but the heap ends here: return a copy")
+
+
+def _run_in_text_order(root: Operation) -> None:
+    """Without channels within a rank, no op can wait for a later one."""
+    giving = [op for op in root.walk(air.AsyncOp) if not isinstance(op, air.Execute | air.WaitAll)]
+    remove_tokens(root)
+    for result in [each for op in giving for each in op.results]:
+        result.type = air.token
+
+
+def _lower_transfers(function: func.Func, crossing: set[air.ChannelEnd], runtime: Runtime) -> None:
+    ends = [each for each in function.walk(air.ChannelEnd) if each in crossing]
+    dmas = [each for each in function.walk(air.DmaMemcpyNd) if each.crosses_ranks]
+    while unfit := [op for op, own in _by_kernel(ends).items() if not can_stage(op, own)]:
+        for level in unfit:
+            assert isinstance(level, air.Hierarchy)
+            _refuse_lanes(level, next(filter(level.contains, ends)))
+            run_on_host(level)
+    use_global_memory(function)
+    for op in dict.fromkeys(map(outermost_level, [*ends, *dmas])):
+        for task in [each for each in op.ancestors() if isinstance(each, air.Execute)][-1:]:
+            with behind(task):  # The runtime takes a rank that waits to be idle.
+                pass
+    for kernel, own_ends in _by_kernel(ends).items():
+        lower_ends(kernel, own_ends, runtime)
+    for kernel, own_dmas in _by_kernel(dmas).items():
+        lower_dmas(kernel, own_dmas, runtime)
+
+
+def _refuse_lanes(level: air.Hierarchy, end: air.ChannelEnd) -> None:
+    """Or anything else that only a kernel has."""
+    own = [op for op in level.walk() if op.enclosing(air.Hierarchy) is level]
+    needs = [op for op in own if op.dialect_name == "gpu"]
+    if isinstance(level, air.Herd):
+        outer = level.body.captured_values()
+        needs += [v.op or level for v in outer if air.memory_space(v.type) == air.PRIVATE]
+    if needs:
+        error = end.error("crosses ranks where the kernel cannot stop for it: split the launch")
+        raise error.note("this keeps the host from running it", needs[0].site)
+
+
+def _by_kernel(ops: Iterable[_Transfer]) -> dict[Operation, list[_Transfer]]:
+    found: dict[Operation, list[_Transfer]] = {}
+    for op in ops:
+        found.setdefault(outermost_level(op), []).append(op)
+    return found
+
+
+class AirPlaceSymmetricHeap(Pass, name="air-place-symmetric-heap"):
+    """Ask for the heap in the host's memory, not the GPU's, if host code may touch it."""
+
+    def run(self, root: Operation) -> None:
+        if Access.HOST in BufferAccesses(root).of_origin[None]:
+            runtime = Runtime(root)
+            for call in root.walk(func.Call):
+                if call.callee == HEAP_INIT:
+                    with before(call):
+                        runtime.call("pymlir_rank_use_host_memory")
