@@ -6,7 +6,7 @@ Each test takes the first of these that applies:
 2. It runs on each trip of a loop and only ever moves one way, so the loop's two ends are tested
    ahead of the loop.
 3. Ahead of a loop or a work-group, a wider range is found to fit. The test runs only if that
-   fails, and a hot loop has a second version without it.
+   fails, and a hot loop or a small kernel has a second version without it.
 4. It stays at its access.
 """
 
@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pymlir.analysis.forms import Form
 from pymlir.analysis.integer_rules import opaque
@@ -37,6 +37,7 @@ _OBSERVABLE = CallOp, cf.Assert, gpu.Printf, vector.Print
 _MOST_COPIES = 8
 _SHORT_TRIPS = 16
 _MOST_VERSIONED_OPS = 400
+_MOST_ITEM_OPS = 150
 
 
 class CpuCheckBounds(Pass, name="cpu-check-bounds"):
@@ -91,6 +92,7 @@ class _Tests:
         long_loops = [op for op in self._ops if isinstance(op, LoopOp) and not self._is_short(op)]
         unfit = _holders([*long_loops, *[op for op in self._ops if isinstance(op, Convergent)]])
         self._hot = {op for op in long_loops if isinstance(op, scf.For) and op not in unfit}
+        self._is_item_hot = items is not None and root not in unfit and _is_small_block(root)
         self._scopes: dict[Operation, tuple[Value, list[Point]]] = {}
         """For a loop or a work-group: what stands for "these points are inside", till the end."""
         self._versions: dict[Operation, tuple[Value, set[Operation]]] = {}
@@ -117,7 +119,8 @@ class _Tests:
                 conditions[fits] = _all_inside(points)
             fits.replace_all_uses_with(conditions[fits])
         for loop, (fits, skipped) in self._versions.items():
-            _version(loop, conditions[fits], skipped)
+            ops = loop.regions[0].entry.ops[:-1] if loop is self._root else [loop]
+            _version(ops, conditions[fits], skipped)
         remove_dead_ops(self._root)
 
     def _of(self, op: Operation) -> list[_Test]:
@@ -212,7 +215,7 @@ class _Tests:
         with at_end(branch.then_region.add_block(), site) as place:
             yield place
             scf.Yield()
-        if hot is not None:
+        if hot := hot or (self._root if self._is_item_hot else None):
             self._versions.setdefault(hot, (fits, set()))[1].add(branch)
 
     def _nest(self, anchor: Operation) -> list[Operation]:
@@ -278,17 +281,29 @@ def _outermost(tests: Sequence[_Test]) -> list[_Test]:
     ]
 
 
-def _version(loop: Operation, fits: Value, skipped: set[Operation]) -> None:
-    """Put beside a loop a copy without some tests, for when `fits` holds."""
-    if len(list(loop.walk())) > _MOST_VERSIONED_OPS:
+def _is_small_block(item: Operation) -> bool:
+    """Whether a second version of a work-item costs little, and needs no memory of its own."""
+    ops = list(item.walk())
+    has_buffers = any(isinstance(op, memref.Alloca | memref.Alloc) for op in ops)
+    return len(item.regions[0].blocks) == 1 and len(ops) <= _MOST_ITEM_OPS and not has_buffers
+
+
+def _version(ops: Sequence[Operation], fits: Value, skipped: set[Operation]) -> None:
+    """Put beside a loop, or a work-item's ops, a copy without some tests, for when `fits` holds."""
+    if sum([len(list(op.walk())) for op in ops]) > _MOST_VERSIONED_OPS:
         return
 
-    def quick() -> Sequence[Value]:
-        copy = insert(loop.clone())
-        for old, new in list(zip(loop.walk(), copy.walk(), strict=True)):
-            if old in skipped:
-                new.erase()
-        return copy.results
+    def copy(left_out: set[Operation]) -> Sequence[Value]:
+        mapping: dict[Any, Any] = {}
+        copies = [insert(op.clone(mapping)) for op in ops]
+        results = copies[-1].results
+        for op, made in zip(ops, copies, strict=True):
+            for old, new in list(zip(op.walk(), made.walk(), strict=True)):
+                if old in left_out:
+                    new.erase()
+        return results
 
-    with before(loop):
-        loop.replace_with(scf.if_(fits, quick, lambda: insert(loop.clone()).results))
+    with before(ops[0]):
+        ops[-1].replace_with(scf.if_(fits, lambda: copy(skipped), lambda: copy(set())))
+    for op in reversed(ops[:-1]):
+        op.erase()
