@@ -34,7 +34,7 @@ def read(kind: str, key: bytes) -> bytes | None:
     """What was written under this key, which must hold all that the data depends on."""
     folder, name = os.path.join(cache_folder(), kind), _digest(key)
     with suppress(OSError), open(os.path.join(folder, name.hex()), "rb") as file:
-        if _is_trusted(folder) and _is_trusted(file.fileno()):
+        if all(map(_is_trusted, (cache_folder(), folder, file.fileno()))):
             checksum, data = file.read(_DIGEST_SIZE), file.read()
             if checksum == _digest(data, name):
                 return data
@@ -46,8 +46,9 @@ def write(kind: str, key: bytes, data: bytes) -> None:
 
     folder, name = os.path.join(cache_folder(), kind), _digest(key)
     with suppress(OSError):
-        os.makedirs(folder, mode=0o700, exist_ok=True)
-        if _is_trusted(folder):
+        for each in (folders := (cache_folder(), folder)):
+            os.makedirs(each, mode=0o700, exist_ok=True)
+        if all(map(_is_trusted, folders)):
             replace_file(os.path.join(folder, name.hex()), _digest(data, name) + data, mode=0o644)
             # By chance, about once for each sixteenth of the limit that is written.
             if int.from_bytes(name) % _MOST_BYTES < 16 * len(data):

@@ -120,6 +120,12 @@ class ProgramAliases(Aliases):
 
     follows_calls = True
 
+    def may_meet(self, first: Value, second: Value, arguments_are_apart: bool) -> bool:
+        """As `may_alias`, if need be with the promise that callers from outside pass no overlap."""
+        if not arguments_are_apart:
+            return self.may_alias(first, second)
+        return None in self[first] | self[second] or not self[first].isdisjoint(self[second])
+
 
 def may_overlap(first: Hashable, second: Hashable) -> bool:
     """Of two origins."""

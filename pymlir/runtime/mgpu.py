@@ -117,6 +117,8 @@ class Calls:
         self._device.synchronize()
 
     def mgpuMemFree(self, address: int, stream: int = 0) -> None:
+        if not address:
+            return
         if self._queue.live.temporaries.pop(address, None) is None:
             if address not in self._queue.lasting:
                 raise MLIRError("this is not memory of the device, or is freed already")

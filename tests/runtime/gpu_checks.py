@@ -156,6 +156,27 @@ def overlapping_arguments_give_the_result_of_plain_loops(target):
     assert (both == 2.0 ** np.arange(65)).all() and blocks[0] == (1, 1, 1) != blocks[1]
 
 
+def a_callee_that_is_given_one_buffer_twice(target):
+    square = "memref<8x8xf32>"
+    f = pymlir.compile(
+        f"""func.func private @flip(%a: {square}, %b: {square}) {{
+      %t = memref.alloc() : {square}
+      linalg.transpose ins(%a : {square}) outs(%t : {square}) permutation = [1, 0]
+      linalg.add ins(%t, %t : {square}, {square}) outs(%b : {square})
+      memref.dealloc %t : {square}
+      return
+    }}
+    func.func @f(%a: {square}) {{
+      call @flip(%a, %a) : ({square}, {square}) -> ()
+      gpu.dealloc %a : {square}
+      return
+    }}""",
+        target,
+    ).f
+    assert len(f.profile(given := pymlir.to_device(X.reshape(8, 8), target)).kernels) == 2
+    assert (given.numpy() == 2 * X.reshape(8, 8).T).all()
+
+
 def memsets_of_any_width_and_upstreams_device_views(target):
     f = pymlir.compile(
         f"""func.func private @mgpuMemGetDeviceMemRef1dFloat(memref<?xf32>) -> memref<?xf32>
@@ -192,6 +213,7 @@ CHECKS = [
     a_failed_assertion_is_told_and_survived,
     memory_that_runs_out_is_an_error_and_no_more,
     overlapping_arguments_give_the_result_of_plain_loops,
+    a_callee_that_is_given_one_buffer_twice,
     memsets_of_any_width_and_upstreams_device_views,
     opencl_runs_on_device_arrays,
 ]

@@ -274,7 +274,7 @@ class StandIn:
         def work():
             values = [int.from_bytes(each, "little") for each in given]
             for number, parameter in enumerate(parameters):
-                if parameter[".value_kind"] == "global_buffer":
+                if parameter[".value_kind"] == "global_buffer" and values[number]:
                     values[number] = self.bytes_at(values[number])
                     assert values[number] is not None, f"argument {number} is in the host's memory"
             buffers = {start: each.tobytes() for start, each in self.memory.items()}

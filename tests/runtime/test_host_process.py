@@ -102,10 +102,11 @@ def test_a_cache_entry_is_bound_to_its_key(tmp_path, monkeypatch):
     assert cached("kind", b"two", lambda: b"made") == b"2"
 
 
-def test_a_cache_that_others_can_write_is_not_used(tmp_path, monkeypatch):
+@pytest.mark.parametrize("folder", [".", "kind"])
+def test_a_cache_that_others_can_write_is_not_used(folder, tmp_path, monkeypatch):
     monkeypatch.setenv("PYMLIR_CACHE_DIR", str(tmp_path))
     cached("kind", b"key", lambda: b"old")
-    (tmp_path / "kind").chmod(0o777)
+    (tmp_path / folder).chmod(0o777)
     assert cached("kind", b"key", lambda: b"new") == b"new"
 
 

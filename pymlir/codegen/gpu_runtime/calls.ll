@@ -557,7 +557,10 @@ define i64 @mgpuMemAlloc(i64 %size, i64 %stream, i1 %is_shared) {
 define void @mgpuMemFree(i64 %address) {
 start:
   %head = call ptr @field(i64 ${live})
-  br label %look
+  %is_null = icmp eq i64 %address, 0
+  br i1 %is_null, label %nothing, label %look
+nothing:
+  ret void
 look:
   %link = phi ptr [ %head, %start ], [ %node, %compare ]
   %node = load ptr, ptr %link

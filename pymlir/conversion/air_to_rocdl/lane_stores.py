@@ -11,6 +11,8 @@ from pymlir.conversion.air_to_rocdl.lanes import HerdUniformity
 from pymlir.dialects import air, arith, gpu, memref, vector
 from pymlir.ir import Operation, Value
 
+ONE_THREAD_ADVICE = "if a PE is meant to be one thread, use --wave-size 1, or wave_size=1"
+
 _CASTS = arith.SIToFP, arith.UIToFP, arith.ExtF, arith.TruncF, vector.Broadcast
 
 
@@ -48,8 +50,7 @@ def refuse_lane_races(kernel: gpu.Launch, wave_size: int) -> None:
             is_own = uniformity.is_private(buffer) or isinstance(root_of(buffer), memref.Alloca)
             if level <= Varies.BY_WAVE and not is_own and differs(value):
                 cause = f"puts different values in one element, from the {wave_size} lanes of a PE"
-                advice = "if a PE is meant to be one thread, use --wave-size 1, or wave_size=1"
-                raise op.error(f"{cause}; {advice}")
+                raise op.error(f"{cause}; {ONE_THREAD_ADVICE}")
 
 
 def _counts_lanes(op: Operation) -> bool:

@@ -8,6 +8,7 @@ from math import prod
 
 from pymlir.analysis.memory import own_accesses, root_of
 from pymlir.chips import PORTABLE
+from pymlir.conversion.air_to_rocdl.lane_stores import ONE_THREAD_ADVICE
 from pymlir.conversion.air_to_rocdl.lanes import asks_for_lane
 from pymlir.dialects import air, gpu, scf
 from pymlir.ir import IntegerAttr, Operation, at_start, before, i32
@@ -54,7 +55,8 @@ class WorkGroup:
             raise keepers[0].error(f"{reason}, so herds must have constant sizes")
         if (items := prod(box) * self.lanes) > MAX_ITEMS:
             limit = f"that takes {items} work-items, and a work-group has at most {MAX_ITEMS}"
-            raise keepers[0].error(f"{reason}; {limit}")
+            error = keepers[0].error(f"{reason}; {limit}")
+            raise error.note(ONE_THREAD_ADVICE) if prod(box) <= MAX_ITEMS else error
         return box
 
     def _count_waves(self) -> int:

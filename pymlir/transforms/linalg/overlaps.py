@@ -12,7 +12,6 @@ from typing import Any
 
 from pymlir.analysis.arguments import TENSOR
 from pymlir.analysis.memory import (
-    Origins,
     ProgramAliases,
     function_of,
     is_memref,
@@ -60,14 +59,8 @@ class LinalgSerializeOverlaps(Pass, name="linalg-serialize-overlaps"):
             raise MLIRError("arguments must be apart or any")
         if not (ops := list(_host_ops(root, linalg.StructuredOp))):
             return
-        aliases = ProgramAliases(root)
-
-        def may_meet(output: Value, other: Value) -> bool:
-            if self.arguments == "any":
-                return aliases.may_alias(output, other)
-            return _meet_anyway(aliases[output], aliases[other])
-
-        doubts = [[pair for pair in _pairs(op) if may_meet(*pair[:2])] for op in ops]
+        aliases, are_apart = ProgramAliases(root), self.arguments == "apart"
+        doubts = [[p for p in _pairs(op) if aliases.may_meet(*p[:2], are_apart)] for op in ops]
         for op, pairs in zip(ops, doubts, strict=True):
             if pairs:
                 with before(op):
@@ -103,7 +96,7 @@ class LinalgGuardArguments(Pass, name="linalg-guard-arguments"):
                     uses.setdefault(origin, []).append((op, writes))
         guarded = {each: _argument_pairs(each, uses) for each in root.walk(func.Func)}
         self.is_complete = all(
-            _has_extent(a) and _has_extent(b) and not _meet_anyway(aliases[a], aliases[b])
+            _has_extent(a) and _has_extent(b) and not aliases.may_meet(a, b, True)
             for pairs in guarded.values()
             for a, b, _ in pairs
         )
@@ -112,11 +105,6 @@ class LinalgGuardArguments(Pass, name="linalg-guard-arguments"):
                 with at_start(function.body.entry, function.site):
                     are_apart = arith.XOrI(_any_overlap(pairs), ix.value(1, i1))
                     cf.Assert(are_apart, _REFUSAL).set_attribute(GUARD, UNIT)
-
-
-def _meet_anyway(first: Origins, second: Origins) -> bool:
-    """Whether two buffers may overlap even if all arguments are apart."""
-    return bool(first & second) or None in first | second
 
 
 def _host_ops(root: Operation, kind: Any) -> Iterator[Any]:
