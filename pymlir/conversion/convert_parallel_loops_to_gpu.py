@@ -11,7 +11,7 @@ from pymlir.analysis.integers import upper_bound
 from pymlir.dialects import affine, gpu, scf
 from pymlir.dialects.affine.builders import d0, s0, s1
 from pymlir.dialects.gpu.attributes import LoopDimMap
-from pymlir.ir import AffineMap, ArrayAttr, Operation, Value, at_end, before, insert
+from pymlir.ir import UNIT, AffineMap, ArrayAttr, Operation, Value, at_end, before, insert
 from pymlir.rewrite import Pass
 from pymlir.transforms import indices as ix
 
@@ -40,6 +40,7 @@ class _Launcher:
         with at_end(self.launch.body.entry, root.site):
             self._copy(root)
             gpu.Terminator()
+        self.launch.set_attribute("SCFToGPU_visited", UNIT)  # Upstream's mark.
 
     def _outside(self, value: Value) -> Value | None:
         """The value as the launch's operands can have it."""
@@ -66,6 +67,8 @@ class _Launcher:
 
     def _copy(self, loop: scf.Parallel) -> None:
         bounds = loop.lower_bounds, loop.upper_bounds, loop.steps
+        for name, value in loop.discardable_attributes.items():
+            self.launch.set_attribute(name, None if name == "mapping" else value)
         with ExitStack() as nest:
             for dim, mapping in enumerate(_mapping(loop)):
                 variable = loop.induction_variables[dim]

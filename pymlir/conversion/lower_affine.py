@@ -264,7 +264,15 @@ class LowerAffine(Pass, name="lower-affine"):
 
 
 class ExpandIndexOps(Pass, name="affine-expand-index-ops"):
-    """Lower affine.delinearize_index and affine.linearize_index to arith."""
+    """Lower affine.delinearize_index and affine.linearize_index, unless affine ops use them."""
 
     def run(self, root: Operation) -> None:
-        rewrite(root, [lower_delinearize, lower_linearize])
+        def stays(op: Operation) -> bool:
+            users = [user for result in op.results for user in result.users]
+            return any(
+                e.dialect_name == "affine" and (type(e) not in kinds or stays(e)) for e in users
+            )
+
+        kinds = affine.DelinearizeIndex, affine.LinearizeIndex
+        convert(root, [lower_delinearize, lower_linearize], legal_if=dict.fromkeys(kinds, stays))
+        rewrite(root)

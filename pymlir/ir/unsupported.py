@@ -29,30 +29,27 @@ PASSES = {
         *shard* *quant-* *-shape-* shape-* *-pdl-* test-* *-test *-apfloat affine-data-copy-generate
         affine-expand-index-ops-as-affine affine-fold-memref-alias-ops affine-loop-coalescing
         affine-pipeline-data-transfer affine-raise-from-memref affine-simplify-min-max
-        affine-simplify-structures affine-super-vectorize amdgpu-emulate-atomics
-        amdgpu-fold-memrefs-ops amdgpu-maskedload-to-load amdgpu-resolve-strided-metadata
-        arith-emulate-* arith-int-range-narrowing async-func-to-async-runtime async-parallel-for
-        async-runtime-* async-to-async-runtime bubble-down-memory-space-casts
-        composite-fixed-point-pass convert-affine-for-to-gpu convert-arith-to-amdgpu
-        convert-async-to-llvm convert-complex-to-libm convert-complex-to-rocdl-library-calls
-        convert-linalg-to-std convert-math-to-rocdl convert-math-to-xevm convert-scf-to-openmp
-        convert-vector-to-gpu convert-vector-to-xegpu ensure-debug-info-scope-on-llvm-func
-        flatten-memref fold-tensor-subset-ops form-expressions generate-runtime-verification
-        gpu-decompose-memrefs lift-cf-to-scf linalg-block-pack-matmul linalg-detensorize
-        linalg-fold-into-elementwise linalg-inline-scalar-operands linalg-morph-ops
-        linalg-specialize-generic-ops llvm-add-comdats llvm-legalize-for-export
-        llvm-optimize-for-nvvm-target llvm-target-to-* llvm-use-default-visibility
-        loop-invariant-subset-hoisting lower-host-to-llvm
+        amdgpu-emulate-atomics amdgpu-fold-memrefs-ops amdgpu-maskedload-to-load
+        amdgpu-resolve-strided-metadata arith-emulate-* arith-int-range-narrowing
+        async-func-to-async-runtime async-parallel-for async-runtime-* async-to-async-runtime
+        bubble-down-memory-space-casts composite-fixed-point-pass convert-affine-for-to-gpu
+        convert-arith-to-amdgpu convert-async-to-llvm convert-complex-to-libm
+        convert-complex-to-rocdl-library-calls convert-linalg-to-std convert-math-to-rocdl
+        convert-math-to-xevm convert-scf-to-openmp convert-vector-to-gpu
+        ensure-debug-info-scope-on-llvm-func flatten-memref form-expressions
+        generate-runtime-verification gpu-decompose-memrefs lift-cf-to-scf linalg-block-pack-matmul
+        linalg-detensorize linalg-fold-into-elementwise linalg-inline-scalar-operands
+        linalg-morph-ops llvm-add-comdats llvm-legalize-for-export llvm-optimize-for-nvvm-target
+        llvm-target-to-* llvm-use-default-visibility lower-host-to-llvm
         lower-vector-to-from-elements-to-shuffle-tree math-expand-ops math-sincos-fusion
         memref-emulate-wide-int mlprogram-pipeline-globals normalize-memrefs reify-result-shapes
-        resolve-*shaped-type-result-dims scf-for-loop-range-folding set-llvm-module-datalayout
-        simplify-depthwise-conv snapshot-op-locations sroa topological-sort
-        tosa-arith-const-to-tosa-const tosa-attach-target tosa-convert-integer-type-to-signless
-        tosa-infer-shapes tosa-layerwise-constant-fold tosa-make-broadcastable tosa-narrow-*
+        scf-for-loop-range-folding set-llvm-module-datalayout simplify-depthwise-conv
+        snapshot-op-locations sroa topological-sort tosa-arith-const-to-tosa-const
+        tosa-attach-target tosa-convert-integer-type-to-signless tosa-infer-shapes
+        tosa-layerwise-constant-fold tosa-make-broadcastable tosa-narrow-*
         tosa-optional-decompositions tosa-reduce-transposes tosa-validate
         transform-dialect-check-uses transform-infer-effects transform-preload-library
-        xegpu-blocking xegpu-fold-alias-ops xegpu-optimize-block-loads xegpu-propagate-layout
-        xegpu-subgroup-distribute xegpu-vector-linearize xegpu-wg-to-sg-distribute
+        xegpu-fold-alias-ops xegpu-optimize-block-loads
     """,
     _NPU: """
         aie-* airrt-* air-to-std air-annotate-* air-*-ping-pong* air-opt-*-dma-bds

@@ -51,6 +51,7 @@ def check(module, structured=False):
     [
         "affine-loop-tile{tile-sizes=2,3 separate},affine-loop-normalize{promote-single-iter}",
         "affine-loop-unroll{unroll-factor=2 cleanup-unroll},affine-scalrep",
+        "affine-simplify-structures,affine-super-vectorize{virtual-vector-size=4}",
         "affine-loop-fusion{maximal},affine-loop-invariant-code-motion,affine-scalrep",
         "affine-loop-invariant-code-motion,affine-loop-fusion,int-range-optimizations",
         "affine-parallelize,affine-loop-normalize,lower-affine,canonicalize,"
@@ -224,3 +225,30 @@ def test_forall_becomes_loops_that_carry_its_tensors():
         1,
         0,
     ]
+
+
+def test_a_loop_of_any_length_is_vectorized():
+    module = pymlir.parse("""
+    func.func @f(%a: memref<?x?xf32>, %s: memref<?xf32>, %b: memref<?x?xf32> {llvm.noalias}) {
+      linalg.broadcast ins(%s : memref<?xf32>) outs(%b : memref<?x?xf32>) dimensions = [1]
+      linalg.mul ins(%a, %b : memref<?x?xf32>, memref<?x?xf32>) outs(%b : memref<?x?xf32>)
+      return
+    }""").run("convert-linalg-to-affine-loops", "affine-super-vectorize{virtual-vector-size=4}")
+    assert str(module).count("step 4") == 2
+    a, b = np.arange(42, dtype=np.float32).reshape(2, 3, 7)
+    pymlir.compile(module, target="cpu").f(a, scale := np.float32([2, 3, 5]), b)
+    assert (b == a * scale[:, None]).all()
+
+
+def test_peeling_keeps_a_loop_with_reversed_bounds_empty():
+    module = pymlir.parse("""
+    func.func @f(%low: index, %high: index) -> index {
+      %four = arith.constant 4 : index
+      %r = scf.for %i = %low to %high step %four iter_args(%last = %low) -> index {
+        %next = arith.addi %last, %four : index
+        scf.yield %next : index
+      }
+      return %r : index
+    }""").run("scf-for-loop-peeling")
+    f = pymlir.compile(module, target="cpu").f
+    assert [f(5, 4), f(5, 14)] == [5, 17]

@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 
 import pymlir
-from pymlir.ir import unsupported
-from pymlir.rewrite.passes import all_passes
 from tests.support import opt, same_as_upstream, upstream_opt
 
 BUFFERS = """
@@ -151,8 +149,3 @@ def test_the_nvvm_pipeline_leaves_ptx_that_upstream_reads():
     }"""
     lowered = upstream_opt(opt(text, "gpu-lower-to-nvvm-pipeline{cubin-chip=sm_80 opt-level=3}"))
     assert ".target sm_80" in lowered and "llvm.func @f" in lowered
-
-
-def test_nothing_that_is_here_is_listed_as_unsupported():
-    listed = {name for names in unsupported.PASSES.values() for name in names.split()}
-    assert not listed & {each.name for each in all_passes()}

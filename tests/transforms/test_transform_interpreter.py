@@ -8,6 +8,9 @@ import numpy as np
 import pytest
 
 import pymlir
+from pymlir.chips import find_chip
+from pymlir.driver import flow
+from pymlir.driver.options import Options
 from pymlir.ir import handle_diagnostics
 from tests.support import opt, refused, upstream_opt
 
@@ -42,7 +45,8 @@ def transformed(payload, script):
 
 def run(module, *arrays):
     """Linalg ops become plain loops first, so that only the script's work is under test."""
-    module.run("linalg-generalize-named-ops")
+    flow.bufferize(module, Options(find_chip("cpu")))
+    module.run("convert-linalg-to-loops")
     return pymlir.compile(module, target="cpu").f(*arrays)
 
 
@@ -83,6 +87,11 @@ SCRIPTS = {
     "partial sums": f"%t:4 = {S}.tile_reduction_using_for {MATMUL} by tile_sizes = [0, 0, 4] : 4",
     "partial sums in threads": f"%t:4 = {S}.tile_reduction_using_forall {MATMUL} by num_threads = [0, 0, 4] : 4",
     "split and interchange": f"%s = {S}.split {LAST} after 3 {{dimension = 0}} : H\n%i = {S}.interchange %s iterator_interchange = [1, 0] : 1",
+    "split the reduction": f"%t:4 = {S}.split_reduction {MATMUL} {{split_factor = 5, insert_split_dimension = 1}} : 4",
+    "pack, transpose and lower": f"%g = {S}.pack_greedily {MATMUL} matmul_packed_sizes = [4, 3, 4] matmul_inner_dims_order = [1, 2, 0] : 1\n%c = transform.get_producer_of_operand %g[2] : 1\n%x:3 = {S}.pack_transpose %c with_compute_op(%g) outer_perm = [1, 0] inner_perm = [1, 0] : (H, H) -> (H, H, H)\n%p:3 = {S}.lower_pack %x#1 : 3\n%u:4 = {S}.lower_unpack %x#2 : 4",
+    "two tile sizes": f"%n:3 = {S}.multitile_sizes {MATMUL} {{dimension = 0, target_size = 3}} : (H) -> !transform.param<i64>\n%s = {S}.split {MATMUL} after %n#2 {{dimension = 0}} : H, !transform.param<i64>",
+    "hoist the accumulator": f"%t, %l = {S}.tile_using_for {MATMUL} tile_sizes [0, 0, 5] : 2\n{S}.vectorize %t : H\n" + 'transform.apply_patterns to %all("func.func") { transform.apply_patterns.tensor.fold_tensor_subset_ops } : H\ntransform.apply_licm to %l : H\ntransform.loop.hoist_loop_invariant_subsets %l : H',
+    "a buffer of its own": f"%b:2 = {S}.bufferize_to_allocation {MATMUL} : H",
     "outline": TILED + '%o:2 = transform.loop.outline %l#0 {func_name = "tiles"} : 2',
 }  # fmt: skip
 
@@ -96,6 +105,13 @@ def test_a_layer_keeps_its_result(name):
 def test_a_fill_is_fused_where_the_tiles_cover_it():
     module = transformed(LAYER, SCRIPTS["fuse a fill"]).run("canonicalize")
     assert [op.parent_op.name for op in module.walk() if op.name == "linalg.fill"] == ["scf.forall"]
+
+
+def test_an_accumulator_is_carried_as_a_vector():
+    (loop,) = (
+        transformed(LAYER, SCRIPTS["hoist the accumulator"]).run("canonicalize").walk("scf.for")
+    )
+    assert list(map(str, loop.result_types)) == ["vector<7x6xf32>"]
 
 
 def test_tiling_gives_upstreams_ir():
@@ -214,9 +230,124 @@ def test_a_failed_alternative_leaves_no_trace():
         (f"%t:2 = {S}.tile_using_for {MATMUL} tile_sizes [-2] : 2", "negative size"),
         (f"transform.loop.unroll {MATMUL} {{factor = 2}} : H", "does not apply to 'linalg.matmul'"),
         (f"{S}.vectorize {MATMUL} vector_sizes [4, 4, 4] : H", "none less than the loop's"),
-        (f"%t = {S}.specialize {LAST} : 1", "not supported by the transform interpreter"),
+        (f"%t = {S}.decompose {LAST} : 1", "not supported by the transform interpreter"),
+        (f"%t = {S}.specialize {LAST} : 1", "no named op does the same"),
+        (f"%t:4 = {S}.split_reduction {MATMUL} {{split_factor = 3}} : 4", "whose size 3 divides"),
         ("transform.include @__transform_main failures(propagate) (%root) : 0", "recursion"),
     ],
 )
 def test_a_script_that_cannot_apply_is_refused(script, message):
     refused(with_script(LAYER, script), message, "transform-interpreter")
+
+
+BUFFERS = """
+func.func @f(%a: memref<7x10xf32>, %b: memref<10x6xf32>, %c: memref<7x6xf32> {llvm.noalias}) {
+  linalg.matmul ins(%a, %b : memref<7x10xf32>, memref<10x6xf32>) outs(%c : memref<7x6xf32>)
+  return
+}"""
+FUNCTION = '%all("func.func")'
+
+
+def product_by(module):
+    a, b, c = numbers(7, 10), numbers(10, 6), numbers(7, 6)
+    wanted = c + a @ b
+    run(module, a, b, c)
+    return (c == wanted).all()
+
+
+def test_transfers_leave_the_loop_of_a_reduction():
+    module = transformed(BUFFERS, f"""
+    %t, %l = {S}.tile_using_for {MATMUL} tile_sizes [0, 0, 2] : 2
+    {S}.vectorize %t : H
+    %h = {S}.hoist_redundant_vector_transfers {FUNCTION} : 1
+    transform.apply_patterns to %h {{
+      transform.apply_patterns.vector.transfer_permutation_patterns
+      transform.apply_patterns.vector.lower_transpose
+      transform.apply_patterns.vector.lower_broadcast
+    }} : H""")  # fmt: skip
+    assert [op.parent_op.name for op in module.walk("vector.transfer_write")] == ["func.func"]
+    assert product_by(module)
+
+
+def test_transfers_stay_where_an_argument_may_overlap_them():
+    script = f"""
+    %t, %l = {S}.tile_using_for {MATMUL} tile_sizes [0, 0, 2] : 2
+    {S}.vectorize %t : H
+    %h = {S}.hoist_redundant_vector_transfers {FUNCTION} : 1"""
+    module = transformed(BUFFERS.replace("{llvm.noalias}", ""), script)
+    assert [op.parent_op.name for op in module.walk("vector.transfer_write")] == ["scf.for"]
+
+
+def test_tiles_are_mapped_to_blocks_and_threads():
+    module = transformed(BUFFERS, f"""
+    %t:2 = {S}.tile_using_forall {MATMUL} num_threads [2, 3] (mapping = [#gpu.block<y>, #gpu.block<x>]) : 2
+    %u:2 = {S}.tile_using_forall %t#0 num_threads [3, 2] (mapping = [#gpu.thread<linear_dim_1>, #gpu.thread<linear_dim_0>]) : 2
+    %k = transform.gpu.map_forall_to_blocks {FUNCTION} generate_gpu_launch : 1
+    %m = transform.gpu.map_nested_forall_to_threads %k block_dims = [4, 2, 1] : 1""")  # fmt: skip
+    assert "gpu.launch" in str(module) and "scf.forall" not in str(module)
+    assert product_by(module)
+
+
+def test_padding_that_would_change_a_maximum_is_refused():
+    payload = """
+    func.func @f(%x: tensor<7xf32>, %top: tensor<f32>) -> tensor<f32> {
+      %r = linalg.reduce { arith.maximumf } ins(%x : tensor<7xf32>) outs(%top : tensor<f32>) dimensions = [0]
+      return %r : tensor<f32>
+    }"""
+    script = f'%p = {S}.pack %all("linalg.reduce") packed_sizes = [4] : 1'
+    refused(with_script(payload, script), "would compute something else", "transform-interpreter")
+
+
+def test_overhanging_transfers_take_a_slow_path_through_rotating_buffers():
+    payload = """
+    func.func @f(%x: memref<?xf32>, %y: memref<?xf32>) {
+      %pad = arith.constant 0.0 : f32
+      %spare = memref.alloc() : memref<4xf32>
+      affine.for %i = 0 to 12 step 4 {
+        %zero = arith.constant 0 : index
+        %v = vector.transfer_read %x[%i], %pad : memref<?xf32>, vector<4xf32>
+        vector.store %v, %spare[%zero] : memref<4xf32>, vector<4xf32>
+        %w = vector.load %spare[%zero] : memref<4xf32>, vector<4xf32>
+        vector.transfer_write %w, %y[%i] : vector<4xf32>, memref<?xf32>
+      }
+      memref.dealloc %spare : memref<4xf32>
+      return
+    }"""
+    module = transformed(payload, f"""
+    %m = transform.memref.multibuffer %all("memref.alloc") {{factor = 2, skip_analysis}} : 1
+    transform.apply_patterns to {FUNCTION} {{ transform.apply_patterns.vector.split_transfer_full_partial }} : H""")  # fmt: skip
+    assert "memref<2x4xf32>" in str(module) and str(module).count("scf.if") == 3
+    x, y = numbers(9), np.full(12, 77, np.float32)
+    run(module, x, y[:11])
+    assert y.tolist() == [*x, 0, 0, 77]
+
+
+def test_a_producer_is_fused_through_reshapes():
+    payload = """
+    func.func @f(%x: tensor<2x1x12xf32>) -> tensor<2x3x4xf32> {
+      %e = tensor.empty() : tensor<2x1x12xf32>
+      %a = linalg.abs ins(%x : tensor<2x1x12xf32>) outs(%e : tensor<2x1x12xf32>) -> tensor<2x1x12xf32>
+      %flat = tensor.collapse_shape %a [[0, 1], [2]] : tensor<2x1x12xf32> into tensor<2x12xf32>
+      %cut = tensor.expand_shape %flat [[0], [1, 2]] output_shape [2, 3, 4] : tensor<2x12xf32> into tensor<2x3x4xf32>
+      %o = tensor.empty() : tensor<2x3x4xf32>
+      %r = linalg.negf ins(%cut : tensor<2x3x4xf32>) outs(%o : tensor<2x3x4xf32>) -> tensor<2x3x4xf32>
+      return %r : tensor<2x3x4xf32>
+    }"""
+    script = f'%t, %l:2 = {S}.fuse %all("linalg.negf") tile_sizes [1, 2] {{apply_cleanup}} : 3'
+    module = transformed(payload, script).run("canonicalize")
+    assert [op.parent_op.name for op in module.walk("linalg.abs")] == ["scf.for"]
+    assert (run(module, x := numbers(2, 1, 12)) == -abs(x).reshape(2, 3, 4)).all()
+
+
+def test_a_set_of_patterns_that_is_lacking_is_a_warning():
+    script = (
+        f"transform.apply_patterns to {FUNCTION} {{ transform.apply_patterns.vector.sink_ops }} : H"
+    )
+    with handle_diagnostics((warnings := []).append):
+        opt(with_script(LAYER, script), "transform-interpreter")
+    assert [(each.severity, "sink_ops" in each.message) for each in warnings] == [("warning", True)]
+
+
+def test_specializing_undoes_generalizing():
+    named = opt(LAYER, "canonicalize")
+    assert opt(named, "linalg-generalize-named-ops", "linalg-specialize-generic-ops") == named

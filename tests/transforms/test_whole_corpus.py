@@ -23,6 +23,15 @@ MAY_REFUSE = [
     "convert-func-to-llvm", "convert-vector-to-llvm", "finalize-memref-to-llvm",
     "convert-math-to-libm",
 ]  # fmt: skip
+if os.environ.get("PYMLIR_LONG_TESTS"):
+    NEVER_REFUSE += """
+        affine-expand-index-ops affine-simplify-structures arith-unsigned-when-equivalent
+        affine-super-vectorize{virtual-vector-size=4} buffer-hoisting buffer-loop-hoisting
+        control-flow-sink duplicate-function-elimination expand-realloc fold-tensor-subset-ops
+        linalg-specialize-generic-ops loop-invariant-subset-hoisting optimize-allocation-liveness
+        promote-buffers-to-stack remove-dead-values resolve-shaped-type-result-dims scf-for-to-while
+        scf-for-loop-specialization scf-parallel-loop-specialization scf-parallel-for-to-nested-fors
+    """.split()
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Transforms that are read and printed, but that the interpreter does not run."""
+"""The less common transforms, a row each. docs/transform.md lists those that only parse."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ from pymlir.ods import (
 TwoResults, ThreeResults = shared_result_type(2), shared_result_type(3)
 
 
-class _Unapplied(OnOps):
+class _Row(OnOps):
     pass
 
 
@@ -57,8 +57,8 @@ def _row(name: str, summary: str, middle: str = "", **fields: Any) -> None:
     """An op written `$target middle : (types) -> types`, unless `fields` has a format."""
     members = {"format": f"$target {middle} {SIGNATURE}", **fields}
     if "format" not in fields:
-        members["outputs"] = variadic_result(Anything)
-    declare_op(_Unapplied, f"transform.{name}", summary, **members)
+        members |= {"outputs": variadic_result(Anything), "consumes": ("target",)}
+    declare_op(_Row, f"transform.{name}", summary, **members)
 
 
 def _number(default: int | None = None) -> Any:

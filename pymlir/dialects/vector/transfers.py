@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
+from pymlir.dialects._views import same_entry
 from pymlir.dialects.vector.base import (
     AnyMask,
     AnyVector,
@@ -119,8 +120,8 @@ class TransferOp(MaskableOp, IndexedAccess):
 
     def touches_same(self, other: TransferOp) -> bool:
         """Whether both move the same elements, given the same base."""
-        mine, theirs = [(t.indices, t.vector_type, t.permutation_map) for t in (self, other)]
-        return mine == theirs
+        mine, theirs = [(t.vector_type, t.permutation_map) for t in (self, other)]
+        return mine == theirs and all(map(same_entry, self.indices, other.indices))
 
     def is_disjoint(self, other: TransferOp) -> bool:
         """Whether constant indices show that they share no element, given the same base."""

@@ -9,4 +9,6 @@ PASSES = {
     "affine-loop-unroll-jam": "unrolling",
     "affine-parallelize": "parallelize",
     "affine-scalrep": "scalar_replacement",
+    "affine-simplify-structures": "simplify",
+    "affine-super-vectorize": "vectorize",
 }

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import TypeVar
 
 from pymlir.analysis.calls import CallGraph
 from pymlir.analysis.dataflow import Solver
-from pymlir.dialects import func, ub
-from pymlir.dialects.scf.canonical.passed_values import keep_results
+from pymlir.dialects import func, memref, ub
+from pymlir.dialects.memref.canonical import replace_known_metadata
 from pymlir.ir import Operation, Region, before
 from pymlir.ir.operation import destroy
-from pymlir.ods import LoopOp
+from pymlir.ods import LoopOp, is_effect_free
 from pymlir.ods.effects import is_removable
 from pymlir.ods.interfaces import RegionBranchOp
 from pymlir.rewrite import Pass, Pattern, canonical_patterns, option
 from pymlir.rewrite.greedy import Driver
 from pymlir.rewrite.regions import erase_dead_cycles
+from pymlir.transforms.core.signatures import keep_signature
 
 __all__ = ["RemoveDeadValues"]
-
-T = TypeVar("T")
 
 
 class _ControlFlowDriver(Driver):
@@ -80,6 +78,12 @@ class _Needs(Solver[bool]):
             for edge in op.region_edges(source, [None] * len(source.operands)):
                 self._pass_on(source, edge.receivers)
 
+    def keeps(self, op: Operation) -> bool:
+        """As upstream, an unused load or allocation stays unless it loses an operand."""
+        if op in self.facts or op.regions or is_effect_free(op):
+            return op in self.facts
+        return all(each in self.facts for each in (op.parent_op, *op.operands))
+
     def visit(self, op: Operation) -> None:
         used = [each for each in op.results if self.read(each)]
         if op is not self.root and not used:
@@ -94,27 +98,10 @@ class _Needs(Solver[bool]):
                 self.write(operand, True)
 
 
-def _kept(entries: Sequence[T] | None, positions: Sequence[int]) -> list[T]:
-    return [entries[n] for n in positions] if entries else []
-
-
 def _shrink(function: func.Func, calls: Sequence[func.Call], needs: _Needs) -> None:
     inputs = [each.number for each in function.body.arguments if each in needs.facts]
     outputs = [n for n in range(len(function.output_types)) if (function, n) in needs.facts]
-    for op in [function, *calls]:
-        op.arg_attrs = _kept(op.arg_attrs, inputs) or None  # type: ignore[attr-defined]
-        op.res_attrs = _kept(op.res_attrs, outputs) or None  # type: ignore[attr-defined]
-    for block in function.body.blocks:
-        if isinstance(last := block.terminator, func.Return):
-            last.values = _kept(last.values, outputs)
-    for call in calls:
-        call.arguments = _kept(call.arguments, inputs)
-        with before(call):
-            keep_results(call, outputs)
-    function.body.entry.erase_arguments(set(range(len(function.input_types))) - set(inputs))
-    function.set_signature(
-        function.body.entry.argument_types, _kept(function.output_types, outputs)
-    )
+    keep_signature(function, calls, inputs, outputs)
 
 
 class RemoveDeadValues(Pass, name="remove-dead-values"):
@@ -125,8 +112,11 @@ class RemoveDeadValues(Pass, name="remove-dead-values"):
     def run(self, root: Operation) -> None:
         for region in [each for op in root.walk() for each in op.regions]:
             erase_dead_cycles(region)
+        for op in root.walk(memref.ExtractStridedMetadata):
+            with before(op):
+                replace_known_metadata.function(op)
         needs = _Needs(root)
-        dead = [op for op in root.walk(post_order=True) if op not in needs.facts]
+        dead = [op for op in root.walk(post_order=True) if not needs.keeps(op)]
         poisons = []
         for (op, position), receivers in needs.receivers.items():
             if op in needs.facts and needs.facts.keys().isdisjoint(receivers):

@@ -26,6 +26,7 @@ from pymlir.transforms.interpreter.state import (
     size_of,
 )
 from pymlir.transforms.linalg.combiners import combiners
+from pymlir.transforms.linalg.packing import contraction_loops
 from pymlir.transforms.linalg.vectorization import is_contraction
 
 
@@ -145,5 +146,4 @@ def elemental_bitwidth(op: matchers.ElementalBitwidth, state: State) -> Outcome:
 def contraction_dims(op: matchers.ContractionDims, state: State) -> Outcome:
     found = _structured(op, state)
     _expect((len(found.ins), len(found.outs)) == (2, 1), "two inputs and one output")
-    a, b, c = [set(map.positions or ()) for map in found.maps]
-    return _numbers(*map(sorted, (a & b & c, (a & c) - b, (b & c) - a, (a & b) - c)))
+    return _numbers(*contraction_loops(found))

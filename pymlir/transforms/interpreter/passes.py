@@ -6,11 +6,14 @@ from pymlir.dialects.transform.control import InlineSequence, NamedSequence
 from pymlir.ir import MLIRError, Operation, StringAttr
 from pymlir.rewrite import Pass, option
 from pymlir.transforms.interpreter import (  # noqa: F401  (they register their transforms)
+    buffers,
     control,
+    functions,
     handles,
     loops,
     matchers,
     patterns,
+    relayout,
     structured,
 )
 from pymlir.transforms.interpreter.state import State

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from typing import Any
 
+from pymlir.analysis.iterations import Iteration
+from pymlir.dialects import affine, bufferization, tensor
 from pymlir.dialects.transform import patterns
 from pymlir.ir import (
     FALSE,
@@ -13,43 +16,28 @@ from pymlir.ir import (
     ArrayAttr,
     Attribute,
     Operation,
+    before,
 )
 from pymlir.ods import LoopOp
 from pymlir.ods.effects import is_trivially_dead
-from pymlir.rewrite import Pattern, canonical_patterns, run_passes
+from pymlir.rewrite import Pattern, run_passes
 from pymlir.rewrite.greedy import Driver
 from pymlir.rewrite.passes import find_pass
 from pymlir.rewrite.pipeline import make_pass
 from pymlir.transforms.core.loop_invariant_code_motion import hoist_invariants
 from pymlir.transforms.interpreter.handles import entry_at
+from pymlir.transforms.interpreter.pattern_sets import named_patterns
 from pymlir.transforms.interpreter.state import (
     Outcome,
     Payload,
     State,
     applies,
+    applies_to,
     for_each,
     size_of,
 )
-from pymlir.transforms.memref import expand, expand_strided_metadata, fold_alias_ops
 from pymlir.transforms.memref.dead_buffers import erase_dead_buffers
-from pymlir.transforms.scf.peeling import resolve_bounded_extremum
-from pymlir.transforms.vector import masking, reductions, transfers, unrolling
-
-_SETS: dict[str, Callable[[], Iterable[Pattern]]] = {
-    "canonicalization": canonical_patterns,
-    "linalg.tiling_canonicalization": canonical_patterns,
-    "scf.for_loop_canonicalization": lambda: [resolve_bounded_extremum],
-    "memref.expand_ops": lambda: [expand.expand_reshape],
-    "memref.expand_strided_metadata": expand_strided_metadata.patterns,
-    "memref.fold_memref_alias_ops": fold_alias_ops.patterns,
-    "vector.lower_contraction": lambda: [reductions.unroll_contraction],
-    "vector.lower_masked_transfers": lambda: [masking.dissolve_mask],
-    "vector.lower_multi_reduction": lambda: [reductions.unroll_multi_reduction],
-    "vector.lower_outerproduct": lambda: [reductions.expand_outer_product],
-    "vector.lower_scan": lambda: [reductions.unroll_scan],
-    "vector.lower_transfer": lambda: [transfers.reorder_transfer, unrolling.unroll_transfer],
-    "vector.transfer_permutation_patterns": lambda: [transfers.reorder_transfer],
-}
+from pymlir.transforms.scf.peeling import resolve_extremum
 
 
 class _TrackingDriver(Driver):
@@ -74,16 +62,6 @@ class _TrackingDriver(Driver):
         self.built = {}
 
 
-def _named_patterns(op: patterns.ApplyPatterns) -> list[Pattern]:
-    found: list[Pattern] = []
-    for each in op.body.walk():
-        name = each.name.removeprefix("transform.apply_patterns.")
-        if name not in _SETS:
-            raise each.error("is not supported by the transform interpreter")
-        found += _SETS[name]()
-    return list(dict.fromkeys(found))
-
-
 def _apart_from(script: Operation, targets: Payload) -> Payload:
     if any(each.contains(script) for each in targets):
         raise script.error("cannot rewrite an op that holds the script itself")
@@ -92,9 +70,10 @@ def _apart_from(script: Operation, targets: Payload) -> Payload:
 
 @applies
 def apply_patterns(op: patterns.ApplyPatterns, state: State) -> Outcome:
+    chosen = named_patterns(op)
     for target in _apart_from(op, state[op.target]):
         for _ in range(1 + op.apply_cse):
-            driver = _TrackingDriver(target, _named_patterns(op), state)
+            driver = _TrackingDriver(target, chosen, state)
             while driver.sweep():
                 pass
             run_passes(target, *["cse"] * op.apply_cse)
@@ -160,6 +139,23 @@ def one_shot_bufferize(op: patterns.OneShotBufferize, state: State) -> Outcome:
 @applies
 def eliminate_empty_tensors(op: patterns.EliminateEmptyTensors, state: State) -> Outcome:
     return for_each(op, state, Operation, lambda each: run_passes(each, "eliminate-empty-tensors"))
+
+
+@applies_to("bufferization.empty_tensor_to_alloc_tensor")
+def allocate_empty_tensor(op: Any, state: State) -> Outcome:
+    def one(empty: tensor.Empty) -> Outcome:
+        with before(empty):
+            fresh = bufferization.AllocTensor(empty.dynamic_sizes, type=empty.type)
+        empty.replace_with(fresh)
+        return [[fresh]]
+
+    return for_each(op, state, tensor.Empty, one)
+
+
+@applies_to("affine.simplify_min_max_affine_ops")
+def simplify_extrema(op: Any, state: State) -> Outcome:
+    kinds = affine.Min | affine.Max
+    return for_each(op, state, kinds, lambda each: resolve_extremum(each, Iteration()))
 
 
 @applies

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import singledispatch
 from typing import Any, TypeAlias
 
-from pymlir.dialects.transform import TransformOp
+from pymlir.dialects.transform import TransformOp, dialect
 from pymlir.dialects.transform.base import AnyValueType, Ops, OpType, ParamType
 from pymlir.ir import Attribute, Block, IntegerAttr, MLIRError, Operation, Symbols, Value, index
 from pymlir.ods import merge_mixed
@@ -16,6 +17,7 @@ Payload: TypeAlias = list[Any]
 """The ops, values or attributes of one handle."""
 Outcome: TypeAlias = Sequence[Iterable[Any]] | None
 """The payload of each result of a transform op."""
+_Transform: TypeAlias = Callable[[Any, "State"], Outcome]
 
 _MAX_DEPTH = 100
 
@@ -147,11 +149,31 @@ def apply(op: Operation, state: State) -> Outcome:
     raise op.error("is not supported by the transform interpreter")
 
 
-def applies(function: Callable[[Any, State], Outcome]) -> Callable[[Any, State], Outcome]:
+def applies(function: _Transform) -> _Transform:
     """Register `f(op, state)` for the classes in the annotation of `op`."""
     for kind in annotated_roots(function):
         apply.register(kind, function)
     return function
+
+
+def applies_to(*names: str) -> Callable[[_Transform], _Transform]:
+    """As `applies`, for the ops `transform.NAME`, which have no classes of their own to name."""
+
+    def register(function: _Transform) -> _Transform:
+        for name in names:
+            apply.register(dialect.ops[f"transform.{name}"], function)
+        return function
+
+    return register
+
+
+@contextmanager
+def built_by(op: Operation) -> Iterator[list[Operation]]:
+    """Afterwards, the list has the ops that are new in the block of `op`."""
+    block, built = op.block, list[Operation]()
+    old = set(block or ())
+    yield built
+    built += [each for each in block or () if each not in old]
 
 
 def for_each(op: Any, state: State, kind: Any, function: Callable[[Any], Outcome]) -> Outcome:

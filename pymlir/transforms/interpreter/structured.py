@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from pymlir.dialects import arith, gpu, linalg, memref, scf, tensor, vector
 from pymlir.dialects._views import Mixed, as_value
 from pymlir.dialects.gpu.attributes import MemorySpaceMapping
 from pymlir.dialects.linalg.base import element_of, shape_of
 from pymlir.dialects.transform import structured
+from pymlir.dialects.transform.base import ParamType
 from pymlir.ir import (
+    IntegerAttr,
     Operation,
+    after,
     before,
 )
 from pymlir.rewrite import rewrite
 from pymlir.transforms.indices import integers
+from pymlir.transforms.interpreter.handles import entry_at
 from pymlir.transforms.interpreter.state import (
     Outcome,
     Silenceable,
     State,
     applies,
+    applies_to,
     for_each,
     require,
     size_of,
@@ -36,6 +42,7 @@ from pymlir.transforms.linalg import (
 )
 from pymlir.transforms.linalg.generalize import generalize
 from pymlir.transforms.linalg.img2col import img2col
+from pymlir.transforms.tensor import subset_folding
 
 _Structured = linalg.StructuredOp
 
@@ -121,12 +128,53 @@ def scalarize(op: structured.Scalarize, state: State) -> Outcome:
 
 @applies
 def split(op: structured.Split, state: State) -> Outcome:
-    if op.multiway:
-        raise op.error("is not supported with 'multiway'")
     dynamic, targets = [op.point] if op.point else [], state[op.target]
+    if op.multiway:
+        parts, rest = [], state.one(op.target)
+        for size in map(size_of, state[op.point]) if op.point else [op.static_point]:
+            if rest is not None:
+                first, rest = tiling.split(rest, op.dimension, size)
+                parts.append(first)
+        return [[*parts, *filter(None, [rest])]]
     points = [state.sizes(dynamic, [op.static_point], n)[0] for n in range(len(targets))]
     pairs = list(map(tiling.split, targets, [op.dimension] * len(targets), points))
     return [[first for first, _ in pairs] + [second for _, second in pairs if second]]
+
+
+def _loop_size(op: Any, target: linalg.StructuredOp) -> int:
+    size = entry_at(target.loop_sizes, op.dimension)
+    if not size or op.target_size < 1 or not isinstance(op.results[0].type, ParamType):
+        raise Silenceable("expected a loop of static size, and results that are parameters")
+    return int(size)
+
+
+def _parameters(op: Operation, *lists: Sequence[int]) -> Outcome:
+    element = op.results[0].type.element  # type: ignore[attr-defined]
+    return [[IntegerAttr(number, element) for number in each] for each in lists]
+
+
+@applies_to("structured.multitile_sizes")
+def multitile_sizes(op: Any, state: State) -> Outcome:
+    def one(target: linalg.StructuredOp) -> Outcome:
+        units, spare = divmod(_loop_size(op, target), max(op.divisor, 1))
+        if spare or op.divisor < 1:
+            raise Silenceable(f"the loop's size is no multiple of {op.divisor}")
+        tiles = -(-units // -(-op.target_size // op.divisor))
+        low, larger = divmod(units, tiles)
+        return _parameters(op, *[[n * op.divisor] for n in (low, low + 1, low * (tiles - larger))])
+
+    return for_each(op, state, _Structured, one)
+
+
+@applies_to("structured.continuous_tile_sizes")
+def continuous_tile_sizes(op: Any, state: State) -> Outcome:
+    """The target size, and then each power of two below it, for as much as is left."""
+    left, chunks = _loop_size(op, state.one(op.target, _Structured)), {}
+    powers = [1 << n for n in reversed(range((op.target_size - 1).bit_length()))]
+    for size in (op.target_size, *powers):
+        if left >= size:
+            chunks[size], left = left - left % size, left % size
+    return _parameters(op, list(chunks), list(chunks.values()))
 
 
 @applies
@@ -189,6 +237,11 @@ def promote(op: structured.Promote, state: State) -> Outcome:
             target, op.operands_to_promote, full_tiles=is_full and not op.use_original_subview_size,
             on_stack=on_stack, memory_space=space, alignment=op.alignment,
         )  # fmt: skip
+        is_in_kernel = target.enclosing(gpu.Launch) or target.enclosing(gpu.Func)
+        if is_in_kernel and space is gpu.AddressSpace.attribute("workgroup"):
+            for place in (before, after):
+                with place(target):
+                    gpu.Barrier()
         return [[target]]
 
     return for_each(op, state, _Structured, one)
@@ -214,7 +267,8 @@ def vectorize_children(op: structured.VectorizeChildren, state: State) -> Outcom
             if each is not target and vectorization.obstacle(each) is None:
                 contract = not op.disable_multi_reduction_to_contract_patterns
                 vectorization.vectorize(each, contract=contract)
-        rewrite(target)
+        pads = [subset_folding.read_before_pad] * op.vectorize_padding
+        rewrite(target, [subset_folding.read_before_slice, subset_folding.write_after_slice, *pads])
         return [[target]]
 
     return for_each(op, state, Operation, one)

@@ -7,5 +7,8 @@ PASSES = {
     "linalg-generalize-named-ops": "generalize",
     "linalg-guard-arguments": "overlaps",
     "linalg-serialize-overlaps": "overlaps",
+    "linalg-specialize-generic-ops": "specialize",
     "linalg-vectorize-for-cpu": "cpu",
+    "resolve-ranked-shaped-type-result-dims": "unit_dims",
+    "resolve-shaped-type-result-dims": "unit_dims",
 }

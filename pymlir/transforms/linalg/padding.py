@@ -9,7 +9,7 @@ from pymlir.analysis.integers import upper_bound
 from pymlir.analysis.iterations import Iteration
 from pymlir.dialects import arith, bufferization, linalg, tensor, ub
 from pymlir.dialects._views import Mixed, static_or_none
-from pymlir.dialects.affine.builders import apply, s0, s1
+from pymlir.dialects.affine.builders import apply, d0, d1, s0
 from pymlir.dialects.linalg.base import element_of, shape_of
 from pymlir.dialects.tensor.base import type_of
 from pymlir.dialects.tensor.casts import cast_to
@@ -107,12 +107,15 @@ def _scalar(filler: Attribute | None, element: Type) -> Value:
     return ub.Poison(type=element) if filler is ub.POISON else arith.Constant(filler)
 
 
-def _pad_to(value: Value, sizes: Sequence[Mixed | None], scalar: Value, nofold: bool) -> tensor.Pad:
+def pad_to(
+    value: Value, sizes: Sequence[Mixed | None], scalar: Value, nofold: bool = False
+) -> tensor.Pad:
+    """Pad at the high end. A size of None stays."""
     shape, high = list(shape_of(value)), list[Mixed]([0] * len(sizes))
     for dim, size in enumerate(sizes):
         if size is not None:
             shape[dim] = static_or_none(size)
-            high[dim] = apply(s0 - s1, (), [size, dimension(value, dim)])
+            high[dim] = apply(d0 - d1, [size, dimension(value, dim)])
     (values, static), type = split_mixed(high), type_of(value).with_(shape=tuple(shape))
     padded = tensor.Pad(value, [], values, [0] * len(shape), static, nofold, type=type)
     with at_end(padded.body.add_block([index] * len(shape))):
@@ -149,7 +152,7 @@ def pad(
             sizes = [None if isinstance(n, int) and n <= (has or -1) else n for n, has in pairs]
             if sizes and (number in nofold or any(each is not None for each in sizes)):
                 scalar = _scalar(dict(enumerate(fillers)).get(number), element_of(value))
-                pads.append(padded := _pad_to(value, sizes, scalar, number in nofold))
+                pads.append(padded := pad_to(value, sizes, scalar, number in nofold))
                 operands[number] = padded
         domain = StructuredTiling(op).domain()
         twin = with_operands(op, operands, operands[len(op.ins) :])

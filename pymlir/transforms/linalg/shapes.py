@@ -60,6 +60,11 @@ def sizes_of(value: Value) -> list[Index]:
     return [size_of(value, dim) for dim in range(type_of(value).rank)]
 
 
+def given_sizes(op: tensor.Empty | tensor.Generate | tensor.Splat) -> list[Index]:
+    given = iter(op.dynamic_sizes)
+    return [next(given) if size is None else size for size in type_of(op).shape]
+
+
 def same_size(*sizes: Index) -> Index:
     """The size that all of these must be. Dynamic ones are compared at run time."""
     first, *others = sorted(dict.fromkeys(sizes), key=lambda size: isinstance(size, Value))

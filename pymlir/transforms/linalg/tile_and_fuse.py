@@ -5,24 +5,20 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 from itertools import chain
+from typing import Any
 
 from pymlir.analysis.iterations import Iteration
 from pymlir.dialects import affine, linalg, scf, tensor
-from pymlir.dialects._views import Mixed, dropped_dims, known_int, static_or_none
-from pymlir.dialects.affine.builders import apply, s0, s1
+from pymlir.dialects._views import Mixed, dropped_dims, static_or_none
 from pymlir.dialects.linalg.base import shape_of
 from pymlir.dialects.tensor.casts import cast_to
 from pymlir.ir import Operation, Value, before, insert
-from pymlir.ods import is_effect_free, split_mixed
-from pymlir.transforms.linalg.tileable import Box, Tiling, part_of, tiling_of
+from pymlir.ods import is_effect_free
+from pymlir.transforms.linalg import slicing
+from pymlir.transforms.linalg.tileable import Box, Tiling, box_of, part_of, tiling_of
 from pymlir.transforms.linalg.tiling import Tiled, tile, tile_with_forall, tiled_loops
 
 __all__ = ["fuse_into", "tile_and_fuse"]
-
-
-def _box_of(slice: tensor.ExtractSlice | tensor.ParallelInsertSlice) -> Box | None:
-    is_dense = all(known_int(each) == 1 for each in slice.mixed_strides)
-    return Box(slice.mixed_offsets, slice.mixed_sizes) if is_dense else None
 
 
 def _fuse_slice(
@@ -30,7 +26,7 @@ def _fuse_slice(
 ) -> Operation | None:
     """Compute the slice of `produced` in place, and give its uses to that. Gives the tile's op."""
     tiling = tiling_of(produced.op) if produced.op and is_effect_free(produced.op) else None
-    if tiling is None or (box := _box_of(slice)) is None:
+    if tiling is None or (box := box_of(slice)) is None:
         return None
     with before(slice):
         outs = [] if isinstance(produced, tensor.Pad) else list(tiling.destinations())
@@ -69,21 +65,19 @@ def _fuse_through_init(
     return fused
 
 
-def _merge_slices(slice: tensor.ExtractSlice) -> None:
-    """Take a slice of a slice, or of a cast, from their source."""
+def _move_up(slice: tensor.ExtractSlice) -> tensor.ExtractSlice:
+    """Take the slice from what its source is a slice, cast or reshape of. Gives what is left."""
     while True:
-        source = slice.source
-        if isinstance(source, tensor.Cast) and shape_of(source.source):
-            slice.source = source.source
-            continue
-        if not isinstance(source, tensor.ExtractSlice) or not (outer := _box_of(source)):
-            return
-        if len(outer.offsets) != len(slice.static_offsets):
-            return
         with before(slice):
-            pairs = zip(outer.offsets, slice.mixed_offsets, strict=True)
-            offsets = [apply(s0 + s1, (), pair) for pair in pairs]
-        slice.source, (slice.offsets, slice.static_offsets) = source.source, split_mixed(offsets)
+            if slicing.merge_slices.function(slice):
+                continue
+            reshaped: Any = slicing.slice_before_reshape.function(slice)
+        if reshaped is None:
+            return slice
+        slice.replace_with(reshaped)
+        while not isinstance(reshaped, tensor.ExtractSlice):
+            reshaped = reshaped.source
+        slice = reshaped
 
 
 def tile_and_fuse(
@@ -111,17 +105,21 @@ def tile_and_fuse(
         if not isinstance(slice, tensor.ExtractSlice) or slice.block is not body:
             continue
         if through_slices:
-            _merge_slices(slice)
-        if slice.source.block is not body:
-            fused = _fuse_slice(slice, slice.source)
-        elif writes_once and slice.source in body.arguments:
-            init = outer.operands[slice.source.number - len(body.arguments)]
-            is_alone = outer.operands.count(init) == 1
-            fused = _fuse_through_init(slice, outer, init) if is_alone else None
-            if fused and init.op and init.op.is_unused:
-                init.op.erase()
-        else:
-            fused = None
+            slice = _move_up(slice)
+        produced, fused = slice.source, None
+        if produced.block is not body:
+            fused = _fuse_slice(slice, produced)
+        elif writes_once and produced in body.arguments:
+            produced = outer.operands[produced.number - len(body.arguments)]
+            if outer.operands.count(produced) == 1:
+                fused = _fuse_through_init(slice, outer, produced)
+            if fused and produced.op and produced.op.is_unused:
+                produced.op.erase()
+        if fused is None and produced.op and is_effect_free(produced.op):
+            # Upstream leaves these unused copies, and CHECK lines that count ops expect them.
+            with before(slice):
+                copy = insert(produced.op.clone()).results[produced.number]
+                insert(slice.clone({slice.source: copy}))
         pending += fused.operands if fused else ()
     return tiled
 
@@ -131,7 +129,7 @@ def _covers(loop: scf.Forall, slice: tensor.ExtractSlice) -> bool:
     inserts = [op for op in slice.source.users if isinstance(op, tensor.ParallelInsertSlice)]
     if len(inserts) != 1 or len(slice.source.users) != 2 or slice.parent_op is not loop:
         return False
-    run, taken, put = Iteration(), _box_of(slice), _box_of(inserts[0])
+    run, taken, put = Iteration(), box_of(slice), box_of(inserts[0])
     if not (taken and put) or [run[n] for n in chain(*taken)] != [run[n] for n in chain(*put)]:
         return False
     counters = {run[each.variable]: each for each in loop.counters() if each.step == 1}

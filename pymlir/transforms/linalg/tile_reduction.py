@@ -8,22 +8,24 @@ from typing import NamedTuple
 from pymlir.dialects import arith, linalg, scf
 from pymlir.dialects._views import Mixed
 from pymlir.dialects.affine.builders import apply, s0, s1
-from pymlir.dialects.linalg.base import element_of
+from pymlir.dialects.linalg.base import element_of, shape_of
 from pymlir.dialects.linalg.generic import fill_body
 from pymlir.dialects.vector.combining import neutral
 from pymlir.ir import AffineMap, Operation, Value, before, clone_region, insert
+from pymlir.transforms.linalg import builders
 from pymlir.transforms.linalg.combiners import Combiner, combiners
-from pymlir.transforms.linalg.shapes import empty
+from pymlir.transforms.linalg.shapes import empty, expand
 from pymlir.transforms.linalg.tileable import (
     Box,
     StructuredTiling,
+    dimensions,
     offset_indices,
     part_of,
     with_operands,
 )
 from pymlir.transforms.linalg.tiling import for_tiles, forall_tiles, require_tiling, tiled_loops
 
-__all__ = ["TiledReduction", "tile_reduction", "tile_reduction_with_forall"]
+__all__ = ["TiledReduction", "split_reduction", "tile_reduction", "tile_reduction_with_forall"]
 
 
 class TiledReduction(NamedTuple):
@@ -58,12 +60,8 @@ class _Partials:
         self.loops = [[*(map.positions or ()), *self.split] for map in written]
 
     def start(self, sizes: Sequence[Mixed]) -> list[Value]:
-        def filled(loops: Sequence[int], combiner: Combiner, out: Value) -> Value:
-            whole = empty([sizes[loop] for loop in loops], element := element_of(out))
-            scalar = arith.Constant(neutral(combiner.kind, element) + 0, element)
-            return linalg.Fill([scalar], [whole]).results[0]
-
-        return list(map(filled, self.loops, self.combiners, self.op.outs))
+        shapes = [[sizes[loop] for loop in loops] for loops in self.loops]
+        return list(map(_neutral_tensor, shapes, self.combiners, self.op.outs))
 
     def inputs(self, box: Box) -> list[Value]:
         return self.tiling.parts(box, self.op.ins, self.op.maps[: len(self.op.ins)])
@@ -81,6 +79,12 @@ class _Partials:
             merges.append(merge)
         self.op.replace_with([each.results[0] for each in merges])
         return merges
+
+
+def _neutral_tensor(shape: Sequence[Mixed], combiner: Combiner, out: Value) -> Value:
+    whole = empty(shape, element := element_of(out))
+    scalar = arith.Constant(neutral(combiner.kind, element) + 0, element)
+    return linalg.Fill([scalar], [whole]).results[0]
 
 
 def _combining(combiner: Operation, pair: Sequence[Value]) -> Sequence[Value]:
@@ -155,3 +159,50 @@ def tile_reduction_with_forall(
         loop = forall_tiles(domain, steps, counts if threads else None, inits, body)
         merges = partials.finish(loop.results)
     return TiledReduction([each.op for each in inits if each.op], built[0], merges, loop)
+
+
+def split_reduction(
+    op: linalg.StructuredOp, factor: int, position: int = 0, inner_parallel: bool = False
+) -> list[Operation | None]:
+    """Compute `factor` partial results in one op, along a new dimension at `position`.
+
+    Each takes a run of the reduction, or with `inner_parallel` every `factor`th term. Gives the
+    empty tensor, its fill, that op and the one that combines the results.
+    """
+    loops = [loop for loop, kind in enumerate(op.iterators) if kind == "reduction"]
+    size, rank = op.loop_sizes[loops[0]] if len(loops) == 1 else None, len(op.iterators)
+    if not size or factor < 2 or size % factor or len(op.outs) != 1 or any(op.walk(linalg.Index)):
+        raise op.error(f"must have one output, and one reduction whose size {factor} divides")
+    (loop,), (out,), partials = loops, op.outs, _Partials(op, [*[0] * loops[0], 1], loops)
+    if not all(each.is_projected_permutation() for each in op.maps):
+        raise op.error("must have one loop for each subscript")
+    if not 0 <= position <= len(shape_of(out)):
+        raise op.error(f"has no place {position} for the partial results")
+    new = loop + 1 if inner_parallel else position
+    moved = [n + (n >= new) for n in range(rank)]
+    pair = {new: factor, moved[loop]: size // factor}
+    pair = dict(reversed(pair.items())) if inner_parallel else pair
+    inputs, maps = [], []
+    with before(op):
+        for value, map in zip(op.ins, op.maps, strict=False):
+            sizes = zip(map.positions or (), dimensions(value), strict=True)
+            runs = [pair if n == loop else {moved[n]: size} for n, size in sizes]
+            order = [n for run in runs for n in run]
+            groups = [[order.index(n) for n in run] for run in runs]
+            shape = [size for run in runs for size in run.values()]
+            inputs.append(expand(value, groups, shape) if loop in (map.positions or ()) else value)
+            maps.append(AffineMap.projection(rank + 1, order))
+        kept, shape = [moved[n] for n in op.maps[-1].positions or ()], dimensions(out)
+        kept.insert(position, new)
+        shape.insert(position, factor)
+        start = _neutral_tensor(shape, partials.combiners[0], out)
+        kinds = ["reduction" if n == moved[loop] else "parallel" for n in range(rank + 1)]
+        maps.append(AffineMap.projection(rank + 1, kept))
+        partial = linalg.Generic(inputs, [start], maps, kinds, regions=op.regions)
+        every, combiner = range(len(shape)), partials.combiners[0].op
+        (total,) = builders.reduction(
+            len(shape), [(partial.results[0], every)], [out],
+            lambda *terms: _combining(combiner, terms), [n for n in every if n != position],
+        )  # fmt: skip
+    op.replace_with(total)
+    return [start.op and start.op.operands[-1].op, start.op, partial, total.op]

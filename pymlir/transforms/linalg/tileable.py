@@ -7,7 +7,7 @@ from functools import singledispatch
 from typing import Any, NamedTuple
 
 from pymlir.dialects import linalg, memref, tensor
-from pymlir.dialects._views import Mixed, as_value, slice_fields, static_or_none
+from pymlir.dialects._views import Mixed, SliceOp, as_value, known_int, slice_fields, static_or_none
 from pymlir.dialects.affine.builders import apply, d0, d1, s0
 from pymlir.dialects.affine.flattening import ONE, linear_terms
 from pymlir.dialects.linalg.base import is_buffer, is_tensor, shape_of
@@ -53,6 +53,12 @@ def dimension(value: Value, dim: int) -> Mixed:
 
 def dimensions(value: Value) -> list[Mixed]:
     return [dimension(value, dim) for dim in range(len(shape_of(value)))]
+
+
+def box_of(slice: SliceOp) -> Box | None:
+    """None if the slice has strides."""
+    is_dense = all(known_int(each) == 1 for each in slice.mixed_strides)
+    return Box(slice.mixed_offsets, slice.mixed_sizes) if is_dense else None
 
 
 def part_of(whole: Value, box: Box, drop: Collection[int] = ()) -> Value:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 from pymlir.analysis.integers import Integers
-from pymlir.dialects import linalg, tensor
-from pymlir.dialects._views import Mixed, as_value, known_int, static_or_none
-from pymlir.dialects.affine.builders import apply, d0, d1, d2, greatest, least, s0
+from pymlir.dialects import arith, linalg, scf, tensor
+from pymlir.dialects._views import Mixed, as_value, known_int, static_or_none, total
+from pymlir.dialects.affine.builders import apply, d0, d1, greatest, least, s0, s1, s2
 from pymlir.dialects.linalg.base import element_of, shape_of
 from pymlir.dialects.tensor.base import type_of
-from pymlir.ir import AffineConstant, Value, clone_region
+from pymlir.dialects.tensor.casts import cast_to
+from pymlir.ir import Value, clone_region
 from pymlir.ods import split_mixed
+from pymlir.rewrite import folded
 from pymlir.transforms.linalg.shapes import empty
 from pymlir.transforms.linalg.tileable import (
     Box,
@@ -137,34 +140,73 @@ class _PadTiling(Tiling):
         return [empty(self.domain(), element_of(self.op))]
 
     def domain(self) -> Sequence[Mixed]:
-        op = self.op
-        return [
-            apply(d0 + d1 + d2, [dimension(op.source, dim), low, high]) if size is None else size
-            for dim, (size, low, high) in enumerate(
-                zip(shape_of(op), op.mixed_low, op.mixed_high, strict=True)
-            )
-        ]
+        return padded_sizes(self.op)
 
     def tile(self, box: Box, destinations: Sequence[Value]) -> Tile:
-        def clamped(number: Mixed, most: Mixed) -> Mixed:
-            return least([d0, d1], [greatest([d0, AffineConstant(0)], [number]), most])
+        op, read, lows, highs = self.op, box, list[Mixed](), list[Mixed]()
+        is_outside: Value | None = None
+        for dim, (offset, size, low) in enumerate(zip(*box, op.mixed_low, strict=True)):
+            whole, first = dimension(op.source, dim), offset
+            ahead: Mixed = 0
+            if has_low := known_int(low) != 0:
+                ahead = _most(0, _less(low, offset))
+                first = _most(_less(offset, low), 0)
+            first = _least(first, whole)
+            count = _least(_less(whole, first), _less(size, ahead))
+            count = _most(count, 0) if has_low else count
+            is_empty = arith.CmpI("eq", as_value(count), as_value(0))
+            is_outside = arith.OrI(is_empty, is_outside) if is_outside else is_empty
+            # As a value, since a static slice may not start at the end of its source.
+            read = read.with_(dim, as_value(first) if count == 0 else first, count)
+            lows.append(ahead)
+            has_high = known_int(op.mixed_high[dim]) != 0
+            highs.append(_less(_less(size, count), ahead) if has_high else 0)
+        type, built = type_of(op).with_(shape=tuple(map(static_or_none, box.sizes))), []
 
-        read, lows, highs = box, [], []
-        for dim, (offset, size, low) in enumerate(zip(*box, self.op.mixed_low, strict=True)):
-            whole = dimension(self.op.source, dim)
-            first = clamped(apply(d0 - d1, [offset, low]), whole)
-            end = clamped(apply(d0 + d1 - d2, [offset, size, low]), whole)
-            # As values, since a static slice may not start at the end of its source.
-            read = read.with_(dim, as_value(first), apply(d0 - d1, [end, first]))
-            lows.append(clamped(apply(d0 - d1, [low, offset]), size))
-            highs.append(apply(d0 - d1 - d2, [size, lows[-1], read.sizes[dim]]))
-        (low_values, ahead), (high_values, behind) = split_mixed(lows), split_mixed(highs)
-        padded = tensor.Pad(
-            part_of(self.op.source, read), low_values, high_values, ahead, behind, self.op.nofold,
-            type=type_of(self.op).with_(shape=tuple(map(static_or_none, box.sizes))),
-            regions=(clone_region(self.op.body),),
-        )  # fmt: skip
-        return Tile(padded, [padded])
+        def only_padding() -> list[Value]:
+            dynamic = [size for size in box.sizes if isinstance(size, Value)]
+            return [tensor.Generate(dynamic, type=type, regions=(clone_region(op.body),))]
+
+        def padded_part() -> list[Value]:
+            part = part_of(op.source, read)
+            built.append(pad_like(op, part, lows, highs))
+            return [cast_to(built[0], type)]
+
+        values = scf.if_(is_outside, only_padding, padded_part) if is_outside else padded_part()
+        return Tile(built[0], values)
+
+
+def _less(first: Mixed, second: Mixed) -> Mixed:
+    return apply(d0 - d1, [first, second])
+
+
+def _least(*pair: Mixed) -> Mixed:
+    return least([d0, d1], pair)
+
+
+def _most(*pair: Mixed) -> Mixed:
+    return greatest([d0, d1], pair)
+
+
+def padded_sizes(op: tensor.Pad) -> list[Mixed]:
+    sides = zip(shape_of(op), op.mixed_low, op.mixed_high, strict=True)
+    return [
+        apply(s0 + s1 + s2, (), [folded(tensor.Dim(op.source, as_value(dim))), low, high])
+        if size is None
+        else size
+        for dim, (size, low, high) in enumerate(sides)
+    ]
+
+
+def pad_like(
+    op: tensor.Pad, source: Value, low: Sequence[Mixed], high: Sequence[Mixed]
+) -> tensor.Pad:
+    """Build a pad with the body of `op`."""
+    sides = zip(shape_of(source), map(static_or_none, low), map(static_or_none, high), strict=True)
+    type = type_of(op).with_(shape=tuple([reduce(total, each) for each in sides]))
+    (lows, ahead), (highs, behind) = split_mixed(low), split_mixed(high)
+    body = clone_region(op.body)
+    return tensor.Pad(source, lows, highs, ahead, behind, op.nofold, type=type, regions=(body,))
 
 
 tiling_of.register(linalg.Pack, _PackTiling)

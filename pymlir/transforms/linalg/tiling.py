@@ -129,10 +129,9 @@ def tile(op: Operation, sizes: Sequence[Mixed], interchange: Sequence[int] = ())
     tiling, built = require_tiling(op, sizes, ("parallel", "reduction")), list[Operation]()
     steps = {loop: sizes[loop] for loop in tiled_loops(sizes, interchange)}
     with before(op):
-        domain = tiling.domain()
+        outs, domain = tiling.destinations(), tiling.domain()
         if not steps:
             return Tiled(op, [])
-        outs = tiling.destinations()
         inits = list(filter(is_tensor, outs))
         loops, results = for_tiles(domain, steps, inits, _computing(tiling, outs, built))
     op.replace_with(results)
@@ -150,13 +149,12 @@ def tile_with_forall(
     if not (loops := tiled_loops(threads or sizes)):
         return Tiled(op, [])
     with before(op):
-        domain = tiling.domain()
+        outs, domain = tiling.destinations(), tiling.domain()
         counts = {loop: threads[loop] for loop in loops} if threads else None
         steps = {
             n: apply(s0.ceildiv(s1), (), [domain[n], threads[n]]) if threads else sizes[n]
             for n in loops
         }
-        outs = tiling.destinations()
         inits = list(filter(is_tensor, outs))
         loop = forall_tiles(domain, steps, counts, inits, _computing(tiling, outs, built))
     loop.mapping = mapping

@@ -37,7 +37,7 @@ from pymlir.transforms.linalg import generics, shapes
 from pymlir.transforms.linalg.fusion import RESHAPE_FORMS
 from pymlir.transforms.linalg.generics import Operand, covers, remake
 
-__all__ = ["FoldUnitExtentDims", "drop_unit_loops"]
+__all__ = ["FoldUnitExtentDims", "ResolveRankedResultDims", "ResolveResultDims", "drop_unit_loops"]
 
 
 def _groups_without(rank: int, dropped: Collection[int]) -> list[list[int]]:
@@ -253,3 +253,16 @@ class FoldUnitExtentDims(Pass, name="linalg-fold-unit-extent-dims"):
                 canonical_values.size_from_producer,
             ],
         )
+
+
+class ResolveResultDims(Pass, name="resolve-shaped-type-result-dims"):
+    """Ask for the sizes of tensors where they come from, and not of the ops that compute them."""
+
+    error_on_pattern_iteration_limit: bool = option(default=True, help="no effect: always so")
+
+    def run(self, root: Operation) -> None:
+        rewrite(root, [size_from_operands, canonical_values.size_of_empty])
+
+
+class ResolveRankedResultDims(ResolveResultDims, name="resolve-ranked-shaped-type-result-dims"):
+    """The same as resolve-shaped-type-result-dims."""

@@ -8,6 +8,7 @@ from pymlir.dialects import affine, memref, vector
 from pymlir.dialects._views import Mixed, as_value, known_int
 from pymlir.dialects.affine.builders import apply, s0, s1, s2
 from pymlir.dialects.memref.base import ranked
+from pymlir.dialects.memref.canonical import replace_known_metadata
 from pymlir.dialects.vector.transfers import TransferOp
 from pymlir.ir import AffineMap, Operation, Value, VectorType, index
 from pymlir.ods import split_mixed
@@ -129,4 +130,4 @@ class FoldMemRefAliasOps(Pass, name="fold-memref-alias-ops"):
     """Fold subviews and reshapes into the loads, stores and subviews that use them."""
 
     def run(self, root: Operation) -> None:
-        rewrite(root, patterns())
+        rewrite(root, [*patterns(), replace_known_metadata])

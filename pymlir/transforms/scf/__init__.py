@@ -1,6 +1,7 @@
 """Passes on structured control flow."""
 
 PASSES = {
+    "loop-invariant-subset-hoisting": "subset_hoisting",
     "scf-for-loop-canonicalization": "peeling",
     "scf-for-loop-peeling": "peeling",
     "scf-for-loop-specialization": "specialization",

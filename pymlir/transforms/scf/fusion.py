@@ -81,7 +81,7 @@ def fuse(moved: Loop, anchor: Loop, dependences: Dependences | None = None) -> L
         fused: Loop = _empty_twin(moved, anchor)
     body = fused.body.add_block([each.variable.type for each in anchor.counters()])
     variables: list[Value] = list(body.arguments)
-    carried = {
+    carried: dict[Operation, list[Value]] = {
         each: [body.add_argument(a.type) for a in each.body.arguments[len(variables) :]]
         for each in (moved, anchor)
     }

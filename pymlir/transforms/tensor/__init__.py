@@ -1,6 +1,7 @@
 """Passes on programs whose values are tensors."""
 
 PASSES = {
+    "fold-tensor-subset-ops": "subset_folding",
     "linalg-decompose-ops": "composites",
     "tensor-decompose-ops": "decomposition",
     "tensor-fold-signs": "signs",

@@ -18,6 +18,7 @@ from pymlir.rewrite import Pass
 from pymlir.transforms import indices as ix
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import builders, shapes
+from pymlir.transforms.linalg.lower_relayout import split_dims
 
 __all__ = ["LinalgDecomposeOps"]
 
@@ -27,12 +28,18 @@ class LinalgDecomposeOps(Pass, name="linalg-decompose-ops"):
 
     def run(self, root: Operation) -> None:
         for op in root.walk():
-            if lower := _LOWERINGS.get(type(op)):
-                with before(op):
-                    found = lower(op, *map(_as_tensor, op.operands[:2]))
-                    if not op.results:
-                        bufferization.MaterializeInDestination(found, op.operands[1], writable=True)
-                    op.replace_with([cast_to(found, each.type) for each in op.results])
+            decompose(op)
+
+
+def decompose(op: Operation) -> bool:
+    """Replace the op, if it is one of those."""
+    if lower := _LOWERINGS.get(type(op)):
+        with before(op):
+            found = lower(op, *map(_as_tensor, op.operands[:2]))
+            if not op.results:
+                bufferization.MaterializeInDestination(found, op.operands[1], writable=True)
+            op.replace_with([cast_to(found, each.type) for each in op.results])
+    return lower is not None
 
 
 def _as_tensor(value: Value) -> Value:
@@ -72,14 +79,8 @@ def _softmax(op: linalg.Softmax, source: Value, dest: Value) -> Value:
 def _tiling(
     op: RelayoutOp, packed: Value
 ) -> tuple[list[list[int]], list[int], list[Index], list[Index]]:
-    """With each tiled dimension split in two where it stands: the groups, the place of each in
-    the packed tensor, and the sizes. Then the sizes of the groups."""
-    sizes, rank = shapes.sizes_of(packed), len(op.outer_order)
-    groups, places = [], list[int]()
-    for dim in range(rank):
-        inner = [rank + op.inner_dims_pos.index(dim)] if dim in op.inner_dims_pos else []
-        groups.append(list(range(len(places), len(places) + 1 + len(inner))))
-        places += [op.outer_order.index(dim), *inner]
+    """As `split_dims`; then the sizes of the split dimensions, and of the groups."""
+    sizes, (groups, places) = shapes.sizes_of(packed), split_dims(op)
     split = [sizes[place] for place in places]
     return groups, places, split, [ix.product([split[dim] for dim in group]) for group in groups]
 

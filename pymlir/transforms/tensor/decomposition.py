@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pymlir.dialects import arith, scf, tensor
+from pymlir.dialects import arith, linalg, scf, tensor
 from pymlir.dialects.builtin import UnrealizedConversionCast
 from pymlir.dialects.tensor.base import type_of
 from pymlir.dialects.tensor.casts import cast_to
@@ -33,11 +33,6 @@ def decompose(root: Operation) -> None:
                 op.replace_with(cast_to(lower(op), op.results[0].type))
 
 
-def _given_sizes(op: tensor.Generate | tensor.Splat) -> list[Index]:
-    given = iter(op.dynamic_sizes)
-    return [next(given) if size is None else size for size in type_of(op).shape]
-
-
 def _tabulated(shape: Sequence[Index], body: Region) -> Value:
     types = body.entry.terminator.operand_types
     return builders.generate(shape, lambda point: splice(clone_region(body), point, types)[0])
@@ -51,15 +46,25 @@ def decomposed_pad(op: tensor.Pad) -> Value:
         ix.add(ix.add(low, size), high) if known is None else known
         for low, size, high, known in sides
     ]
-    scalar = op.padding_value
-    if scalar is None:
-        padding = _tabulated(shape, op.body)
-    else:
-        padding = shapes.filled(
-            shape,
-            insert(scalar.op.clone()).results[0] if scalar.op and op.contains(scalar) else scalar,
-        )
-    return shapes.insert_slice(op.source, padding, op.mixed_low)
+    return shapes.insert_slice(op.source, padding_of(op, shape), op.mixed_low)
+
+
+def padding_of(op: tensor.Pad, shape: Sequence[Index]) -> Value:
+    """A tensor that is padding throughout."""
+    if op.padding_value is None:
+        return _tabulated(shape, op.body)
+    whole = shapes.empty(shape, type_of(op).element)
+    return linalg.Fill([outer_padding_value(op)], [whole]).results[0]
+
+
+def outer_padding_value(op: tensor.Pad) -> Value:
+    """The one value that it pads with, for use outside its body."""
+    scalar = op.body.entry.terminator.operands[0]
+    return insert(scalar.op.clone()).results[0] if scalar.op and op.contains(scalar) else scalar
+
+
+def generated(op: tensor.Generate) -> Value:
+    return _tabulated(shapes.given_sizes(op), op.body)
 
 
 def _bitcast(op: tensor.Bitcast) -> Value:
@@ -125,8 +130,8 @@ _LOWERINGS: dict[type, Callable[[Any], Value]] = {
     tensor.Bitcast: _bitcast,
     tensor.Concat: lambda op: shapes.concatenate(op.inputs, op.dim),
     tensor.Gather: _gather,
-    tensor.Generate: lambda op: _tabulated(_given_sizes(op), op.body),
+    tensor.Generate: generated,
     tensor.Pad: decomposed_pad,
     tensor.Scatter: _scatter,
-    tensor.Splat: lambda op: shapes.filled(_given_sizes(op), op.input),
+    tensor.Splat: lambda op: shapes.filled(shapes.given_sizes(op), op.input),
 }
