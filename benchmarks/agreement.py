@@ -33,7 +33,8 @@ def split(text):
 def upstream(texts, *flags):
     """What mlir-opt prints for each text, or "" where it refuses one. One process takes many."""
     if len(texts) <= BATCH:
-        command = [*UPSTREAM, "--split-input-file", *flags]
+        # A few inputs make a pass of upstream's run for ever.
+        command = ["prlimit", "--cpu=5", "--core=0", *UPSTREAM, "--split-input-file", *flags]
         joined = SEPARATOR.join(f"{text}\n" for text in texts)
         done = subprocess.run(command, input=joined.encode(), capture_output=True)
         parts = split(done.stdout.decode(errors="replace"))
@@ -132,6 +133,8 @@ def reject(chunks):
 
 def after_pass(chunks, step):
     flag = "--" + step.replace("{", "=", 1).removesuffix("}")
+    if "(" in step or "," in step.partition("{")[0]:
+        flag = f"--pass-pipeline=builtin.module({step})"
     after = upstream([each.source for each in chunks], flag)
     changed = [
         (e, text) for e, text in zip(chunks, after, strict=True) if text not in ("", e.custom)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pymlir.ir import Operation, Value
@@ -13,6 +13,8 @@ class FileNotes(NamedTuple):
     """The metadata section's entries for other tools, by section, owner and key."""
     value_names: Mapping[Value, str] = {}
     """The source's names, if the context keeps them."""
+    libraries: Sequence[Operation] = ()
+    """The modules of transform scripts that have been loaded for it."""
 
 
 def notes_of(op: Operation) -> FileNotes:

@@ -351,3 +351,10 @@ def test_a_set_of_patterns_that_is_lacking_is_a_warning():
 def test_specializing_undoes_generalizing():
     named = opt(LAYER, "canonicalize")
     assert opt(named, "linalg-generalize-named-ops", "linalg-specialize-generic-ops") == named
+
+
+def test_a_script_may_stand_in_a_file_of_its_own(tmp_path):
+    (tmp_path / "schedule.mlir").write_text(with_script("", TILED))
+    load = f"transform-preload-library{{transform-library-paths={tmp_path}}}"
+    tiled = opt(LAYER, load, "transform-interpreter")
+    assert tiled.count("scf.for") == 3 and "transform" not in tiled

@@ -23,7 +23,7 @@ MAY_REFUSE = [
     "convert-func-to-llvm", "convert-vector-to-llvm", "finalize-memref-to-llvm",
     "convert-math-to-libm",
 ]  # fmt: skip
-if os.environ.get("PYMLIR_LONG_TESTS"):
+if IS_LONG:
     NEVER_REFUSE += """
         affine-expand-index-ops affine-simplify-structures arith-unsigned-when-equivalent
         affine-super-vectorize{virtual-vector-size=4} buffer-hoisting buffer-loop-hoisting

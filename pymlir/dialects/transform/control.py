@@ -156,10 +156,13 @@ def _parse_rules(parser: Parser) -> tuple[list[SymbolRefAttr], list[SymbolRefAtt
     return [matcher for matcher, _ in rules], [action for _, action in rules]
 
 
-Rules = Directive(
-    _parse_rules,
-    lambda printer, matchers, actions: ", ".join(map("{} -> {}".format, matchers, actions)),
-)
+def _print_rules(
+    printer: Printer, matchers: Sequence[SymbolRefAttr], actions: Sequence[SymbolRefAttr]
+) -> str:
+    return ", ".join(map(f"{printer.newline}    {{}} -> {{}}".format, matchers, actions))
+
+
+Rules = Directive(_parse_rules, _print_rules)
 
 
 class ForeachMatch(TransformOp, name="transform.foreach_match"):

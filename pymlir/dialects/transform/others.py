@@ -43,7 +43,6 @@ from pymlir.ods import (
     result,
     variadic,
     variadic_region,
-    variadic_result,
 )
 
 TwoResults, ThreeResults = shared_result_type(2), shared_result_type(3)
@@ -53,11 +52,12 @@ class _Row(OnOps):
     pass
 
 
-def _row(name: str, summary: str, middle: str = "", **fields: Any) -> None:
+def _row(name: str, summary: str, middle: str = "", gives: str = "", **fields: Any) -> None:
     """An op written `$target middle : (types) -> types`, unless `fields` has a format."""
     members = {"format": f"$target {middle} {SIGNATURE}", **fields}
+    members |= {f"{each}_result": result(Anything, name=each) for each in gives.split()}
     if "format" not in fields:
-        members |= {"outputs": variadic_result(Anything), "consumes": ("target",)}
+        members |= {"consumes": ("target",)} | ({} if gives else {"output": result(Anything)})
     declare_op(_Row, f"transform.{name}", summary, **members)
 
 
@@ -78,9 +78,7 @@ for _name, _summary in {
     "structured.rewrite_in_destination_passing_style": "Gives tensor ops a destination.",
     "structured.hoist_redundant_vector_broadcasts": "Hoists broadcasts out of loops.",
     "structured.transpose_conv2d": "Transposes the filters of convolutions.",
-    "memref.alloca_to_global": "Replaces stack buffers by globals.",
     "bufferization.empty_tensor_to_alloc_tensor": "Makes empty tensors allocations.",
-    "match.structured.classify_convolution_dims": "The loops of a convolution, by their roles.",
 }.items():
     _row(_name, _summary)
 
@@ -92,6 +90,12 @@ for _name, _summary in {
 }.items():
     _row(_name, _summary, format=WITHOUT_RESULTS)
 
+_row("memref.alloca_to_global", "Replaces stack buffers by globals.", gives="getGlobal global")
+_row(
+    "match.structured.classify_convolution_dims",
+    "The loops of a convolution, by their roles.",
+    gives="batch output_image output_channel filter_loop input_channel depth strides dilations",
+)
 for _dialect in ("memref", "tensor"):
     _row(
         f"{_dialect}.make_loop_independent",
@@ -117,11 +121,13 @@ _row(
     "structured.lower_pack",
     "Rewrites packs as a pad, a reshape and a transpose.",
     lowerPadLikeWithInsertSlice=attr(BoolAttr, default=True),
+    gives="pad_op expand_shape_op transpose_op",
 )
 _row(
     "structured.lower_unpack",
     "Rewrites unpacks as a transpose, a reshape and a slice.",
     lowerUnpadLikeWithExtractSlice=attr(BoolAttr, default=True),
+    gives="empty_op transpose_op collapse_shape_op extract_slice_op",
 )
 _row(
     "structured.split_reduction",
@@ -129,6 +135,7 @@ _row(
     split_factor=_number(0),
     insert_split_dimension=_number(0),
     **_flags("inner_parallel use_scaling_algorithm use_alloc"),
+    gives="init_or_alloc_op fill_op split_linalg_op combining_linalg_op",
 )
 _row(
     "structured.transpose_matmul",
@@ -160,6 +167,7 @@ _row(
     sizes=variadic(Sizes),
     static_padding_sizes=numbers(),
     **_flags("pad_to_multiple_of"),
+    gives="padded pad",
 )
 _row(
     "structured.pack",
@@ -187,6 +195,7 @@ _row(
     compute=operand(Ops),
     outer_perm=numbers(),
     inner_perm=numbers(),
+    gives="packed_op pack_op un_pack_op",
 )
 _row(
     "structured.multitile_sizes",
@@ -206,8 +215,8 @@ _row(
     format="$target attr-dict `:` custom<TwoResults>(type($target), type($sizes), type($chunks))",
     dimension=_number(),
     target_size=_number(),
-    sizes=result(Sizes),
-    chunks=result(Sizes),
+    sizes=result(Sizes, name="tile_sizes"),
+    chunks=result(Sizes, name="chunk_sizes"),
 )
 _row(
     "structured.replace",
@@ -267,15 +276,15 @@ _row(
     function_name=attr(SymbolRefAttr),
     args_interchange=attr(DenseI32ArrayAttr),
     results_interchange=attr(DenseI32ArrayAttr),
-    outputs=variadic_result(Ops),
     **_flags("adjust_func_calls"),
+    gives="transformed_module transformed_function",
 )
 _row(
     "func.deduplicate_func_args",
     "Drops the arguments of a function that repeat others.",
     format="$function_name `at` $target" + SIGNATURE,
     function_name=attr(SymbolRefAttr),
-    outputs=variadic_result(Ops),
+    gives="transformed_module transformed_function",
 )
 _row(
     "func.cast_and_call",

@@ -116,7 +116,6 @@ class _TileReduction(Replacing):
     fill_op = variadic_result(Ops)
     split_op = result(Ops)
     combining_op = result(Ops)
-    loop = result(Ops)
 
 
 _REDUCTION = "$target (`reduction_dims` `=` $reduction_dims^)? `by`"
@@ -128,6 +127,7 @@ class TileReductionUsingFor(_TileReduction, name="transform.structured.tile_redu
     format = f"{_REDUCTION} `tile_sizes` `=` $tile_sizes {SIGNATURE}"
 
     tile_sizes: Sequence[int] = attr(I64ArrayAttr, default=())
+    for_op = result(Ops)
 
 
 class TileReductionUsingForall(
@@ -143,6 +143,7 @@ class TileReductionUsingForall(
     num_threads: Sequence[int] = numbers(implied=False)
     tile_sizes: Sequence[int] = numbers(implied=False)
     mapping: Sequence[Attribute] | None = attr(array_of(AnyAttr), default=None)
+    forall_op = result(Ops)
 
 
 class Scalarize(Replacing, name="transform.structured.scalarize"):
@@ -156,7 +157,7 @@ def _parse_point(parser: Parser) -> tuple[OperandRef | None, int]:
     return ref, DYNAMIC if ref else parser.integer()
 
 
-Point = Directive(_parse_point, lambda printer, at, n: printer.value(at) if at else str(n))
+Point = Directive(_parse_point, lambda printer, at, n: f"{printer.value(at) if at else n} ")
 
 
 class Split(Replacing, name="transform.structured.split"):

@@ -3,4 +3,5 @@
 PASSES = {
     "test-transform-dialect-erase-schedule": "passes",
     "transform-interpreter": "passes",
+    "transform-preload-library": "passes",
 }

@@ -28,7 +28,7 @@ def call(
     suppress: bool = False,
 ) -> list[Payload]:
     sequence = control.sequence_named(user, name, state.symbols)
-    if sequence.is_external:
+    if sequence.is_external and (sequence := state.sequences.get(name.root, sequence)).is_external:
         raise user.error(f"names {name}, which has no body")
     return state.run(sequence.body.entry, arguments, suppress)
 

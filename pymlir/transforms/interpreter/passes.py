@@ -1,10 +1,15 @@
-"""The pass that runs a script, and the one that then erases it."""
+"""The passes that load, run and erase scripts."""
 
 from __future__ import annotations
 
+from pathlib import Path
+
+from pymlir.dialects.builtin import Module
 from pymlir.dialects.transform.control import InlineSequence, NamedSequence
-from pymlir.ir import MLIRError, Operation, StringAttr
+from pymlir.ir import MLIRError, Operation, Source, StringAttr, verify
 from pymlir.rewrite import Pass, option
+from pymlir.syntax import parse_source
+from pymlir.syntax.file_notes import notes_of
 from pymlir.transforms.interpreter import (  # noqa: F401  (they register their transforms)
     buffers,
     control,
@@ -18,7 +23,7 @@ from pymlir.transforms.interpreter import (  # noqa: F401  (they register their 
 )
 from pymlir.transforms.interpreter.state import State
 
-__all__ = ["EraseSchedule", "TransformInterpreter"]
+__all__ = ["EraseSchedule", "PreloadLibrary", "TransformInterpreter"]
 
 
 class TransformInterpreter(Pass, name="transform-interpreter"):
@@ -36,8 +41,10 @@ class TransformInterpreter(Pass, name="transform-interpreter"):
     )
 
     def run(self, root: Operation) -> None:
-        entries = [each for each in root.walk(NamedSequence) if each.sym_name == self.entry_point]
-        if not entries or entries[0].is_external:
+        libraries = notes_of([root, *root.ancestors()][-1]).libraries
+        sequences = [each for home in (root, *libraries) for each in home.walk(NamedSequence)]
+        defined = {each.sym_name: each for each in reversed(sequences) if not each.is_external}
+        if self.entry_point not in defined:
             raise MLIRError(f"could not find a nested named sequence with name: {self.entry_point}")
         tag, payload = self.debug_payload_root_tag, [root]
         if tag:
@@ -50,7 +57,25 @@ class TransformInterpreter(Pass, name="transform-interpreter"):
                 raise MLIRError(f"expected one op whose transform.target_tag is '{tag}'")
         ops = list(payload[0].walk(post_order=True))
         extra = [[op for op in ops if op.name == name] for name in self.debug_bind_trailing_args]
-        State(payload[0]).run(entries[0].body.entry, [payload, *extra])
+        State(payload[0], defined).run(defined[self.entry_point].body.entry, [payload, *extra])
+
+
+class PreloadLibrary(Pass, name="transform-preload-library"):
+    """Read files of named sequences, which later runs of the interpreter find."""
+
+    transform_library_paths: tuple[str, ...] = option(default=(), help="files, or their folders")
+
+    def run(self, root: Operation) -> None:
+        if not isinstance(top := [root, *root.ancestors()][-1], Module):
+            raise top.error("must be a module, to have libraries")
+        libraries = list(notes_of(top).libraries)
+        for path in map(Path, self.transform_library_paths):
+            for file in sorted(path.glob("*.mlir")) if path.is_dir() else [path]:
+                if not file.is_file():
+                    raise MLIRError(f"the transform library '{file}' is no file")
+                libraries.append(parse_source(Source.decode(file.read_bytes(), str(file))))
+                verify(libraries[-1])
+        top.file_notes = notes_of(top)._replace(libraries=libraries)
 
 
 class EraseSchedule(Pass, name="test-transform-dialect-erase-schedule"):

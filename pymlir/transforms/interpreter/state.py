@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import singledispatch
 from typing import Any, TypeAlias
@@ -29,8 +29,10 @@ class Silenceable(MLIRError):
 class State:
     """`state[handle]` is its payload. Ops that have been erased since drop out."""
 
-    def __init__(self, root: Operation) -> None:
+    def __init__(self, root: Operation, sequences: Mapping[str, Any]) -> None:
         self.root = root
+        self.sequences = sequences
+        """The named sequences that have bodies, in the module and its libraries."""
         self.symbols = Symbols()
         self._payloads: dict[Value, Payload] = {}
         self._consumers: dict[Value, Operation] = {}
