@@ -12,7 +12,6 @@ from pymlir.ir import MemRefType, Operation, StridedLayout, Value, at_start, i1,
 from pymlir.ods import AutomaticAllocationScope, LoopOp
 from pymlir.rewrite import folded, pattern
 from pymlir.transforms import indices as ix
-from pymlir.transforms.bufferization.buffers import cast
 from pymlir.transforms.vector.transfers import Transfer, has_scalar_elements
 
 
@@ -74,12 +73,12 @@ def split_partial_transfer(op: Transfer) -> Sequence[Value] | None:
     def slow_path() -> list[Value]:
         if isinstance(op, vector.TransferRead):
             memref.Store(insert(op.clone()), whole(), [])
-        return [cast(spare, common), *[zero] * type.rank]
+        return [folded(memref.Cast(spare, type=common)), *[zero] * type.rank]
 
     def fast_path() -> list[Value]:
         generic = ranked(op.base).with_(memory_space=None)
         base = op.base if op.base.type is generic else memref.MemorySpaceCast(op.base, type=generic)
-        return [cast(base, common), *op.indices]
+        return [folded(memref.Cast(base, type=common)), *op.indices]
 
     zero = as_value(0)
     base, *indices = scf.if_(fits, fast_path, slow_path)
