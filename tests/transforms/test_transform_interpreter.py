@@ -358,3 +358,12 @@ def test_a_script_may_stand_in_a_file_of_its_own(tmp_path):
     load = f"transform-preload-library{{transform-library-paths={tmp_path}}}"
     tiled = opt(LAYER, load, "transform-interpreter")
     assert tiled.count("scf.for") == 3 and "transform" not in tiled
+
+
+def test_an_op_becomes_loops_that_a_later_step_unrolls():
+    script = f"""
+    %l = {S}.convert_to_loops {MATMUL} : 1
+    %each:3 = transform.split_handle %l : 3
+    transform.loop.unroll %each#2 {{factor = 5}} : H"""
+    module = transformed(BUFFERS, script)
+    assert str(module).count("arith.mulf") == 5 and product_by(module)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from pymlir.conversion import convert_vector_to_scf
 from pymlir.dialects import linalg, tensor
 from pymlir.dialects.tensor.casts import cast_to
 from pymlir.ir import Operation, Value, emit
@@ -76,9 +75,7 @@ _SETS: dict[str, Iterable[Pattern] | Callable[[Any], Iterable[Pattern]]] = {
         [split_partial_transfer] * (op.split_transfer_strategy != "none")
     ),
     "vector.transfer_permutation_patterns": [transfers.reorder_transfer],
-    "vector.transfer_to_scf": lambda op: convert_vector_to_scf.patterns(
-        op.full_unroll, target_rank=op.max_transfer_rank
-    ),
+    "vector.transfer_to_scf": [transfers.reorder_transfer, unrolling.unroll_transfer],
 }
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from pymlir.conversion import convert_linalg_to_loops
 from pymlir.dialects import linalg, scf
-from pymlir.ir import Operation, before, insert
+from pymlir.dialects._structured import inline_body
+from pymlir.ir import Operation, at_end, before, insert
+from pymlir.rewrite import run_passes
 from pymlir.transforms.interpreter.state import (
     Outcome,
     Silenceable,
@@ -93,11 +94,16 @@ def decompose(op: Any, state: State) -> Outcome:
 @applies_to("structured.convert_to_loops")
 def convert_to_loops(op: Any, state: State) -> Outcome:
     def one(target: linalg.StructuredOp) -> Outcome:
-        with built_by(target) as built, before(target):
-            if convert_linalg_to_loops.patterns()[0].function(target) is None:
-                raise Silenceable("expected an op on memrefs")
-        target.erase()
-        return [[loop for each in built for loop in each.walk(scf.For)]]
+        if target.is_on_tensors:
+            raise Silenceable("expected an op on memrefs")
+        with before(target):
+            scope = scf.ExecuteRegion(result_types=())
+        with at_end(scope.regions[0].add_block(), target.site):
+            target.move_before(scf.Yield())
+        run_passes(scope, "convert-linalg-to-loops")
+        loops = list(scope.walk(scf.For))
+        scope.replace_with(inline_body(scope.regions[0], scope))
+        return [loops]
 
     return for_each(op, state, _Structured, one)
 
