@@ -34,7 +34,7 @@ def read(kind: str, key: bytes) -> bytes | None:
     """What was written under this key, which must hold all that the data depends on."""
     folder, name = os.path.join(cache_folder(), kind), _digest(key)
     with suppress(OSError), open(os.path.join(folder, name.hex()), "rb") as file:
-        if all(map(_is_trusted, (cache_folder(), folder, file.fileno()))):
+        if _is_trusted(cache_folder()) and _is_trusted(folder) and _is_trusted(file.fileno()):
             checksum, data = file.read(_DIGEST_SIZE), file.read()
             if checksum == _digest(data, name):
                 return data

@@ -248,9 +248,10 @@ def test_lanes_that_store_different_values_in_one_element_are_refused(stored):
 @pytest.mark.parametrize(
     "access",
     [
-        "xegpu.store %v, %m[%lane], %on : vector<1xf32>, memref<?xf32>, vector<1xindex>, vector<1xi1>",
-        "%d = xegpu.create_nd_tdesc %m, shape: [16], strides: [1] : memref<?xf32> -> !xegpu.tensor_desc<16xf32>\n"
-        "xegpu.store_nd %v, %d[0] : vector<1xf32>, !xegpu.tensor_desc<16xf32>",
+        "%at = arith.addi %lane, %past : vector<1xindex>\n"
+        "xegpu.store %v, %m[%at], %on : vector<1xf32>, memref<?xf32>, vector<1xindex>, vector<1xi1>",
+        "%d = xegpu.create_nd_tdesc %m, shape: [32], strides: [1] : memref<?xf32> -> !xegpu.tensor_desc<16xf32>\n"
+        "xegpu.store_nd %v, %d[16] : vector<1xf32>, !xegpu.tensor_desc<16xf32>",
     ],
 )
 def test_xegpu_accesses_that_no_surface_bounds(access):
@@ -260,6 +261,7 @@ def test_xegpu_accesses_that_no_surface_bounds(access):
       gpu.launch blocks(%b, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
                  threads(%t, %ty, %tz) in (%sx = %c16, %sy = %c1, %sz = %c1) {{
         %lane = vector.broadcast %t : index to vector<1xindex>
+        %past = arith.constant dense<16> : vector<1xindex>
         %on = arith.constant dense<true> : vector<1xi1>
         %v = arith.constant dense<1.0> : vector<1xf32>
         {access}
@@ -267,9 +269,9 @@ def test_xegpu_accesses_that_no_surface_bounds(access):
       }}
       return
     }}""")
-    room = np.zeros(16, np.float32)
+    room = np.zeros(32, np.float32)
     with pytest.raises(pymlir.MLIRError, match="out of bounds"):
-        program.f(room[:15])
-    assert not room[15]
+        program.f(room[:31])
+    assert not room[31]
     program.f(room)
-    assert room.all()
+    assert room.tolist() == [0] * 16 + [1] * 16

@@ -215,8 +215,8 @@ class _Tests:
         with at_end(branch.then_region.add_block(), site) as place:
             yield place
             scf.Yield()
-        if hot := hot or (self._root if self._is_item_hot else None):
-            self._versions.setdefault(hot, (fits, set()))[1].add(branch)
+        if hot is not None or self._is_item_hot:
+            self._versions.setdefault(hot or self._root, (fits, set()))[1].add(branch)
 
     def _nest(self, anchor: Operation) -> list[Operation]:
         nest = []

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from pymlir.dialects import arith, gpu, vector, xegpu
+from pymlir.dialects.xegpu.blocks import mixed_offsets
 from pymlir.ir import MemRefType, Operation, Value, VectorType, before, i1
-from pymlir.ods import merge_mixed
 from pymlir.rewrite import Pass
 from pymlir.transforms import indices as ix
 from pymlir.transforms.indices import Index
@@ -52,8 +52,7 @@ def _check(op: xegpu.Load | xegpu.Store | xegpu.LoadNd | xegpu.StoreNd) -> None:
 def _offsets(op: Operation) -> list[Index]:
     if isinstance(op, xegpu.Load | xegpu.Store | xegpu.CreateDesc | xegpu.UpdateOffset):
         return [] if op.offsets is None else [op.offsets]
-    assert isinstance(op, xegpu.LoadNd | xegpu.StoreNd | xegpu.CreateNdDesc | xegpu.UpdateNdOffset)
-    return list(merge_mixed(op.const_offsets or (), op.offsets))
+    return mixed_offsets(op)
 
 
 def _own(value: Value) -> Value:
