@@ -28,6 +28,8 @@ class Signature(NamedTuple):
     """The arguments that stand for values."""
     borrowed: Collection[int] = ()
     """The results that something else may still hold, and that the caller must not free."""
+    unaliased: Collection[int] = ()
+    """The arguments with `llvm.noalias`."""
 
 
 class HostCode(NamedTuple):

@@ -70,7 +70,8 @@ def signature_of(op: func.Func | llvm.Func, buffers: BufferAccesses | None = Non
     }
     inputs = list(map(_as_seen, op.input_types, op.argument_attributes))
     outputs = list(map(_as_seen, op.output_types, op.result_attributes))
-    return Signature(op.sym_name, op.site, inputs, accesses, outputs, tensors, borrowed)
+    unaliased = {at for at, given in enumerate(op.argument_attributes) if "llvm.noalias" in given}
+    return Signature(op.sym_name, op.site, inputs, accesses, outputs, tensors, borrowed, unaliased)
 
 
 def _as_seen(type: Type, attributes: Mapping[str, Attribute]) -> Type:

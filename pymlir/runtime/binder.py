@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import reduce
 from itertools import accumulate, combinations
 from operator import or_
@@ -54,16 +54,19 @@ class Binder:
         extra: int = 0,
         minds_overlap: bool = False,
         minds_alignment: bool = True,
+        unaliased: Container[int] = (),
     ) -> None:
         self.parameters, self.device, self._blame = parameters, device, blame
         self.packet = Packet([slot for each in parameters for slot in each.slots] + [WORD] * extra)
         self.buffers = {at: each for at, each in enumerate(parameters) if isinstance(each, Buffer)}
         self.rivals = [
             (a, b)
-            for a, b in (combinations(self.buffers, 2) if minds_overlap else ())
+            for a, b in combinations(self.buffers, 2)
+            if minds_overlap or a in unaliased or b in unaliased
             if Access.WRITE in self.buffers[a].access | self.buffers[b].access
         ]
         """The pairs whose overlap the compiler would have to know of."""
+        self.unaliased = unaliased
         self.wide = {
             at
             for at, each in self.buffers.items()
@@ -189,10 +192,15 @@ class Bound:
     def are_apart(self) -> bool:
         """Whether no written array overlaps another, as far as the compiler would mind."""
         spans = {at: view.span() for at, view in self.views.items()} if self._binder.rivals else {}
-        return not any(
-            max(spans[a].start, spans[b].start) < min(spans[a].stop, spans[b].stop)
+        overlapping = [
+            (a, b)
             for a, b in self._binder.rivals
-        )
+            if max(spans[a].start, spans[b].start) < min(spans[a].stop, spans[b].stop)
+        ]
+        for a, b in overlapping:
+            if a in self._binder.unaliased or b in self._binder.unaliased:
+                raise MLIRError(f"arguments {a + 1} and {b + 1} overlap, and one is llvm.noalias")
+        return not overlapping
 
     def pack(self, *extra: int) -> int:
         """The address of pointers to the arguments, until this thread packs again."""

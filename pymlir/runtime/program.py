@@ -52,6 +52,7 @@ class Function:
             self._device,
             blame_by_position(signature.name),
             minds_overlap=minds and (builds.has_linalg or host_uses_some),
+            unaliased=signature.unaliased,
         )
 
     def __repr__(self) -> str:

@@ -28,11 +28,11 @@ from pymlir.ir import (
     before,
     index,
 )
-from pymlir.ods import is_effect_free
+from pymlir.ods import LoopOp, is_effect_free
 from pymlir.rewrite import Pass
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air import structure
-from pymlir.transforms.air.traffic import check_balance
+from pymlir.transforms.air.traffic import check_balance, wrap_broadcast_indices
 from pymlir.transforms.air.windows import check_transfer
 from pymlir.transforms.core.inlining import move_here
 
@@ -52,6 +52,7 @@ class AirToAsync(Pass, name="air-to-async"):
             if level.enclosing(air.Hierarchy) is None:
                 structure.run_passes_for(level, affine="lower-affine")
         structure.open_hierarchy(root)
+        wrap_broadcast_indices(root)
         for transfer in root.walk(air.Transfer):
             check_transfer(transfer)
         replicate_private_buffers(root)
@@ -67,13 +68,13 @@ class AirToAsync(Pass, name="air-to-async"):
                 op.set_signature(list(inputs), list(outputs))
                 op.set_attribute("llvm.emit_c_interface", None if op.is_external else UNIT)
         outliner, waits = Outliner(root), []
-        can_block = any(root.walk(air.ChannelEnd))
+        can_block = {op for end in root.walk(air.ChannelEnd) for op in end.ancestors()}
         for op in root.walk(post_order=True):
             with before(op):
                 if isinstance(op, air.Execute):
                     waits += _lower_execute(op)
                 else:
-                    _lower(op, outliner)
+                    _lower(op, outliner, op in can_block)
         for wait in waits if can_block else ():
             await_late(wait)
         claim_queues(root, outliner.symbols, outliner.ends)
@@ -90,16 +91,19 @@ class AirChannelsToAsync(Pass, name="air-channels-to-async"):
             structure.inline_device_calls(root)
             if _first_gpu_op(root) is None and not _suits_kernels(root):
                 structure.open_hierarchy(root)
+                wrap_broadcast_indices(root)
                 check_balance(root)
                 AirToAsync().run(root)
 
 
 def _suits_kernels(root: Operation) -> bool:
-    """Whether each put and get is in a grid of several work-groups, and is sure to be paired."""
-    for end in root.walk(air.ChannelEnd):
-        launch = outermost_launch(end)
-        if launch is None or all(ix.literal(size) == 1 for size in launch.sizes):
-            return False
+    """Whether kernels are sure to pair the puts and gets, and tasks would be no faster."""
+    launches = {outermost_launch(end) for end in root.walk(air.ChannelEnd)}
+    is_wide = all(op and any(ix.literal(size) != 1 for size in op.sizes) for op in launches)
+    # A task costs far more than the load or the store that air-dependency gives one.
+    is_fine = any(op.enclosing(air.Herd) and op.enclosing(LoopOp) for op in root.walk(air.Execute))
+    if not (is_wide or (is_fine and None not in launches)):
+        return False
     trial = root.clone()
     try:
         AirToRocdl().run(trial)
@@ -125,8 +129,13 @@ def _await_loose_tokens(body: Block) -> None:
     level = body.parent_op
     ops = [op for top in body for op in top.walk() if op.enclosing(air.Hierarchy) is level]
     tokens = [each for op in ops for each in op.results if each.type is air.token]
-    # A token that is only passed on may yet be dropped, by the next trip of a loop for one.
-    loose = [each for each in tokens if all(user.is_terminator for user in each.users)]
+    # A token that is only passed on, or awaited in a branch, may yet be dropped.
+    waiters = air.AsyncOp | air.Execute
+    loose = [
+        each
+        for each in tokens
+        if not any(isinstance(user, waiters) and user.block is each.block for user in each.users)
+    ]
     if loose and level is not None:
         with at_start(body, level.site):
             group = async_.CreateGroup(ix.value(len(loose)))
@@ -163,7 +172,7 @@ def _finish(op: air.AsyncOp, dependencies: Sequence[Value], work: Callable[[], o
     op.erase()
 
 
-def _lower(op: Operation, outliner: Outliner) -> None:
+def _lower(op: Operation, outliner: Outliner, can_block: bool) -> None:
     if isinstance(op, air.WaitAll):
         _finish(op, op.dependencies, lambda: None)
     elif isinstance(op, air.Transfer):
@@ -172,7 +181,7 @@ def _lower(op: Operation, outliner: Outliner) -> None:
         _lower_level(op)
     elif isinstance(op, scf.Parallel) and op.results:
         structure.run_in_order(op)
-    elif isinstance(op, scf.Parallel) and op.enclosing(air.Hierarchy):
+    elif isinstance(op, scf.Parallel) and (can_block or op.enclosing(air.Hierarchy)):
         _spawn_each(op, list(zip(op.lower_bounds, op.upper_bounds, op.steps, strict=True)))
         op.erase()
 

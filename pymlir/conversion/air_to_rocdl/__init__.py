@@ -20,7 +20,7 @@ from pymlir.rewrite import Pass, convert, option, rewrite
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air import structure
 from pymlir.transforms.air.copies import lower_dma
-from pymlir.transforms.air.traffic import check_balance
+from pymlir.transforms.air.traffic import check_balance, wrap_broadcast_indices
 from pymlir.transforms.air.windows import check_transfer
 from pymlir.transforms.core.inlining import move_here
 from pymlir.transforms.gpu.convergence import make_uniform
@@ -44,6 +44,7 @@ class AirToRocdl(Pass, name="air-to-rocdl"):
         structure.refuse_unrunnable(root)
         structure.inline_device_calls(root)
         structure.open_hierarchy(root)
+        wrap_broadcast_indices(root)
         check_balance(root)
         tokens.start_producers_first(root)
         tokens.remove_tokens(root)

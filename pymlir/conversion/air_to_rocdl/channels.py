@@ -103,7 +103,7 @@ def _take_turns(herd: air.Herd, order: int) -> None:
             insert(herd)
     ops = herd.body.entry.ops[:-1]
     with at_start(herd.body.entry, herd.site):
-        is_awake = ix.compare("eq", ix.dot(herd.ids[::-1], ix.row_major(sizes[::-1])), awake)
+        is_awake = ix.compare("eq", ix.dot(herd.ids, ix.row_major(sizes)), awake)
     guard(ops, is_awake)
 
 

@@ -9,9 +9,20 @@ from itertools import product
 from math import prod
 from typing import Any
 
+from pymlir.analysis.integers import upper_bound
 from pymlir.dialects import air, arith, func, gpu, scf
-from pymlir.ir import Block, MLIRError, Operation, Symbols, Value, constant_int, element_type
+from pymlir.ir import (
+    Block,
+    MLIRError,
+    Operation,
+    Symbols,
+    Value,
+    before,
+    constant_int,
+    element_type,
+)
 from pymlir.ir.nesting import descend
+from pymlir.transforms import indices as ix
 from pymlir.transforms.air.structure import loop_bounds, run_passes_for
 from pymlir.transforms.air.windows import element_count
 
@@ -58,6 +69,20 @@ def channel_of(end: air.ChannelEnd, symbols: Symbols) -> air.Channel:
     if isinstance(end, air.ChannelPut) and end.dest and len(broadcast_axes(channel)) != 1:
         raise end.error("with dest needs a broadcast dimension; only an NPU can forward a dest")
     return channel
+
+
+def wrap_broadcast_indices(root: Operation) -> None:
+    """A get's indices count modulo the `broadcast_shape`. The hierarchy must be open."""
+    symbols = Symbols()
+    for get in root.walk(air.ChannelGet):
+        channel = symbols.lookup(get, get.chan_name)
+        if isinstance(channel, air.Channel) and "broadcast_shape" in channel.attributes:
+            indices = list(get.indices)
+            for axis, (at, size) in enumerate(zip(indices, channel.receivers, strict=False)):
+                if upper_bound(at, size - 1) not in range(size):
+                    with before(get):
+                        indices[axis] = ix.value(ix.remainder(ix.literal(at), size))
+            get.indices = indices
 
 
 class Scope(dict[Value, int | None]):
@@ -177,9 +202,9 @@ class Traffic:
         sizes = [scope.number(size) for size in op.sizes]
         if None in sizes:
             raise Unknown(op, "the herd's size is not constant")
-        for point in product(*[range(size or 0) for size in reversed(sizes)]):
+        for point in product(*[range(size or 0) for size in sizes]):
             inner = Scope(scope, scope.used)
-            inner.update(zip(reversed(op.ids), point, strict=True))
+            inner.update(zip(op.ids, point, strict=True))
             inner.pe = point
             yield inner
 

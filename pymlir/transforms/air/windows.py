@@ -52,7 +52,7 @@ def _layout(type: MemRefType) -> StridedLayout:
     return type.strided
 
 
-def _offset_strides(window: air.Window, own: Sequence[Any] | None) -> Sequence[Any]:
+def offset_strides(window: air.Window, own: Sequence[Any] | None) -> Sequence[Any]:
     """What each offset counts in, given the memref's `own` strides."""
     count = len(window.offsets)
     strides = own if own is not None and (count == len(own) or not window.sizes) else window.strides
@@ -69,7 +69,7 @@ def walk_of(window: air.Window) -> Walk:
     if isinstance(type, MemRefType):
         _layout(type)
         offset, shape, strides = strided_metadata(source)
-        base = ix.dot(window.offsets, _offset_strides(window, strides), offset)
+        base = ix.dot(window.offsets, offset_strides(window, strides), offset)
         if not dims:
             is_dense = type.layout is None and not type.is_static
             dims = [Dim(ix.product(shape), 1)] if is_dense else list(map(Dim, shape, strides))
@@ -78,7 +78,7 @@ def walk_of(window: air.Window) -> Walk:
         upward = [ix.maximum(stride, 0) for stride in strides]
         extent = ix.dot([ix.subtract(size, 1) for size in shape], upward, ix.add(offset, 1))
     elif dims:
-        base = ix.dot(window.offsets, _offset_strides(window, None))
+        base = ix.dot(window.offsets, offset_strides(window, None))
         extent = ix.dot([ix.subtract(d.size, 1) for d in dims], window.strides, ix.add(base, 1))
     else:
         raise MLIRError("a transfer of an unranked memref needs sizes and strides")
@@ -153,7 +153,7 @@ def _check_bounds(window: air.Window) -> None:
     if not isinstance(type, MemRefType):
         return
     own = _layout(type).strides
-    units = ix.integers(_offset_strides(window, own))
+    units = ix.integers(offset_strides(window, own))
     sizes, strides = ix.integers(_sizes(window)), ix.integers(window.strides or own)
     shape, steps = ix.integers(type.shape), ix.integers(own)
     if units is None or sizes is None or strides is None or shape is None or steps is None:

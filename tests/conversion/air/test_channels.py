@@ -251,17 +251,17 @@ def test_each_receiver_of_a_broadcast_cuts_it_as_it_likes(check):
 def test_pes_that_share_a_queue_use_it_in_order(check):
     body = """air.launch () in () {
       put @in[] (%a[*])
-      air.herd tile (%x) in (%size=%c4) {
+      air.herd tile (%x, %y) in (%nx=%c2, %ny=%c2) {
         %m = alloc 2xi32, 2
         scf.for %k = %c0 to %c3 step %c1 {
           get @in[] (%m[*])
-          dma (%seen[%x, %k, 0] [2] [1], %m[*])
+          dma (%seen[%x, %y, %k, 0] [2] [1], %m[*])
           put @out[] (%m[*])
         }
       }
       get @out[] (%out[*])
     }"""
-    a, top = numbers(4, 3, 2), "air.channel @in []\nair.channel @out []"
+    a, top = numbers(2, 2, 3, 2), "air.channel @in []\nair.channel @out []"
     check(body, {"out": a, "seen": a}, top, paths=BOTH, a=a, out=a * 0, seen=a * 0)
 
 
