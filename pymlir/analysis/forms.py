@@ -39,7 +39,7 @@ class Atom:
         return self._hash
 
     def __eq__(self, other: Any) -> bool:
-        return self is other or self._key == other._key
+        return self is other or (type(other) is Atom and self._key == other._key)
 
     @property
     def _key(self) -> tuple[object, ...]:

@@ -13,7 +13,13 @@ from pymlir.rewrite import Pass
 
 Format = Literal["llvm", "isa", "binary"]
 
-BY_DIALECT = {"amdgpu": "amdgpu", "rocdl": "amdgpu", "nvvm": "nvptx", "xevm": "xevm"}
+BY_DIALECT = {
+    "amdgpu": "amdgpu",
+    "rocdl": "amdgpu",
+    "nvvm": "nvptx",
+    "warp": "nvptx",
+    "xevm": "xevm",
+}
 """The back end that each vendor's dialect is for."""
 
 

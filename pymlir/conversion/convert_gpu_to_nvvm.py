@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property, partial
+from typing import Any
 
 from pymlir.conversion import warp_to_nvvm
 from pymlir.conversion.convert_nvvm_to_llvm import lower_to_assembly
@@ -42,7 +43,7 @@ _REGISTERS = {
 }  # fmt: skip
 
 
-def _quick_exp2(op: math.Exp2, new: Converted) -> Value | None:
+def _quick_exp2(op: Any, new: Converted) -> Value | None:
     """One instruction, where an approximation is allowed."""
     if "afn" not in op.fastmath or element_type(op.type) is not f32:
         return None
@@ -52,7 +53,7 @@ def _quick_exp2(op: math.Exp2, new: Converted) -> Value | None:
             [value], "ex2.approx.ftz.f32 $0, $1;", "=f,f", result_types=[f32]
         ).results[0]
 
-    return unrolled(partial(by_elements, scalar), new(op.operands), new(op.type))
+    return unrolled(partial(by_elements, scalar), [new(op.operands[0])], new(op.type))
 
 
 class _NVVMLowering(DeviceLowering):
@@ -62,12 +63,17 @@ class _NVVMLowering(DeviceLowering):
     """What the module's kernels of unknown size may be launched with."""
 
     def run(self) -> None:
-        warp_to_nvvm.fence_barriers(self.module)
+        for kernel in self.module.walk(gpu.Func):
+            warp_to_nvvm.prepare_for_wgmma(kernel)
         super().run()
         lower_to_assembly(self.module)
 
     def patterns(self) -> list[Pattern]:
-        return [*super().patterns(), *warp_to_nvvm.patterns(), lowering(_quick_exp2, benefit=3)]
+        return [
+            *super().patterns(),
+            *warp_to_nvvm.patterns(),
+            lowering(benefit=3, roots=[math.Exp2])(_quick_exp2),
+        ]
 
     def axis_value(self, op: gpu.AxisQuery, limit: int) -> Value:
         register = nvvm.op(f"read.ptx.sreg.{_REGISTERS[type(op)]}.{op.dimension}")

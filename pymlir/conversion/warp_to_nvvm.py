@@ -7,11 +7,11 @@ from typing import Any
 
 from pymlir.analysis.sizes import byte_size
 from pymlir.conversion.to_llvm import element_address, llvm_types
-from pymlir.dialects import gpu, llvm, nvvm, warp
+from pymlir.dialects import arith, gpu, llvm, nvvm, vector, warp
 from pymlir.dialects.memref.base import ranked
 from pymlir.dialects.nvvm.base import GLOBAL
 from pymlir.dialects.vector.base import type_of
-from pymlir.ir import Operation, Type, Value, VectorType, before, bit_width, f32, i32, i64
+from pymlir.ir import Block, Type, Value, VectorType, before, bit_width, f32, i32, i64
 from pymlir.rewrite import Converted, Pattern, lowering
 
 _SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
@@ -73,9 +73,13 @@ def _describe(op: warp.DescribeMatrix, new: Converted) -> Value:
     """All fields count 16 bytes: the start, the step to the next panel, and to the next 8 rows."""
     pitch = 2 * min(op.columns, warp.PANEL)
     fields = op.rows * pitch // 16 << 16 | 8 * pitch // 16 << 32 | _SWIZZLE_MODES[pitch] << 62
-    address = llvm.PtrToInt(_address(new, op.base, op.indices), type=i32)
+    # The buffer's own start is the same in each iteration, and the rest is then one addition.
+    address = llvm.PtrToInt(_address(new, op.base, []), type=i32)
     start = llvm.And(llvm.LShr(address, llvm.Constant(4, i32)), llvm.Constant(0x3FFF, i32))
-    return llvm.Or(llvm.ZExt(start, type=i64), llvm.Constant(fields - (fields >> 63 << 64), i64))
+    steps = llvm.LShr(llvm.Trunc(new(op.indices[0]), type=i32), llvm.Constant(3, i32))
+    low = llvm.Add(llvm.Or(start, llvm.Constant(fields % 2**32, i32)), steps)
+    high = fields - fields % 2**32 - (fields >> 63 << 64)
+    return llvm.Or(llvm.ZExt(low, type=i64), llvm.Constant(high, i64))
 
 
 def _on_accumulators(sums: Value, text: str, others: Sequence[Value] = ()) -> Value:
@@ -114,12 +118,35 @@ def _group_wait(op: warp.GroupWait, new: Converted) -> Value:
     return _on_accumulators(new(op.accumulators), "wgmma.wait_group.sync.aligned 0;")
 
 
-def fence_barriers(root: Operation) -> None:
-    """`wgmma` sees what lanes wrote to shared memory only once they have fenced it."""
-    for kernel in root.walk(gpu.Func):
-        for barrier in kernel.walk(gpu.Barrier) if any(kernel.walk(warp.GroupMma)) else ():
-            with before(barrier):
-                nvvm.op("fence.proxy")("async.shared", "cta")
+def _is_made_anew(value: Value, block: Block | None) -> bool:
+    """Whether it comes from a load or a product in this block, and so stays in any loop."""
+    ops = [value.op]
+    for op in ops:
+        if op is not None and op.block is block:
+            if isinstance(op, warp.GroupWait | warp.LoadMatrices | vector.Load):
+                return True
+            ops += [each.op for each in op.operands if each.op not in ops]
+    return False
+
+
+def _copied(factor: Value) -> Value:
+    """A copy that ptxas cannot drop."""
+    type = VectorType([byte_size(factor.type) // 4], i32)
+    (ones,) = llvm.InlineAsm([], "activemask.b32 $0;", "=r", True, result_types=[i32]).results
+    words = arith.AndI(vector.BitCast(factor, type=type), vector.Broadcast(ones, type=type))
+    return vector.BitCast(words, type=factor.type)
+
+
+def prepare_for_wgmma(kernel: gpu.Func) -> None:
+    products = list(kernel.walk(warp.GroupMma))
+    # wgmma sees what lanes wrote to shared memory only once they have fenced it.
+    for barrier in kernel.walk(gpu.Barrier) if products else ():
+        with before(barrier):
+            nvvm.op("fence.proxy")("async.shared", "cta")
+    # ptxas 13.0 reuses a factor's registers even where the loop's next iteration needs them.
+    for op in products:
+        with before(op):
+            op.a = [a if a.type is i64 or _is_made_anew(a, op.block) else _copied(a) for a in op.a]
 
 
 def patterns() -> list[Pattern]:

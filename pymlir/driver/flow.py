@@ -212,14 +212,19 @@ def _serve_overlapping_arguments(module: Operation, source: Operation, options: 
         Steps(module).run(general.CallGeneralVersions().of(source))
 
 
-def lower_kernels(kernels: gpu.Module, options: Options) -> None:
-    """Tune the kernels for a GPU, and lower them to the llvm dialect with the chip's target."""
+def tune_kernels(kernels: gpu.Module, options: Options) -> None:
     steps = Steps(kernels)
     steps.run("fuse-multiply-add", everywhere=options.fp_contract)
     for name in options.tuning:
         steps.run(name, **({"chip": options.chip} if name == "gpu-pipeline-copies" else {}))
     if "gpu-choose-layouts" not in options.tuning:
         steps.run_if("warp.describe_matrix", "gpu-choose-layouts", only_needed=True)
+
+
+def lower_kernels(kernels: gpu.Module, options: Options) -> None:
+    """Tune the kernels for a GPU, and lower them to the llvm dialect with the chip's target."""
+    tune_kernels(kernels, options)
+    steps = Steps(kernels)
     steps.run("gpu-set-target", chip=options.chip)
     for step in targets.back_end_of(options.chip).lowering(options.chip, options.runtime):
         steps.run(step)

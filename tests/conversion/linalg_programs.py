@@ -8,6 +8,8 @@ import ml_dtypes
 import numpy as np
 
 import pymlir
+from pymlir.chips import find_chip
+from pymlir.codegen.cpu.machine import host_chip
 from pymlir.dialects import gpu
 from pymlir.driver import flow
 from pymlir.runtime import register_target
@@ -101,6 +103,24 @@ class Emulated(CPU):
         emulator().run(binary, name, grid, block, [self.buffers.get(each, each) for each in words])
 
 
+class Simulated(CPU):
+    """The CPU, on the kernels that a GPU would get: tuned, and with its matrix instructions."""
+
+    has_host_memory = False
+
+    def __init__(self, chip):
+        self.name = self.chip = chip
+
+    def record_of_chip(self):
+        return find_chip(self.chip)
+
+    def compile(self, kernels, options, check):
+        flow.tune_kernels(kernels, options)
+        return super().compile(kernels, options._replace(chip=host_chip()), check)
+
+
+for chip in ("sm_80", "sm_90a", "gfx942", "gfx1100"):
+    register_target(f"simulated-{chip}", partial(Simulated, chip))
 for chip in ("gfx90a", "gfx942", "gfx1100"):
     register_target(f"emulated-{chip}", partial(Emulated, chip))
 

@@ -9,6 +9,7 @@ from pymlir.codegen.cpu import buffer_accesses
 from pymlir.codegen.cpu.barriers import wave_barrier
 from pymlir.codegen.cpu.group import Group
 from pymlir.codegen.cpu.matrices import MatrixUnit
+from pymlir.codegen.cpu.warp_ops import lower_warp_op
 from pymlir.codegen.cpu.xevm import lower_xevm_op
 from pymlir.conversion.to_llvm.descriptors import pack
 from pymlir.dialects import amdgpu, arith, gpu, math, vector
@@ -59,6 +60,8 @@ def lower_vendor_ops(group: Group, dialects: Sequence[str]) -> None:
                     if product not in units:
                         units[product] = MatrixUnit(group, product)
                     op.replace_with(units[product].run(op))
+                elif op.dialect_name == "warp":
+                    lower_warp_op(op, group)
                 else:
                     op.replace_with(_results(op, group.wave_size))
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
-from pymlir.analysis.forms import Form
 from pymlir.analysis.memory import Aliases
 from pymlir.conversion.air_to_rocdl.lanes import is_private
 from pymlir.dialects import air, arith, linalg, memref, vector
@@ -87,16 +86,6 @@ def write(tile: Value, view: Value) -> None:
         raise Inexpressible("it uses a private buffer through a view that registers cannot follow")
 
 
-def _plain_axes(place: Load) -> list[Axis] | None:
-    """The axes of its dimensions, if it is all of its buffer, each element once."""
-    forms, shape = place.forms, ranked(place.buffer).shape
-    axes = [next(iter(form.terms)) for form in forms or () if form.terms]
-    sizes = [axis.high + 1 for axis in axes if not axis.parts]
-    is_plain = [form for form in forms or () if form.terms] == list(map(Form.of, axes))
-    is_whole = sizes == [size for size in shape if size != 1] and len(set(axes)) == len(axes)
-    return axes if forms and is_plain and is_whole else None
-
-
 class _WholeOp(Tiles):
     """A tile with a dimension for each axis."""
 
@@ -106,7 +95,7 @@ class _WholeOp(Tiles):
 
     def _compact(self, node: Node) -> tuple[Value, list[Axis]]:
         """The value with a dimension for each of its own axes, and those."""
-        if isinstance(node, Load) and (axes := _plain_axes(node)):
+        if isinstance(node, Load) and (axes := node.plain_axes):
             return reshaped(read(node.buffer), [axis.high + 1 for axis in axes]), axes
         axes = [axis for axis in self.axes if axis in node.axes]
         return self._squeezed(self[node], axes), axes
@@ -122,7 +111,7 @@ class _WholeOp(Tiles):
         return reshaped(value, [axis.high + 1 if axis in axes else 1 for axis in self.axes])
 
     def load(self, place: Load) -> Value:
-        if (axes := _plain_axes(place)) is not None:
+        if (axes := place.plain_axes) is not None:
             tile = reshaped(read(place.buffer), [axis.high + 1 for axis in axes] or [1])
             return self._expanded(tile, axes)
         if is_private(place.buffer):
@@ -131,7 +120,7 @@ class _WholeOp(Tiles):
 
     def store(self, place: Load, value: Value) -> None:
         if ranked(place.buffer).rank or is_private(place.buffer):
-            write(self._squeezed(value, _plain_axes(place) or []), place.buffer)
+            write(self._squeezed(value, place.plain_axes or []), place.buffer)
         else:
             memref.Store(vector.Extract.at(self._squeezed(value, []), 0), place.buffer, [])
 

@@ -113,9 +113,11 @@ def _view_start(op: Operation, start: Form, integers: Integers) -> Form | None:
 def _access(op: Operation, view: Value, start: Form, integers: Integers) -> Access | None:
     if isinstance(op, _WARP_ACCESSES):
         offset = _address(view, start, op.indices, integers) if op.base is view else None
+        if offset is None:
+            return None
         if isinstance(op, warp.CopyAsync):
-            return offset and Access(op, offset, op.count, op.source)
-        return offset and Access(op, offset, WIDEST_ACCESS // byte_size(ranked(view).element), None)
+            return Access(op, offset, op.count, op.source)
+        return Access(op, offset, WIDEST_ACCESS // byte_size(ranked(view).element), None)
     if not isinstance(op, memref.Load | memref.Store | vector.Load | vector.Store):
         return None
     stored = op.value if isinstance(op, memref.Store | vector.Store) else None

@@ -139,7 +139,7 @@ class _Distribution:
     @property
     def here(self) -> Exchanges:
         point = current_point.get()
-        block = point and point.block
+        block = point.block if point else None
         if block not in self._exchanges:
             self._exchanges[block] = Exchanges(self.team, self.points, PointBuilder())
         return self._exchanges[block]
@@ -149,7 +149,7 @@ class _Distribution:
         if value not in self.tiles:
             return Fragment.splat(layout, value)
         point = current_point.get()
-        key = value, layout, point and point.block
+        key = value, layout, point.block if point else None
         if key not in self._fetched:
             if value in self.fragments:
                 self._fetched[key] = self.here.convert(self.fragments[value], layout)

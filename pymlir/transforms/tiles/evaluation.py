@@ -22,6 +22,7 @@ from pymlir.ir import (
     insert,
 )
 from pymlir.ir.builder import current_site
+from pymlir.rewrite.folding import folded
 from pymlir.transforms import indices as ix
 from pymlir.transforms.indices import Index
 from pymlir.transforms.tiles.contractions import FASTMATH
@@ -133,7 +134,7 @@ class Memory:
 
     def raw(self, size: Any) -> Value:
         if len(size) == 2:
-            return memref.Dim(*size)
+            return folded(memref.Dim(*size))
         parts = memref.ExtractStridedMetadata(size[0])
         found: Value = parts.offset if size[1] == "offset" else parts.strides[size[2]]
         return found
@@ -178,11 +179,11 @@ class Memory:
 
 
 class Span(NamedTuple):
-    """`count` points of some axes, taken in row-major order from `start`."""
+    """`size` points of some axes, taken in row-major order from `start`."""
 
     axes: Sequence[Axis]
     start: Index = 0
-    count: int = 1
+    size: int = 1
     limit: Index | None = None
     """Where the points end, if the span may overhang that."""
 
@@ -195,7 +196,7 @@ class Tiles:
 
     def __init__(self, memory: Memory, spans: Sequence[Span], fixed: Sequence[Span] = ()) -> None:
         self.memory, self.spans, self.fixed = memory, spans, fixed
-        self.shape = [span.count for span in spans]
+        self.shape = [span.size for span in spans]
         self.values: dict[Node, Value] = {}
         self._built: dict[Any, Index] = {}
 
@@ -209,11 +210,11 @@ class Tiles:
         span = [*self.spans, *self.fixed][number]
 
         def build() -> Index:
-            step = vector.Step(type=VectorType([span.count], index))
-            shape = [span.count if dim == number else 1 for dim in range(len(self.spans))]
+            step = vector.Step(type=VectorType([span.size], index))
+            shape = [span.size if dim == number else 1 for dim in range(len(self.spans))]
             return TILES.add(span.start, reshaped(step, shape))
 
-        return span.start if span.count == 1 else self._once(number, build)
+        return span.start if span.size == 1 else self._once(number, build)
 
     def mask(self, axes: Iterable[Axis]) -> Value | None:
         """Whether a value that depends on these axes is at one of their points."""
@@ -278,7 +279,7 @@ class Tiles:
             if rest != Form():
                 total = TILES.dot([self.coordinate(rest)], [memory.number(stride)], total)
         spans = [*self.spans, *self.fixed]
-        for number, span in sorted(enumerate(spans), key=lambda pair: pair[1].count > 1):
+        for number, span in sorted(enumerate(spans), key=lambda pair: pair[1].size > 1):
             axes, first = span.axes, 0
             for last, axis in enumerate(axes):
                 inner = steps.get(axes[last + 1]) if last + 1 < len(axes) else None
@@ -304,7 +305,7 @@ class Tiles:
         return vector.Gather(flat, [ix.value(0)], indices, mask, arith.Constant(0, type), type=type)
 
     def store(self, place: Load, value: Value) -> None:
-        shape = [1 if place.axes.isdisjoint(span.axes) else span.count for span in self.spans]
+        shape = [1 if place.axes.isdisjoint(span.axes) else span.size for span in self.spans]
         flat, (indices, mask) = self.memory.flat(place.buffer), self._access(place, shape)
         vector.Scatter(flat, [ix.value(0)], indices, mask, broadcast(value, shape))
 

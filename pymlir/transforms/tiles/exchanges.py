@@ -80,6 +80,7 @@ class Exchanges:
         """Gives the first of two in the lanes that have this bit, and else the second."""
         bit = self.team.image((0,) * lane_bit + (1,))
         is_set = self.build.condition(guards("ne", bit, Form()))
+        assert is_set is not None
         return partial(each_chunk, partial(arith.Select, is_set))
 
     def _by_shuffles(self, fragment: Fragment, target: Layout) -> Fragment:

@@ -6,7 +6,8 @@ Substituting a producer's expression for a load is all that fusion takes. Subscr
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+import builtins
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -72,7 +73,7 @@ class Node:
                 seen.add(node)
                 yield node
 
-    def find(self, kind: type[N]) -> list[N]:
+    def find(self, kind: builtins.type[N]) -> list[N]:
         return [node for node in self.walk() if isinstance(node, kind)]
 
 
@@ -108,6 +109,18 @@ class Load(Node):
         """None if a subscript depends on data."""
         found = [each.form for each in self.operands if isinstance(each, Coordinate)]
         return found if len(found) == len(self.operands) else None
+
+    @property
+    def plain_axes(self) -> list[Axis] | None:
+        """The axes of its dimensions, if it is all of its buffer, each element once."""
+        if (forms := self.forms) is None:
+            return None
+        axes = [next(iter(form.terms)) for form in forms if form.terms]
+        sizes = [size_of(axis) for axis in axes if not axis.parts]
+        known = [size if isinstance(size, int) else None for size in sizes]
+        is_plain = [form for form in forms if form.terms] == list(map(Form.of, axes))
+        is_whole = known == [size for size in shape_of(self.buffer) if size != 1]
+        return axes if forms and is_plain and is_whole and len(set(axes)) == len(axes) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +196,7 @@ def _form_of(expr: AffineExpr, loops: Sequence[Form]) -> Form:
     return expr.reduce(leaf, combine)
 
 
-Producer = Callable[[Operation, Value], tuple[linalg.StructuredOp, Value] | None]
+Producer = Callable[[linalg.StructuredOp, Value], tuple[linalg.StructuredOp, Value] | None]
 """For an op and a buffer that it reads: the op to inline, and the output of that one."""
 
 
@@ -194,9 +207,11 @@ class Graph:
         self, producer: Producer = lambda op, buffer: None, same: Mapping[Size, Size] = {}
     ) -> None:
         self._producer, self._same = producer, dict(same)
-        self._nodes: dict[Hashable, Any] = {}
-        self.reads: set[tuple[Operation, Load]] = set()
+        self._nodes: dict[Any, Any] = {}
+        self.reads: set[tuple[linalg.StructuredOp, Load]] = set()
         """Each load, with the op that makes it."""
+        self.inlined: set[tuple[linalg.StructuredOp, Load, Node]] = set()
+        """Each producer, with a place that it would write and the value that stands for it."""
         self.multiples: dict[Any, int] = {}
         """What some run-time sizes and strides are known to be multiples of."""
 
@@ -249,13 +264,13 @@ class Graph:
         for loop in written[-1] or ():
             axes[loop] = self.axis(self.size(*op.loop_extents[loop]), list(axes.values()))
         scope = tuple([axis for axis in axes.values() if axis.high])
-        found = []
+        found: list[tuple[Load, Node]] = []
         for output, loops in zip(op.outs, written, strict=True):
             at = tuple([Form.of(axes[loop]) for loop in loops or ()])
             found.append((self.load(output, at), self._result(op, len(found), at, scope)))
         return list(scope), found
 
-    def _read(self, op: Operation, buffer: Value, at: Sequence[Form], scope: Any) -> Node:
+    def _read(self, op: linalg.StructuredOp, buffer: Value, at: Sequence[Form], scope: Any) -> Node:
         if (found := self._producer(op, buffer)) is None:
             self.reads.add((op, load := self.load(buffer, at)))
             return load
@@ -269,7 +284,9 @@ class Graph:
                 number, digit = number.divmod(size or 1)
                 digits.append(digit)
             at = digits[::-1]
-        return self._result(producer, list(producer.outs).index(output), tuple(at), scope)
+        node = self._result(producer, list(producer.outs).index(output), tuple(at), scope)
+        self.inlined.add((producer, self.load(output, at), node))
+        return node
 
     def _result(
         self, op: linalg.StructuredOp, number: int, at: tuple[Form, ...], scope: tuple[Axis, ...]
@@ -286,8 +303,8 @@ class Graph:
         position = len(op.ins) + number
         known = dict(zip(op.maps[position].positions or (), at, strict=False))
         taken, bound = [leaf for form in at for leaf in form.leaves], []
-        for loop, kind in enumerate(op.iterators):
-            if (loop in known) != (kind == "parallel"):
+        for loop, iterator in enumerate(op.iterators):
+            if (loop in known) != (iterator == "parallel"):
                 raise Inexpressible("an output's map is no permutation of the parallel loops")
             if loop not in known:
                 axis = self.axis(self.size(*op.loop_extents[loop]), taken, scope)

@@ -12,7 +12,7 @@ from pymlir.ir.source import Source
 from pymlir.syntax import parse_source
 from tests.codegen import processors
 
-_ELEMENTS = {"int8": "i8", "int16": "i16", "int32": "i32", "float32": "f32", "float64": "f64"}
+_ELEMENTS = {f"int{n}": f"i{n}" for n in (8, 16, 32)} | {f"float{n}": f"f{n}" for n in (16, 32, 64)}
 
 
 def numbers(*shape, dtype=np.int32):

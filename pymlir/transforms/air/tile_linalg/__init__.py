@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from functools import partial
-from math import gcd
 from typing import Any
 
-from pymlir.analysis.memory import Aliases, root_of, views_of
+from pymlir.analysis.memory import ProgramAliases, root_of, views_of
 from pymlir.analysis.sizes import byte_size
 from pymlir.chips import PORTABLE, Chip, find_chip
 from pymlir.dialects import gpu, linalg, memref, scf
@@ -24,7 +23,7 @@ from pymlir.transforms.air.tile_linalg.rows import Rows
 from pymlir.transforms.air.tile_linalg.schedules import Schedule
 from pymlir.transforms.tiles.evaluation import Memory
 
-__all__ = ["AirTileLinalg", "Schedule"]
+__all__ = ["AirTileLinalg", "Schedule", "byte_size", "layout_of", "ranked", "WIDE_BYTES", "Job"]
 
 _CHIPS = {"none": PORTABLE, "mfma": find_chip("gfx942"), "mma-sync": find_chip("sm_80")}
 _RANGES = {
@@ -70,7 +69,7 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
             op for op in chosen if isinstance(op, linalg.StructuredOp) and 0 in op.loop_sizes
         ]:
             op.erase()
-        aliases = Aliases(root)
+        aliases = ProgramAliases(root)
         for block in dict.fromkeys([op.block for op in root.walk() if op in chosen]):
             assert block is not None
             for ops in list(runs_in(block, chosen)):
@@ -109,10 +108,10 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
                     self._build(plan, self._choose(plan, op))
                     users |= {root_of(place.buffer): op for place in plan.job.places()}
         # A fused kernel reads its producers' inputs later than they did.
-        for buffer, op in users.items():
+        for buffer, last in users.items():
             for free in [user for view in views_of(buffer) for user in view.users]:
-                if isinstance(free, FREES) and free.block is op.block and free.is_before(op):
-                    free.move_after(op)
+                if isinstance(free, FREES) and free.block is last.block and free.is_before(last):
+                    free.move_after(last)
         for op in run.ops:
             op.erase()
         for buffer in buffers:
@@ -160,7 +159,7 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
                 second.build(second.schedules(self._chip)[0]._replace(split=1))
                 memref.Dealloc(rest.temporary)
 
-        if multiples := _wanted_multiples(plan.job):
+        if multiples := placement.wanted_multiples(plan.job):
             memory = Memory(graph)
             rests = [ix.remainder(memory.raw(size), unit) for size, unit in multiples.items()]
             is_wide = ix.all_of([ix.compare("eq", rest, 0) for rest in rests])
@@ -169,27 +168,15 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
             build({})
 
 
-def _wanted_multiples(job: Job) -> dict[Any, int]:
-    """What the run-time sizes and strides must be multiples of, for the widest accesses."""
-    memory, wanted = Memory(job.graph), dict[Any, int]()
-    for place in job.places():
-        buffer, type = place.buffer, ranked(place.buffer)
-        if layout_of(type).strides[-1:] != (1,) or not placement.starts_aligned(buffer):
-            continue
-        sizes = [job.graph.size(buffer, type.rank - 1), memory.offset(buffer)]
-        sizes += [size for each in memory.strides(buffer) if type.layout for size, _ in each.sizes]
-        width = gcd(WIDE_BYTES // byte_size(place.type), *[n for n in sizes if isinstance(n, int)])
-        for size in sizes:
-            if not isinstance(size, int) and width > wanted.get(size, 1):
-                wanted[size] = width
-    return wanted
-
-
 def _erase_if_unused(buffer: Value) -> None:
+    if not isinstance(buffer.op, memref.Alloc | gpu.Alloc):
+        return
+    for user in buffer.users:
+        if isinstance(user, memref.Dim) and (size := user.fold()) and isinstance(size, Value):
+            user.replace_with(size)
     views = views_of(buffer)
-    makers = {view.op for view in views}
+    makers = [view.op for view in reversed(views) if view.op]
     users = [user for view in views for user in view.users if user not in makers]
-    if isinstance(buffer.op, memref.Alloc | gpu.Alloc) and all(isinstance(e, FREES) for e in users):
-        for op in (*users, *[view.op for view in reversed(views)]):
-            assert op is not None
+    if all(isinstance(user, FREES) for user in users):
+        for op in (*users, *makers):
             op.erase()

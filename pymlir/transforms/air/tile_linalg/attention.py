@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from math import e, inf, log2
 from typing import Any, NamedTuple
 
-from pymlir.analysis.forms import Form
 from pymlir.chips import Chip
-from pymlir.dialects import arith, math, scf
-from pymlir.dialects.arith.comparison import CmpIPredicate
+from pymlir.dialects import arith, math, scf, vector
 from pymlir.dialects.vector.combining import combine
 from pymlir.ir import FloatType, Value, bit_width, f32
 from pymlir.layouts import power_of_two_above
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air.tile_linalg import schedules
-from pymlir.transforms.air.tile_linalg.contractions import stage, with_stages
-from pymlir.transforms.air.tile_linalg.kernel import Job, Kernel, count, whole
+from pymlir.transforms.air.tile_linalg.contractions import with_stages
+from pymlir.transforms.air.tile_linalg.kernel import Job, Kernel, count, read_tile
+from pymlir.transforms.air.tile_linalg.masks import Mask
 from pymlir.transforms.air.tile_linalg.schedules import Product, Schedule, points
+from pymlir.transforms.air.tile_linalg.staging import Factor
 from pymlir.transforms.indices import Index
 from pymlir.transforms.tiles.evaluation import (
     Span,
@@ -28,9 +29,7 @@ from pymlir.transforms.tiles.evaluation import (
     reduced,
 )
 from pymlir.transforms.tiles.expressions import (
-    Apply,
     Axis,
-    Coordinate,
     Node,
     Reduce,
     Scalar,
@@ -39,8 +38,6 @@ from pymlir.transforms.tiles.expressions import (
 from pymlir.transforms.vector.reductions import converted
 
 _WIDEST_HEAD = 256
-_RULED_OUT = -1e30
-"""A score this low has no weight beside any ordinary one."""
 
 
 def _bare(node: Node) -> Node:
@@ -69,22 +66,6 @@ def _divided(weight: Node) -> tuple[Node, Node | None]:
     return weight, None
 
 
-def _linear(node: Node) -> Form | None:
-    """An integer that is a sum of coordinates, which are too small to wrap."""
-    if isinstance(node, Coordinate):
-        return node.form
-    if isinstance(node, Scalar):
-        return Form(node.number) if isinstance(node.number, int) else None
-    forms = [_linear(each) for each in node.operands]
-    if None in forms or not isinstance(node, Apply) or bit_width(node.type) < 32:
-        return None
-    first, last = forms[0], forms[-1]
-    assert first is not None and last is not None
-    results = {arith.IndexCast: first, arith.AddI: first + last, arith.SubI: first - last}
-    found = results.get(node.op)  # type: ignore[call-overload]
-    return found if found is not None and found.is_within(-(2**31), 2**31) else None
-
-
 class Attention(NamedTuple):
     """`product` sums `exp(score - top) * value`, divided by `total` if `is_divided`."""
 
@@ -102,7 +83,9 @@ class Attention(NamedTuple):
     m: Sequence[Axis]
     d: Sequence[Axis]
 
-    kind = "attention"
+    @property
+    def kind(self) -> str:
+        return "attention"
 
     @staticmethod
     def of(job: Job, chip: Chip) -> Attention | None:
@@ -137,20 +120,11 @@ class Attention(NamedTuple):
         m = [axis for axis in job.axes if axis in rows and axis not in key.axes | value.axes]
         b = [axis for axis in job.axes if axis in rows and axis not in m]
         d = [axis for axis in job.axes if axis not in rows]
-        is_plain = (
-            m
-            and d
-            and score.axes == scores.axes
-            and set(m + b) == rows
-            and query.axes.isdisjoint(n)
-        )
-        is_plain = (
-            is_plain
-            and n <= key.axes & value.axes
-            and value.axes >= set(d)
-            and n.isdisjoint(job.axes)
-        )
-        if not is_plain or not set(scores.bound) <= query.axes & key.axes:
+        if not (m and d and score.axes == scores.axes and set(m + b) == rows):
+            return None
+        if n & query.axes or n & set(job.axes) or not n <= key.axes & value.axes:
+            return None
+        if not (set(d) <= value.axes and set(scores.bound) <= query.axes & key.axes):
             return None
         if {product.type, scores.type} != {f32} or not isinstance(value.type, FloatType):
             return None
@@ -165,88 +139,124 @@ class Attention(NamedTuple):
     def schedules(self, chip: Chip) -> list[Schedule]:
         b, m, n, k = map(points, (self.b, self.m, self.product.bound, self.scores.bound))
         widest = max([self.query.type, self.value.type], key=bit_width)
-        best = schedules.for_attention(chip, Product(b, m, n, k, widest, f32), points(self.d))
-        if best is None:
-            return []
-        return [
-            best,
-            best._replace(rows=max(best.rows // 2, 16), lanes=max(best.lanes // 2, chip.wave_size)),
-        ]
-
-    def _last_column(self, rows: Span, length: Index) -> Index:
-        """Where a causal mask starts to rule out every score of these rows."""
-        score = _bare(self.top.term)
-        if not is_op(score, arith.Select) or (len(self.m), len(self.product.bound)) != (1, 1):
-            return length
-        test, *choices = score.operands
-        numbers = [getattr(_bare(each), "number", None) for each in choices]
-        ruled_out = [number is not None and number <= _RULED_OUT for number in numbers]
-        sides = [_linear(each) for each in test.operands] if is_op(test, arith.CmpI) else []
-        if not sides or sides[0] is None or sides[1] is None or sum(ruled_out) != 1:
-            return length
-        assert isinstance(test, Apply)
-        predicate = CmpIPredicate.view(dict(test.attributes)["predicate"])
-        if predicate[0] not in "su" or (
-            predicate[0] == "u" and min(sides[0].low, sides[1].low) < 0
-        ):
-            return length
-        # The test holds where `slack` is not negative; so a score is kept where `slack` is not.
-        slack = (sides[1] - sides[0]) * (1 if predicate[1] == "l" else -1) - predicate.endswith("t")
-        slack = slack * -1 - 1 if ruled_out[0] else slack
-        if slack.terms != {self.m[0]: 1, self.product.bound[0]: -1} or slack.constant < 0:
-            return length
-        return ix.minimum(length, ix.add(rows.start, rows.count + slack.constant))
+        return schedules.for_attention(chip, Product(b, m, n, k, widest, f32), points(self.d))
 
     def build(self, schedule: Schedule) -> None:
         width = max(power_of_two_above(points(self.d)), 16)
         tiling = [(self.b, 1), (self.m, schedule.rows), (self.d, width)]
         kernel = Kernel(self.job, tiling, schedule.lanes)
         with kernel.launch() as (batch, rows, head):
-            tiles, n = Tiles(kernel.memory, [rows, head], [batch]), self.product.bound
-            depth = kernel.span(
-                self.scores.bound, 0, max(power_of_two_above(points(self.scores.bound)), 16)
-            )
-            query, down = stage(kernel, self.query, {"m": rows, "k": depth}, [batch])
-
-            def step(at: Value, top: Value, total: Value, sums: Value) -> list[Value]:
-                columns = kernel.span(n, at, schedule.columns)
-                key, across = stage(kernel, self.key, {"n": columns, "k": depth}, [batch])
-                value, along = stage(kernel, self.value, {"n": columns, "d": head}, [batch])
-                block = Tiles(kernel.memory, [rows, columns], [batch])
-                start = broadcast(block[self.scores.init], block.shape)
-                block.values[self.scores] = contract(
-                    self.scores, (down, across, "mn"), whole(query), whole(key), start
-                )
-                score = block.masked(converted(block[_bare(self.top.term)], f32), n, -inf)
-                new = combine(self.top.kind, top, reduced(self.top.kind, score, [1]))
-                weights, decay = self._weights(score, top, new)
-                total = arith.AddF(arith.MulF(total, decay), reduced("add", weights, [1]))
-                weights = converted(weights, self.value.type)
-                if self.value.type is f32:
-                    weights = whole(kernel.staged(weights))
-                sums = elementwise(arith.MulF, sums, decay)
-                return [
-                    new,
-                    total,
-                    contract(self.product, ("mn", along, "md"), weights, whole(value), sums),
-                ]
-
-            zero, column = arith.Constant(0, f32), [rows.count, 1]
-            first = broadcast(converted(tiles[self.top.init], f32), column)
-            starts = [first, broadcast(zero, column), broadcast(zero, tiles.shape)]
-            end = self._last_column(rows, count(kernel.memory, n))
-            top, total, sums = with_stages(
-                scf.for_(0, end, schedule.columns, starts, step), schedule.stages
-            )
+            band = _Band(self, kernel, schedule, batch, rows, head)
+            tiles, (top, total, sums) = band.tiles, band.run()
             tiles.values[self.top] = converted(top, self.top.type)
             if self.total is not None:
                 tiles.values[self.total] = total = tiles.combined(self.total, total)
             if self.is_divided:
-                sums = elementwise(
-                    arith.MulF, sums, elementwise(arith.DivF, arith.Constant(1, f32), total)
-                )
+                share = elementwise(arith.DivF, arith.Constant(1, f32), total)
+                sums = elementwise(arith.MulF, sums, share)
             tiles.values[self.product] = tiles.combined(self.product, sums)
             tiles.write(self.job.outputs)
+
+
+class _Band:
+    """A work-group's queries. It walks the keys, and keeps each row's maximum and sums."""
+
+    def __init__(
+        self,
+        plan: Attention,
+        kernel: Kernel,
+        schedule: Schedule,
+        batch: Span,
+        rows: Span,
+        head: Span,
+    ) -> None:
+        self.plan, self.kernel, self.schedule, self.batch = plan, kernel, schedule, batch
+        n, k, self.score = plan.product.bound, plan.scores.bound, _bare(plan.top.term)
+        self.mask = Mask.of(self.score, *plan.m, *n) if len(plan.m) == len(n) == 1 else None
+        if self.mask:  # The last rows have the most work, so they start first.
+            bands = ix.divide_up(count(kernel.memory, plan.m), rows.size)
+            last = ix.multiply(ix.subtract(bands, 1), rows.size)
+            rows = rows._replace(start=ix.subtract(last, rows.start))
+        self.rows, self.head, self.length = rows, head, count(kernel.memory, n)
+        self.tiles = Tiles(kernel.memory, [rows, head], [batch])
+        self.depth = kernel.span(k, 0, max(power_of_two_above(points(k)), 16))
+        deep, wide = (k, self.depth.size), (n, schedule.columns)
+        self.query = Factor(plan.query, plan.b, {"m": (plan.m, rows.size), "k": deep})
+        self.key = Factor(plan.key, plan.b, {"n": wide, "k": deep})
+        self.value = Factor(plan.value, plan.b, {"n": wide, "d": (plan.d, head.size)})
+        self.queries = self.query.stage(kernel, batch, m=rows, k=self.depth)
+
+    def run(self) -> Sequence[Value]:
+        zero, column, size = arith.Constant(0, f32), [self.rows.size, 1], self.schedule.columns
+        first = broadcast(converted(self.tiles[self.plan.top.init], f32), column)
+        state = [first, broadcast(zero, column), broadcast(zero, self.tiles.shape)]
+        steps, mask = ix.divide_up(self.length, size), self.mask
+        if mask is None:
+            return self._walk(0, steps, 0, state)
+        start, end = mask.columns(self.rows, self.length, by_all=False)
+        skipped = ix.divide(start := ix.minimum(start, self.length), size)
+        needed = ix.subtract(ix.divide_up(ix.maximum(start, end), size), skipped)
+
+        def sweep(number: Value, *state: Value) -> Sequence[Value]:
+            """The second takes the tiles that are ruled out, unless they have no weight."""
+            least = vector.MultiReduction("minnumf", state[0], arith.Constant(inf, f32), [0, 1])
+            is_enough = arith.CmpF("ogt", least, arith.Constant(mask.threshold, f32))
+            is_enough = arith.OrI(is_enough, ix.compare("eq", number, 0))
+            last = arith.Select(is_enough, ix.value(needed), ix.value(steps))
+            return self._walk(ix.multiply(number, needed), last, skipped, state)
+
+        return scf.for_(0, 2, 1, state, sweep)
+
+    def _walk(
+        self, first: Index, last: Index, shift: Index, state: Sequence[Value]
+    ) -> Sequence[Value]:
+        """Over some tiles of keys, which are numbered in a circle from the tile `shift`."""
+        size = self.schedule.columns
+
+        def step(number: Index, *state: Value) -> list[Value]:
+            if shift != 0:
+                number = ix.remainder(ix.add(number, shift), ix.divide_up(self.length, size))
+            start = ix.multiply(number, size)
+            return self._step(self.kernel.span(self.plan.product.bound, start, size), *state)
+
+        return with_stages(scf.for_(first, last, 1, state, step), self.schedule.stages)
+
+    def _step(self, columns: Span, top: Value, total: Value, sums: Value) -> list[Value]:
+        plan, kernel = self.plan, self.kernel
+        keys = self.key.stage(kernel, self.batch, n=columns, k=self.depth)
+        values = self.value.stage(kernel, self.batch, n=columns, d=self.head)
+        score = self._scores(columns, keys)
+        new = combine(plan.top.kind, top, reduced(plan.top.kind, score, [1]))
+        weights, decay = self._weights(score, top, new)
+        total = arith.AddF(arith.MulF(total, decay), reduced("add", weights, [1]))
+        weights = converted(weights, plan.value.type)
+        if plan.value.type is f32:
+            weights = read_tile(kernel.staged(weights))
+        spelling, sums = ("mn", self.value.spelling, "md"), elementwise(arith.MulF, sums, decay)
+        return [new, total, contract(plan.product, spelling, weights, read_tile(values), sums)]
+
+    def _scores(self, columns: Span, keys: Value) -> Value:
+        """Only a tile at the edge of the mask, or of the keys, tests each element."""
+        plan, mask = self.plan, self.mask
+        block = partial(Tiles, self.kernel.memory, [self.rows, columns], [self.batch])
+        start = broadcast(block()[plan.scores.init], block().shape)
+        spelling = self.query.spelling, self.key.spelling, "mn"
+        products = contract(plan.scores, spelling, read_tile(self.queries), read_tile(keys), start)
+
+        def scores(is_inside: bool) -> list[Value]:
+            tiles, node = block(), self.score
+            if is_inside and mask:
+                node = plan.job.graph.replaced(node, mask.select, mask.kept)
+            tiles.values[plan.scores] = products
+            found = broadcast(converted(tiles[node], f32), tiles.shape)
+            return [found if is_inside else tiles.masked(found, columns.axes, -inf)]
+
+        if mask is None and columns.limit is None:
+            return scores(True)[0]
+        first, end = mask.columns(self.rows, self.length, by_all=True) if mask else (0, self.length)
+        tests = ("sge", columns.start, first), ("sle", ix.add(columns.start, columns.size), end)
+        is_inside = ix.all_of([ix.compare(*each) for each in tests])
+        return scf.if_(is_inside, partial(scores, True), partial(scores, False))[0]
 
     def _weights(self, score: Value, old: Value, new: Value) -> tuple[Value, Value]:
         """The scores' exponentials under the new maximum, and what the earlier ones shrink by."""
@@ -255,7 +265,7 @@ class Attention(NamedTuple):
 
         def exp(value: Value) -> Value:
             gap = elementwise(arith.SubF, value, shift)
-            if self.value.type is f32:
+            if self.plan.value.type is f32:
                 return math.Exp(gap)
             # The weights are about to be rounded to 16 bits, so the hardware's exp2 will do.
             quick: Any = frozenset(["afn"])

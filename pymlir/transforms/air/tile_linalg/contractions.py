@@ -5,36 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pymlir.analysis.sizes import byte_size
 from pymlir.chips import Chip
-from pymlir.dialects import arith, scf
+from pymlir.dialects import arith, memref, scf
 from pymlir.ir import IntegerAttr, Value
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air.tile_linalg import schedules
-from pymlir.transforms.air.tile_linalg.kernel import Job, Kernel, count, whole
+from pymlir.transforms.air.tile_linalg.kernel import Job, Kernel, count, read_tile
+from pymlir.transforms.air.tile_linalg.placement import access_bytes
 from pymlir.transforms.air.tile_linalg.rows import fastest_axis
 from pymlir.transforms.air.tile_linalg.schedules import Product, Schedule, points
 from pymlir.transforms.air.tile_linalg.splitting import split
+from pymlir.transforms.air.tile_linalg.staging import Factor
 from pymlir.transforms.gpu.async_copies import STAGES
-from pymlir.transforms.tiles.evaluation import Span, Tiles, broadcast, contract
+from pymlir.transforms.tiles.evaluation import Tiles, broadcast, contract
 from pymlir.transforms.tiles.expressions import Axis, Load, Node, Reduce
 
 _BAND = 8
-
-
-def stage(
-    kernel: Kernel, factor: Node, spans: dict[str, Span], fixed: Sequence[Span]
-) -> tuple[Value, str]:
-    """Put a tile of a factor in shared memory, lying as it does in global memory.
-
-    Gives the buffer and the names of its dimensions. What overhangs is zero.
-    """
-    fastest = fastest_axis(factor)
-    names = sorted(spans, key=lambda name: fastest in spans[name].axes)
-    tiles = Tiles(kernel.memory, [spans[name] for name in names], fixed)
-    tile, axes = tiles[factor], [axis for span in spans.values() for axis in span.axes]
-    if not isinstance(factor, Load) or not factor.axes.issuperset(axes):
-        tile = tiles.masked(tile, axes, 0)
-    return kernel.staged(broadcast(tile, tiles.shape)), "".join(names)
+_LEAST_REUSE = 6
 
 
 def with_stages(results: Sequence[Value], stages: int) -> Sequence[Value]:
@@ -55,7 +43,9 @@ class Contraction(NamedTuple):
     n: Sequence[Axis]
     k: Sequence[Axis]
 
-    kind = "contraction"
+    @property
+    def kind(self) -> str:
+        return "contraction"
 
     @staticmethod
     def of(job: Job) -> Contraction | None:
@@ -88,6 +78,21 @@ class Contraction(NamedTuple):
     def schedules(self, chip: Chip) -> list[Schedule]:
         return schedules.for_product(chip, self.sizes)
 
+    def _factors(self, schedule: Schedule) -> list[Factor]:
+        """One whose rows are misaligned is first packed, if enough tiles of the result read it."""
+        m, n, k = (self.m, schedule.rows), (self.n, schedule.columns), (self.k, schedule.depth)
+        factors = []
+        for node, sides, (others, size) in (
+            (self.left, {"m": m, "k": k}, n),
+            (self.right, {"k": k, "n": n}, m),
+        ):
+            factor = Factor(node, self.b, sides)
+            is_reused = schedule.split == 1 and points(others) >= _LEAST_REUSE * size
+            is_slow = isinstance(node, Load) and node.plain_axes and byte_size(node.type) < 4
+            is_slow = is_slow and access_bytes(self.job.graph, node) < 8
+            factors.append(factor.pack(self.job) if is_reused and is_slow else factor)
+        return factors
+
     def build(self, schedule: Schedule) -> Job | None:
         """Gives what is left for a second kernel."""
         job, reduction = self.job, self.reduction
@@ -95,6 +100,7 @@ class Contraction(NamedTuple):
         tiling = [(self.b, 1), ([parts.axis] if parts else [], 1)]
         tiling += [(self.m, schedule.rows), (self.n, schedule.columns)]
         kernel = Kernel(parts.first(job) if parts else job, tiling, schedule.lanes)
+        left, right = self._factors(schedule)
         with kernel.launch(_BAND) as (batch, part, rows, columns):
             tiles = Tiles(kernel.memory, [rows, columns], [batch, part])
             if parts:
@@ -106,11 +112,14 @@ class Contraction(NamedTuple):
 
             def step(at: Value, total: Value) -> list[Value]:
                 depth = first._replace(start=ix.add(first.start, at))
-                a, down = stage(kernel, self.left, {"m": rows, "k": depth}, [batch])
-                b, across = stage(kernel, self.right, {"k": depth, "n": columns}, [batch])
-                return [contract(reduction, (down, across, "mn"), whole(a), whole(b), total)]
+                a = left.stage(kernel, batch, m=rows, k=depth)
+                b = right.stage(kernel, batch, k=depth, n=columns)
+                spelling = left.spelling, right.spelling, "mn"
+                return [contract(reduction, spelling, read_tile(a), read_tile(b), total)]
 
             totals = scf.for_(0, length, schedule.depth, [broadcast(start, tiles.shape)], step)
             (tiles.values[reduction],) = with_stages(totals, schedule.stages)
             tiles.write(kernel.job.outputs)
-        return parts and parts.rest
+        for buffer in filter(None, (left.packed, right.packed)):
+            memref.Dealloc(buffer)
+        return parts.rest if parts else None

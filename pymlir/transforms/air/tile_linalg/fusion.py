@@ -9,15 +9,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from pymlir.analysis.memory import (
-    Aliases,
-    function_of,
+    ProgramAliases,
     own_accesses,
     root_of,
     viewed,
     views_of,
 )
 from pymlir.chips import Chip
-from pymlir.dialects import arith, gpu, linalg, memref
+from pymlir.dialects import arith, cf, gpu, linalg, memref
 from pymlir.dialects.linalg.base import shape_of
 from pymlir.dialects.memref.base import ranked
 from pymlir.ir import AffineDim, Block, Operation, Value
@@ -59,7 +58,7 @@ def runs_in(block: Block, chosen: Collection[Operation]) -> Iterator[list[Op]]:
 def _is_idle(op: Operation) -> bool:
     if isinstance(op, (*FREES, *_ALLOCATIONS)):
         return not getattr(op, "dependencies", ()) and not getattr(op, "async_token", None)
-    return is_effect_free(op)
+    return isinstance(op, cf.Assert) or is_effect_free(op)
 
 
 def plan_of(job: Job, chip: Chip) -> Plan | None:
@@ -87,23 +86,26 @@ def _is_load(node: Node) -> bool:
 class Run:
     """`plans()` gives a plan for each op that stays, or None where no schedule fits it."""
 
-    def __init__(self, ops: Sequence[Op], aliases: Aliases, chip: Chip, are_apart: bool) -> None:
+    def __init__(
+        self, ops: Sequence[Op], aliases: ProgramAliases, chip: Chip, are_apart: bool
+    ) -> None:
         self.ops, self.aliases, self.chip, self.are_apart = ops, aliases, chip, are_apart
         self.position = {op: number for number, op in enumerate(ops)}
-        self.same = self._equal_sizes()
+        self.same = dict(self._equal_sizes())
+        self.groups: dict[Op, set[Op]] = {}
         self.reads = {op: self._read_by(op) for op in ops}
         self.sources = {
             (op, each): self._last_writer(op, each) for op in ops for each in self.reads[op]
         }
-        self.readers: dict[Operation, set[Operation]] = {op: set() for op in ops}
+        self.readers: dict[Op, set[Op]] = {op: set() for op in ops}
         for op in ops:
             for buffer in self.reads[op]:
                 for writer in self._writers_seen(op, buffer):
                     self.readers[writer].add(op)
         self.needed = {op for op in ops if not all(self._dies(op, each) for each in op.outs)}
 
-    def _equal_sizes(self) -> dict[Size, Size]:
-        """Of the dynamic dimensions that one loop runs over."""
+    def _equal_sizes(self) -> Iterator[tuple[Op, dict[Size, Size]]]:
+        """Of the dynamic dimensions that one loop runs over, as tested by the time of each op."""
         same: dict[Size, Size] = {}
 
         def first(size: Size) -> Size:
@@ -121,13 +123,12 @@ class Run:
                         old, new = sorted([own, other], key=self._seniority, reverse=True)
                         if old != new and not isinstance(old, int):
                             same[old] = new
-        return {size: first(size) for size in same}
+            yield op, {size: first(size) for size in same}
 
-    def _seniority(self, size: Size) -> int:
-        """A size stands for its equals if it is known sooner."""
-        if isinstance(size, int):
-            return -1
-        return min([self.position[op] for op in size[0].users if op in self.position])
+    @staticmethod
+    def _seniority(size: Size) -> int:
+        """A number stands for its equals; else the size of a buffer that fusion will not remove."""
+        return 0 if isinstance(size, int) else 1 + isinstance(root_of(size[0]).op, _ALLOCATIONS)
 
     @staticmethod
     def _read_by(op: Op) -> list[Value]:
@@ -135,10 +136,7 @@ class Run:
         return [buffer for buffer, writes in accesses if buffer is not None and not writes]
 
     def _overlap(self, a: Value, b: Value) -> bool:
-        a, b = root_of(a), root_of(b)
-        if self.are_apart and a is not b and function_of(a) and function_of(b):
-            return function_of(a).sym_visibility == "private"  # type: ignore[union-attr]
-        return self.aliases.may_alias(a, b)
+        return self.aliases.may_meet(a, b, self.are_apart)
 
     def _writes(self, op: Op, buffer: Value) -> bool:
         return any(self._overlap(each, buffer) for each in op.outs)
@@ -187,14 +185,38 @@ class Run:
         for op in reversed(self.ops):
             if op in self.needed:
                 plan = self._grow(op)
-                reads = plan.job.graph.reads if plan else ()
-                pairs = [(reader, load.buffer) for reader, load in reads]
-                for reader, buffer in pairs if plan else [(op, each) for each in self.reads[op]]:
-                    self.needed.update(self._writers_seen(reader, buffer))  # type: ignore[arg-type]
+                pairs = self._loads(plan.job) if plan else [(op, each) for each in self.reads[op]]
+                for reader, buffer in pairs:
+                    self.needed.update(self._writers_seen(reader, buffer))
                 found.append((op, plan))
-        return found[::-1]
+        return self._merged(found[::-1])
 
-    def _candidates(self, root: Op, group: set[Operation]) -> Iterator[Op]:
+    @staticmethod
+    def _loads(job: Job) -> list[tuple[Op, Value]]:
+        return [(reader, load.buffer) for reader, load in job.graph.reads]
+
+    def _merged(self, plans: Sequence[tuple[Op, Plan | None]]) -> list[tuple[Op, Plan | None]]:
+        """A kernel takes in the one before it, and stores that one's result on its way."""
+        found: list[tuple[Op, Plan | None]] = []
+        stored: list[Op] = []
+        for op, plan in plans:
+            earlier = stored[-1] if stored else None
+            if (
+                plan
+                and earlier
+                and len(earlier.outs) == 1
+                and self.readers[earlier] & self.groups[op]
+            ):
+                group = self.groups[op] | self.groups[earlier]
+                if both := self._plan(op, group, plan, stored):
+                    found[-1], self.groups[op] = (op, both), group
+                    stored.append(op)
+                    continue
+            found.append((op, plan))
+            stored = [op] if plan else []
+        return found
+
+    def _candidates(self, root: Op, group: set[Op]) -> Iterator[Op]:
         """The producers that could join, latest first. The caller adds to `group` on the way."""
         for op in reversed(self.ops[: self.position[root]]):
             users = self.readers[op] & group
@@ -206,14 +228,14 @@ class Run:
                 yield op
 
     def _grow(self, root: Op) -> Plan | None:
-        group: set[Operation] = {root}
+        group = {root}
         if (alone := self._plan(root, group)) is None:
             return None
         best, trial = alone, set(group)
         # Attention is a good job only once all of it is in, so go on past steps that are not.
         for op in self._candidates(root, trial):
             trial.add(op)
-            if sum(["reduction" in each.iterators for each in trial]) > 4:  # type: ignore[attr-defined]
+            if sum(["reduction" in each.iterators for each in trial]) > 4:
                 break
             if plan := self._plan(root, trial, alone):
                 best, group = plan, set(trial)
@@ -221,37 +243,56 @@ class Run:
             if op not in group and (plan := self._plan(root, group | {op}, alone)):
                 best = plan
                 group.add(op)
+        self.groups[root] = group
         return best
 
-    def _plan(self, root: Op, group: set[Operation], alone: Plan | None = None) -> Plan | None:
-        def producer(op: Operation, buffer: Value) -> tuple[Op, Value] | None:
-            source = self.sources.get((op, buffer))  # type: ignore[arg-type]
+    def _plan(
+        self, root: Op, group: set[Op], alone: Plan | None = None, stored: Sequence[Op] = ()
+    ) -> Plan | None:
+        """For the root's results, and those of the `stored` members of its group."""
+
+        def producer(op: Op, buffer: Value) -> tuple[Op, Value] | None:
+            source = self.sources.get((op, buffer))
             return source if source and source[0] in group else None
 
-        graph = Graph(producer, self.same)
+        graph = Graph(producer, self.same[root])
         try:
-            job = Job(graph, *graph.outputs(root))
+            axes, outputs = graph.outputs(root)
         except Inexpressible:
             return None
+        others = [[(place, node) for op, place, node in graph.inlined if op is e] for e in stored]
+        if any(len(each) != 1 for each in others):
+            return None
+        job = Job(graph, axes, outputs + [output for (output,) in others])
         if any(ranked(place.buffer).strided is None for place in job.places()):
             return None
         plan = plan_of(job, self.chip)
         if plan is None or alone is None:
             return plan
-        return plan if self._is_safe(root, group, job) and self._is_good(plan, alone) else None
+        whole = [list(axes), list(plan.rows) if isinstance(plan, Rows) else []]
+        if any(place.plain_axes not in filter(None, whole) for ((place, _),) in others):
+            return None
+        return (
+            plan if self._is_safe(root, group, stored, job) and self._is_good(plan, alone) else None
+        )
 
-    def _is_safe(self, root: Op, group: set[Operation], job: Job) -> bool:
+    def _is_safe(self, root: Op, group: set[Op], stored: Sequence[Op], job: Job) -> bool:
         """Whether each load, made at the root's time, still sees what it saw."""
         gone = {op for op in group if op not in self.needed and self.readers[op] <= group}
+        gone.update(stored)
         for reader, load in job.graph.reads:
-            if any(writer in group for writer in self._writers_seen(reader, load.buffer)):  # type: ignore[arg-type]
+            if any(writer in group for writer in self._writers_seen(reader, load.buffer)):
                 return False
-            between = self.ops[self.position[reader] : self.position[root]]  # type: ignore[index]
+            between = self.ops[self.position[reader] : self.position[root]]
             if any(op not in gone and self._writes(op, load.buffer) for op in between):
                 return False
-            if any(load is not e and self._overlap(load.buffer, e.buffer) for e, _ in job.outputs):
-                return False
-        return True
+        written = [place for place, _ in job.outputs]
+        if len(set(written)) < len(written):
+            return False
+        touched = [load for _, load in job.graph.reads] + written * bool(stored)
+        return not any(
+            a is not b and self._overlap(a.buffer, b.buffer) for a in written for b in touched
+        )
 
     def _is_good(self, plan: Plan, alone: Plan) -> bool:
         job = plan.job

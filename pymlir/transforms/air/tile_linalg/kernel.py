@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from pymlir.dialects import air, arith, memref, vector
+from pymlir.dialects.memref.base import ranked
 from pymlir.ir import AffineMap, IntegerAttr, MemRefType, Value, VectorType, before
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air.levels import LANES
@@ -100,19 +101,24 @@ class Kernel:
         type = MemRefType(tile.type.shape, tile.type.element, None, IntegerAttr(air.SHARED))
         with before(self._herd):
             buffer = memref.Alloc(type=type)
-        origin = [ix.value(0)] * type.rank
-        vector.TransferWrite(tile, buffer, origin, AffineMap.identity(2), None, [True, True])
+        write_tile(tile, buffer)
         return buffer
 
 
-def whole(buffer: Value) -> Value:
-    """A staged tile."""
-    assert isinstance(buffer.type, MemRefType)
-    type = VectorType(buffer.type.static_shape, buffer.type.element)
-    origin, zero = [ix.value(0)] * 2, arith.Constant(0, type.element)
-    return vector.TransferRead(
-        buffer, origin, AffineMap.identity(2), zero, None, [True] * 2, type=type
-    )
+def _origin(outer: Sequence[Index]) -> tuple[list[Value], AffineMap]:
+    rank = len(outer) + 2
+    return list(map(ix.value, (*outer, 0, 0))), AffineMap.projection(rank, [rank - 2, rank - 1])
+
+
+def write_tile(tile: Value, buffer: Value, *outer: Index) -> None:
+    vector.TransferWrite(tile, buffer, *_origin(outer), None, [True, True])
+
+
+def read_tile(buffer: Value, *outer: Index) -> Value:
+    """All of a buffer's last two dimensions."""
+    type = VectorType(ranked(buffer).shape[-2:], ranked(buffer).element)
+    zero = arith.Constant(0, type.element)
+    return vector.TransferRead(buffer, *_origin(outer), zero, None, [True, True], type=type)
 
 
 def _in_bands(number: Index, rows: Index, columns: Index, band: int) -> list[Index]:

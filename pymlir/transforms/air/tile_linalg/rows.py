@@ -94,7 +94,7 @@ class _LongRows(Tiles):
 
     def partial(self, node: Reduce) -> Value:
         self.settle(node.term)
-        idle, shape = neutral(node.kind, node.type), [self.shape[0], self.columns.count]
+        idle, shape = neutral(node.kind, node.type), [self.shape[0], self.columns.size]
 
         def add(at: Value, total: Value) -> list[Value]:
             tiles = self.step(at)
@@ -116,7 +116,9 @@ class Rows(NamedTuple):
     columns: Sequence[Axis]
     reductions: Sequence[Reduce]
 
-    kind = "reduction"
+    @property
+    def kind(self) -> str:
+        return "reduction"
 
     @staticmethod
     def of(job: Job) -> Rows | None:
@@ -185,7 +187,7 @@ class Rows(NamedTuple):
             return
         for _, root in self.job.outputs:
             tiles.settle(root)
-        with scf.loop(0, tiles.length, tiles.columns.count) as at:
+        with scf.loop(0, tiles.length, tiles.columns.size) as at:
             tiles.step(at).write(self.job.outputs)
 
 

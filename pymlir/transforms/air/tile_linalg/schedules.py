@@ -95,6 +95,9 @@ def for_rows(chip: Chip, rows: int, length: int, is_across: bool, reuses: bool) 
             height //= 2
     lanes = _lanes(chip, height * width, 16 if height * width > 1024 else 8, 512)
     groups, steps = _up(rows, height), _up(length, width)
+    if reuses and steps >= 4 and groups < 4 * chip.compute_units:
+        # Few work-groups cannot be split, so each needs many loads in flight.
+        return Schedule(height, 2 * width, 1, 1024)
     is_worth_it = not reuses and groups < 2 * chip.compute_units and steps >= 8
     split = min(steps // 2, _up(4 * chip.compute_units, groups)) if is_worth_it else 1
     return Schedule(height, width, 1, lanes, 1, _up(steps, _up(steps, split)))
@@ -183,23 +186,28 @@ def for_product(chip: Chip, sizes: Product) -> list[Schedule]:
     return [each for _, each in sorted(candidates(), key=lambda pair: (pair[0], -pair[1].columns))]
 
 
-def for_attention(chip: Chip, scores: Product, width: int) -> Schedule | None:
-    """`width` is that of the values. None if a tile of them does not fit shared memory."""
+def for_attention(chip: Chip, scores: Product, width: int) -> list[Schedule]:
+    """Those that fit shared memory, the likely best first. `width` is that of the values."""
     family, size = scores.family(chip), byte_size(scores.input)
-    depth, width = power_of_two_above(scores.k), power_of_two_above(width)
+    depth, width = max(power_of_two_above(scores.k), 16), max(power_of_two_above(width), 16)
     least = {"wgmma": 64, "mfma": 32}.get(family or "", 16)
     rows = max(min(128 if family and width <= 128 else 64, power_of_two_above(scores.m)), 16)
     while rows > max(least, 32) and scores.batches * _up(scores.m, rows) < chip.compute_units:
         rows //= 2
-    lanes = rows * (2 if family else 4)
     tries = [(64, 3), (64, 2), (32, 2), (32, 1), (16, 1)]
-    if family == "wgmma" and width <= 64 and rows >= 64:
-        rows, lanes, tries = 64, 128, [(128, 2), *tries]
-    for columns, stages in tries:
+    room = min(chip.workgroup_bytes, 112 * 1024)
+    if family == "wgmma" and rows >= 64:
+        # With narrow heads, several work-groups share a multiprocessor and hide each other's waits.
+        rows, room = 64 if width <= 64 else rows, chip.workgroup_bytes
+        tries = [(128, 2)] * (width <= 128) + tries[1:]
+    found = []
+    heights = rows, max(rows // 2, 16)
+    for rows, (columns, stages) in product(heights, tries):
         columns = max(min(columns, power_of_two_above(scores.n)), 16)
         stages = min(stages, 3 if chip.has_async_copies else 2)
         used = (rows * depth + stages * columns * (depth + width)) * size
         used += 0 if family and size < 4 else (rows * columns + 4 * rows) * 4
-        if used + 1024 <= min(chip.workgroup_bytes, 112 * 1024):
-            return Schedule(rows, columns, depth, max(lanes, chip.wave_size), stages)
-    return None
+        if used + 1024 <= room:
+            lanes = max(rows * (2 if family else 4), chip.wave_size)
+            found.append(Schedule(rows, columns, depth, lanes, stages))
+    return list(dict.fromkeys(found))
