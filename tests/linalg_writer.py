@@ -107,6 +107,9 @@ class Writer:
         made.scale = scale
         return made
 
+    def write(self, text):
+        self._lines.append(text)
+
     def output(self, *buffers):
         self.outputs += buffers
         return self
@@ -195,6 +198,13 @@ class Writer:
         """The function's arguments. The outputs start with a number that no result has."""
         blank = [np.full(each.shape, 77, ELEMENTS[each.element]) for each in self.outputs]
         return [each.value.copy() for each in self.inputs] + blank
+
+    def check(self, function, tolerance):
+        """Call it, and compare with NumPy. The tolerance is a share of the largest result."""
+        function(*(arrays := self.arrays()))
+        for found, output in zip(arrays[len(self.inputs) :], self.outputs, strict=True):
+            slack = tolerance * max(np.abs(wanted := output.wide).max(), 2**-6)
+            np.testing.assert_allclose(found.astype(wanted.dtype), wanted, rtol=0, atol=slack)
 
     def __str__(self):
         own = {each: text for each, text in self._allocations.items() if each not in self.outputs}

@@ -119,8 +119,4 @@ class RandomLinalg(Writer):
         self.x = self.sum(f"{rows}{n},{value}->{self.letters}", weights, self._operand(value))
 
     def check(self, function):
-        function(*(arrays := self.arrays()))
-        for found, output in zip(arrays[len(self.inputs) :], self.outputs, strict=True):
-            wanted = output.wide
-            slack = TOLERANCES[self.element] * max(np.abs(wanted).max(), 2**-6)
-            np.testing.assert_allclose(found.astype(wanted.dtype), wanted, rtol=0, atol=slack)
+        super().check(function, TOLERANCES[self.element])

@@ -241,7 +241,8 @@ class _Band:
         block = partial(Tiles, self.kernel.memory, [self.rows, columns], [self.batch])
         start = broadcast(block()[plan.scores.init], block().shape)
         spelling = self.query.spelling, self.key.spelling, "mn"
-        products = contract(plan.scores, spelling, read_tile(self.queries), read_tile(keys), start)
+        key = read_tile(keys)  # First, so that its barrier does not come between the reads.
+        products = contract(plan.scores, spelling, read_tile(self.queries), key, start)
 
         def scores(is_inside: bool) -> list[Value]:
             tiles, node = block(), self.score

@@ -1,0 +1,120 @@
+"""Chains of linalg ops as a GPU gets them: fused, tiled and tuned. `simulated-` runs on the CPU.
+
+PYMLIR_RANDOM_PROGRAMS=500 tries so many random ones.
+"""
+
+import os
+import re
+
+import numpy as np
+import pytest
+
+import pymlir
+from tests.conversion.linalg_programs import compile_for
+from tests.conversion.random_linalg import RandomLinalg
+from tests.linalg_writer import Writer
+
+COUNT = int(os.environ.get("PYMLIR_RANDOM_PROGRAMS", 0))
+SIMULATED = [f"simulated-{chip}" for chip in ("sm_90a", "gfx942", "sm_80", "gfx1100")]
+HOPPER = ["simulated-sm_90a", "cuda", "hip"]
+
+
+def tiled(text):
+    return str(pymlir.parse(str(text)).run("air-tile-linalg{chip=sm_90a}"))
+
+
+def kernels(text):
+    return tiled(text).count("air.launch")
+
+
+@pytest.mark.parametrize("seed", range(COUNT) or [1, 3])
+def test_a_random_chain(seed):
+    made = RandomLinalg(seed, 2**15)
+    made.check(compile_for(SIMULATED[seed % 4], str(made)).f)
+
+
+@pytest.mark.parametrize("where", ["cuda", "hip"])
+@pytest.mark.parametrize("seed", range(COUNT or 16))
+def test_a_large_random_chain(where, seed):
+    made = RandomLinalg(seed, 2**22)
+    made.check(compile_for(where, str(made)).f)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_softmax_is_one_kernel_without_temporaries(dynamic):
+    p = Writer(dynamic)
+    p.output(p.softmax(p.input(20, 48), "ij"))
+    assert kernels(p) == 1 + dynamic  # One for rows of any length.
+    assert not re.search(r"memref.alloc.*f32>", tiled(p))
+
+
+@pytest.mark.parametrize("where", HOPPER)
+def test_a_kernel_stores_its_producers_result_on_the_way(where):
+    p = Writer()
+    total = p.map("ij,ij->ij", p.input(9, 40), p.input(9, 40), body=np.add)
+    top = p.max("ij->i", total)
+    p.output(total, top, p.map("ij,i->ij", total, top, body=np.subtract))
+    assert kernels(p) < 3
+    p.check(compile_for(where, str(p)).f, 1e-6)
+
+
+def test_an_op_does_not_trust_a_later_ops_sizes():
+    program = compile_for(
+        "simulated-sm_80",
+        """func.func @f(%x: memref<?xf32>, %y: memref<64xf32>) {
+          linalg.negf ins(%x : memref<?xf32>) outs(%x : memref<?xf32>)
+          linalg.copy ins(%x : memref<?xf32>) outs(%y : memref<64xf32>)
+          return }""",
+    )
+    whole = np.ones(64, np.float32)
+    with pytest.raises(pymlir.MLIRError, match="dimension 0"):
+        program.f(whole[:8], np.zeros(64, np.float32))
+    assert (whole[8:] == 1).all()
+
+
+@pytest.mark.parametrize("where", HOPPER)
+@pytest.mark.parametrize(
+    ("formula", "sizes", "schedule", "count"),
+    [
+        ("mk,kn->mn", (70, 72, 200), "64x64x32-lanes128-stages4-split1", 1),
+        ("km,nk->mn", (128, 16, 64), "128x16x16-lanes256-stages2-split2", 2),
+        ("mk,nk->mn", (97, 99, 35), "16x16x32-lanes32-stages3-split1", 3),
+    ],
+    ids=["wgmma", "split", "packed"],
+)
+def test_a_matmul_on_a_given_schedule(where, formula, sizes, schedule, count):
+    p, sizes = Writer(), dict(zip("mnk", sizes, strict=True))
+    inputs = [p.input(*map(sizes.get, side), element="f16") for side in formula[:5].split(",")]
+    p.output(p.sum(formula, *inputs))
+    module = pymlir.parse(str(p)).run(f"air-tile-linalg{{chip=sm_90a schedules={schedule}}}")
+    assert str(module).count("air.launch") == count
+    p.check(compile_for(where, module).f, 2e-3)
+
+
+MASKED = """linalg.generic {{indexing_maps = [affine_map<(m, n) -> (m, n)>],
+    iterator_types = ["parallel", "parallel"]}} outs({0.name} : {0.type}) {{ ^b(%s: f32):
+  %m = linalg.index 0 : index
+  %n = linalg.index 1 : index
+  %width = arith.constant {1} : index
+  %first = arith.subi %m, %width : index
+  %is_past = arith.cmpi sle, %n, %m : index
+  %is_near = arith.cmpi sgt, %n, %first : index
+  %is_kept = arith.andi %is_past, %is_near : i1
+  %low = arith.constant {2} : f32
+  %r = arith.select %is_kept, %s, %low : f32
+  linalg.yield %r : f32 }}"""
+
+
+@pytest.mark.parametrize("where", HOPPER)
+def test_attention_skips_masked_tiles_only_where_they_have_no_weight(where):
+    p, (rows, columns) = Writer(), np.ogrid[:150, :140]
+    q, k, v = [p.input(size, 16, element="f16") for size in (150, 140, 140)]
+    scores = p.sum("mk,nk->mn", q, k, element="f32")
+    p.write(MASKED.format(scores, 50, "-1.0e4"))
+    p.output(p.sum("mn,nd->md", p.softmax(scores, "mn", "f16"), v))
+    schedule = "schedules=64x32x16-lanes128-stages2-split1"
+    module = pymlir.parse(str(p)).run(f"air-tile-linalg{{chip=sm_90a {schedule}}}")
+    assert str(module).count("air.launch") == 1 and "minnumf" in str(module)
+    k.value[:, 0], q.value[70, 0] = 8, -2000  # This row's own scores are below the mask's.
+    scores.value[(columns > rows) | (columns <= rows - 50)] = -1e4
+    p.check(compile_for(where, module).f, 4e-3)
