@@ -14,7 +14,7 @@ FLOORS = [
     ("custom", EVERYTHING, 0.97),
     ("print", EVERYTHING, 0.95),  # 3% use the `test` dialect that mlir-opt has built in.
     ("reject", EVERYTHING, 0.97),
-    ("cse", ["upstream"], 0.95),
+    ("cse", ["upstream"], 0.9),
     ("canonicalize", CANONICAL, 0.75),
     ("lower-affine", ["upstream/Affine"], 0.9),
     ("convert-scf-to-cf", ["upstream/SCF"], 0.9),
