@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from pymlir.analysis.memory import views_of
 from pymlir.conversion.air_ranks.building import ahead_of, outermost_level
+from pymlir.conversion.air_to_rocdl.gathering import gather_users, span_of
 from pymlir.dialects import air, func, memref
 from pymlir.dialects.memref.base import ranked
 from pymlir.ir import Operation, Value, before
@@ -32,17 +35,35 @@ def replace_by_token(op: Operation) -> None:
         op.replace_with([air.WaitAll(result_types=[air.token]).results[0] for _ in op.results])
 
 
+def gather_private_buffers(function: func.Func) -> None:
+    """Put each host buffer of which every PE has a copy in the smallest launch that will do."""
+    for alloc in filter(_is_per_pe, _host_buffers(function)):
+        span = span_of([op for op in _users(alloc) if not isinstance(op, memref.Dealloc)])
+        if span[0].block is alloc.block:
+            alloc.move_before(span[0])
+            gather_users(alloc)
+
+
 def use_global_memory(function: func.Func) -> None:
-    """For the host's buffers of spaces 1 and 2: one kernel would hold all between their uses."""
+    """For the host's other local buffers, or one kernel would hold all between their uses."""
+    for alloc in _host_buffers(function):
+        if not _is_per_pe(alloc):
+            _free_at_end(alloc)
+            for view in views_of(alloc):
+                view.type = ranked(view).with_(memory_space=None)
+
+
+def _host_buffers(function: func.Func) -> Iterator[memref.Alloc]:
+    """Those of spaces 1 and 2 that are made outside launches, and whose uses are all in sight."""
     for alloc in function.walk(memref.Alloc):
         if structure.is_local(alloc) and outermost_level(alloc) is alloc:
-            users = _users(alloc)
-            is_passed = any(isinstance(op, func.Call) or op.is_terminator for op in users)
-            is_per_pe = air.memory_space(alloc.type) == air.PRIVATE
-            if not is_passed and not (is_per_pe and any(op.enclosing(air.Herd) for op in users)):
-                _free_at_end(alloc)
-                for view in views_of(alloc):
-                    view.type = ranked(view).with_(memory_space=None)
+            if not any(isinstance(op, func.Call) or op.is_terminator for op in _users(alloc)):
+                yield alloc
+
+
+def _is_per_pe(alloc: memref.Alloc) -> bool:
+    is_private = air.memory_space(alloc.type) == air.PRIVATE
+    return is_private and any(op.enclosing(air.Herd) for op in _users(alloc))
 
 
 def _users(buffer: Value) -> list[Operation]:

@@ -28,6 +28,9 @@ from pymlir.transforms.air.windows import (
 )
 from pymlir.transforms.indices import Index
 
+WITHIN_RANK = "air.within_rank"
+"""Marks an end that goes through the runtime although its channel is the rank's own."""
+
 
 class _Slots(NamedTuple):
     buffer: Value
@@ -198,7 +201,9 @@ class _Replay:
         address = ix.add(address_of(buffer), offset)
         assert channel.block is not None
         number = [op for op in channel.block if isinstance(op, air.Channel)].index(channel)
-        about = runtime.about(end, number, end.chan_name, channel.receivers)
+        about = runtime.about(
+            end, number, end.chan_name, channel.receivers, WITHIN_RANK in end.attributes
+        )
         for each in _choices(end):
             _on_host(each, self._kernel, copies)
         twin = end.clone(dict(copies))

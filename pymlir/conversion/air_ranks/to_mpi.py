@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from pymlir.analysis.arguments import Access, BufferAccesses
@@ -10,12 +10,17 @@ from pymlir.analysis.memory import is_memref, root_of
 from pymlir.conversion.air_ranks.building import Runtime, ahead_of, behind, outermost_level
 from pymlir.conversion.air_ranks.crossing import crossing_ends
 from pymlir.conversion.air_ranks.dmas import lower_dmas
-from pymlir.conversion.air_ranks.levels import run_on_host, use_global_memory
-from pymlir.conversion.air_ranks.messages import can_stage, lower_ends
+from pymlir.conversion.air_ranks.levels import (
+    gather_private_buffers,
+    run_on_host,
+    use_global_memory,
+)
+from pymlir.conversion.air_ranks.messages import WITHIN_RANK, can_stage, lower_ends
 from pymlir.conversion.air_ranks.to_mgpu import HEAP_INIT
+from pymlir.conversion.air_to_rocdl.gathering import span_of
 from pymlir.conversion.air_to_rocdl.tokens import remove_tokens, start_producers_first
 from pymlir.dialects import air, func, memref
-from pymlir.ir import Operation, before
+from pymlir.ir import UNIT, Operation, before
 from pymlir.rewrite import Pass, option
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air import structure
@@ -84,14 +89,22 @@ def _run_in_text_order(root: Operation) -> None:
         result.type = air.token
 
 
-def _lower_transfers(function: func.Func, crossing: set[air.ChannelEnd], runtime: Runtime) -> None:
-    ends = [each for each in function.walk(air.ChannelEnd) if each in crossing]
+def _lower_transfers(function: func.Func, routed: set[air.ChannelEnd], runtime: Runtime) -> None:
     dmas = [each for each in function.walk(air.DmaMemcpyNd) if each.crosses_ranks]
-    while unfit := [op for op, own in _by_kernel(ends).items() if not can_stage(op, own)]:
+    gather_private_buffers(function)
+    while True:
+        ends = [each for each in function.walk(air.ChannelEnd) if each in routed]
+        unfit = [op for op, own in _by_kernel(ends).items() if not can_stage(op, own)]
         for level in unfit:
             assert isinstance(level, air.Hierarchy)
             _refuse_lanes(level, next(filter(level.contains, ends)))
             run_on_host(level)
+        interrupted = _interrupted_ends(function, [*ends, *dmas])
+        for end in interrupted:
+            end.set_attribute(WITHIN_RANK, UNIT)
+        routed.update(interrupted)
+        if not unfit and not interrupted:
+            break
     use_global_memory(function)
     for op in dict.fromkeys(map(outermost_level, [*ends, *dmas])):
         for task in [each for each in op.ancestors() if isinstance(each, air.Execute)][-1:]:
@@ -101,6 +114,29 @@ def _lower_transfers(function: func.Func, crossing: set[air.ChannelEnd], runtime
         lower_ends(kernel, own_ends, runtime)
     for kernel, own_dmas in _by_kernel(dmas).items():
         lower_dmas(kernel, own_dmas, runtime)
+
+
+def _interrupted_ends(function: func.Func, routed: Sequence[air.Transfer]) -> list[air.ChannelEnd]:
+    """Of a rank's own channels that no kernel can hold, for the host's work between the ends."""
+    stops = {*map(outermost_level, routed), *filter(_meets_other_ranks, function.walk())}
+    by_channel: dict[str, list[air.ChannelEnd]] = {}
+    for end in function.walk(air.ChannelEnd):
+        if end not in routed:
+            by_channel.setdefault(end.chan_name, []).append(end)
+    return [
+        end
+        for ends in by_channel.values()
+        if len(kernels := list(_by_kernel(ends))) > 1
+        if any(op in stops for top in span_of(kernels) for op in top.walk())
+        for end in ends
+    ]
+
+
+def _meets_other_ranks(op: Operation) -> bool:
+    if isinstance(op, memref.Alloc | memref.Dealloc):
+        made = root_of(op.memref) if isinstance(op, memref.Dealloc) else op
+        return isinstance(made, memref.Alloc) and air.is_symmetric(made)
+    return isinstance(op, air.Rank) or (isinstance(op, func.Call) and op.callee.startswith("mgpu"))
 
 
 def _refuse_lanes(level: air.Hierarchy, end: air.ChannelEnd) -> None:

@@ -29,7 +29,7 @@ def gather_into_launches(function: func.Func) -> None:
     """Put AIR that stands outside any launch into one, with all that shares its buffers."""
     for alloc in function.walk(memref.Alloc):
         if is_local(alloc) and outermost_launch(alloc) is None:
-            _gather_users(alloc)
+            gather_users(alloc)
     channels: dict[str, list[Operation]] = {}
     for end in function.walk(air.ChannelEnd):
         channels.setdefault(end.chan_name, []).append(end)
@@ -40,7 +40,7 @@ def gather_into_launches(function: func.Func) -> None:
             _wrap([op])
 
 
-def _gather_users(alloc: memref.Alloc) -> None:
+def gather_users(alloc: memref.Alloc) -> None:
     views = views_of(alloc)
     users = [user for view in views for user in view.users]
     for user in users:
@@ -75,18 +75,23 @@ def _overwrites(op: Operation, buffer: Value) -> bool:
     return op.name in ("linalg.fill", "linalg.copy", "memref.copy") and op.operands[1] is buffer
 
 
-def _wrap(ops: Sequence[Operation]) -> None:
-    """See that one launch holds all these ops."""
-    launches = {outermost_launch(op) for op in ops}
-    if len(launches) == 1 and None not in launches:
-        return
+def span_of(ops: Sequence[Operation]) -> Sequence[Operation]:
+    """The shortest run of one block's ops that holds all these."""
     chains = [{each.block: each for each in (op, *op.ancestors())} for op in ops]
     block = next(block for block in chains[0] if all(block in chain for chain in chains))
     holders = {chain[block] for chain in chains}
     if block is None or any(isinstance(holder, func.Func) for holder in holders):
         raise ops[0].error("shares a buffer or a channel across a branch, so no kernel can hold it")
     places = [number for number, op in enumerate(block) if op in holders]
-    span = block.ops[places[0] : places[-1] + 1]
+    return block.ops[places[0] : places[-1] + 1]
+
+
+def _wrap(ops: Sequence[Operation]) -> None:
+    """See that one launch holds all these ops."""
+    launches = {outermost_launch(op) for op in ops}
+    if len(launches) == 1 and None not in launches:
+        return
+    span = span_of(ops)
     with before(span[0]):
         launch = air.Launch.with_body([])
     for op in span:

@@ -85,12 +85,12 @@ def _parsed(text: bytes) -> list[Any]:
 
 
 def _end(kind: str, about: int, queue: int) -> End:
-    site, number, channel, shape = _facts(about)
+    site, number, channel, shape, is_own = _facts(about)
     rest, indices = queue, list[int]()
     for size in reversed(shape):
         rest, coordinate = divmod(rest, size)
         indices.insert(0, coordinate)
-    return End((number, queue), Place(f"the {kind} on @{channel}{indices}", site))
+    return End((number, queue), Place(f"the {kind} on @{channel}{indices}", site), is_own)
 
 
 def _wrong_world(cause: str, ranks: int, about: int) -> WrongWorld:

@@ -27,6 +27,8 @@ class End(NamedTuple):
     key: _Key
     """The numbers of the channel and of the queue."""
     place: Place
+    is_own: bool
+    """Whether each rank has this queue to itself."""
 
 
 class _Queue:
@@ -52,9 +54,7 @@ class Channels:
         message = _message(end.key, size)
         device.copy(message.ctypes.data + _HEADER.size, address, size)
         with self._world.lock:
-            queue = self._queues[end.key]
-            queue.last_use = end.place
-            queue.held.append(message)
+            self._queue_of(end).held.append(message)
             self._holding.add(end.key)
             if self._poll():
                 self._world.keep_polling()
@@ -62,8 +62,7 @@ class Channels:
     def get(self, end: End, device: Device, address: int, size: int) -> None:
         world = self._world
         with world.lock:
-            queue = self._queues[end.key]
-            queue.last_use = end.place
+            queue = self._queue_of(end)
             if queue.reader != world.rank:
                 self._set_reader(queue, world.rank)
                 for other in set(range(world.size)) - {world.rank}:
@@ -75,6 +74,13 @@ class Channels:
                 queue.arrived.appendleft(part[size:])
             device.copy(address, part.ctypes.data, taken := min(size, len(part)))
             address, size = address + taken, size - taken
+
+    def _queue_of(self, end: End) -> _Queue:
+        queue = self._queues[end.key]
+        queue.last_use = end.place
+        if end.is_own:
+            queue.reader = self._world.rank
+        return queue
 
     def _set_reader(self, queue: _Queue, rank: int) -> None:
         if queue.reader is not None and queue.last_use is not None:

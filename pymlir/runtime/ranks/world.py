@@ -20,8 +20,9 @@ from pymlir.ir import MLIRError, Site
 from pymlir.ir.diagnostics import show
 
 _SPIN_SECONDS = 0.002
-"""A wait only yields its core for so long, and then sleeps."""
-_SLEEP_SECONDS = 0.0002
+"""A wait only yields its core for so long. Then it sleeps, for a part of the time waited."""
+_SLEEP_PART, _LONGEST_SLEEP = 1 / 32, 0.005
+_PROGRESS_SECONDS = 0.001
 _STALL_SECONDS = 0.25
 _GRACE_SECONDS = 2
 """For a script to handle its rank's failure, before all ranks are ended."""
@@ -86,7 +87,7 @@ class World:
 
     def _make_progress(self) -> None:
         while self._has_transfers.wait():
-            time.sleep(_SLEEP_SECONDS)
+            time.sleep(_PROGRESS_SECONDS)
             self._has_transfers.clear()
             try:
                 if self.poll():
@@ -112,7 +113,7 @@ class World:
             if waited < _SPIN_SECONDS:
                 os.sched_yield()
             else:
-                time.sleep(_SLEEP_SECONDS)
+                time.sleep(min(waited * _SLEEP_PART, _LONGEST_SLEEP))
 
     def _look_for_deadlock(self, place: Place, meeting: int) -> None:
         """Mattern's four counters: two waves find all in the same waits, and no message out."""

@@ -136,6 +136,23 @@ def an_answer_within_a_herd(target):
 
 
 @check
+def local_things_around_a_barrier(target):
+    """A channel and a private buffer of the rank's own, which no one kernel can hold."""
+    body = """
+    %half = memref.alloc() : memref<32xf32, 2>
+    air.channel.put @own[] (%in[4, 0] [32] [1]) : (!m)
+    air.channel.put @ring[%right] (%in[0, 0] [32] [1]) : (!m)
+    func.call @mgpuBarrier() : () -> ()
+    air.channel.get @ring[%rank] (%half[] [] []) : (memref<32xf32, 2>)
+    air.herd tile (%pe) in (%pes=%c1) args(%to=%out, %from=%half) : !m, memref<32xf32, 2> {
+      air.dma_memcpy_nd (%to[0, 0] [32] [1], %from[] [] []) : (!m, memref<32xf32, 2>)
+      air.channel.get @own[] (%to[4, 0] [32] [1]) : (!m)
+    }"""
+    out = run(target, in_ranks(body, f"air.channel @own []\nair.channel @ring [{SIZE}]"))
+    assert (out == np.vstack([input_of(LEFT)[:4], input_of(RANK)[4:]])).all()
+
+
+@check
 def dmas(target):
     """Every rank writes its own column of rank 0's buffer, and then a herd reads all of that."""
     body = """

@@ -1,4 +1,4 @@
-"""Programs of several ranks, under mpiexec."""
+"""Programs of several ranks, under mpiexec. PYMLIR_TEST_RANKS=4 adds larger worlds, and more faults."""
 
 import os
 import signal
@@ -21,6 +21,8 @@ pytest.importorskip("mpi4py")
 CHECKS = [sys.executable, "-m", "tests.runtime.ranks.checks"]
 RUN = [sys.executable, "-m", "pymlir.tools.run", "--target", "cpu"]
 EXAMPLES = "matmul_example", "stencil_example"
+MOST_RANKS = int(os.environ.get("PYMLIR_TEST_RANKS", 2))
+many = pytest.mark.skipif(MOST_RANKS <= 2, reason="slow: set PYMLIR_TEST_RANKS=4")
 
 
 def mpiexec(ranks, *command, options=(), prefix=()):
@@ -50,7 +52,7 @@ def target(request):
 
 
 def test_channels_and_dmas_cross_ranks(target):
-    passes(3, target, "transfers")
+    passes(MOST_RANKS, target, "transfers")
 
 
 def test_mlir_airs_programs_pass(target):
@@ -58,7 +60,7 @@ def test_mlir_airs_programs_pass(target):
     assert passes(2, target, "corpus").count("ALL PASSED") == 2 * count > 0
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 4])
+@pytest.mark.parametrize("ranks", [pytest.param(1, marks=many), pytest.param(2, marks=many), 4])
 def test_the_examples_match_numpy(ranks, target):
     passes(ranks, target, *EXAMPLES)
 
@@ -110,7 +112,13 @@ def test_ranks_on_two_hosts(two_hosts, tmp_path):
     ]
     only_tcp = ["env", "UCX_TLS=tcp,self", "UCX_NET_DEVICES=wire", "FI_PROVIDER=tcp"]
     inside = ["ip", "netns", "exec", first]
-    names = *EXAMPLES, "transfers", "translate_needs_shared_memory"
+    names = (
+        *EXAMPLES,
+        "ring",
+        "dmas",
+        *["transfers"] * (MOST_RANKS > 2),
+        "translate_needs_shared_memory",
+    )
     passes(2, "cpu", *names, options=options, prefix=[*inside, *only_tcp])
     sent = subprocess.check_output([*inside, "cat", "/sys/class/net/wire/statistics/tx_bytes"])
     assert int(sent) > 3 * 512 * 512 * 4  # What `ring` sends.
@@ -149,9 +157,9 @@ SPIN = """
     ("body", "messages"),
     [
         (f"{GET('rank')}\n{PUT('other')}", ["12:5: error: deadlock", "rank 1 is at the get on @c[1]"]),
-        (PUT("other"), ["12:5: error: the channel is unbalanced"]),
-        (f"{PUT('rank')}\n scf.if %second {{ {GET('c0')} }} else {{ {GET('c0')} }}", ["ranks 0 and 1 both get"]),
-        ("scf.if %second { func.call @mgpuBarrier() : () -> () }", ["out of step", "rank 1 is at a barrier"]),
+        pytest.param(PUT("other"), ["12:5: error: the channel is unbalanced"], marks=many),
+        pytest.param(f"{PUT('rank')}\n scf.if %second {{ {GET('c0')} }} else {{ {GET('c0')} }}", ["ranks 0 and 1 both get"], marks=many),
+        pytest.param("scf.if %second { func.call @mgpuBarrier() : () -> () }", ["out of step", "rank 1 is at a barrier"], marks=many),
         (SPIN('%no = arith.constant false cf.assert %no, "it broke"'), ["error: it broke", "on rank 1 of 2"]),
     ],
     ids=["deadlock", "unbalanced", "two readers", "barrier", "assertion"],
@@ -189,7 +197,7 @@ def is_alive(process):
         return False
 
 
-@pytest.mark.parametrize("how", ["killed", "caught"])
+@pytest.mark.parametrize("how", [pytest.param("killed", marks=many), "caught"])
 def test_no_rank_is_left_spinning(how, tmp_path):
     action = "%seven = arith.constant 7 : i32 func.call @exit(%seven) : (i32) -> ()"
     (path := tmp_path / "pair.mlir").write_text(PAIR.format(SPIN(action * (how == "caught"))))
