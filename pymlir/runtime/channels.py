@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-import json
 from bisect import insort
 from collections import defaultdict, deque
 from functools import partial
 from typing import NamedTuple
 
-from pymlir.ir import FileLoc, MLIRError
+from pymlir.ir import MLIRError, Site
 from pymlir.runtime.scheduler import Order, Patience, Scheduler, Task, Wait, Waitable
+from pymlir.transforms.air.descriptions import read_description
 
 ANY_QUEUE = -1
 _SLACK_BYTES = 2**20
@@ -24,13 +24,9 @@ class End(NamedTuple):
     queue: int
     description: int
 
-    def describe(self) -> tuple[str, FileLoc | None]:
-        kind, name, shape, position = json.loads(ctypes.string_at(self.description))
-        number, coordinates = self.queue, []
-        for size in reversed(shape):
-            number, coordinate = divmod(number, size)
-            coordinates.append(coordinate)
-        return f"{kind} on @{name}{coordinates[::-1]}", position and FileLoc(*position)
+    def describe(self) -> tuple[str, Site | None]:
+        found = read_description(ctypes.string_at(self.description))
+        return found.name_of_end(self.queue), found.site
 
 
 class _Queue(Waitable):

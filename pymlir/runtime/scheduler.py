@@ -13,7 +13,7 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
-from pymlir.ir import FileLoc, MLIRError
+from pymlir.ir import MLIRError, Site
 from pymlir.runtime import native
 
 _MOST_NAMED = 8
@@ -37,7 +37,7 @@ class Patience(IntEnum):
 class Wait(NamedTuple):
     is_over: Callable[[], bool]
     patience: Patience = Patience.ENDLESS
-    describe: Callable[[], tuple[str, FileLoc | None]] | None = None
+    describe: Callable[[], tuple[str, Site | None]] | None = None
 
 
 class Waitable:

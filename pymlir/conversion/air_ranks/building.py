@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -11,7 +10,6 @@ from pymlir.conversion.to_llvm import Declarations, LLVMTypeConverter
 from pymlir.conversion.to_llvm.descriptors import field_positions
 from pymlir.dialects import air, arith, builtin, func, llvm, memref
 from pymlir.ir import (
-    Diagnostic,
     FunctionType,
     MemRefType,
     Operation,
@@ -25,6 +23,7 @@ from pymlir.ir import (
     index,
 )
 from pymlir.transforms import indices as ix
+from pymlir.transforms.air.descriptions import describe
 from pymlir.transforms.indices import Index
 from pymlir.transforms.memref.metadata import strided_metadata
 
@@ -56,11 +55,11 @@ class Runtime:
         self.declare(name, [each.type for each in values], outputs)
         return func.Call(name, values, result_types=outputs).results
 
+    def text(self, content: str) -> Value:
+        return self._strings.string(content, "air.about")
+
     def about(self, op: Operation, *facts: object) -> Value:
-        """Text from which the runtime can point at `op`."""
-        note = Diagnostic("note", "", op.site)
-        place = (at := note.position) and [at.file, at.line, at.column, note.source_line or ""]
-        return self._strings.string(json.dumps([place, *facts]), "air.about")
+        return self.text(describe(op, *facts))
 
 
 def address_of(buffer: Value) -> Value:

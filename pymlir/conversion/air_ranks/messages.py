@@ -17,6 +17,7 @@ from pymlir.ir import MemRefType, Operation, Region, Value, before, element_type
 from pymlir.ods import is_effect_free
 from pymlir.ods.interfaces import CountedLoop, Counter
 from pymlir.transforms import indices as ix
+from pymlir.transforms.air.descriptions import describe_end
 from pymlir.transforms.air.structure import loop_nest
 from pymlir.transforms.air.traffic import channel_of
 from pymlir.transforms.air.windows import (
@@ -201,9 +202,7 @@ class _Replay:
         address = ix.add(address_of(buffer), offset)
         assert channel.block is not None
         number = [op for op in channel.block if isinstance(op, air.Channel)].index(channel)
-        about = runtime.about(
-            end, number, end.chan_name, channel.receivers, WITHIN_RANK in end.attributes
-        )
+        about = runtime.text(describe_end(end, channel, number, WITHIN_RANK in end.attributes))
         for each in _choices(end):
             _on_host(each, self._kernel, copies)
         twin = end.clone(dict(copies))

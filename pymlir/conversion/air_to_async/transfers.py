@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Sequence
 
 from pymlir.analysis.sizes import byte_size
@@ -29,6 +28,7 @@ from pymlir.ir import (
 from pymlir.ir.builder import insert
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air.copies import lower_dma
+from pymlir.transforms.air.descriptions import describe_end
 from pymlir.transforms.air.structure import call_runtime, loop_nest
 from pymlir.transforms.air.traffic import channel_of
 from pymlir.transforms.air.windows import moved_count, padding
@@ -141,10 +141,7 @@ class Outliner:
 
     def _description(self, end: air.ChannelEnd, channel: air.Channel) -> Value:
         """Text from which the runtime can name this op in an error."""
-        at = end.location.file_position()
-        place = at and [at.file, at.line, at.column]
-        facts = [end.name.rpartition(".")[2], end.chan_name, channel.receivers, place]
-        text = json.dumps(facts).encode() + b"\0"
+        text = describe_end(end, channel).encode() + b"\0"
         type = MemRefType([len(text)], i8)
         with detached():
             holder = _constant_global(f"air.end.{len(self.symbols.table(self.module))}", text, type)

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import ctypes
-import json
 import os
 import shlex
 import sys
-from functools import cache, lru_cache
-from typing import Any
+from functools import cache
 
-from pymlir.ir import FileLoc, MLIRError, Source
+from pymlir.ir import MLIRError
 from pymlir.runtime.device import Device
 from pymlir.runtime.ranks import has_launcher
 from pymlir.runtime.ranks.channels import Channels, End
 from pymlir.runtime.ranks.heap import Heap
 from pymlir.runtime.ranks.world import Place, WrongWorld, world
+from pymlir.transforms.air.descriptions import Description, read_description
 
 
 class Session:
@@ -67,37 +66,21 @@ class Session:
 session = cache(Session)
 
 
-def _facts(about: int) -> list[Any]:
-    """What the compiler says of an op: its place, then whatever the call needs."""
-    return _parsed(ctypes.string_at(about))
+def _read(about: int) -> Description:
+    return read_description(ctypes.string_at(about))
 
 
-@lru_cache
-def _parsed(text: bytes) -> list[Any]:
-    place, *others = json.loads(text)
-    if place is None:
-        return [None, *others]
-    file, line, column, source = place
-    return [
-        (Source(source, file, line), column - 1) if source else FileLoc(file, line, column),
-        *others,
-    ]
-
-
-def _end(kind: str, about: int, queue: int) -> End:
-    site, number, channel, shape, is_own = _facts(about)
-    rest, indices = queue, list[int]()
-    for size in reversed(shape):
-        rest, coordinate = divmod(rest, size)
-        indices.insert(0, coordinate)
-    return End((number, queue), Place(f"the {kind} on @{channel}{indices}", site), is_own)
+def _end(about: int, queue: int) -> End:
+    found = _read(about)
+    *_, channel, is_own = found.facts
+    return End((channel, queue), Place(f"the {found.name_of_end(queue)}", found.site), is_own)
 
 
 def _wrong_world(cause: str, ranks: int, about: int) -> WrongWorld:
     words = sys.orig_argv
     if os.path.basename(sys.argv[0]) == "pymlir-run":
         words = ["pymlir-run", *sys.argv[1:]]
-    error = WrongWorld(f"{cause}: run mpiexec -n {ranks} {shlex.join(words)}", _facts(about)[0])
+    error = WrongWorld(f"{cause}: run mpiexec -n {ranks} {shlex.join(words)}", _read(about).site)
     if has_launcher() and world().size == 1:
         vendor = world().mpi.get_vendor()[0]
         error.note(f"if you did, that mpiexec is not from the {vendor} that mpi4py has loaded")
@@ -148,7 +131,7 @@ class Calls:
             world().meet(place)
 
     def pymlir_rank_barrier(self, about: int) -> None:
-        site, what = _facts(about)
+        site, (what,) = _read(about)
         self._barrier(Place(what, site))
 
     def pymlir_rank_use_host_memory(self) -> None:
@@ -160,7 +143,7 @@ class Calls:
 
     def pymlir_rank_begin(self, about: int, wanted: int) -> None:
         self._device.synchronize()
-        site, size = _facts(about)[0], world().size
+        site, size = _read(about).site, world().size
         asked = world().meet(Place("the start of air.rank", site), wanted)[:, 0].tolist()
         if len(set(asked)) > 1 or wanted < 1:
             raise WrongWorld(f"air.rank needs one positive size on all ranks, not {asked}", site)
@@ -169,16 +152,16 @@ class Calls:
             raise _wrong_world(f"air.rank asks for {wanted} ranks, but {have}", wanted, about)
 
     def pymlir_rank_put(self, about: int, queue: int, address: int, size: int) -> None:
-        session().channels.put(_end("put", about, queue), self._device, address, size)
+        session().channels.put(_end(about, queue), self._device, address, size)
 
     def pymlir_rank_get(self, about: int, queue: int, address: int, size: int) -> None:
-        session().channels.get(_end("get", about, queue), self._device, address, size)
+        session().channels.get(_end(about, queue), self._device, address, size)
 
     def pymlir_rank_open(self, about: int, rank: int, start: int, end: int, written: int) -> int:
         try:
             return session().heap.open(rank, start, end, written)
         except MLIRError as error:
-            raise error.at(_facts(about)[0]) from None
+            raise MLIRError(error.diagnostic.message, _read(about).site) from None
 
     def pymlir_rank_close(self, address: int) -> None:
         session().heap.close(address)

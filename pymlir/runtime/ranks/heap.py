@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymlir.ir import MLIRError
+from pymlir.ir.diagnostics import emit
 from pymlir.runtime.device import Device
 from pymlir.runtime.gpu import Gpu
 from pymlir.runtime.ranks.segments import (
@@ -60,6 +61,11 @@ class Heap:
             segment: Segment = self._kind(self._world, self._device, size + -size % _GRANULE)
         except (self._world.mpi.Exception, MemoryError, OverflowError):
             raise MLIRError(f"cannot allocate a symmetric heap of {size} bytes") from None
+        if isinstance(segment, DeviceSegment) and not segment.is_mapped:
+            segment.release()
+            emit("warning", "the GPUs cannot map one another's memory: the heap is in the host's")
+            self._kind = SharedSegment
+            return self._grow(size)
         self._buffers[segment] = {}
         return segment
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from pymlir.codegen.gpu_runtime import HIP
+from pymlir.ir import MLIRError
 from pymlir.runtime.device import Device
 from pymlir.runtime.gpu import Gpu
 from pymlir.runtime.ranks.world import World
@@ -52,15 +54,21 @@ class DeviceSegment(Segment):
             self.base = queue.make("ExtMallocWithFlags", size, _FINE_GRAINED)
         else:
             self.base = queue.make("MemAlloc_v2", size)
-        queue.do("IpcGetMemHandle", ctypes.byref(handle), self.base)
-        self.bases = [
-            self.base
-            if rank == world.rank
-            else device.driver.number(
-                "IpcOpenMemHandle_v2", _Handle.from_buffer_copy(other), _LAZY_PEER_ACCESS
-            )
-            for rank, other in enumerate(world.comm.allgather(bytes(handle)))
-        ]
+        self.bases = mapped = list[int]()
+        own = None
+        with suppress(MLIRError):
+            queue.do("IpcGetMemHandle", ctypes.byref(handle), self.base)
+            own = bytes(handle)
+        handles = world.comm.allgather(own)
+        with suppress(MLIRError):
+            for rank, other in enumerate(handles if all(handles) else ()):
+                mapped.append(self.base if rank == world.rank else self._map(other))
+        self.is_mapped = all(world.comm.allgather(len(mapped) == world.size))
+        """Not all GPUs of a machine can reach one another."""
+
+    def _map(self, handle: bytes) -> int:
+        given = _Handle.from_buffer_copy(handle)
+        return self.device.driver.number("IpcOpenMemHandle_v2", given, _LAZY_PEER_ACCESS)
 
     def release(self) -> None:
         queue = self.device.queue()

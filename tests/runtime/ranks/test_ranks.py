@@ -7,6 +7,7 @@ import sys
 import time
 from functools import partial
 from subprocess import PIPE
+from types import MethodType
 
 import numpy as np
 import pytest
@@ -245,5 +246,13 @@ def test_hip_ranks_take_a_gpu_each_and_map_the_others_heap(hip):
         assert (found == np.arange(64) + 1 - rank + call).all()
     assert hip.calls.count("hipIpcOpenMemHandle") == 1 and len(hip.memory) == 2
     assert [hip.device_of[each] for each in hip.files] == [rank]
+
+    # A heap of another size is made anew. Now one GPU cannot reach the other.
+    if rank:
+        hip.hipIpcOpenMemHandle = MethodType(lambda self: 1, hip)
+    f = pymlir.compile(EXCHANGE.replace("256", "128"), "hip").f
+    found[:] = 0
+    f(given.ctypes.data, found.ctypes.data, 1 - rank)
+    assert (found[:32] == np.arange(32) + 2 - rank).all() and hip.registered
     world().leave()
-    assert not hip.memory
+    assert not hip.memory and not hip.registered
