@@ -6,7 +6,7 @@ from pymlir.analysis.dependences import AffineAccess, Dependences, accesses_in
 from pymlir.dialects import affine
 from pymlir.ir import Operation
 from pymlir.ods import Op, effects_of
-from pymlir.transforms.affine.loops import constant_trips
+from pymlir.transforms.affine.loops import has_trips
 from pymlir.transforms.loops import Reordering
 
 __all__ = ["AffineLoopInvariantCodeMotion"]
@@ -20,7 +20,7 @@ def _is_invariant(op: Operation, loop: affine.For, dependences: Dependences) -> 
     if effects is None or any(kind == "allocate" for kind, _ in effects):
         return False
     is_harmless = not effects and all(isinstance(i, Op) and i.is_speculatable() for i in ops)
-    if not (is_harmless or constant_trips(loop)):
+    if not (is_harmless or has_trips(loop, 1)):
         return False
     if not all(isinstance(each.op, AffineAccess) for each in own):
         return False

@@ -54,12 +54,13 @@ def trips_divisor(loop: affine.For) -> int:
     return gcd(*[each.divisor for each in counts.map.results])
 
 
-def has_ordered_bounds(loop: affine.For) -> bool:
-    """Whether `trip_counts` is sure not to be negative."""
+def has_trips(loop: affine.For, count: int) -> bool:
+    """Whether `trip_counts` is sure to be at least `count`, wherever the loop is reached."""
     run = Iteration()
     run.reach(loop)
     lowers, uppers = run.results(loop.lower_bound), run.results(loop.upper_bound)
-    return all(run.system.implies(a - b + loop.step - 1) for a in uppers for b in lowers)
+    least = (count - 1) * loop.step + 1
+    return all(run.system.implies(a - b - least) for a in uppers for b in lowers)
 
 
 def set_bounds(loop: affine.For, lower: Applied | None, upper: Applied | None) -> None:

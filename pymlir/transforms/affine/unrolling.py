@@ -10,7 +10,7 @@ from pymlir.rewrite import Pass, option
 from pymlir.transforms.affine.loops import (
     combine,
     constant_trips,
-    has_ordered_bounds,
+    has_trips,
     joined,
     promote_single_iteration,
     set_bounds,
@@ -37,7 +37,7 @@ def _split_remainder(loop: affine.For, factor: int, unroll_it: bool = False) -> 
     counts = trip_counts(loop)
     if counts is None or len(counts.map.results) > 1:
         return False
-    step, lower, is_ordered = loop.step, loop.lower_bound, has_ordered_bounds(loop)
+    step, lower, is_ordered = loop.step, loop.lower_bound, has_trips(loop, 0)
     middle = combine(lower, counts, lambda start, count: start + (count - count % factor) * step)
     rest = continuation(loop)
     # A negative count rounds to a point before the lower bound, from which the rest would run.
