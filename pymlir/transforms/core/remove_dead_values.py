@@ -112,9 +112,9 @@ class RemoveDeadValues(Pass, name="remove-dead-values"):
     def run(self, root: Operation) -> None:
         for region in [each for op in root.walk() for each in op.regions]:
             erase_dead_cycles(region)
-        for op in root.walk(memref.ExtractStridedMetadata):
-            with before(op):
-                replace_known_metadata.function(op)
+        for query in root.walk(memref.ExtractStridedMetadata):
+            with before(query):
+                replace_known_metadata.function(query)
         needs = _Needs(root)
         dead = [op for op in root.walk(post_order=True) if not needs.keeps(op)]
         poisons = []

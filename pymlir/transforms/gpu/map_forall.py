@@ -16,8 +16,9 @@ __all__ = ["map_to_blocks", "map_to_threads"]
 
 
 def _axes(loop: scf.Forall, level: str) -> list[str]:
-    mapping: Sequence[Any] = loop.mapping or ()
-    return [each.value for each in mapping if type(each) is MAPPINGS[level].definition]
+    kind = MAPPINGS[level].definition
+    found: list[Any] = [each for each in loop.mapping or () if isinstance(each, kind)]
+    return [each.value for each in found]
 
 
 def _counts(loop: scf.Forall, level: str) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from pymlir.analysis.dependences import Dependences, accesses_in
@@ -63,6 +64,26 @@ def _empty_twin(moved: Any, anchor: Any) -> Any:
     return scf.Parallel(anchor.lower_bounds, anchor.upper_bounds, anchor.steps, inits)
 
 
+def _merge_bodies(fused: Operation, loops: Sequence[Any], order: Sequence[Operation]) -> None:
+    """`fused` carries the values of the `loops` in their order, and runs their ops in `order`."""
+    ends = [each.body.entry.terminator for each in loops]
+    body = fused.regions[0].add_block([each.variable.type for each in loops[0].counters()])
+    variables: list[Value] = list(body.arguments)
+    carried = {
+        each: [body.add_argument(a.type) for a in each.body.arguments[len(variables) :]]
+        for each in loops
+    }
+    for each in order:
+        each.regions[0].entry.inline_into(body, [*variables, *carried[each]])
+    regions = [region for end in ends for region in end.regions]
+    if isinstance(fused, scf.Forall):
+        regions.pop().entry.inline_into(regions[0].entry)
+    operands = [each for end in ends for each in end.operands]
+    body.insert(ends[0].create(operands, regions=regions, site=fused.site))
+    for end in ends:
+        end.erase()
+
+
 def fuse(moved: Loop, anchor: Loop, dependences: Dependences | None = None) -> Loop | None:
     """Replace two loops of one kind and block by one, in place of `anchor`; None if illegal."""
     dependences = dependences or Dependences()
@@ -75,25 +96,9 @@ def fuse(moved: Loop, anchor: Loop, dependences: Dependences | None = None) -> L
         return None
     # The moved body goes first, as upstream has it, unless a dependence says otherwise.
     is_free = not dependences.may_clash(accesses_in(first), accesses_in(second))
-    order: list[Loop] = [moved, anchor] if is_free else [first, second]
-    ends = [each.body.entry.terminator for each in (moved, anchor)]
     with before(anchor):
         fused: Loop = _empty_twin(moved, anchor)
-    body = fused.body.add_block([each.variable.type for each in anchor.counters()])
-    variables: list[Value] = list(body.arguments)
-    carried: dict[Operation, list[Value]] = {
-        each: [body.add_argument(a.type) for a in each.body.arguments[len(variables) :]]
-        for each in (moved, anchor)
-    }
-    for part in order:
-        part.body.entry.inline_into(body, [*variables, *carried[part]])
-    regions = [region for end in ends for region in end.regions]
-    if isinstance(fused, scf.Forall):
-        regions.pop().entry.inline_into(regions[0].entry)
-    operands = [each for end in ends for each in end.operands]
-    body.insert(ends[0].create(operands, regions=regions, site=anchor.site))
-    for end in ends:
-        end.erase()
+    _merge_bodies(fused, [moved, anchor], [moved, anchor] if is_free else [first, second])
     count = len(moved.results)
     moved.replace_with(fused.results[:count])
     anchor.replace_with(fused.results[count:])
