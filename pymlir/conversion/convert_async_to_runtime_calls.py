@@ -208,7 +208,7 @@ class _Lowering:
             case async_.RuntimeLoad():
                 return [self.load(op.storage, op.type)]
             case async_.RuntimeNumWorkerThreads():
-                return [arith.Constant(1, index)]
+                return [arith.IndexCast(self.ask(i64, "cores"), type=index)]
             case async_.RuntimeAddRef() | async_.RuntimeDropRef():
                 pass
             case _:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import threading
+from functools import partial
 
 from pymlir.codegen.workers import core_count
 from pymlir.ir import MLIRError
@@ -16,16 +17,19 @@ class _Run:
 
     def __init__(self, cores: int) -> None:
         self.futures: list[Future] = []
-        self.scheduler = Scheduler(cores, self._enter)
-        self.channels = Channels(self.scheduler)
+        self.scheduler = Scheduler(cores)
+        self.channels = [Channels(self.scheduler)]
+        """The program's queues, then those that tasks have to themselves."""
+        self.cores = cores
         self.lock = self.scheduler.lock
 
-    def _enter(self, task: Task) -> None:
-        _current.run, _current.task = self, task
+    def enter(self, channels: Channels, task: Task) -> None:
+        _current.run, _current.task, _current.channels = self, task, channels
 
 
 class _Current(threading.local):
     run: _Run
+    channels: Channels
     task: Task | None = None
 
     def __init__(self) -> None:
@@ -42,12 +46,24 @@ def _task() -> Task:
 
 def pymlir_async_begin(is_parallel: int) -> None:
     _current.run = _Run(core_count() if is_parallel else 1)
+    _current.channels = _current.run.channels[0]
+
+
+def pymlir_async_cores() -> int:
+    return _current.run.cores
+
+
+def pymlir_async_own_queues() -> None:
+    """Give this task, and those that it spawns, a set of queues of their own."""
+    _current.channels = Channels(_current.run.scheduler)
+    _current.run.channels.append(_current.channels)
 
 
 def pymlir_async_finish() -> None:
     """Run every task to its end. What they gave stays readable until the next `begin`."""
     _current.run.scheduler.finish()
-    _current.run.channels.check_empty()
+    for channels in _current.run.channels:
+        channels.check_empty()
 
 
 def pymlir_async_create(size: int, is_set: int) -> int:
@@ -77,11 +93,12 @@ def pymlir_async_claim(channel: int, queue: int, is_put: int) -> None:
 def pymlir_async_spawn(token: int, entry: int) -> None:
     run, parent = _current.run, _current.task
     with run.lock:
-        task = Task(parent.position if parent else (), run.futures[token], entry)
+        order, enter = parent.position if parent else (), partial(run.enter, _current.channels)
+        task = Task(order, run.futures[token], entry, enter)
         if parent:
             parent.spawned += 1
         while _current.claims:
-            run.channels.claim(task, *_current.claims.pop())
+            _current.channels.claim(task, *_current.claims.pop())
         run.scheduler.spawn(task)
 
 
@@ -116,9 +133,9 @@ def pymlir_async_put(
 ) -> None:
     run, payload = _current.run, bytes(_memory(data, size))
     with run.lock:
-        run.channels.put(_task(), End(channel, queue, description), payload, depth)
+        _current.channels.put(_task(), End(channel, queue, description), payload, depth)
 
 
 def pymlir_async_get(channel: int, queue: int, data: int, size: int, description: int) -> None:
     with _current.run.lock:
-        _current.run.channels.get(_task(), End(channel, queue, description), _memory(data, size))
+        _current.channels.get(_task(), End(channel, queue, description), _memory(data, size))

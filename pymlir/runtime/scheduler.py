@@ -59,8 +59,11 @@ class Future(Waitable):
 
 
 class Task:
-    def __init__(self, order: Order, done: Future, entry: int) -> None:
-        self.order, self.done, self.entry = order, done, entry
+    def __init__(
+        self, order: Order, done: Future, entry: int, enter: Callable[[Task], None]
+    ) -> None:
+        """Its thread calls `enter`, and then the compiled code at `entry`."""
+        self.order, self.done, self.entry, self.enter = order, done, entry, enter
         self.spawned = 0
         self.resumed = threading.Semaphore(0)
         self.is_started = False
@@ -75,10 +78,9 @@ class Task:
 class Scheduler:
     """The tasks of one call from outside. But for `finish`, call its methods with `lock` held."""
 
-    def __init__(self, cores: int, enter: Callable[[Task], None]) -> None:
-        """`enter` is called first on each task's thread."""
+    def __init__(self, cores: int) -> None:
         self.lock = threading.Lock()
-        self._cores, self._enter = cores, enter
+        self._cores = cores
         self._busy = 0
         self._ready: list[tuple[Order, Task]] = []
         self._blocked: dict[Task, tuple[Waitable, Wait]] = {}
@@ -152,11 +154,15 @@ class Scheduler:
             if task.is_started:
                 task.resumed.release()
             elif self._failure is None:
-                task.is_started = True
-                threading.Thread(target=self._run, args=[task], daemon=True).start()
-            else:
-                continue
-            self._busy += 1
+                self._start(task)
+            self._busy += task.is_started
+
+    def _start(self, task: Task) -> None:
+        try:
+            threading.Thread(target=self._run, args=[task], daemon=True).start()
+            task.is_started = True
+        except RuntimeError:
+            self._failure = MLIRError("too many tasks wait at once: no more threads can be started")
 
     def _end_standstill(self) -> None:
         first = min(
@@ -170,7 +176,7 @@ class Scheduler:
     def _run(self, task: Task) -> None:
         failure = None
         try:
-            self._enter(task)
+            task.enter(task)
             native.call(task.entry, ctypes.addressof(task.done.storage))
         except BaseException as error:
             failure = error

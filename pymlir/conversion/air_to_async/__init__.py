@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 
 from pymlir.conversion.air_to_async.claims import claim_queues
 from pymlir.conversion.air_to_async.privates import replicate_private_buffers
@@ -29,7 +30,7 @@ from pymlir.ir import (
     index,
 )
 from pymlir.ods import LoopOp, is_effect_free
-from pymlir.rewrite import Pass
+from pymlir.rewrite import Pass, option
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air import structure
 from pymlir.transforms.air.traffic import check_balance, wrap_broadcast_indices
@@ -44,6 +45,8 @@ _Bounds = Sequence[tuple[ix.Index, ix.Index, ix.Index]]
 class AirToAsync(Pass, name="air-to-async"):
     """Run each PE, and each asynchronous op, as a task. A PE is one thread, with no lanes."""
 
+    parallel_launches: bool = option(default=False, help="Deal instances among the cores.")
+
     def run(self, root: Operation) -> None:
         structure.refuse_unrunnable(root)
         if (op := _first_gpu_op(root)) is not None:
@@ -55,6 +58,9 @@ class AirToAsync(Pass, name="air-to-async"):
         wrap_broadcast_indices(root)
         for transfer in root.walk(air.Transfer):
             check_transfer(transfer)
+        dealt = set(
+            filter(_is_self_contained, root.walk(air.Launch) if self.parallel_launches else ())
+        )
         replicate_private_buffers(root)
         for level in root.walk(air.Hierarchy):
             for constant in [op for op in level.body.entry if op.is_constant]:
@@ -73,6 +79,8 @@ class AirToAsync(Pass, name="air-to-async"):
             with before(op):
                 if isinstance(op, air.Execute):
                     waits += _lower_execute(op)
+                elif isinstance(op, air.Launch) and op in dealt:
+                    _lower_level(op, partial(_deal_instances, op, outliner))
                 else:
                     _lower(op, outliner, op in can_block)
         for wait in waits if can_block else ():
@@ -93,7 +101,7 @@ class AirChannelsToAsync(Pass, name="air-channels-to-async"):
                 structure.open_hierarchy(root)
                 wrap_broadcast_indices(root)
                 check_balance(root)
-                AirToAsync().run(root)
+                AirToAsync(parallel_launches=True).run(root)
 
 
 def _suits_kernels(root: Operation) -> bool:
@@ -177,8 +185,11 @@ def _lower(op: Operation, outliner: Outliner, can_block: bool) -> None:
         _finish(op, op.dependencies, lambda: None)
     elif isinstance(op, air.Transfer):
         _finish(op, op.dependencies, outliner.prepare(op))
+    elif isinstance(op, air.Launch):
+        # One at a time, so that instances which use the same channels do not mix their data.
+        _lower_level(op, partial(_run_in_turn, op))
     elif isinstance(op, air.Hierarchy):
-        _lower_level(op)
+        _lower_level(op, partial(_spawn_each, op, structure.loop_bounds(op)))
     elif isinstance(op, scf.Parallel) and op.results:
         structure.run_in_order(op)
     elif isinstance(op, scf.Parallel) and (can_block or op.enclosing(air.Hierarchy)):
@@ -200,15 +211,42 @@ def _lower_execute(op: air.Execute) -> list[async_.Await]:
     return [] if is_prompt else waits
 
 
-def _lower_level(level: air.Hierarchy) -> None:
-    bounds = structure.loop_bounds(level)
+def _is_self_contained(launch: air.Launch) -> bool:
+    """Whether its instances share no channel, and no buffer of space 1 or 2, with other ops."""
+    function = launch.enclosing(func.Func) or launch
+    own = {end.chan_name for end in launch.walk(air.ChannelEnd)}
+    ends = [end for end in function.walk(air.ChannelEnd) if end.chan_name in own]
+    shares_buffer = any(map(structure.is_local, launch.body.captured_values()))
+    is_alone = all(ix.literal(size) == 1 for size in launch.sizes)
+    return all(map(launch.contains, ends)) and not (shares_buffer or is_alone)
 
+
+def _run_in_turn(launch: air.Launch) -> None:
+    structure.loop_nest(
+        structure.loop_bounds(launch), (), lambda at, _: move_here(launch.body.entry, at)
+    )
+
+
+def _deal_instances(launch: air.Launch, outliner: Outliner) -> None:
+    """A task for each core, with queues of its own, runs every so-manyth instance."""
+    sizes = [ix.trip_count(*each) for each in structure.loop_bounds(launch)]
+    count, cores = ix.product(sizes), async_.RuntimeNumWorkerThreads()
+
+    def work(first: Value) -> list[Value]:
+        structure.call_runtime(outliner.module, outliner.symbols, "own_queues", [])
+        with scf.loop(first, count, cores) as number:
+            move_here(launch.body.entry, ix.digits(number, sizes[::-1])[::-1])
+        return []
+
+    group = async_.CreateGroup(cores)
+    with scf.loop(0, cores) as core:
+        async_.AddToGroup(_task((), partial(work, core)).done, group)
+    async_.AwaitAll(group)
+
+
+def _lower_level(level: air.Hierarchy, instances: Callable[[], object]) -> None:
     def run() -> list[Value]:
-        if isinstance(level, air.Launch):
-            # One at a time, so that instances which use the same channels do not mix their data.
-            structure.loop_nest(bounds, (), lambda at, _: move_here(level.body.entry, at))
-        else:
-            _spawn_each(level, bounds)
+        instances()
         return []
 
     done = _task(level.dependencies, run).done

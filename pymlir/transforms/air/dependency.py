@@ -117,7 +117,7 @@ class _Tracer:
                 self.add(_wrap(op), scope)
             elif is_effect_free(op) and not isinstance(op, memref.Reshape):
                 continue
-            elif isinstance(op, Carrier) and not (isinstance(op, scf.Parallel) and op.results):
+            elif _can_pass_token(op):
                 self.add_compound(op, scope)
             elif not _is_used_only_in_tasks(op):
                 self.keep_synchronous(op, scope)
@@ -242,6 +242,17 @@ def may_converse(earlier: Operation | None, later: Operation) -> bool:
     """Whether two ops that run side by side may order their accesses by puts and gets."""
     ops = [each for each in (earlier, later) if each and any(each.walk(air.ChannelEnd))]
     return len(ops) == 2 and any(any(op.walk(air.Hierarchy)) for op in ops)
+
+
+def _can_pass_token(op: Operation) -> bool:
+    """Tasks would outlive the iteration whose stack they use."""
+    has_reduction = isinstance(op, scf.Parallel) and bool(op.results)
+    own = [
+        each
+        for each in op.walk(memref.Alloca)
+        if each.enclosing(air.Hierarchy) is op.enclosing(air.Hierarchy)
+    ]
+    return isinstance(op, Carrier) and not has_reduction and not own
 
 
 def _is_wrapped(op: Operation) -> bool:

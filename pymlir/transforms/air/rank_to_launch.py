@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pymlir.dialects import affine, air
-from pymlir.ir import Operation, before
+from pymlir.ir import Operation, Symbols, before
 from pymlir.rewrite import Pass
 from pymlir.transforms.air import structure
 from pymlir.transforms.air.tokens import join, token_of
@@ -23,8 +23,12 @@ class AirRankToLaunch(Pass, name="air-rank-to-launch"):
 
 
 def _refuse_peers(rank: air.Rank) -> None:
+    symbols = Symbols()
     for op in rank.walk():
-        if isinstance(op, air.Translate) or {"src_rank", "dst_rank"} & op.attributes.keys():
+        channel = symbols.lookup(op, op.chan_name) if isinstance(op, air.ChannelEnd) else None
+        is_remote = bool({"src_rank", "dst_rank"} & op.attributes.keys())
+        is_remote |= getattr(channel, "channel_type", None) == "gpu_symmetric_heap"
+        if is_remote or isinstance(op, air.Translate):
             raise op.error("uses another rank's memory, so the ranks cannot run one after another")
 
 

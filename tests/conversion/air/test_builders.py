@@ -6,7 +6,10 @@ import pytest
 import pymlir
 from pymlir.dialects import affine, air, builtin, func, scf
 from pymlir.ir import MemRefType, f32, i32, index
+from tests.codegen.processors import compiled
 from tests.conversion.air.programs import numbers, run, zeros
+from tests.support import ROOT
+from tests.test_docs import blocks
 
 
 def test_levels_capture_what_they_use(where):
@@ -80,3 +83,24 @@ def test_a_mistake_is_reported_at_its_line(mistake, message):
         pymlir.compile(module)
     position = caught.value.diagnostic.position
     assert (position.file, position.line) == (__file__, mistake.__code__.co_firstlineno)
+
+
+@pytest.fixture(scope="module")
+def manuals_matmul():
+    """The names that the first example of docs/air.md leaves, having run on the CPU."""
+    source, names = blocks(ROOT / "docs/air.md", "python")[0], {}
+    assert len(source.splitlines()) < 30
+    exec(source, names)
+    return names
+
+
+def test_the_manuals_matmul_uses_matrix_cores_and_no_scratch(manuals_matmul):
+    assembly = compiled(str(manuals_matmul["module"]), "gfx942", "isa")[1].decode()
+    assert "v_mfma_f32" in assembly and ".amdhsa_private_segment_fixed_size 0" in assembly
+
+
+@pytest.mark.parametrize("where", ["cuda", "hip"])
+def test_the_manuals_matmul_runs_on_a_gpu(manuals_matmul, where):
+    a, b, c = (manuals_matmul[name] for name in "ABC")
+    run(where, manuals_matmul["module"], "matmul", a, b, found := np.zeros_like(c))
+    np.testing.assert_allclose(found, c, rtol=1e-4)

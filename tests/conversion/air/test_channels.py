@@ -375,3 +375,16 @@ def test_faults_that_are_compile_errors_on_every_target(body, message):
     refused(text, message, "air-to-rocdl")
     with pytest.raises(pymlir.MLIRError, match=message):
         pymlir.compile(text)
+
+
+def test_instances_that_run_as_tasks_keep_their_queues_apart():
+    body = """air.launch (%b, %d) in (%nb=%c3, %nd=%c2) {
+      scf.for %k = %c0 to %n step %c1 {
+        put @c[] (%a[%b, %d, %k] [1] [1])
+      }
+      air.herd tile (%x) in (%size=%c1) {
+        get @c[] (%out[%b, %d, 0] [%n] [1])
+      } }"""
+    a, out = numbers(3, 2, 50), zeros(3, 2, 50)
+    run_on_cpu(body, "air.channel @c []", a=a, out=out, n=50)
+    np.testing.assert_array_equal(out, a)
