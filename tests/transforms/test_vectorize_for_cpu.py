@@ -118,6 +118,36 @@ def test_a_long_sum_keeps_its_digits():
     assert found == np.float32(0.1) * 2**25
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("equation, sizes", [("k,k->", [700_001]), ("kj,kj->j", [9001, 70]), ("jk,jk->j", [3, 100_003]), ("kj,kj->j", [77, 4500])])  # fmt: skip
+def test_long_reductions_give_the_same_bits_on_any_number_of_cores(equation, sizes, dynamic):
+    a, b = np.random.default_rng(0).random((2, *sizes), np.float32)
+    wanted = np.einsum(equation, a.astype(float), b.astype(float)) + 1
+    text = generic(equation, [sizes, sizes, wanted.shape], "f32", multiply_add("f32"), dynamic)
+    found = [np.ones(wanted.shape, np.float32) for _ in range(2)]
+    for cores, each in zip((1, 5), found, strict=True):
+        module = pymlir.parse(text).run(f"linalg-vectorize-for-cpu{{cores={cores}}}")
+        pymlir.compile(module).f(a, b, each)
+    np.testing.assert_array_equal(*found)
+    np.testing.assert_allclose(found[0], wanted, rtol=3e-7)
+
+
+def test_booleans_and_small_strides():
+    program = pymlir.compile("""func.func @f(%x: memref<110xi32>, %on: memref<37xi1>, %out: memref<37xi1>) {
+      linalg.generic {indexing_maps = [affine_map<(i) -> (3 * i + 1)>, affine_map<(i) -> (36 - i)>, affine_map<(i) -> (i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+          ins(%x, %x, %on : memref<110xi32>, memref<110xi32>, memref<37xi1>) outs(%out : memref<37xi1>) {
+      ^bb0(%third: i32, %back: i32, %flip: i1, %old: i1):
+        %less = arith.cmpi slt, %third, %back : i32
+        %r = arith.xori %less, %flip : i1
+        linalg.yield %r : i1
+      }
+      return
+    }""")
+    x = np.random.default_rng(0).integers(0, 99, 110, np.int32)
+    program.f(x, on := x[:37] % 2 == 0, (out := np.ones(40, bool))[:37])
+    assert out.view(np.uint8).tolist() == [*((x[1::3] < x[36::-1]) ^ on), 1, 1, 1]
+
+
 def test_a_combiner_that_is_not_associative_keeps_its_order():
     body = "%half = arith.mulf %acc, %y : f32\n %r = arith.subf %x, %half : f32"
     text = generic("ij,j->i", [[37, 50], [50], [37]], "f32", body)

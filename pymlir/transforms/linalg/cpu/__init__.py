@@ -9,6 +9,7 @@ from pymlir.ods import effects_of
 from pymlir.rewrite import Pass, option
 from pymlir.transforms.linalg.cpu.contractions import Contraction
 from pymlir.transforms.linalg.cpu.nest import Nest, is_vectorizable
+from pymlir.transforms.linalg.cpu.splitting import build_in_parts
 from pymlir.transforms.linalg.cpu.sweeps import Sweep
 from pymlir.transforms.linalg.cpu.tasks import Processor
 from pymlir.transforms.linalg.overlaps import is_host_op_on_memrefs
@@ -38,10 +39,17 @@ class LinalgVectorizeForCpu(Pass, name="linalg-vectorize-for-cpu"):
                 with before(op):
                     nest = Nest(op, {output: fill.ins[0] for output, fill in fills[op].items()})
                     if 0 not in nest.sizes_of_parallel_loops:
-                        (Contraction.of(nest, processor) or Sweep(nest, processor)).build()
+                        _build(nest, processor)
                     nest.release()
         for op in ops:
             op.erase()
+
+
+def _build(nest: Nest, processor: Processor) -> None:
+    if contraction := Contraction.of(nest, processor):
+        contraction.build()
+    elif not build_in_parts(sweep := Sweep(nest, processor)):
+        sweep.build()
 
 
 def _fills_before(op: linalg.StructuredOp) -> dict[Value, linalg.StructuredOp]:

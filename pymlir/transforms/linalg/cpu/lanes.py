@@ -7,7 +7,7 @@ from typing import Any
 
 from pymlir.analysis.forms import Atom, Form
 from pymlir.analysis.integers import Integers
-from pymlir.dialects import affine, arith, linalg, memref, vector
+from pymlir.dialects import affine, arith, builtin, linalg, memref, vector
 from pymlir.dialects.arith.integer import width_of
 from pymlir.dialects.memref.base import ranked
 from pymlir.ir import (
@@ -22,6 +22,7 @@ from pymlir.ir import (
     element_type,
     f32,
     i1,
+    i8,
     index,
     insert,
 )
@@ -33,6 +34,15 @@ from pymlir.transforms.arith.narrow_floats import to_float
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg.cpu.nest import Nest
 from pymlir.transforms.memref.metadata import flat_view, strided_metadata
+
+_WIDEST_STRIDE = 4
+"""Up to this, loading all and shuffling is faster than a gather."""
+
+
+def _as_bytes(booleans: Value) -> Value:
+    """A vector of i1 packs its bits, and a memref gives each a byte."""
+    type = ranked(booleans).with_element(i8)
+    return builtin.UnrealizedConversionCast([booleans], result_types=[type]).results[0]
 
 
 def is_lane_type(type: Type) -> bool:
@@ -61,7 +71,7 @@ class Lanes:
     """
 
     def __init__(self, count: int, on: Index | None = None) -> None:
-        self.count = count
+        self.count, self.on = count, count if on is None else on
         self.mask: Value | None = None
         if on is not None and not (isinstance(on := ix.literal(on), int) and on >= count):
             self.mask = vector.CreateMask([ix.value(on)], type=self.type(i1))
@@ -93,7 +103,16 @@ class Lanes:
         element = ranked(buffer).element
         if self.count == 1 or stride == 0:
             return memref.Load(buffer, [ix.value(first)])
-        if stride != 1 or element is i1:  # A vector packs bits, and a memref does not.
+        if element is i1:
+            return arith.TruncI(self.load(_as_bytes(buffer), first, stride), type=self.type(i1))
+        if isinstance(stride, int) and 1 < stride <= _WIDEST_STRIDE:
+            used = ix.dot([ix.subtract(self.on, 1)], [stride], 1)
+            whole = Lanes(self.count * stride, used).load(buffer, first)
+            return vector.Shuffle(whole, whole, range(0, self.count * stride, stride))
+        if stride == -1 and self.mask is None:
+            whole = self.load(buffer, ix.subtract(first, self.count - 1))
+            return vector.Shuffle(whole, whole, range(self.count)[::-1])
+        if stride != 1:
             return self.gather(buffer, first, self.ramp(0, stride))
         type, place = self.type(element), [ix.value(first)]
         if self.mask is None:
@@ -104,7 +123,9 @@ class Lanes:
         value, place = self.wide(value), [ix.value(first)]
         if self.count == 1:
             memref.Store(value, buffer, place)
-        elif stride != 1 or element_type(value.type) is i1:
+        elif element_type(value.type) is i1:
+            self.store(arith.ExtUI(value, type=self.type(i8)), _as_bytes(buffer), first, stride)
+        elif stride != 1:
             offsets = self.wide(self.ramp(0, stride))
             vector.Scatter(buffer, place, offsets, self._on(), value, result_types=())
         elif self.mask is None:

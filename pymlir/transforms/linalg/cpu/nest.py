@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import NamedTuple
 
 from pymlir.analysis.forms import Form
@@ -162,6 +163,16 @@ class Nest:
 
     def count(self, loops: Sequence[int]) -> Index:
         return ix.product([self.sizes[loop] for loop in loops])
+
+    def part(self, loop: int, first: Index, end: Index) -> Nest:
+        """The same, for a range of one loop's trips."""
+        part = copy(self)
+        part.sizes = [*self.sizes[:loop], ix.subtract(end, first), *self.sizes[loop + 1 :]]
+        part.streams = {
+            key: each._replace(start=ix.dot([first], [each.strides[loop]], each.start))
+            for key, each in self.streams.items()
+        }
+        return part
 
     def release(self) -> None:
         """Drop the copy of the body, which uses values from outside."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from pymlir.analysis.sizes import byte_size
-from pymlir.dialects import arith, math, scf, vector
+from pymlir.dialects import arith, math, memref, scf, vector
 from pymlir.dialects.vector.combining import combine, neutral
-from pymlir.ir import FloatType, Type, Value, element_type, f32, f64
+from pymlir.ir import FloatType, MemRefType, Type, Value, element_type, f32, f64, i1
 from pymlir.transforms import indices as ix
 from pymlir.transforms.arith.approximations import APPROXIMATIONS
 from pymlir.transforms.arith.narrow_floats import to_float
@@ -32,6 +33,8 @@ _SHORT_SUM = 128
 _ACCUMULATORS = 4
 """Vectors in flight, to hide the latency of a combiner."""
 _TYPICAL_SIZE = 256
+_BAND_ROWS, _BAND_COLUMNS = 16, 2048
+"""What a reduction across the lanes' direction takes at a time, so that it streams through rows."""
 
 
 class Sweep:
@@ -45,6 +48,7 @@ class Sweep:
             combiner_of(*pair) if self.reduced else None
             for pair in zip(nest.outputs, nest.yielded, strict=True)
         ]
+        self.kinds = [each.kind for each in self.combiners if each]
         free = [loop for loop in loops if not nest.is_reduction[loop] or all(self.combiners)]
         self.along = (
             min(reversed(free), key=self._cost, default=None) if has_vector_form(nest) else None
@@ -53,18 +57,18 @@ class Sweep:
         self.across = [loop for loop in loops if loop not in (*self.reduced, self.along)]
         self.across.sort(key=lambda loop: -self._cost(loop))
 
-    def _typical(self, loop: int) -> int:
+    def typical_size(self, loop: int) -> int:
         size = self.nest.sizes[loop]
         return size if isinstance(size, int) else _TYPICAL_SIZE
 
     def _cost(self, loop: int) -> float:
         """Roughly the cycles for each element, with this loop in the lanes."""
         nest, lanes = self.nest, self.processor.vector_bytes // 4
-        trips = max(self._typical(loop), 1)
+        trips = max(self.typical_size(loop), 1)
         cost = (1 + len(nest.body.ops)) * -(-trips // lanes) / trips
         repeats = 1
         for each in self.reduced:
-            repeats *= max(self._typical(each), 1)
+            repeats *= max(self.typical_size(each), 1)
         for key, stream in nest.streams.items():
             if stream.buffer is not None and stream.strides[loop] not in (0, 1):
                 cost += 4 / repeats if key in nest.outputs else 2
@@ -72,7 +76,7 @@ class Sweep:
 
     def _lane_count(self, loop: int) -> int:
         widest = max(byte_size(each.type) for each in self.nest.outputs)
-        count, size = self.processor.vector_bytes // max(widest, 4), self._typical(loop)
+        count, size = self.processor.vector_bytes // max(widest, 4), self.typical_size(loop)
         if self.reduced and len(self.nest.body.ops) < 12:
             most = count * _ACCUMULATORS
             while count < most and (size % (2 * count) == 0 or size >= 8 * count):
@@ -95,18 +99,30 @@ class Sweep:
         self.types = [self._sum_type(number) for number in range(len(nest.outputs))]
         is_blocked = along is not None and along not in self.reduced
         length = nest.sizes[along] if along is not None and is_blocked else 1
-        block = self._block() if is_blocked else 1
-        blocks, rows = ix.divide_up(length, block), nest.count(self.across)
-        steps = ix.multiply(blocks, rows)
+        rows = nest.count(self.across)
         weight = sum(20 if op.name in APPROXIMATIONS else 1 for op in nest.body) + 3 * len(
             nest.streams
         )
         lanes = min(self.count, self.processor.vector_bytes // 4)
         cycles = ix.divide(ix.multiply(ix.product(nest.sizes), weight), lanes)
-        count = ix.minimum(self.processor.tasks_for(cycles), steps)
+        wanted = self.processor.tasks_for(cycles)
+        block: Index = self._block() if is_blocked else 1
+        self.is_banded = block != _STRIDED_BLOCK and is_blocked and self._has_bands()
+        if self.is_banded:
+            parts = ix.divide_up(ix.minimum(wanted, self.processor.cores), ix.maximum(rows, 1))
+            parts = ix.maximum(parts, ix.divide_up(length, _BAND_COLUMNS))
+            vectors = ix.divide_up(length, ix.multiply(parts, self.count))
+            block = ix.multiply(ix.maximum(vectors, 1), self.count)
+        blocks = ix.divide_up(length, block)
+        steps = ix.multiply(blocks, rows)
+        count = ix.minimum(wanted, steps)
         with tasks(count, self.processor.cores > 1) as task:
             ends = [ix.divide(ix.multiply(steps, ix.add(task, n)), count) for n in (0, 1)]
             first, last = (0, steps) if count == 1 else ends
+            self.totals = [
+                memref.Alloca(alignment=64, type=MemRefType([_BAND_COLUMNS], type))
+                for type in self.types * self.is_banded
+            ]
 
             def step(number: Index) -> Values:
                 # Strided blocks go through all rows before the next block.
@@ -131,6 +147,10 @@ class Sweep:
         if self.across and any(each.strides[self.along] not in (0, 1) for each in streams):
             return _STRIDED_BLOCK
         return 4 * _STRIDED_BLOCK if self.reduced else _BLOCK
+
+    def _has_bands(self) -> bool:
+        is_long = bool(self.reduced) and self.typical_size(self.reduced[-1]) >= 2 * _BAND_ROWS
+        return is_long and all(self.combiners) and i1 not in self.types
 
     def _moved(self, places: Places, loop: int, trips: Index) -> Places:
         streams = self.nest.streams
@@ -164,6 +184,8 @@ class Sweep:
             self._in_order(places, Lanes(1))
         elif along in self.reduced:
             self._as_tree(places, along)
+        elif self.is_banded:
+            self._in_bands(self._moved(places, along, start), along, ix.subtract(end, start))
         else:
             self._in_vectors(
                 start,
@@ -180,13 +202,13 @@ class Sweep:
         buffer = self.nest.streams[key].buffer
         assert buffer is not None
         value = self.nest.fills.get(key) or lanes.load(buffer, places[key], self._stride(key))
-        return _converted(value, self.types[number])
+        return converted(value, self.types[number])
 
     def _finish(self, totals: Values, places: Places, lanes: Lanes) -> None:
         for key, total in zip(self.nest.outputs, totals, strict=True):
             buffer = self.nest.streams[key].buffer
             assert buffer is not None
-            lanes.store(_converted(total, key.type), buffer, places[key], self._stride(key))
+            lanes.store(converted(total, key.type), buffer, places[key], self._stride(key))
 
     def _over(
         self,
@@ -216,13 +238,60 @@ class Sweep:
         self._finish(totals, places, lanes)
         return ()
 
-    def _as_tree(self, places: Places, along: int) -> None:
-        whole, one = Lanes(self.count), Lanes(1)
-        kinds = [each.kind for each in self.combiners if each]
-        neutrals = [
-            arith.Constant(neutral(kind, type), whole.type(type))
-            for kind, type in zip(kinds, self.types, strict=True)
+    def _neutrals(self, types: Sequence[Type]) -> Values:
+        pairs, whole = zip(self.kinds, types, strict=True), Lanes(self.count)
+        return [arith.Constant(neutral(kind, type), whole.type(type)) for kind, type in pairs]
+
+    def _in_bands(self, places: Places, along: int, length: Index) -> None:
+        """A few rows at a time, over all columns. Their totals wait in memory."""
+        *outer, inner = self.reduced
+        whole, height = Lanes(self.count), self.nest.sizes[inner]
+        narrow = [
+            f32 if type is f64 and key.type is not f64 else type
+            for key, type in zip(self.nest.outputs, self.types, strict=True)
         ]
+
+        def each_vector(start: Places, body: Callable[[Places, Index, Lanes], object]) -> Values:
+            def visit(column: Index, lanes: Lanes, _: Values) -> Values:
+                body(self._moved(start, along, column), column, lanes)
+                return ()
+
+            return self._in_vectors(0, length, (), visit)
+
+        def begin(at: Places, column: Index, lanes: Lanes) -> None:
+            for number, totals in enumerate(self.totals):
+                whole.store(self._initial(number, at, lanes), totals, column)
+
+        def band(start: Places, top: Index) -> Values:
+            is_whole = isinstance(height, int) and height % _BAND_ROWS == 0
+            rows = _BAND_ROWS if is_whole else ix.minimum(ix.subtract(height, top), _BAND_ROWS)
+
+            def add(at: Places, column: Index, lanes: Lanes) -> None:
+                def row(number: Index, *held: Value) -> Values:
+                    return self._point(self._moved(at, inner, number), lanes, held)
+
+                parts = rolled_for(0, rows, 1, self._neutrals(narrow), row)
+                for kind, totals, part in zip(self.kinds, self.totals, parts, strict=True):
+                    old = whole.load(totals, column)
+                    new = combine(kind, old, converted(part, element_type(old.type)))
+                    whole.store(new, totals, column)
+
+            return each_vector(self._moved(start, inner, top), add)
+
+        def end(at: Places, column: Index, lanes: Lanes) -> None:
+            self._finish([whole.load(totals, column) for totals in self.totals], at, lanes)
+
+        each_vector(places, begin)
+        self._over(
+            outer,
+            places,
+            (),
+            lambda at, _: rolled_for(0, height, _BAND_ROWS, (), partial(band, at)),
+        )
+        each_vector(places, end)
+
+    def _as_tree(self, places: Places, along: int) -> None:
+        one, neutrals = Lanes(1), self._neutrals(self.types)
 
         def row(at: Places, held: Values) -> Values:
             def part(first: Index, lanes: Lanes, old: Values) -> Values:
@@ -236,7 +305,7 @@ class Sweep:
         parts = self._over([each for each in self.reduced if each != along], places, neutrals, row)
         totals = [
             combine(kind, self._initial(number, places, one), _across_lanes(kind, part))
-            for number, (kind, part) in enumerate(zip(kinds, parts, strict=True))
+            for number, (kind, part) in enumerate(zip(self.kinds, parts, strict=True))
         ]
         self._finish(totals, places, one)
 
@@ -262,7 +331,7 @@ class Sweep:
         ]
 
 
-def _converted(value: Value, element: Type) -> Value:
+def converted(value: Value, element: Type) -> Value:
     return to_float(value, element) if isinstance(element, FloatType) else value
 
 
@@ -270,7 +339,7 @@ def _accumulate(combiner: Combiner, total: Value, values: dict[Any, Any], lanes:
     element, term = element_type(total.type), combiner.term
 
     def widened(value: Value) -> Value:
-        return lanes.wide(_converted(values.get(value, value), element))
+        return lanes.wide(converted(values.get(value, value), element))
 
     if combiner.kind == "add" and isinstance(term, arith.MulF):
         if element is not f64 or term.type is not f32:
