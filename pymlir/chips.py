@@ -53,6 +53,10 @@ class Chip(NamedTuple):
     """Multiprocessors, in a typical product. It guides how finely work is split."""
     has_async_copies: bool = False
     """Whether a lane can copy to shared memory in the background (`cp.async`)."""
+    has_buffer_loads: bool = False
+    """Whether to load through AMD's buffer descriptors."""
+    direct_copy_bytes: int = 0
+    """What each lane moves in one of AMD's loads straight to LDS, where those are wide."""
     has_matrix_loads: bool = False
     """Whether a wave can load 8x8 matrices from shared memory (`ldmatrix`)."""
     permutes_by_halves: bool = False
@@ -109,7 +113,7 @@ def _amd(generation: str, versions: dict[str, int], kib: int = 64, **facts: obje
 
 def _cdna(name: str, version: int, cores: _Cores, units: int, **facts: Any) -> list[Chip]:
     facts |= {"wave_size": 64, "matrix_instructions": cores, "compute_units": units}
-    return _amd("gcn5", {name: version}, **facts)
+    return _amd("gcn5", {name: version}, has_buffer_loads=True, **facts)
 
 
 def _nvidia(name: str, version: int, kib: int, cores: _Cores, units: int) -> Chip:
@@ -137,7 +141,7 @@ _ROWS = [
     *_cdna("gfx908", 9008, matrices.CDNA1, 120),
     *_cdna("gfx90a", 9010, matrices.CDNA2, 104),
     *_cdna("gfx942", 9402, matrices.CDNA3, 304),
-    *_cdna("gfx950", 9500, matrices.CDNA4, 256, kib=160, banks=64),
+    *_cdna("gfx950", 9500, matrices.CDNA4, 256, kib=160, banks=64, direct_copy_bytes=16),
     *_amd("rdna2", {"gfx1030": 10300, "gfx1036": 10306}, permutes_by_halves=True),
     *_amd(
         "rdna3",

@@ -7,12 +7,14 @@ from math import prod
 
 from pymlir.chips import Chip, find_chip
 from pymlir.conversion.gpu_to_device import DeviceLowering
-from pymlir.conversion.gpu_to_device.device import intrinsic
+from pymlir.conversion.gpu_to_device.device import WORKGROUP_SPACE, intrinsic
 from pymlir.conversion.gpu_to_device.subgroups import EXCHANGES, Wave
 from pymlir.conversion.gpu_to_device.subgroups import word as number
 from pymlir.dialects import arith, gpu, llvm, rocdl
+from pymlir.dialects.llvm.metadata import AliasDomainAttr, AliasScopeAttr
 from pymlir.ir import (
     UNIT,
+    ArrayAttr,
     Attribute,
     DenseArrayAttr,
     IntegerType,
@@ -32,6 +34,7 @@ from pymlir.ir import (
 )
 from pymlir.ir.strings import to_bytes
 from pymlir.rewrite import Pass, Pattern, option
+from pymlir.transforms.gpu.direct_copies import AWAITED
 from pymlir.transforms.gpu.matrix_ops import product_of
 from pymlir.transforms.structured import dialects_in
 
@@ -48,6 +51,22 @@ _ARGUMENTS_PER_CALL = 7
 _WMMA = "amdgpu.wmma", "rocdl.wmma"
 _ROW_MOVES = {7: 0x141, 15: 0x140, 8: 0x128}
 """For `lane ^ mask`: DPP's codes that mirror half a row, mirror a row, and rotate it by 8."""
+
+
+def _let_loads_pass_copies(function: Operation) -> None:
+    """Without alias scopes, LLVM makes each load of LDS wait for every copy that is under way."""
+    copies = [op for op in function.walk() if AWAITED in op.attributes]
+    if not copies:
+        return
+    domain = AliasDomainAttr(StringAttr("lds"))
+    written, read = [ArrayAttr([AliasScopeAttr(StringAttr(n), domain)]) for n in ("copy", "load")]
+    for copy in copies:
+        copy.set_attribute(AWAITED, None)
+        copy.set_attribute("alias_scopes", written)
+    for load in function.walk(llvm.Load):
+        if load.operands[0].type is llvm.PointerType(WORKGROUP_SPACE):
+            load.set_attribute("alias_scopes", read)
+            load.set_attribute("noalias_scopes", written)
 
 
 class _ROCDLLowering(DeviceLowering):
@@ -84,6 +103,9 @@ class _ROCDLLowering(DeviceLowering):
                 with before(op):
                     slot = llvm.Alloca(op.size, op.elem_type, op.alignment, type=stack)
                     op.replace_with(llvm.AddrSpaceCast(slot, type=llvm.ptr))
+        if self.chip.direct_copy_bytes:
+            for function in self.module.walk(llvm.Func):
+                _let_loads_pass_copies(function)
 
     def axis_value(self, op: gpu.AxisQuery, limit: int) -> Value:
         if isinstance(op, gpu.ThreadId | gpu.BlockId):

@@ -13,7 +13,7 @@ from pymlir.codegen.workers import side_by_side
 from pymlir.dialects import gpu
 from pymlir.dialects.builtin import Module
 from pymlir.driver.artifact import Artifact, HostCode, Runtime
-from pymlir.driver.options import Options
+from pymlir.driver.options import TUNING_BY_CHIP, Options
 from pymlir.driver.signatures import (
     kernel_signatures,
     may_print,
@@ -216,7 +216,7 @@ def tune_kernels(kernels: gpu.Module, options: Options) -> None:
     steps = Steps(kernels)
     steps.run("fuse-multiply-add", everywhere=options.fp_contract)
     for name in options.tuning:
-        steps.run(name, **({"chip": options.chip} if name == "gpu-pipeline-copies" else {}))
+        steps.run(name, **({"chip": options.chip} if name in TUNING_BY_CHIP else {}))
     if "gpu-choose-layouts" not in options.tuning:
         steps.run_if("warp.describe_matrix", "gpu-choose-layouts", only_needed=True)
 

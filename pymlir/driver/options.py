@@ -14,6 +14,8 @@ TUNING = (
     "gpu-narrow-indices",
 )
 """The passes that make kernels faster and leave their results as they are, in order."""
+TUNING_BY_CHIP = "gpu-pipeline-copies", "gpu-choose-layouts"
+"""Those of them that take the chip."""
 
 Goal = Literal["program", "kernels", "mlir", "llvm", "isa", "binary", "object", "shared", "header"]
 """Host code and kernels for this process; its kernels alone; or what `pymlir-cc --emit` names."""

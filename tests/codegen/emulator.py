@@ -1,6 +1,7 @@
 """Runs AMDGPU code objects in an emulator, in a process of its own: a bad address kills that."""
 
 import ctypes
+import inspect
 import mmap
 import pickle
 import subprocess
@@ -96,6 +97,13 @@ def _give_cdna_whole_registers(emu):
     emu._c = bound
 
 
+def _give_mfma_its_rows(emu):
+    """It gives a lane 16 adjacent rows of a 32x32 result, where AMD's manual has 4 runs of 4."""
+    source = inspect.getsource(emu._compile_mfma)
+    wrong = "c_grp * UOp.const(16, dtypes.int) + UOp.const((out_reg // 4) * 4 +"
+    exec(source.replace(wrong, wrong.replace("16", "4").replace("* 4", "* 8")), vars(emu))
+
+
 if __name__ == "__main__":
     sys.path[0] = sys.argv[1]
     replies, sys.stdout = sys.stdout.buffer, sys.stderr
@@ -104,6 +112,7 @@ if __name__ == "__main__":
     _map_every_local_address(emulate_amdgpu.emu)
     _wrap_lane_numbers(emulate_amdgpu.emu)
     _give_cdna_whole_registers(emulate_amdgpu.emu)
+    _give_mfma_its_rows(emulate_amdgpu.emu)
     while sys.stdin.buffer.peek(1):
         pickle.dump(_emulate(emulate_amdgpu.run, *pickle.load(sys.stdin.buffer)), replies)
         replies.flush()

@@ -66,13 +66,27 @@ def operands(spelling, dtype="float32", **sizes):
     return [random(*[sizes[loop] for loop in each], dtype=dtype) for each in spelling.split(",")]
 
 
-class Emulated(CPU):
-    """An AMD GPU, for kernels whose arguments are memrefs and indices."""
+class Simulated(CPU):
+    """The CPU, on the kernels that a GPU would get: tuned, and with its matrix instructions."""
 
     has_host_memory = False
 
     def __init__(self, chip):
         self.name = self.chip = chip
+
+    def record_of_chip(self):
+        return find_chip(self.chip)
+
+    def compile(self, kernels, options, check):
+        flow.tune_kernels(kernels, options)
+        return super().compile(kernels, options._replace(chip=host_chip()), check)
+
+
+class Emulated(Simulated):
+    """An AMD GPU, for kernels whose arguments are memrefs and indices."""
+
+    def __init__(self, chip):
+        super().__init__(chip)
         self.buffers = {}
 
     def allocate(self, size, host_shared=False):
@@ -103,25 +117,9 @@ class Emulated(CPU):
         emulator().run(binary, name, grid, block, [self.buffers.get(each, each) for each in words])
 
 
-class Simulated(CPU):
-    """The CPU, on the kernels that a GPU would get: tuned, and with its matrix instructions."""
-
-    has_host_memory = False
-
-    def __init__(self, chip):
-        self.name = self.chip = chip
-
-    def record_of_chip(self):
-        return find_chip(self.chip)
-
-    def compile(self, kernels, options, check):
-        flow.tune_kernels(kernels, options)
-        return super().compile(kernels, options._replace(chip=host_chip()), check)
-
-
 for chip in ("sm_80", "sm_90a", "gfx942", "gfx1100"):
     register_target(f"simulated-{chip}", partial(Simulated, chip))
-for chip in ("gfx90a", "gfx942", "gfx1100"):
+for chip in ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"):
     register_target(f"emulated-{chip}", partial(Emulated, chip))
 
 

@@ -118,7 +118,7 @@ def test_amd_assembly(chip, element, instruction):
     text = assembly(chip, element)
     loop = re.search(r"^(\.LBB\w+):.*s_cbranch\w+ \1$", text, re.DOTALL | re.MULTILINE)[0]
     assert re.search(instruction, loop)
-    assert set(re.findall(r"global_load_\w+", loop)) == {"global_load_dwordx4"}
+    assert set(re.findall(r"(?:global|buffer)_load_\w+", loop)) == {"buffer_load_dwordx4"}
     assert 1 <= loop.count("s_barrier") <= 2
     assert re.search(r"\.private_segment_fixed_size: +0\n", text)
 

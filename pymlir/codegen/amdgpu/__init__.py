@@ -15,6 +15,7 @@ from pymlir.dialects import gpu, rocdl
 from pymlir.ir import Attribute, MLIRError, StringAttr
 from pymlir.rewrite import Pass
 from pymlir.transforms.gpu.atomics import GpuScopeAtomics
+from pymlir.transforms.gpu.buffer_loads import AMDGPUUseBufferLoads
 
 OBJECT_KIND = "bin"
 
@@ -25,7 +26,8 @@ def target(chip: Chip) -> Attribute:
 
 
 def lowering(chip: Chip, runtime: str) -> list[Pass]:
-    return [GpuScopeAtomics(), ConvertGpuToROCDL(chipset=chip.name, runtime=runtime)]
+    loads = [AMDGPUUseBufferLoads(chip=chip)] if chip.has_buffer_loads else []
+    return [*loads, GpuScopeAtomics(), ConvertGpuToROCDL(chipset=chip.name, runtime=runtime)]
 
 
 def _is_provided(name: str) -> bool:

@@ -108,36 +108,42 @@ def access(op: amdgpu.BufferAccess) -> list[Value]:
     return []
 
 
+def _fat_place(op: Operation, cast: amdgpu.FatRawBufferCast, indices: Sequence[Value]) -> _Place:
+    assert isinstance(cast.type, MemRefType)
+    place = _place(op, cast.source, indices, cast.bounds_check)
+    if cast.valid_bytes is None or not cast.bounds_check:
+        return place
+    limit = ix.divide(ix.as_index(cast.valid_bytes), byte_size(cast.type.element))
+    ahead = 0 if cast.reset_offset else strided_metadata(cast.source)[0]
+    return place._replace(limit=arith.MaxSI(ix.value(ix.subtract(limit, ahead)), ix.value(0)))
+
+
 def guard_users(cast: amdgpu.FatRawBufferCast) -> list[Value]:
     """Make each access through the view a guarded one of its source."""
-    assert isinstance(cast.type, MemRefType)
     for op in list(cast.users):
         with before(op):
             if isinstance(op, memref.Dim):
                 op.operands = [cast.source, *op.operands[1:]]
-                continue
-            if not isinstance(op, memref.Load | memref.Store | vector.Load | vector.Store):
+            elif isinstance(op, amdgpu.GatherToLds):
+                op.replace_with(gather(op, _fat_place(op, cast, op.source_indices)))
+            elif isinstance(op, memref.Load | memref.Store | vector.Load | vector.Store):
+                place = _fat_place(op, cast, op.indices)
+                if not op.results:
+                    place.store(op.operands[0])
+                op.replace_with([place.load(each) for each in op.result_types])
+            else:
                 raise op.error("cannot use a fat raw buffer on the CPU; loads and stores can")
-            place = _place(op, cast.source, op.indices, cast.bounds_check)
-            if cast.valid_bytes is not None and cast.bounds_check:
-                limit = ix.divide(ix.as_index(cast.valid_bytes), byte_size(cast.type.element))
-                ahead = 0 if cast.reset_offset else strided_metadata(cast.source)[0]
-                place = place._replace(
-                    limit=arith.MaxSI(ix.value(ix.subtract(limit, ahead)), ix.value(0))
-                )
-            if not op.results:
-                place.store(op.operands[0])
-            op.replace_with([place.load(each) for each in op.result_types])
     return [cast.source]
 
 
-def gather(op: amdgpu.GatherToLds) -> list[Value]:
+def gather(op: amdgpu.GatherToLds, source: _Place | None = None) -> list[Value]:
     assert isinstance(op.source.type, MemRefType)
     if op.bits not in (32, 128):
         raise op.error("runs on the CPU for 32 or 128 bits")
     element = op.source.type.element
     type = VectorType((op.bits // bit_width(element),), element)
+    source = source or _place(op, op.source, op.source_indices, False)
     target = _place(op, op.target, op.target_indices, False)
     own = ix.dot([gpu.LaneId()], [type.num_elements], target.position)
-    target._replace(position=own).store(_place(op, op.source, op.source_indices, False).load(type))
+    target._replace(position=own).store(source.load(type))
     return []

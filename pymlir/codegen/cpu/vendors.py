@@ -54,7 +54,7 @@ def lower_vendor_ops(group: Group, dialects: Sequence[str]) -> None:
         if op.dialect_name == "xevm":
             check_wave_size(op, group.wave_size)
             require_llvm_types(op)
-        if op.dialect_name in dialects:
+        if op.dialect_name in dialects and not op.is_erased:
             with before(op):
                 if product := product_of(op):
                     if product not in units:

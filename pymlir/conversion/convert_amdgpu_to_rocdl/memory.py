@@ -19,6 +19,7 @@ from pymlir.conversion.to_llvm import MemRefDescriptor, element_address, llvm_ty
 from pymlir.dialects import amdgpu, llvm, rocdl
 from pymlir.ir import IntegerType, Type, Value, VectorType, bit_width, i16, i32, i64
 from pymlir.rewrite import Converted
+from pymlir.transforms.gpu.direct_copies import AWAITED
 
 _DATA_FORMAT = 7 << 12 | 4 << 15
 """32-bit floats. Raw accesses ignore the format, but one of 0 disables the buffer."""
@@ -133,7 +134,9 @@ def _gather(op: amdgpu.GatherToLds, new: Converted, chip: Chip) -> list[Value]:
     source = _address(new, op.source, op.source_indices)
     if source.type is llvm.ptr:
         source = llvm.AddrSpaceCast(source, type=llvm.PointerType(1))
-    rocdl.op("load.to.lds")(source, _address(new, op.target, op.target_indices), op.bits // 8, 0, 0)
+    target = _address(new, op.target, op.target_indices)
+    copy = rocdl.op("load.to.lds")(source, target, op.bits // 8, 0, 0)
+    copy.set_attribute(AWAITED, op.attributes.get(AWAITED))
     return []
 
 

@@ -35,7 +35,9 @@ def _hint(mnemonic: str, summary: str, fields: str, base: type = Aliased, **kind
 
 
 AccessGroupAttr = _hint("access_group", "A set of memory accesses.", "id:distinct")
-_hint("alias_scope_domain", "A family of alias scopes.", "id:any description:str?")
+AliasDomainAttr = _hint(
+    "alias_scope_domain", "A family of alias scopes.", "id:any description:str?"
+)
 AliasScopeAttr = _hint(
     "alias_scope",
     "A set of accesses, which others may promise not to alias.",

@@ -2,6 +2,7 @@
 
 PASSES = {
     "air-gpu-outlining": "air_outlining",
+    "amdgpu-use-buffer-loads": "buffer_loads",
     "fence-spin-loops": "polling",
     "gpu-async-region": "async_region",
     "gpu-choose-layouts": "choose_layouts",

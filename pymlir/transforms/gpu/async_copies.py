@@ -15,10 +15,13 @@ from pymlir.transforms.gpu.buffers import (
     WIDEST_ACCESS,
     Access,
     accesses_of,
-    memory_of,
+    has_descriptor,
+    is_whole_load,
+    load_or_zeros,
     rotate_buffer,
     spare_workgroup_bytes,
 )
+from pymlir.transforms.gpu.direct_copies import OtherLanes, lane_order
 from pymlir.transforms.gpu.eliminate_barriers import eliminate
 from pymlir.transforms.gpu.loop_slices import (
     Slice,
@@ -32,29 +35,36 @@ STAGES = "gpu.stages"
 """On an `scf.for`: how many copies to keep of the shared buffers that it refills."""
 
 _USUAL_STAGES = 4
+_ON_CORES = warp.LoadMatrices.name, warp.GroupMma.name, "amdgpu.mfma"
 
 
 def _origin(store: Access, loop: scf.For) -> tuple[memref.Load | vector.Load, Value | None] | None:
     """The global load whose result alone is stored, and its condition if else zeros are."""
-    load, condition = store.stored, None
-    if load is None or not load.has_one_use or store.is_indivisible:
+    if store.stored is None or not store.stored.has_one_use or store.is_indivisible:
         return None
-    if isinstance(branch := load.op, scf.If) and len(branch.results) == 1:
-        taken, other = branch.then_region.entry, branch.else_region.entry
-        if len(taken.ops) != 2 or len(other.ops) != 1:
-            return None
-        if not warp.is_zero(other.terminator.operands[0]):
-            return None
-        load, condition = taken.terminator.operands[0], branch.condition
-    if not isinstance(load, memref.Load | vector.Load) or memory_of(load.operands[0]) != "global":
+    load, condition = load_or_zeros(store.stored)
+    if load is None or not is_whole_load(load) or not store.is_aligned(WIDEST_ACCESS):
         return None
-    size = byte_size(load.type)
-    is_aligned = isinstance(load, memref.Load) or (load.alignment or 0) >= size
-    if size not in (4, 8, 16) or not is_aligned or not store.is_aligned(WIDEST_ACCESS):
-        return None
-    inputs = [*load.operands, *[condition] * (condition is not None)]
-    is_pure = dependencies(inputs, nest_of(store.op, loop), loop) is not None  # type: ignore[arg-type]
+    inputs = [*load.operands, *([condition] if condition else [])]
+    is_pure = dependencies(inputs, nest_of(store.op, loop), loop) is not None
     return (load, condition) if is_pure and loop.contains(load) else None
+
+
+def _are_direct(kernel: gpu.Func, stores: Sequence[Access], loop: scf.For, chip: Chip) -> bool:
+    """Whether AMD's loads straight to LDS can stand for these stores."""
+    lanes = OtherLanes(kernel)
+    for store in stores:
+        found = _origin(store, loop)
+        assert found is not None
+        (source, *inputs), size = found[0].operands, byte_size(found[0].type)
+        inputs += filter(None, found[1:])
+        if size != chip.direct_copy_bytes or not has_descriptor(source):
+            return False
+        if not lane_order(kernel, store.offset, store.width, chip):
+            return False
+        if not lanes.can_copy(store.op, store.offset, inputs):
+            return False
+    return True
 
 
 def _start_copies(stores: Sequence[Access], loop: scf.For) -> None:
@@ -91,7 +101,7 @@ def copy_ahead(kernel: gpu.Func, loop: scf.For, chip: Chip) -> bool:
     """For a loop that feeds matrix cores, or that asks for stages. Gives whether it could."""
     asked, integers = loop.attributes.get(STAGES), Integers(kernel)
     counter = integers.counter(loop.induction_variable)
-    uses_cores = any(isinstance(op, warp.LoadMatrices | warp.GroupMma) for op in loop.walk())
+    uses_cores = any(op.name in _ON_CORES for op in loop.walk())
     if not (counter and (asked or uses_cores) and leaves_global_memory_alone(loop)):
         return False
     stores: dict[Value, list[Access]] = {}
@@ -102,9 +112,12 @@ def copy_ahead(kernel: gpu.Func, loop: scf.For, chip: Chip) -> bool:
     size = sum([buffer_bytes(buffer.type) for buffer in stores])
     wanted = asked.value if isinstance(asked, IntegerAttr) else _USUAL_STAGES
     stages = min(wanted, 1 + spare_workgroup_bytes(kernel, chip) // max(size, 1))
+    every = [each for own in stores.values() for each in own]
+    if chip.direct_copy_bytes:  # A barrier there waits for all copies, so more stages would idle.
+        stages = min(stages, 2) if every and _are_direct(kernel, every, loop, chip) else 1
     if not stores or stages < 2:
         return False
-    _start_copies([each for own in stores.values() for each in own], loop)
+    _start_copies(every, loop)
     for buffer in stores:
         accesses = accesses_of(buffer, integers)
         assert accesses

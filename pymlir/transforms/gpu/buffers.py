@@ -12,16 +12,18 @@ from pymlir.analysis.integers import Integers
 from pymlir.analysis.memory import root_of
 from pymlir.analysis.sizes import buffer_bytes, byte_size
 from pymlir.chips import PORTABLE, Chip
-from pymlir.dialects import gpu, memref, vector, warp
+from pymlir.dialects import gpu, memref, scf, vector, warp
 from pymlir.dialects.memref.base import ranked
 from pymlir.ir import (
     Block,
+    IntegerAttr,
     MemRefType,
     Operation,
     Value,
     VectorType,
     at_start,
     before,
+    element_type,
 )
 from pymlir.ods import merge_mixed
 from pymlir.transforms.gpu.kernel_outlining import as_kernel
@@ -31,6 +33,7 @@ from pymlir.transforms.indices import FormBuilder
 WIDEST_ACCESS = 16
 """In bytes. Every work-group buffer starts at a multiple of it."""
 
+_GLOBAL_SPACES = None, IntegerAttr(1), gpu.AddressSpace.attribute("global")
 _RESHAPES = (memref.ReinterpretCast, memref.SubView, memref.CollapseShape, memref.ExpandShape)
 _WARP_ACCESSES = warp.LoadMatrices, warp.CopyAsync, warp.DescribeMatrix
 
@@ -148,6 +151,54 @@ def accesses_of(buffer: Value, integers: Integers) -> list[Access] | None:
             else:
                 return None
     return found
+
+
+def access_of(op: Operation, integers: Integers) -> Access | None:
+    """One load or store, or the target of a copy, with its offset in the whole buffer."""
+    views = [op.operands[isinstance(op, memref.Store | vector.Store)]]
+    while isinstance(views[-1].op, _RESHAPES):
+        views.append(views[-1].op.operands[0])
+    start: Form | None = Form() if root_of(views[0]) is views[-1] else None
+    for view in reversed(views[:-1]):
+        start = _view_start(view.op, start, integers) if start and view.op else None
+    return _access(op, views[0], start, integers) if start else None
+
+
+def load_or_zeros(value: Value) -> tuple[memref.Load | vector.Load | None, Value | None]:
+    """The global load that gives a value, and its condition if the value is else zeros."""
+    condition = None
+    if isinstance(branch := value.op, scf.If) and len(branch.results) == 1:
+        taken, other = branch.then_region.entry, branch.else_region.entry
+        value, condition = taken.terminator.operands[0], branch.condition
+        is_plain = taken.ops[:-1] == [value.op] and all(op.is_constant for op in other.ops[:-1])
+        if not is_plain or not warp.is_zero(other.terminator.operands[0]):
+            return None, None
+    if isinstance(value, memref.Load | vector.Load) and memory_of(value.operands[0]) == "global":
+        return value, condition
+    return None, None
+
+
+def is_whole_load(load: memref.Load | vector.Load) -> bool:
+    """Whether it is of 4, 8 or 16 bytes, and aligned to that."""
+    width = getattr(element_type(load.type), "width", 0)
+    if width not in (8, 16, 32, 64) or getattr(load.type, "rank", 1) != 1:
+        return False
+    size = byte_size(load.type)
+    is_scalar = not isinstance(load.type, VectorType)
+    return size in (4, 8, 16) and (is_scalar or (load.alignment or 0) >= size)
+
+
+def has_descriptor(view: Value) -> bool:
+    """Whether it is part of a kernel's argument that 32-bit offsets are known to cover."""
+    root = root_of(view)
+    if not isinstance(root.block and root.block.parent_op, gpu.Func) or root.op is not None:
+        return False
+    type, own = root.type, view.type
+    if not (isinstance(type, MemRefType) and isinstance(own, MemRefType) and own.strided):
+        return False
+    is_plain = type.is_static and type.layout is None and type.memory_space is own.memory_space
+    is_global = type.memory_space in _GLOBAL_SPACES
+    return is_plain and is_global and type.element is own.element and buffer_bytes(type) < 2**31
 
 
 def in_program_order(accesses: Sequence[Access]) -> Iterator[list[Access]]:

@@ -1,22 +1,22 @@
 """Lays each work-group buffer out so that lanes meet no bank conflicts and load wide.
 
-Candidates are costed in a model that suits both AMD and NVIDIA: 32 banks of 4 bytes, which serve
-128 bytes of requests in a step, unless these name different words of one bank.
+Candidates are costed in a model that suits both AMD and NVIDIA: banks of 4 bytes, which serve a
+word each in a step, unless the requests name different words of one bank.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from math import gcd, prod
 from typing import Any, NamedTuple
 
 from pymlir.analysis.forms import Atom, Form
 from pymlir.analysis.integers import Integers, thread_id
 from pymlir.analysis.memory import root_of
-from pymlir.analysis.sizes import byte_size
-from pymlir.chips import PORTABLE
+from pymlir.analysis.sizes import buffer_bytes, byte_size
+from pymlir.chips import PORTABLE, Chip
 from pymlir.dialects import gpu, scf, warp
 from pymlir.ir import ArrayAttr, DictionaryAttr, IntegerAttr, MemRefType, Operation, Value
 from pymlir.layouts import Bases, apply, identity, images
@@ -30,9 +30,9 @@ from pymlir.transforms.gpu.buffers import (
     replace_buffer,
     spare_workgroup_bytes,
 )
+from pymlir.transforms.gpu.direct_copies import lane_order
 
-BANKS, WORD = PORTABLE.banks, 4
-LINE = BANKS * WORD
+WORD = 4
 _GUESSED_TRIPS, _MERGED_TRIPS = 16, 16
 _WORTHWHILE = 0.95
 _SWIZZLE_PERIOD = 1024
@@ -134,13 +134,13 @@ def _steps(units: tuple[int, ...], share: int) -> int:
 
 
 class _Model:
-    """The steps that work-group memory takes to serve the first 32 work-items."""
+    """The steps that work-group memory takes to serve a work-item for each bank."""
 
-    def __init__(self, groups: list[_Together], size: int, kernel: gpu.Func) -> None:
-        self.groups, self.size = groups, size
-        x, y, z = kernel.known_block_size or (BANKS, 1, 1)
+    def __init__(self, groups: list[_Together], size: int, kernel: gpu.Func, banks: int) -> None:
+        self.groups, self.size, self.line = groups, size, banks * WORD
+        x, y, z = kernel.known_block_size or (banks, 1, 1)
         ids = [thread_id(kernel, axis) for axis in range(3)]
-        self.lanes = min(BANKS, x * y * z)
+        self.lanes = min(banks, x * y * z)
         self._values: dict[Atom, list[int]] = {
             atom: [lane // stride % count for lane in range(self.lanes)]
             for atom, stride, count in zip(ids, (1, x, x * y), (x, y, z), strict=True)
@@ -156,7 +156,7 @@ class _Model:
     def conflicts(self, offsets: Sequence[int], width: int) -> int:
         """The steps for one instruction in which each lane moves `width` bytes."""
         unit = max(width, WORD)
-        return _steps(tuple([each * self.size // unit for each in offsets]), LINE // unit)
+        return _steps(tuple([each * self.size // unit for each in offsets]), self.line // unit)
 
     def instructions(self, layout: Placement) -> Iterator[tuple[Sequence[int], int, int]]:
         """The offsets, bytes and repeats of each instruction, once adjacent accesses are merged."""
@@ -187,18 +187,23 @@ class _Model:
         )
 
 
-def _best_layout(model: _Model, type: MemRefType, spare: int, run: int) -> Placement:
+def _best_layout(
+    model: _Model, type: MemRefType, spare: int, run: int, allows: Callable[[Placement], bool]
+) -> Placement:
     """Aligned runs of `run` elements must stay together."""
     count, size = type.num_elements, model.size
     shape = [length for length in type.static_shape if length > 1] or [1]
-    line, gaps = LINE // size, sorted({WIDEST_ACCESS // size, max(WORD // size, 1)}, reverse=True)
+    line, gaps = (
+        model.line // size,
+        sorted({WIDEST_ACCESS // size, max(WORD // size, 1)}, reverse=True),
+    )
     best, least = Placement(), float(model.cost(Placement()))
 
     def consider(layouts: list[Placement]) -> None:
         nonlocal best, least
         for layout in layouts:
             if (layout.size(count) - count) * size <= max(spare, 0) and layout.run(run) == run:
-                if (cost := model.cost(layout)) < least * _WORTHWHILE:
+                if (cost := model.cost(layout)) < least * _WORTHWHILE and allows(layout):
                     best, least = layout, cost
 
     plain = [(Placement(), shape[-1])]
@@ -218,7 +223,28 @@ def _best_layout(model: _Model, type: MemRefType, spare: int, run: int) -> Place
     return best
 
 
-def _lay_out(kernel: gpu.Func, buffer: Value, only_needed: bool) -> Value | None:
+def _spare_bytes(kernel: gpu.Func, chip: Chip) -> int:
+    """Padding must not leave a compute unit with room for one work-group where it had two."""
+    spare = spare_workgroup_bytes(kernel)
+    if chip is PORTABLE or spare <= 0:
+        return spare
+    used = sum([buffer_bytes(each.type) for each in kernel.workgroup_buffers])
+    left = chip.total_workgroup_bytes // 2 - used
+    return min(spare, left) if left >= 0 else spare
+
+
+def _keeps_copies(
+    kernel: gpu.Func, accesses: Sequence[Access], chip: Chip, layout: Placement
+) -> bool:
+    """Whether loads straight to LDS can still fill the buffer."""
+    return not chip.direct_copy_bytes or all(
+        lane_order(kernel, layout.place(each.offset), each.width, chip)
+        for each in accesses
+        if isinstance(each.op, warp.CopyAsync)
+    )
+
+
+def _lay_out(kernel: gpu.Func, buffer: Value, only_needed: bool, chip: Chip) -> Value | None:
     """Gives the new buffer, if descriptors name it."""
     integers, type = Integers(kernel), buffer.type
     accesses = accesses_of(buffer, integers)
@@ -235,9 +261,10 @@ def _lay_out(kernel: gpu.Func, buffer: Value, only_needed: bool) -> Value | None
     elif not only_needed:
         is_bound = any(each.is_indivisible for each in accesses)
         kept = run if is_bound or all(_is_whole(each, run) for each in accesses) else 1
-        model = _Model(list(_groups(accesses, integers, kept)), size, kernel)
+        model = _Model(list(_groups(accesses, integers, kept)), size, kernel, chip.banks)
         if model.lanes and not model.is_ideal:
-            layout = _best_layout(model, type, spare_workgroup_bytes(kernel), kept)
+            allows = partial(_keeps_copies, kernel, accesses, chip)
+            layout = _best_layout(model, type, _spare_bytes(kernel, chip), kept, allows)
     if layout == Placement():
         return None
     shape = [layout.size(type.num_elements)]
@@ -249,11 +276,13 @@ class GpuChooseLayouts(Pass, name="gpu-choose-layouts"):
     """Transpose, pad or swizzle each work-group buffer, to suit how lanes access it."""
 
     only_needed: bool = option(default=False, help="Only the buffers that wgmma reads.")
+    chip: Chip = option(default=PORTABLE, help="Whose banks and memory to suit.")
 
     def run(self, root: Operation) -> None:
         for kernel in kernels_in(root):
             described = {
-                _lay_out(kernel, each, self.only_needed) for each in kernel.workgroup_buffers
+                _lay_out(kernel, each, self.only_needed, self.chip)
+                for each in kernel.workgroup_buffers
             }
             if described - {None}:
                 aligned = {"llvm.align": IntegerAttr(_SWIZZLE_PERIOD)}

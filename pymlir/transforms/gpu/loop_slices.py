@@ -72,7 +72,8 @@ class Slice:
     def add(self, op: Operation) -> bool:
         """Gives whether it could."""
         nest = nest_of(op, self.loop)
-        if (needed := dependencies(op.operands, nest, self.loop)) is None:
+        inputs = [*op.operands, *[v for region in op.regions for v in region.captured_values()]]
+        if (needed := dependencies(inputs, nest, self.loop)) is None:
             return False
         self.ends.add(op)
         self.needed |= needed

@@ -33,6 +33,7 @@ from pymlir.transforms.gpu.async_copies import STAGES, copy_ahead
 from pymlir.transforms.gpu.buffers import (
     WIDEST_ACCESS,
     kernels_in,
+    load_or_zeros,
     memory_of,
     rotate_buffer,
     spare_workgroup_bytes,
@@ -71,12 +72,16 @@ class _Prefetch:
         self.slots: dict[Operation, Value] = {}
         self.slice = Slice(loop)
         budget = _MAX_STAGED_BYTES
-        for load in loop.body.walk():
-            if not isinstance(load, _LOADS) or memory_of(load.operands[0]) != "global":
+        for op in loop.body.walk():
+            if not isinstance(op, _LOADS) or memory_of(op.operands[0]) != "global":
                 continue
-            nest, element = nest_of(load, loop), element_type(load.type)
-            count = self._width(load) * prod(
-                [op.trip_count or 0 for op in nest if isinstance(op, scf.For)]
+            # A load that gives zeros where its condition fails moves whole, branch and all.
+            around = op.parent_op.results if isinstance(op.parent_op, scf.If) else ()
+            value = next((each for each in around if load_or_zeros(each)[0] is op), op)
+            assert (load := value.op) is not None
+            nest, element = nest_of(load, loop), element_type(value.type)
+            count = self._width(value) * prod(
+                [each.trip_count or 0 for each in nest if isinstance(each, scf.For)]
             )
             if not 0 < count * byte_size(element) <= budget or not _fills_workgroup_memory(load):
                 continue
@@ -169,7 +174,8 @@ class GpuPipelineCopies(Pass, name="gpu-pipeline-copies"):
                     self._pipeline(kernel, loop)
 
     def _pipeline(self, kernel: gpu.Func, loop: scf.For) -> None:
-        if self.chip.has_async_copies and copy_ahead(kernel, loop, self.chip):
+        can_copy = self.chip.has_async_copies or self.chip.direct_copy_bytes
+        if can_copy and copy_ahead(kernel, loop, self.chip):
             return
         changed, stages = False, loop.attributes.get(STAGES)
         if leaves_global_memory_alone(loop) and (prefetch := _Prefetch(kernel, loop)).slots:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pymlir.analysis.sizes import byte_size
 from pymlir.dialects import arith, vector
 from pymlir.dialects.vector.combining import combine
-from pymlir.ir import Value, element_type
+from pymlir.ir import IntegerAttr, Value, element_type
 from pymlir.layouts import Bases, Layout, apply, images, log2, power_of_two_above
 from pymlir.matrix_instructions import MatrixInstruction
 from pymlir.transforms.gpu.matrix_ops import multiply
@@ -24,6 +24,8 @@ from pymlir.transforms.vector.reductions import converted
 
 FASTMATH = "fastmath"
 """On a `vector.contract`: the flags of its multiplications and additions."""
+MFMA_ROWS = "mfma_rows"
+"""On one: 16 or 32, to prefer the matrix instruction that has so many rows."""
 
 _LEAST_SIDE = 8
 _FMA_RUN = 4
@@ -120,6 +122,9 @@ class Contraction:
             if (each.input, each.output) == (element_type(op.lhs.type), element_type(op.type))
             if each.lanes == team.lanes and each.k <= depth and 1 << len(each.c.waves) <= team.waves
         ]
+
+        if isinstance(asked := op.attributes.get(MFMA_ROWS), IntegerAttr):
+            found.sort(key=lambda each: each.m != asked.value)
 
         def is_too_large(each: MatrixInstruction) -> bool:
             has_copies = each.m > rows or each.n > columns

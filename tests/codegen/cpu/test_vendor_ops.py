@@ -89,10 +89,8 @@ def test_matrix_instructions_on_the_cpu(chip, row):
 def test_matrix_instructions_in_the_emulator(chip, row):
     name = str(row.input)
     is_fp8 = "FNUZ" in name or (name.startswith("f8") and row.family == "wmma")
-    if is_fp8 or (row.family, name) == ("mfma", "i8") or (name, row.m) == ("f32", 32):
+    if is_fp8 or (row.family, name) == ("mfma", "i8"):
         pytest.skip("the emulator lacks this instruction")
-    if row.m == 32:  # It gives a lane 16 adjacent rows of D, where the hardware gives 4 times 4.
-        row = row._replace(c_steps=(("register", 0, 16), *row.c_steps[1:]))
     check_product(row, chip)
 
 

@@ -14,7 +14,7 @@ from pymlir.ir import FloatType, Value, bit_width, f32
 from pymlir.layouts import power_of_two_above
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air.tile_linalg import schedules
-from pymlir.transforms.air.tile_linalg.contractions import with_stages
+from pymlir.transforms.air.tile_linalg.contractions import scheduled
 from pymlir.transforms.air.tile_linalg.kernel import Job, Kernel, count, read_tile
 from pymlir.transforms.air.tile_linalg.masks import Mask
 from pymlir.transforms.air.tile_linalg.schedules import Product, Schedule, points
@@ -219,7 +219,7 @@ class _Band:
             start = ix.multiply(number, size)
             return self._step(self.kernel.span(self.plan.product.bound, start, size), *state)
 
-        return with_stages(scf.for_(first, last, 1, state, step), self.schedule.stages)
+        return scheduled(scf.for_(first, last, 1, state, step), self.schedule)
 
     def _step(self, columns: Span, top: Value, total: Value, sums: Value) -> list[Value]:
         plan, kernel = self.plan, self.kernel

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pymlir.analysis.sizes import byte_size
 from pymlir.chips import Chip
-from pymlir.dialects import arith, memref, scf
+from pymlir.dialects import arith, memref, scf, vector
 from pymlir.ir import IntegerAttr, Value
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air.tile_linalg import schedules
@@ -18,6 +18,7 @@ from pymlir.transforms.air.tile_linalg.schedules import Product, Schedule, point
 from pymlir.transforms.air.tile_linalg.splitting import split
 from pymlir.transforms.air.tile_linalg.staging import Factor
 from pymlir.transforms.gpu.async_copies import STAGES
+from pymlir.transforms.tiles.contractions import MFMA_ROWS
 from pymlir.transforms.tiles.evaluation import Tiles, broadcast, contract
 from pymlir.transforms.tiles.expressions import Axis, Load, Node, Reduce
 
@@ -25,9 +26,12 @@ _BAND = 8
 _LEAST_REUSE = 6
 
 
-def with_stages(results: Sequence[Value], stages: int) -> Sequence[Value]:
-    assert results[0].op is not None
-    results[0].op.set_attribute(STAGES, IntegerAttr(stages))
+def scheduled(results: Sequence[Value], schedule: Schedule) -> Sequence[Value]:
+    """Tell later passes the stages and the instruction of the loop that gives these."""
+    assert (loop := results[0].op) is not None
+    loop.set_attribute(STAGES, IntegerAttr(schedule.stages))
+    for op in loop.walk(vector.Contract) if schedule.mfma else ():
+        op.set_attribute(MFMA_ROWS, IntegerAttr(schedule.mfma))
     return results
 
 
@@ -118,7 +122,7 @@ class Contraction(NamedTuple):
                 return [contract(reduction, spelling, read_tile(a), read_tile(b), total)]
 
             totals = scf.for_(0, length, schedule.depth, [broadcast(start, tiles.shape)], step)
-            (tiles.values[reduction],) = with_stages(totals, schedule.stages)
+            (tiles.values[reduction],) = scheduled(totals, schedule)
             tiles.write(kernel.job.outputs)
         for buffer in filter(None, (left.packed, right.packed)):
             memref.Dealloc(buffer)

@@ -19,7 +19,7 @@ UNKNOWN_SIZE = 4096
 LONGEST_ROW = 16_384
 """A row up to this length stays in registers."""
 
-_TEXT = re.compile(r"(\d+)x(\d+)x(\d+)-lanes(\d+)-stages(\d+)-split(\d+)")
+_TEXT = re.compile(r"(\d+)x(\d+)x(\d+)-lanes(\d+)-stages(\d+)-split(\d+)(?:-mfma(16|32))?")
 _CACHE_BYTES_PER_CYCLE = 40
 _START_CYCLES, _LAUNCH_CYCLES = 2000, 4000
 
@@ -36,13 +36,15 @@ class Schedule(NamedTuple):
     """The copies of each operand's tile in shared memory."""
     split: int = 1
     """The work-groups that share a reduction. A second kernel then combines their results."""
+    mfma: int = 0
+    """The rows of the MFMA to use, 16 or 32, in place of the chip's first that fits."""
 
     @staticmethod
     def named(text: str) -> Schedule:
         if not (found := _TEXT.fullmatch(text)):
             raise MLIRError(f"a schedule is as '{Schedule(128, 256, 64, 256, 4)}', not '{text}'")
-        schedule = Schedule(*map(int, found.groups()))
-        is_even = all(size.bit_count() == 1 for size in schedule[:4]) and min(schedule) > 0
+        schedule = Schedule(*map(int, found.groups("0")))
+        is_even = all(size.bit_count() == 1 for size in schedule[:4]) and min(schedule[:6]) > 0
         if not is_even or schedule.lanes > 1024 or schedule.stages > 16 or schedule.split > 4096:
             limits = "at most 1024 lanes, 16 stages and a split of 4096"
             raise MLIRError(f"'{text}' needs powers of two for its tile and lanes, and {limits}")
@@ -52,7 +54,9 @@ class Schedule(NamedTuple):
         return schedule
 
     def __str__(self) -> str:
-        return "{}x{}x{}-lanes{}-stages{}-split{}".format(*self)
+        return "{}x{}x{}-lanes{}-stages{}-split{}".format(*self) + f"-mfma{self.mfma}" * bool(
+            self.mfma
+        )
 
 
 def is_known(axes: Sequence[Axis]) -> bool:
@@ -152,7 +156,7 @@ def _on_lanes(chip: Chip, sizes: Product, rows: int, columns: int) -> tuple[Sche
 
 def _cycles(chip: Chip, sizes: Product, schedule: Schedule, rate: float) -> float:
     """A work-group is bound by its multipliers or by the cache, and the chip by its last round."""
-    rows, columns, depth, _, _, split = schedule
+    rows, columns, depth, _, _, split = schedule[:6]
     groups = sizes.batches * _up(sizes.m, rows) * _up(sizes.n, columns) * split
     loaded = (rows + columns) * byte_size(sizes.input) / _CACHE_BYTES_PER_CYCLE
     step = depth * max(rows * columns / rate, loaded) + 64
@@ -179,9 +183,16 @@ def for_product(chip: Chip, sizes: Product) -> list[Schedule]:
                 continue
             schedule, rate = (_on_cores if family else _on_lanes)(chip, sizes, rows, columns)
             steps = _up(sizes.k, schedule.depth)
-            for split in [2**n for n in range(10) if n == 0 or 2**n * 4 <= steps]:
+            groups = sizes.batches * _up(sizes.m, rows) * _up(sizes.n, columns)
+            longest = 1 if groups >= 2 * chip.compute_units else steps // 4
+            for split in [2**n for n in range(10) if n == 0 or 2**n <= longest]:
                 each = schedule._replace(split=split)
-                yield _cycles(chip, sizes, each, rate), each
+                yield (cycles := _cycles(chip, sizes, each, rate)), each
+                if family == "mfma" and min(rows, columns) >= 64:
+                    yield (
+                        cycles,
+                        each._replace(mfma=32),
+                    )  # As fast by the manual; a device may tell.
 
     return [each for _, each in sorted(candidates(), key=lambda pair: (pair[0], -pair[1].columns))]
 
@@ -209,5 +220,7 @@ def for_attention(chip: Chip, scores: Product, width: int) -> list[Schedule]:
         used += 0 if family and size < 4 else (rows * columns + 4 * rows) * 4
         if used + 1024 <= room:
             lanes = max(rows * (2 if family else 4), chip.wave_size)
-            found.append(Schedule(rows, columns, depth, lanes, stages))
+            # With 32x32, two lanes share a row of scores and not four, which halves the exchanges.
+            mfma = 32 if family == "mfma" and size == 2 and rows >= 128 and columns >= 32 else 0
+            found.append(Schedule(rows, columns, depth, lanes, stages, 1, mfma))
     return list(dict.fromkeys(found))
