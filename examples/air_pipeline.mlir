@@ -1,7 +1,7 @@
 // A producer and a consumer, joined by channels: the running sum of squares down each column.
 //
 // Four producer PEs square a strip of columns each, row by row, and four consumer PEs accumulate
-// them. On the CPU the herds run side by side, at most two rows apart. On a GPU the puts and gets
+// them. On the CPU the herds run side by side. On a GPU the puts and gets
 // become copies through work-group memory.
 
 !matrix = memref<32x64xf32>

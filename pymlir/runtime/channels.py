@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 from bisect import insort
 from collections import defaultdict, deque
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -68,14 +69,16 @@ class Channels:
             partial(self._scheduler.wake, side),
         ]
 
-    def _take_turn(self, task: Task, end: End, is_put: bool) -> _Queue:
+    def _take_turn(
+        self, task: Task, end: End, is_put: bool, would_help: Callable[[], bool]
+    ) -> None:
         side = self._sides[end.channel, is_put]
-        turn = Wait(partial(side.is_turn_of, task, end.queue), Patience.TURN)
-        self._scheduler.wait(task, side, turn)
-        return self._queues[end.channel, end.queue]
+        is_turn = partial(side.is_turn_of, task, end.queue)
+        self._scheduler.wait(task, side, Wait(is_turn, Patience.TURN, end.describe, would_help))
 
     def put(self, task: Task, end: End, data: bytes, depth: int) -> None:
-        queue = self._take_turn(task, end, True)
+        queue = self._queues[end.channel, end.queue]
+        self._take_turn(task, end, True, lambda: True)
         room = Wait(lambda: queue.size < queue.room or len(queue.unread) < depth, Patience.ROOM)
         if not self._scheduler.wait(task, queue, room):
             queue.room = 2 * queue.size
@@ -85,7 +88,9 @@ class Channels:
             self._scheduler.wake(queue)
 
     def get(self, task: Task, end: End, into: memoryview) -> None:
-        queue = self._take_turn(task, end, False)
+        queue = self._queues[end.channel, end.queue]
+        # It must not line up beside an earlier get, or the two would race for the next put.
+        self._take_turn(task, end, False, lambda: queue.size >= len(into) and not queue.waiters)
         self._scheduler.wait(
             task, queue, Wait(lambda: queue.size >= len(into), describe=end.describe)
         )

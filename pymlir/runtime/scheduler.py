@@ -38,6 +38,8 @@ class Wait(NamedTuple):
     is_over: Callable[[], bool]
     patience: Patience = Patience.ENDLESS
     describe: Callable[[], tuple[str, Site | None]] | None = None
+    would_help: Callable[[], bool] = lambda: True
+    """Whether the task could go on, were the wait given up."""
 
 
 class Waitable:
@@ -165,12 +167,16 @@ class Scheduler:
             self._failure = MLIRError("too many tasks wait at once: no more threads can be started")
 
     def _end_standstill(self) -> None:
-        first = min(
-            self._blocked, key=lambda task: (self._blocked[task][1].patience, task.position)
-        )
-        if self._blocked[first][1].patience is Patience.ENDLESS:
+        impatient = {
+            task: (wait.patience, task.position)
+            for task, (_, wait) in self._blocked.items()
+            if wait.patience is not Patience.ENDLESS and wait.would_help()
+        }
+        if not impatient:
             self._failure = self._failure or self._deadlock()
-        for task in list(self._blocked) if self._failure else [first]:
+        for task in (
+            [*self._blocked] if self._failure else [min(impatient, key=impatient.__getitem__)]
+        ):
             self._unblock(task)
 
     def _run(self, task: Task) -> None:

@@ -33,6 +33,7 @@ from pymlir.ods import LoopOp, is_effect_free
 from pymlir.rewrite import Pass, option
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air import structure
+from pymlir.transforms.air.tokens import token_of
 from pymlir.transforms.air.traffic import check_balance, wrap_broadcast_indices
 from pymlir.transforms.air.windows import check_transfer
 from pymlir.transforms.core.inlining import move_here
@@ -108,9 +109,13 @@ def _suits_kernels(root: Operation) -> bool:
     """Whether kernels are sure to pair the puts and gets, and tasks would be no faster."""
     launches = {outermost_launch(end) for end in root.walk(air.ChannelEnd)}
     is_wide = all(op and any(ix.literal(size) != 1 for size in op.sizes) for op in launches)
-    # A task costs far more than the load or the store that air-dependency gives one.
-    is_fine = any(op.enclosing(air.Herd) and op.enclosing(LoopOp) for op in root.walk(air.Execute))
-    if not (is_wide or (is_fine and None not in launches)):
+    herds = list(root.walk(air.Herd))
+    is_serial = not any(op.results or any(ix.literal(n) != 1 for n in op.sizes) for op in herds)
+    # A task costs far more than the load or the store to which air-dependency gives a token.
+    is_fine = any(
+        token_of(op) and op.enclosing(LoopOp) for herd in herds for op in herd.body.walk()
+    )
+    if None in launches or not (is_wide or is_serial or is_fine):
         return False
     trial = root.clone()
     try:

@@ -222,10 +222,10 @@ class DmaMemcpyNd(_Source, _Destination, Transfer, name="air.dma_memcpy_nd"):
 
 
 class Channel(Op, name="air.channel"):
-    """Declares an array of queues of transfers.
+    """Declares an array of queues, each a stream of elements.
 
-    Each holds `depth` unread transfers (1 by default). With a `broadcast_shape`, a put reaches
-    every get whose indices match along the dimensions that are not 1.
+    With a `broadcast_shape`, a put reaches every get whose indices match along the dimensions that
+    are not 1.
     """
 
     traits = [Symbol]
@@ -309,7 +309,7 @@ class ChannelEnd(Transfer):
 
 
 class ChannelPut(_Source, ChannelEnd, name="air.channel.put"):
-    """Adds a window's elements to a channel, waiting while it is full.
+    """Adds a window's elements to a channel.
 
     `dest` sends them to one coordinate of the broadcast dimension, instead of to all.
     """
@@ -324,7 +324,7 @@ class ChannelPut(_Source, ChannelEnd, name="air.channel.put"):
 
 
 class ChannelGet(_Destination, ChannelEnd, name="air.channel.get"):
-    """Takes a channel's oldest transfer into a window, waiting while there is none."""
+    """Fills a window with a channel's oldest elements, waiting while there are too few."""
 
     sides = ("dst",)
     format = f"""

@@ -241,7 +241,7 @@ class _Tracer:
 def may_converse(earlier: Operation | None, later: Operation) -> bool:
     """Whether two ops that run side by side may order their accesses by puts and gets."""
     ops = [each for each in (earlier, later) if each and any(each.walk(air.ChannelEnd))]
-    return len(ops) == 2 and any(any(op.walk(air.Hierarchy)) for op in ops)
+    return len(ops) == 2 and any(op.regions for op in ops)
 
 
 def _can_pass_token(op: Operation) -> bool:

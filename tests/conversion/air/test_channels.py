@@ -10,7 +10,7 @@ from pymlir.codegen.workers import core_count
 from tests.conversion.air.programs import lowered, numbers, program, zeros
 from tests.support import refused, upstream_opt
 
-BOTH = ["", "air-to-rocdl"]
+BOTH = ["air-to-async", "air-to-rocdl"]
 
 
 def run_on_cpu(body, top, **arguments):
@@ -388,3 +388,22 @@ def test_instances_that_run_as_tasks_keep_their_queues_apart():
     a, out = numbers(3, 2, 50), zeros(3, 2, 50)
     run_on_cpu(body, "air.channel @c []", a=a, out=out, n=50)
     np.testing.assert_array_equal(out, a)
+
+
+def test_gets_stay_in_order_while_puts_go_out_of_turn():
+    """No feeder ends before all have put, so none can know that its turn has come."""
+    body = """air.launch () in () {
+      %takers = air.herd async tile (%x) in (%size=%c2) {
+        get @c[] (%out[%x, 0] [2] [1])
+        get @c[] (%out[%x, 2] [1] [1])
+      }
+      %feeders = air.herd async tile (%x) in (%size=%c6) {
+        %m = alloc 1xi32, 2
+        put @c[] (%a[%x] [1] [1])
+        get @go[%x] (%m[*])
+      }
+      put [%takers] @go[] (%a[0] [1] [1])
+    }"""
+    a, out = numbers(6), zeros(2, 3)
+    run_on_cpu(body, "air.channel @c []\nair.channel @go [1] {broadcast_shape = [6]}", a=a, out=out)
+    np.testing.assert_array_equal(out.ravel(), a)

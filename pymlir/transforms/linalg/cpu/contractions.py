@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import prod
 from typing import Any, NamedTuple
 
 from pymlir.analysis.sizes import byte_size, round_up
@@ -124,7 +125,7 @@ class Contraction:
 
     def _at_least(self, loops: Sequence[int], least: int) -> bool:
         sizes = ix.integers([self.nest.sizes[loop] for loop in loops])
-        return sizes is None or ix.product(sizes) >= least  # type: ignore[operator]
+        return sizes is None or prod(sizes) >= least
 
     def _pays(self) -> bool:
         return self._at_least(self.rows, _FEWEST_ROWS) and self._at_least(
