@@ -60,6 +60,26 @@ def test_gradients_and_updates_in_place():
     torch.testing.assert_close(compiled, gradients(lambda function: function), atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.filterwarnings("error:torch-mlir cannot")
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_pytorchs_own_transformer(dynamic):
+    layer = torch.nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval().to(DEVICE)
+    x = torch.randn(3, 5, 16, device=DEVICE)
+    check(lambda x: (layer(x), layer.linear1(x), layer.self_attn(x, x, x)), x, dynamic=dynamic)
+
+
+def test_pytorch_runs_what_torch_mlir_lacks_and_draws_the_random_numbers():
+    def function(x):
+        return torch.nn.functional.dropout(x.exp()).median(1).values * 2 + x[:, 0]
+
+    x, found = torch.randn(9, 7, device=DEVICE), []
+    with pytest.warns(UserWarning, match="cannot lower aten.median.dim;"):
+        for each in function, torch.compile(function, backend=backend):
+            torch.manual_seed(1)
+            found.append(each(x))
+    torch.testing.assert_close(*found)
+
+
 @real_model
 def test_distilgpt2_gives_pytorchs_tokens():
     transformers, name = pytest.importorskip("transformers"), "distilbert/distilgpt2"

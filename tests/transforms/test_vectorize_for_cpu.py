@@ -185,15 +185,31 @@ def test_loads_and_divisions_in_a_body():
     np.testing.assert_array_equal(out, table[ids] // by + table[ids, ::-1] * by[np.arange(21) // 3])
 
 
-@pytest.mark.parametrize("name", ["exp", "log", "tanh", "erf"])
+@pytest.mark.parametrize("name", "exp log tanh erf erfc log1p expm1 sin cos".split())
 def test_vector_functions_are_within_two_units_in_the_last_place(name):
     text = generic("i,i->i", [[1]] * 3, "f32", f"%r = math.{name} %x : f32", dynamic=True)
     everywhere = np.arange(0, 2**32, 40009, dtype=np.int64).astype(np.uint32).view(np.float32)
     x = np.concatenate([everywhere, np.linspace(-105, 90, 50000), np.linspace(-4, 4, 50000), [np.inf, -np.inf, -0.0]], dtype=np.float32, casting="unsafe")  # fmt: skip
     pymlir.compile(text).f(x, x, found := np.zeros_like(x))
     with np.errstate(all="ignore"):
-        exact = (np.vectorize(math.erf) if name == "erf" else getattr(np, name))(x.astype(float))
+        exact = (np.vectorize(getattr(math, name)) if "erf" in name else getattr(np, name))(
+            x.astype(float)
+        )
         rounded = exact.astype(np.float32)
         finite = np.isfinite(rounded)
         np.testing.assert_array_equal(found[~finite], rounded[~finite])
         assert (abs(found - exact) / np.spacing(abs(rounded)))[finite].max() <= 2
+        assert (np.signbit(found) == np.signbit(rounded))[finite].all()
+
+
+def test_vector_powers_are_those_of_c():
+    edges = np.array(
+        [0, 1e-42, 0.3, 0.5, 1, 1.0000001, 2, 3, 7.5, 10, 2**24 - 1, 1e30, np.inf, np.nan]
+    )
+    x, y = [each.ravel() for each in np.meshgrid(*[np.r_[edges, -edges].astype(np.float32)] * 2)]
+    text = generic("i,i->i", [[1]] * 3, "f32", "%r = math.powf %x, %y : f32", dynamic=True)
+    pymlir.compile(text).f(x, y, found := np.zeros_like(x))
+    with np.errstate(all="ignore"):
+        exact = (x.astype(float) ** y).astype(np.float32)
+    np.testing.assert_array_max_ulp(np.nan_to_num(found, nan=7), np.nan_to_num(exact, nan=7), 1)
+    assert (np.signbit(found) == np.signbit(exact))[~np.isnan(exact)].all()

@@ -6,11 +6,12 @@ LLVM would call the C library once for each lane. The polynomials are minimax fi
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from math import inf, log, nan
+from math import factorial, inf, ldexp, log, nan, pi
 
-from pymlir.dialects import arith, math
-from pymlir.ir import Value
-from pymlir.transforms.arith.narrow_floats import bits_of
+from pymlir.dialects import arith, math, vector
+from pymlir.dialects.arith.constant import uniform_of
+from pymlir.ir import Value, f32, f64
+from pymlir.transforms.arith.narrow_floats import bits_of, to_float
 
 _LN2_HIGH = 0.693359375
 _LN2_LOW = log(2) - _LN2_HIGH
@@ -21,7 +22,17 @@ _LOG_ERFC = (
     0.000178471463, -1.12953325, -0.633309667, -0.108321317, 0.0251462487, -0.00418131016,
     0.00043659026, -2.1280182e-05,
 )  # fmt: skip
+_SCALED_ERFC = (
+    0.282088673951, 0.282248469082, 0.245221882486, 0.185335037091, 0.055861055146, 0.0329800697904,
+    -0.0179891209586, -0.293868196794, 0.384329683677, -0.192167468725, 0.035959918684,
+)  # fmt: skip
+"""erfc(x) exp(x x) / t, in t = 2 / (2 + x)."""
 _SQRT_HALF_BITS = 0x3F3504F3
+_EASY_POWER_BITS = 0xBF800000, 0x3F000000, 0x3F800000, 0x40000000
+"""-1, 0.5, 1 and 2, which LLVM itself turns into arithmetic."""
+_WIDE_SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+_TURNS_PER_RADIAN = 0x517CC1B727220A94FE13ABE8FA9A6EE06DB14ACC9E21C820FF2
+"""Times 2**205."""
 
 
 def _like(x: Value, number: float) -> Value:
@@ -98,7 +109,103 @@ def erf(x: Value) -> Value:
     return math.CopySign(_where("olt", size, 0.93, small, large), x)
 
 
-APPROXIMATIONS: dict[str, Callable[[Value], Value]] = {
+def log1p(x: Value) -> Value:
+    rounded = arith.AddF(x, _like(x, 1))
+    kept = arith.SubF(rounded, _like(x, 1))
+    found = log_(rounded)
+    corrected = arith.AddF(found, arith.DivF(arith.SubF(x, kept), rounded))
+    return _where("oeq", kept, 0, x, _where("olt", math.AbsF(found), inf, corrected, found))
+
+
+def expm1(x: Value) -> Value:
+    series = _polynomial(x, [1 / factorial(n) for n in range(2, 12)])
+    small = math.CopySign(math.Fma(arith.MulF(x, x), series, x), x)
+    return _where("olt", math.AbsF(x), 1, small, arith.SubF(exp(x), _like(x, 1)))
+
+
+# The rest work in f64, to a little more than the precision of f32.
+
+
+def _wide_exp(x: Value) -> Value:
+    x = _where("olt", x, -200, _like(x, -200), _at_most(x, 200))
+    shifted = math.Fma(x, _like(x, 1 / log(2)), shifter := _like(x, 1.5 * 2**52 + 1023))
+    rest = math.Fma(arith.SubF(shifted, shifter), _like(x, -log(2)), x)
+    scale = arith.Bitcast(arith.ShLI(bits := bits_of(shifted), _like(bits, 52)), type=x.type)
+    return arith.MulF(_polynomial(rest, [1 / factorial(n) for n in range(9)]), scale)
+
+
+def _wide_log(x: Value) -> Value:
+    """Of a number that is not negative."""
+    bits = bits_of(x)
+    power = arith.ShRSI(arith.SubI(bits, _like(bits, _WIDE_SQRT_HALF_BITS)), _like(bits, 52))
+    near_one = arith.Bitcast(arith.SubI(bits, arith.ShLI(power, _like(bits, 52))), type=x.type)
+    s = arith.DivF(arith.SubF(near_one, _like(x, 1)), arith.AddF(near_one, _like(x, 1)))
+    series = arith.MulF(s, _polynomial(arith.MulF(s, s), [2 / n for n in range(1, 15, 2)]))
+    found = math.Fma(arith.SIToFP(power, type=x.type), _like(x, log(2)), series)
+    return _where("oeq", x, 0, _like(x, -inf), _where("olt", x, inf, found, x))
+
+
+def erfc(x: Value) -> Value:
+    size = to_float(_at_most(math.AbsF(x), 10.1), f64)
+    t = arith.DivF(_like(size, 2), arith.AddF(size, _like(size, 2)))
+    bell = _wide_exp(arith.NegF(arith.MulF(size, size)))
+    tail = arith.MulF(arith.MulF(t, _polynomial(t, _SCALED_ERFC)), bell)
+    return to_float(_where("olt", x, 0, arith.SubF(_like(tail, 2), tail), tail), f32)
+
+
+def _fraction(x: Value) -> Value:
+    return arith.SubF(x, math.RoundEven(x))
+
+
+def _turns(x: Value) -> Value:
+    """x / 2 pi less the nearest whole number. Each product is exact (Payne and Hanek)."""
+    wide = to_float(x, f64)
+    total = _like(wide, 0)
+    for shift in range(174, -1, -29):
+        part = ldexp(_TURNS_PER_RADIAN >> shift & (2**29 - 1), shift - 205)
+        total = arith.AddF(total, _fraction(arith.MulF(wide, _like(wide, part))))
+    return _fraction(total)
+
+
+def _sine_of_turns(t: Value) -> Value:
+    """Within a quarter of a turn."""
+    series = [(-1) ** (n // 2) * (2 * pi) ** n / factorial(n) for n in range(1, 15, 2)]
+    return to_float(arith.MulF(t, _polynomial(arith.MulF(t, t), series)), f32)
+
+
+def sin(x: Value) -> Value:
+    size = math.AbsF(t := _turns(x))
+    folded = _where("ogt", size, 0.25, arith.SubF(_like(t, 0.5), size), size)
+    return _where("oeq", x, 0, x, _sine_of_turns(math.CopySign(folded, t)))
+
+
+def cos(x: Value) -> Value:
+    size = math.AbsF(_turns(x))
+    return _sine_of_turns(arith.SubF(_like(size, 0.25), size))
+
+
+def power(x: Value, y: Value) -> Value:
+    if uniform_of(y.source if isinstance(y, vector.Broadcast) else y) in _EASY_POWER_BITS:
+        return math.PowF(x, y)
+    size, one = math.AbsF(x), _like(x, 1)
+    found = to_float(_wide_exp(arith.MulF(to_float(y, f64), _wide_log(to_float(size, f64)))), f32)
+    found = _where("oeq", size, 1, _where("uno", y, 0, y, one), found)
+    is_odd = arith.CmpF("oeq", math.AbsF(_fraction(arith.MulF(y, _like(y, 0.5)))), _like(y, 0.5))
+    found = arith.Select(is_odd, math.CopySign(found, x), found)
+    of_negative = _where(
+        "one", _fraction(y), 0, _where("oeq", size, inf, found, _like(x, nan)), found
+    )
+    found = _where("olt", x, 0, of_negative, found)
+    return _where("oeq", y, 0, one, _where("oeq", x, 1, one, found))
+
+
+APPROXIMATIONS: dict[str, Callable[..., Value]] = {
+    "math.log1p": log1p,
+    "math.expm1": expm1,
+    "math.erfc": erfc,
+    "math.sin": sin,
+    "math.cos": cos,
+    "math.powf": power,
     "math.exp": exp,
     "math.log": log_,
     "math.tanh": tanh,

@@ -89,14 +89,15 @@ def inline_call(call: Any, callee: Operation, keep_structure: bool = False) -> l
     """Replace a call by a copy of its callee's body, and give the new ops.
 
     A body with branches joins the caller's blocks where it can, unless `keep_structure`: then
-    its ops also keep their own locations, for errors at run time.
+    its ops also keep their own places in a file, for errors at run time.
     """
     body, caller = clone_region(callee.regions[0]), call.location
     if isinstance(call, InliningCasts):
         _cast_signature(call, body)
     ops = list(body.walk())
-    for op in () if keep_structure else ops:
-        op.site = CallSiteLoc(op.location, caller)
+    for op in ops:
+        if not keep_structure or not (isinstance(op.site, tuple) or op.site.file_position()):
+            op.site = CallSiteLoc(op.location, caller)
     if keep_structure or is_straight(body) or not takes_branches(call.parent_region):
         with before(call):
             call.replace_with(splice(body, call.call_arguments, call.result_types))

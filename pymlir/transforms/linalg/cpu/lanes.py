@@ -157,7 +157,8 @@ class Lanes:
         operands = list(map(self.wide, operands))
         element = op.results[0].type
         if op.name in APPROXIMATIONS and width_of(element) <= 32:
-            return [to_float(APPROXIMATIONS[op.name](to_float(operands[0], f32)), element)]
+            singles = [to_float(each, f32) for each in operands]
+            return [to_float(APPROXIMATIONS[op.name](*singles), element)]
         if self.mask is not None and op.name.startswith(_DIVISIONS):
             operands[1] = arith.Select(self.mask, operands[1], arith.Constant(1, operands[1].type))
         types = list(map(self.type, op.result_types))
