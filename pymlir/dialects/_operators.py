@@ -6,7 +6,18 @@ from collections.abc import Callable
 from numbers import Integral, Real
 
 from pymlir.dialects import arith
-from pymlir.ir import FloatType, IndexType, IntegerType, MLIRError, Type, Value, element_type, i1
+from pymlir.ir import (
+    FloatType,
+    IndexType,
+    IntegerType,
+    MLIRError,
+    Type,
+    Value,
+    constant_int,
+    element_type,
+    i1,
+    index,
+)
 from pymlir.ir.builder import current_point, current_site
 from pymlir.ods import FloatLike, SignlessIntegerOrIndexLike
 
@@ -96,3 +107,18 @@ def invert(value: Value) -> Value:
     if _is_float("~", value):
         raise error(f"'~' is not defined for '{value.type}'")
     return binary("^", value, -1)
+
+
+def as_index(entry: object) -> int | Value:
+    """An index value, or an integer for a constant."""
+    if isinstance(entry, Integral):
+        return int(entry)
+    if not isinstance(entry, Value):
+        raise error(f"an index must be an integer or a value, not {entry!r}")
+    if (known := constant_int(entry)) is not None:
+        return known
+    return (
+        arith.IndexCast(entry, type=index)
+        if isinstance(entry.type, IntegerType)
+        else as_type(entry, index)
+    )

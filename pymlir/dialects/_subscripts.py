@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from typing import Any, NamedTuple
 
 from pymlir.dialects import linalg, memref, tensor, vector
-from pymlir.dialects._operators import as_type, error, require_insertion_point
+from pymlir.dialects._operators import as_index, as_type, error, require_insertion_point
 from pymlir.dialects._views import Mixed, as_value
 from pymlir.dialects.affine.lifting import lifted
-from pymlir.dialects.arith import IndexCast, MaxSI
+from pymlir.dialects.arith import MaxSI
 from pymlir.ir import (
-    IntegerType,
     MemRefType,
     ShapedType,
     TensorType,
     Value,
     VectorType,
-    constant_int,
     element_type,
-    index,
 )
 from pymlir.ods import split_mixed
 
@@ -29,21 +25,6 @@ class _Range(NamedTuple):
     size: Mixed = 1
     step: int = 1
     is_point: bool = False
-
-
-def as_index(entry: object) -> Mixed:
-    """An index value, or an integer for a constant."""
-    if isinstance(entry, Integral):
-        return int(entry)
-    if not isinstance(entry, Value):
-        raise error(f"an index must be an integer or a value, not {entry!r}")
-    if (known := constant_int(entry)) is not None:
-        return known
-    return (
-        IndexCast(entry, type=index)
-        if isinstance(entry.type, IntegerType)
-        else as_type(entry, index)
-    )
 
 
 def _extent(whole: Value, dim: int) -> Mixed:

@@ -13,6 +13,9 @@ from torch_mlir.extras.fx_importer import FxImporter
 
 import pymlir
 
+_KEPT = ["aten.flatten.using_ints", "aten.unflatten.int"]
+"""Or torch-mlir would turn them into views again."""
+
 
 def linalg_of(graph: Any) -> str | None:
     """Its text, if torch-mlir can lower it. Only the outputs that are computed are returned."""
@@ -23,7 +26,9 @@ def linalg_of(graph: Any) -> str | None:
     # A gradient that nothing needs is None, which a function in MLIR cannot return.
     end.args = (tuple([each for each in outputs[0] if isinstance(each, torch.fx.Node)]),)
     try:
-        module = fx.stateless_fx_import(graph, "linalg-on-tensors", FxImporter(context=context))
+        module = fx.stateless_fx_import(
+            graph, "linalg-on-tensors", FxImporter(context=context), backend_legal_ops=_KEPT
+        )
     except Exception:  # Its importer raises errors of many kinds.
         return None
     finally:

@@ -7,8 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from pymlir.dialects import memref
-from pymlir.dialects._operators import error
-from pymlir.dialects._subscripts import as_index
+from pymlir.dialects._operators import as_index, error
 from pymlir.dialects._views import Mixed, as_value
 from pymlir.dialects.air.hierarchy import Herd, Hierarchy, Launch, Rank, Segment
 from pymlir.dialects.air.tokens import token
