@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pymlir.conversion.stablehlo_to_linalg.indexing import Scatter
+from pymlir.conversion.stablehlo_to_linalg.reductions import running_totals
 from pymlir.conversion.stablehlo_to_linalg.sorting import Precedes, leading, sort
-from pymlir.dialects import scf, tensor, tm_tensor
-from pymlir.dialects._views import slice_fields
+from pymlir.dialects import arith, cf, linalg, tensor, tm_tensor
+from pymlir.dialects.stablehlo import GatherDimensions
 from pymlir.dialects.tensor.base import type_of
 from pymlir.dialects.tensor.casts import cast_to
-from pymlir.ir import Operation, Region, Value, at_end, clone_region, index
-from pymlir.rewrite import Pass, convert, pattern
+from pymlir.ir import Operation, Region, Value, clone_region
+from pymlir.rewrite import Pass, convert, option, pattern
 from pymlir.transforms import indices as ix
 from pymlir.transforms.arith.numbers import Number, where
 from pymlir.transforms.core.inlining import splice
@@ -29,67 +31,53 @@ def _as_results(op: Operation, values: Sequence[Value]) -> list[Value]:
 
 @pattern
 def lower_scan(op: tm_tensor.Scan) -> list[Value]:
-    source, dim = op.inputs[0], op.dimension
-    sizes, element = shapes.sizes_of(source), type_of(source).element
-    others = [*sizes[:dim], *sizes[dim + 1 :]]
-    whole = shapes.empty(sizes, element)
-    rows = scf.Forall.of([0] * (len(others) or 1), others or [1], [1] * (len(others) or 1), [whole])
-    with at_end(rows.body.add_block([*[index] * (len(others) or 1), whole.type])):
-        at = rows.induction_variables[: len(others)]
-
-        def along(position: ix.Index, others: Sequence[ix.Index]) -> list[ix.Index]:
-            return [*others[:dim], position, *others[dim:]]
-
-        def read(value: Value, position: ix.Index, others: Sequence[ix.Index]) -> Value:
-            return tensor.Extract(value, list(map(ix.value, along(position, others))))
-
-        def step(position: Value, row: Value) -> list[Value]:
-            origin, previous = [0] * len(others), ix.subtract(position, 1)
-            (total,) = scf.if_(
-                ix.compare("eq", position, 0),
-                lambda: [read(source, 0, at) if op.inclusive else tensor.Extract(op.inits[1], at)],
-                lambda: [
-                    _applied(
-                        op.body,
-                        read(row, previous, origin),
-                        read(source, position if op.inclusive else previous, at),
-                    )
-                ],
-            )
-            return [tensor.Insert(total, row, list(map(ix.value, along(position, origin))))]
-
-        offsets, box = along(0, at), along(sizes[dim], [1] * len(others))
-        (shared,) = rows.shared_arguments
-        (row,) = scf.for_(0, sizes[dim], 1, [shapes.extract_slice(shared, offsets, box)], step)
-        with at_end(scf.InParallel().body.add_block()):
-            tensor.ParallelInsertSlice(row, shared, *slice_fields(offsets, box, [1] * len(box)))
-    found: list[Value] = [rows.results[0], op.inits[1]]
-    if op.results[1].has_uses:
-        found[1] = builders.generate(
-            others, lambda point: read(found[0], ix.subtract(sizes[dim], 1), point)
+    (source,), dim = op.inputs, op.dimension
+    sizes = shapes.sizes_of(source)
+    last = ix.subtract(sizes[dim], 1)
+    if not op.inclusive:
+        first = shapes.reshape(op.inits[1], [*sizes[:dim], 1, *sizes[dim + 1 :]])
+        source = shapes.extract_slice(
+            shapes.concatenate([first, source], dim), [0] * len(sizes), sizes
         )
-    return _as_results(op, found)
+    (totals,) = running_totals([source], lambda a, b: [_applied(op.body, a, b)], dim)
+    if not op.results[1].has_uses:
+        return _as_results(op, [totals, op.inits[1]])
+    ends = builders.generate(
+        [*sizes[:dim], *sizes[dim + 1 :]],
+        lambda at: tensor.Extract(totals, [*at[:dim], ix.value(last), *at[dim:]]),
+    )
+    return _as_results(op, [totals, ends])
+
+
+def _scatter(op: tm_tensor.Scatter) -> Scatter:
+    (updates, indices), (whole,) = op.inputs, op.inits
+    rank, limits = type_of(updates).rank, shapes.sizes_of(whole)
+    window, dropped = tuple(range(1, rank)), len(limits) + 1 - rank
+
+    def checked(entry: Value) -> Value:
+        column, start = linalg.Index(1), ix.as_index(entry)
+        for number, dim in enumerate(op.dimension_map):
+            holds = arith.OrI(
+                ix.compare("ne", column, number), ix.compare("ult", start, limits[dim])
+            )
+            cf.Assert(holds, "an index of a scatter is out of range")
+        return entry
+
+    dims = GatherDimensions(window, tuple(range(dropped)), (), (), tuple(op.dimension_map), 1)
+    indices = builders.elementwise([indices], checked)
+    return Scatter(
+        [whole], indices, [updates], dims, lambda old, new: [_applied(op.body, new, old)]
+    )
 
 
 @pattern
-def lower_scatter(op: tm_tensor.Scatter) -> Value:
-    updates, indices = op.inputs
-    sizes, rank = shapes.sizes_of(updates), type_of(op.inits[0]).rank
+def lower_scatter(op: tm_tensor.Scatter) -> list[Value]:
+    return _as_results(op, _scatter(op).in_one_thread())
 
-    def update(whole: Value, point: list[Value]) -> Value:
-        if len(point) < len(sizes):
-            return scf.for_(
-                0, sizes[len(point)], 1, [whole], lambda at, rest: [update(rest, [*point, at])]
-            )[0]
-        place: list[ix.Index] = [*[0] * (rank + 1 - len(point)), *point[1:]]
-        for number, dim in enumerate(op.dimension_map):
-            start = tensor.Extract(indices, [point[0], ix.value(number)])
-            place[dim] = ix.add(place[dim], ix.as_index(start))
-        subscripts = list(map(ix.value, place))
-        new = _applied(op.body, tensor.Extract(updates, point), tensor.Extract(whole, subscripts))
-        return tensor.Insert(new, whole, subscripts)
 
-    return update(op.inits[0], [])
+@pattern
+def scatter_in_threads(op: tm_tensor.Scatter) -> list[Value]:
+    return _as_results(op, _scatter(op).in_threads())
 
 
 def _strict_order(body: Region) -> Precedes:
@@ -135,5 +123,8 @@ def lower_top_k(op: tm_tensor.TopK) -> list[Value]:
 class TmTensorToLinalg(Pass, name="tm-tensor-to-linalg"):
     """Lower the tm_tensor dialect to linalg and scf, on tensors."""
 
+    for_gpu: bool = option(default=False, help="scatter in many threads")
+
     def run(self, root: Operation) -> None:
-        convert(root, [lower_scan, lower_scatter, lower_sort, lower_top_k], illegal=[tm_tensor])
+        scatter = scatter_in_threads if self.for_gpu else lower_scatter
+        convert(root, [lower_scan, scatter, lower_sort, lower_top_k], illegal=[tm_tensor])

@@ -99,7 +99,7 @@ def bufferize(module: Operation, options: Options) -> bool:
         "stablehlo-legalize-to-linalg",
         for_gpu=not options.chip.has_host_memory,
     )
-    steps.run_if("tm_tensor.", "tm-tensor-to-linalg")
+    steps.run_if("tm_tensor.", "tm-tensor-to-linalg", for_gpu=not options.chip.has_host_memory)
     steps.run_if("tosa.", "tosa-to-linalg-pipeline")
     steps.run_if(
         ("linalg.softmax", "linalg.pack", "linalg.unpack", "linalg.winograd"),
@@ -110,6 +110,7 @@ def bufferize(module: Operation, options: Options) -> bool:
         steps.run_if("tensor.bitcast", "tensor-fold-signs")
         steps.run("convert-elementwise-to-linalg")
         steps.run("tensor-decompose-ops")
+        steps.run_if("cf.assert", "linalg-hoist-assertions")
         steps.run("linalg-fuse-tensors")
         steps.run("tensor-reuse-carried")
         steps.run("one-shot-bufferize", bufferize_function_boundaries=True, managed=True)

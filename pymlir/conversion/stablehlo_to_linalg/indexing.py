@@ -19,7 +19,7 @@ from pymlir.dialects import scf, stablehlo, tensor
 from pymlir.dialects._views import slice_fields
 from pymlir.dialects.stablehlo.indexing import batch_dims, window_dims
 from pymlir.dialects.tensor.base import type_of
-from pymlir.ir import AffineConstant, AffineExpr, Value, at_end, index
+from pymlir.ir import AffineConstant, AffineExpr, Type, Value, at_end, index
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
 from pymlir.transforms.arith.numbers import Number
@@ -132,14 +132,20 @@ class Scatter:
     For a GPU, each thread owns a box of the result, and applies the updates that fall into it.
     """
 
-    def __init__(self, op: stablehlo.Scatter, new: Converted) -> None:
-        self.op, self.new = op, new
-        self.inputs = [
-            converted(new(v), v, like) for v, like in zip(op.inputs, op.results, strict=True)
-        ]
-        self.indices, self.updates = new(op.indices), new(op.updates)
+    def __init__(
+        self,
+        inputs: Sequence[Value],
+        indices: Value,
+        updates: Sequence[Value],
+        dims: stablehlo.GatherDimensions,
+        combine: builders.Compute,
+        index_type: Type | None = None,
+    ) -> None:
+        """`combine` takes the old elements, then the updates. `index_type` may give a sign."""
+        self.inputs, self.indices, self.updates, self.combine = inputs, indices, updates, combine
+        self.index_type = index_type or indices.type
         self.limits, self.sizes = shapes.same_shape(self.inputs), shapes.same_shape(self.updates)
-        self.layout = layout = _Layout(op.dimension_numbers, self.inputs[0], self.indices)
+        self.layout = layout = _Layout(dims, self.inputs[0], self.indices)
         self.indexed = layout.dims.start_index_map
         for dim, place in layout.batch.items():
             shapes.same_size(self.sizes[place], shapes.size_of(self.indices, dim))
@@ -150,6 +156,8 @@ class Scatter:
         return self._update(self.inputs, [0] * len(self.limits), self.limits, {})
 
     def in_threads(self) -> Sequence[Value]:
+        if 0 in self.sizes:
+            return self.inputs
         own = {
             dim: place
             for dim, place in sorted(self.layout.walked.items())
@@ -206,7 +214,7 @@ class Scatter:
                     at[s] if isinstance(s, int) else number for s in layout.component(number)
                 ]
                 entry = tensor.Extract(self.indices, list(map(ix.value, subscripts)))
-                starts[dim] = to_index(Number(entry, self.op.indices.type))
+                starts[dim] = to_index(Number(entry, self.index_type))
 
             def apply(at: dict[int, Index], carried: Sequence[Value]) -> Sequence[Value]:
                 steps = [
@@ -230,21 +238,27 @@ class Scatter:
     def _combine(
         self, boxes: Sequence[Value], place: Sequence[Index], source: Sequence[Index]
     ) -> list[Value]:
-        op, here, there = self.op, list(map(ix.value, place)), list(map(ix.value, source))
-        old = numbers([tensor.Extract(each, here) for each in boxes], op.results)
-        updates = numbers([tensor.Extract(each, there) for each in self.updates], op.updates)
-        updates = [each.to(like.type) for each, like in zip(updates, old, strict=True)]
-        found = apply_region(op.body, [*old, *updates], self.new)
-        return [
-            tensor.Insert(each.value, box, here) for each, box in zip(found, boxes, strict=True)
-        ]
+        here, there = list(map(ix.value, place)), list(map(ix.value, source))
+        old = [tensor.Extract(each, here) for each in boxes]
+        found = self.combine(*old, *[tensor.Extract(each, there) for each in self.updates])
+        return [tensor.Insert(each, box, here) for each, box in zip(found, boxes, strict=True)]
+
+
+def _scatter(op: stablehlo.Scatter, new: Converted) -> Scatter:
+    def combine(*elements: Value) -> list[Value]:
+        given = numbers(elements, [*op.results, *op.updates])
+        widened = map(Number.to, given, [each.type for each in given[: len(op.results)]] * 2)
+        return [each.value for each in apply_region(op.body, list(widened), new)]
+
+    inputs = list(map(converted, new(op.inputs), op.inputs, op.results))
+    indices, updates = new(op.indices), new(op.updates)
+    return Scatter(inputs, indices, updates, op.dimension_numbers, combine, op.indices.type)
 
 
 @lowers
 def lower_scatter(op: stablehlo.Scatter, new: Converted) -> Sequence[Value]:
-    return Scatter(op, new).in_one_thread()
+    return _scatter(op, new).in_one_thread()
 
 
 def scatter_in_threads(op: stablehlo.Scatter, new: Converted) -> Sequence[Value]:
-    scatter = Scatter(op, new)
-    return scatter.inputs if 0 in scatter.sizes else scatter.in_threads()
+    return _scatter(op, new).in_threads()

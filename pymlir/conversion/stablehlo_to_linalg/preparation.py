@@ -56,7 +56,10 @@ def refuse_unsupported(root: Operation) -> None:
         if isinstance(op, stablehlo.Rng):
             raise op.error("has a hidden state, which is not supported; use rng_bit_generator")
         if isinstance(op, stablehlo.CustomCall) and op.call_target_name not in TARGETS:
-            raise op.error(f"calls the unknown target '{op.call_target_name}'")
+            error = op.error(f"calls the unknown target '{op.call_target_name}'")
+            if op.call_target_name.startswith(("lapack_", "cusolver_", "hipsolver_", "cu_")):
+                error.note("pymlir.jax.jit(f).lower(...) writes solves without a library's help")
+            raise error
 
 
 def _device_count(name: str, attribute: Attribute) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 from pymlir.conversion.stablehlo_to_linalg.common import apply_region, lowers, numbers, scalar_of
 from pymlir.dialects import arith, math, scf, stablehlo, tensor
 from pymlir.dialects.arith.constant import uniform_of
+from pymlir.dialects.tensor.casts import cast_to
 from pymlir.ir import Region, Type, Value, element_type, f32, i1, i32
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
@@ -123,12 +124,21 @@ def step_count(size: Index) -> Index:
 def _scan(
     inputs: Sequence[Value], reducer: Reducer, dim: int, is_reversed: bool
 ) -> Sequence[Value]:
-    """Running totals in log n parallel steps, each of which doubles the reach (Hillis-Steele)."""
-    shape, count = shapes.same_shape(inputs), len(inputs)
-    every = range(len(shape))
+    start = _map_all(inputs, lambda *each: reducer.widened(each))
+    totals = running_totals(start, reducer.combine, dim, is_reversed)
+    return _map_all(totals, lambda *each: reducer.combine(*reducer.inits, *each))
 
-    def map_all(values: Sequence[Value], compute: builders.Compute) -> Sequence[Value]:
-        return builders.parallel(shape, [(each, every) for each in values], compute)
+
+def _map_all(values: Sequence[Value], compute: builders.Compute) -> Sequence[Value]:
+    shape = shapes.same_shape(values)
+    return builders.parallel(shape, [(each, range(len(shape))) for each in values], compute)
+
+
+def running_totals(
+    inputs: Sequence[Value], combine: builders.Compute, dim: int, is_reversed: bool = False
+) -> Sequence[Value]:
+    """In log n parallel steps, each of which doubles the reach (Hillis-Steele)."""
+    shape, count = shapes.same_shape(inputs), len(inputs)
 
     def double(step: Value, *totals: Value) -> Sequence[Value]:
         reach, last = arith.ShLI(ix.value(1), step), ix.value(ix.subtract(shape[dim], 1))
@@ -139,14 +149,12 @@ def _scan(
             is_inside = ix.compare("ule", other, last)
             at[dim] = arith.Select(is_inside, other, at[dim])
             far = [tensor.Extract(each, at) for each in totals]
-            found = reducer.combine(*own, *far) if is_reversed else reducer.combine(*far, *own)
+            found = combine(*own, *far) if is_reversed else combine(*far, *own)
             return [arith.Select(is_inside, found[n], own[n]) for n in range(count)]
 
-        return map_all(totals, element)
+        return list(map(cast_to, _map_all(totals, element), [each.type for each in totals]))
 
-    start = map_all(inputs, lambda *each: reducer.widened(each))
-    totals = scf.for_(0, step_count(shape[dim]), 1, start, double)
-    return map_all(totals, lambda *each: reducer.combine(*reducer.inits, *each))
+    return scf.for_(0, step_count(shape[dim]), 1, inputs, double)
 
 
 @lowers

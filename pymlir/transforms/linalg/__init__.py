@@ -6,6 +6,7 @@ PASSES = {
     "linalg-fuse-tensors": "fusion_planning",
     "linalg-generalize-named-ops": "generalize",
     "linalg-guard-arguments": "overlaps",
+    "linalg-hoist-assertions": "assertions",
     "linalg-serialize-overlaps": "overlaps",
     "linalg-specialize-generic-ops": "specialize",
     "linalg-vectorize-for-cpu": "cpu",
