@@ -183,6 +183,8 @@ def outline_kernels(module: Operation, options: Options) -> None:
     steps.run_if("gpu.terminator", "gpu-outline-launches")
     if had_tensors:
         steps.run_if("gpu.launch_func", "gpu-merge-identical-kernels")
+        for function in public_functions(module):
+            Steps(function).run("cse")  # Each op has worked out its sizes anew.
     if steps.has("xegpu.", "xevm."):
         wave_size = 16  # As Intel's programs are written.
         portable = chip.back_end != "xevm"

@@ -5,7 +5,8 @@ A call passes two arrays of pointers: one to the arguments, one to the places fo
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from pymlir.codegen.cpu.building import element_pointer
 from pymlir.codegen.cpu.symbols import is_defined
@@ -19,6 +20,7 @@ from pymlir.ir import (
     Type,
     Value,
     at_end,
+    before,
     i32,
     i64,
 )
@@ -123,13 +125,41 @@ def _define_as_helpers(module: Operation, declarations: Sequence[llvm.Func]) -> 
     with at_end(module.regions[0].entry, module.site):
         llvm.Func(DISPATCH, llvm.FuncType(i32, [i64, _pointer, _pointer]))
         llvm.Func(_HELP, llvm.FuncType(llvm.VoidType(), [_pointer, i64, _pointer, _pointer]))
+
+    def define(function: llvm.Func, number: Value, given: Sequence[Value]) -> None:
+        arguments, places = stack_slots(function.input_types)
+        for value, place in zip(given, places, strict=True):
+            llvm.Store(value, place)
+        results, places = stack_slots(function.output_types)
+        _call(_HELP, [llvm.AddressOf(DISPATCH, type=_pointer), number, arguments, results], [])
+        llvm.Return(*[llvm.Load(places[0], type=type) for type in function.output_types])
+
+    bodies = SharedBodies(_HELP, define)
     for number, function in enumerate(declarations):
-        function.no_inline = True
-        with at_end(function.body.add_block(function.input_types), function.site):
-            arguments, places = stack_slots(function.input_types)
-            for value, place in zip(function.body.arguments, places, strict=True):
-                llvm.Store(value, place)
-            results, places = stack_slots(function.output_types)
-            which = llvm.Constant(IntegerAttr(number), type=i64)
-            _call(_HELP, [llvm.AddressOf(DISPATCH, type=_pointer), which, arguments, results], [])
-            llvm.Return(*[llvm.Load(places[0], type=type) for type in function.output_types])
+        bodies.forward(function, partial(llvm.Constant, IntegerAttr(number), type=i64))
+
+
+class SharedBodies:
+    """Functions of one type that differ in one value call one body, which `define` builds."""
+
+    def __init__(
+        self, prefix: str, define: Callable[[llvm.Func, Value, Sequence[Value]], None]
+    ) -> None:
+        self._prefix, self._define = prefix, define
+        self._bodies: dict[Type, llvm.Func] = {}
+
+    def forward(self, function: llvm.Func, own_value: Callable[[], Value]) -> None:
+        type = function.function_type
+        with at_end(function.body.add_block(type.inputs), function.site):
+            arguments = [own_value(), *function.body.arguments]
+            if (shared := self._bodies.get(type)) is None:
+                inputs = [each.type for each in arguments]
+                with before(function):
+                    name = f"{self._prefix}.{len(self._bodies)}"
+                    shared = self._bodies[type] = llvm.Func(
+                        name, llvm.FuncType(type.output, inputs)
+                    )
+                shared.no_inline, shared.linkage = True, "internal"
+                with at_end(shared.body.add_block(inputs), function.site):
+                    self._define(function, shared.body.arguments[0], shared.body.arguments[1:])
+            llvm.Return(*_call(shared.sym_name, arguments, function.output_types))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from pymlir.codegen.cpu.building import element_pointer
-from pymlir.codegen.cpu.entries import stack_slots
+from pymlir.codegen.cpu.entries import SharedBodies, stack_slots
 from pymlir.codegen.cpu.launches import LAUNCHER, SIZES, drop_tokens
 from pymlir.conversion.to_llvm import Declarations
 from pymlir.conversion.to_llvm.descriptors import field_positions, pack
@@ -85,18 +86,19 @@ class CpuDefineLaunchers(Pass, name="cpu-define-launchers"):
     unsure: tuple[str, ...] = option(default=(), help="those that may be given the host's memory")
 
     def run(self, root: Operation) -> None:
-        declarations = Declarations()
+        define = partial(self._define, Declarations())
+        bodies = [SharedBodies(f"pymlir.{kind}_launch", define) for kind in ("sure", "unsure")]
         for function in list(root.walk(llvm.Func)):
             if function.sym_name.startswith(LAUNCHER):
                 record = KERNEL_RECORD + function.sym_name.removeprefix(LAUNCHER)
                 with before(function):
                     llvm.Global(record, i64, linkage="external")
-                function.no_inline = True
-                with at_end(function.body.add_block(function.input_types), function.site):
-                    self._define(function, llvm.AddressOf(record, type=llvm.ptr), declarations)
+                address = partial(llvm.AddressOf, record, type=llvm.ptr)
+                bodies[function.sym_name in self.unsure].forward(function, address)
 
-    def _define(self, function: llvm.Func, record: Value, declarations: Declarations) -> None:
-        given: Sequence[Value] = function.body.arguments
+    def _define(
+        self, declarations: Declarations, function: llvm.Func, record: Value, given: Sequence[Value]
+    ) -> None:
         sizes = llvm.Alloca(llvm.Constant(SIZES, i64), i64, type=llvm.ptr)
         for position, size in enumerate(given[:SIZES]):
             llvm.Store(size, element_pointer(sizes, position, i64))

@@ -46,6 +46,7 @@ class CpuConvertToLLVM(Pass, name="cpu-convert-to-llvm"):
         if "math" in present:
             patterns += convert_math_to_llvm.patterns(approximate=False)
         types = LLVMTypeConverter()
+        types.forwards_fields = True
         if "gpu" in present:
             patterns += gpu_to_llvm.patterns(root, types, queued=True)
         convert(root, patterns, legal=[llvm.dialect], types=types)

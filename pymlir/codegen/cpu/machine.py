@@ -30,14 +30,22 @@ def host_chip() -> Chip:
     return CPU._replace(vector_bytes=size, vector_registers=registers, cores=core_count())
 
 
-def machine_for(source: str) -> toolchain.Machine:
-    is_huge = max(map(len, source.split("\ndefine "))) > _MOST_OPTIMISED_BYTES
-    return host_machine()._replace(level=0) if is_huge else host_machine()
+def affordable(source: str) -> tuple[str, toolchain.Machine]:
+    """Spares the optimiser a huge function: that one alone if it can, so that loops stay fast."""
+    parts = source.split("\ndefine ")
+    for number, part in enumerate(parts):
+        if len(part) > _MOST_OPTIMISED_BYTES:
+            header, newline, body = part.partition("\n")
+            header, count = re.subn(r' noinline(?=[^"]*$)', r"\g<0> optnone", header)
+            if not count or len(part) > 8 * _MOST_OPTIMISED_BYTES:
+                return source, host_machine()._replace(level=0)
+            parts[number] = header + newline + body
+    return "\ndefine ".join(parts), host_machine()
 
 
 def machine_code(source: str) -> bytes:
     """An object file, from LLVM IR or from the cache."""
-    machine = machine_for(source)
+    source, machine = affordable(source)
     return toolchain.remembered(
         [source, machine], lambda: toolchain.emit(source, machine, "object")
     )

@@ -7,7 +7,7 @@ from importlib.resources import files
 
 from pymlir.codegen import linker, toolchain
 from pymlir.codegen.cpu.failures import FAIL, Failure
-from pymlir.codegen.cpu.machine import machine_for, support_source
+from pymlir.codegen.cpu.machine import affordable, support_source
 from pymlir.codegen.cpu.symbols import c_library_files
 from pymlir.ir import Diagnostic
 from pymlir.ir.strings import quote, to_bytes
@@ -23,7 +23,7 @@ def host_file(
     libraries: Sequence[str] = (),
 ) -> bytes:
     """From LLVM IR, with what it uses of other `libraries` of IR; for this CPU or a named one."""
-    machine = machine_for(source)
+    source, machine = affordable(source)
     if cpu:
         machine = machine._replace(chip=cpu, features="")
     launching = files(__package__).joinpath("standalone.ll").read_text()

@@ -60,7 +60,16 @@ class MemRefDescriptor:
         return cls.build(types, type, base, pointer, layout.offset, type.static_shape, strides)
 
     def _field(self, known: int | None, *position: int) -> Value:
-        return llvm.ExtractValue(self.value, position) if known is None else self.types.index(known)
+        if known is not None:
+            return self.types.index(known)
+        whole = self.value
+        while self.types.forwards_fields and isinstance(whole, llvm.InsertValue):
+            if (written := tuple(whole.position)) == position:
+                return whole.value
+            if written == position[:1]:
+                break
+            whole = whole.container
+        return llvm.ExtractValue(self.value, position)
 
     def allocated(self) -> Value:
         """The pointer to free."""
@@ -87,7 +96,7 @@ class MemRefDescriptor:
 
     def fields(self) -> list[Value]:
         """Every field, as a call passes them."""
-        return [llvm.ExtractValue(self.value, each) for each in field_positions(self.type.rank)]
+        return [self._field(None, *each) for each in field_positions(self.type.rank)]
 
     def data(self) -> Value:
         """The address of the first element."""

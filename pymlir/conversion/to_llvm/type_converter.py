@@ -44,6 +44,8 @@ class LLVMTypeConverter(TypeConverter):
         self.index_type = IntegerType(index_width)
         self.bare_pointers = bare_pointers
         self.default_space = 0
+        self.forwards_fields = False
+        """Whether to use what was put in a descriptor, where upstream extracts it again."""
         spaces = address_spaces or {}
         self._space_number = spaces.get if isinstance(spaces, Mapping) else spaces
         for rule in (self._scalar, self._vector, self._memref, self._unranked):

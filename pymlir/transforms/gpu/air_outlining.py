@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import cmp_to_key
+from typing import Any
 
 from pymlir.dialects import gpu
 from pymlir.ir import Operation, Value
@@ -22,14 +24,22 @@ class GpuOutlineLaunches(GpuKernelOutlining, name="gpu-outline-launches"):
 
     def _parameters(self, launch: gpu.Launch) -> Sequence[Value]:
         # Upstream's order, that of first use, would change with every change to a lowering.
-        captured = launch.body.captured_values()
-        homes = {value.block for value in captured}
-        places: dict[Value, int] = {}
-        for op in reversed(list(launch.ancestors())):
-            for block in [each for region in op.regions for each in region.blocks if each in homes]:
-                for value in (*block.arguments, *[each for op in block for each in op.results]):
-                    places[value] = len(places)
-        return sorted(captured, key=places.__getitem__)
+        return sorted(launch.body.captured_values(), key=_place_of)
+
+
+@cmp_to_key
+def _place_of(first: Value, second: Value) -> int:
+    """Outer blocks come first."""
+    if first.block is not second.block:
+        return -1 if _block_place(first) < _block_place(second) else 1
+    if first.op is second.op:
+        return first.number - second.number
+    return -1 if first.op is None or (second.op and first.op.is_before(second.op)) else 1
+
+
+def _block_place(value: Value) -> tuple[int, int]:
+    block: Any = value.block
+    return len(list(block.parent_op.ancestors())), block.parent_region.blocks.index(block)
 
 
 class AirGpuOutlining(Pass, name="air-gpu-outlining"):

@@ -29,8 +29,9 @@ def sink_into(launch: gpu.Launch) -> None:
         if all(each in available or each.op in constants for each in op.operands):
             for each in (*constants, op):
                 copy(each)
-    for old, new in copies.items():
-        old.replace_all_uses_with(new, where=launch.contains)
+    for op in launch.walk() if copies else ():
+        if op is not launch and not copies.keys().isdisjoint(op.operands):
+            op.operands = [copies.get(each, each) for each in op.operands]
 
 
 class GpuLaunchSinkIndexComputations(Pass, name="gpu-launch-sink-index-computations"):
