@@ -57,7 +57,8 @@ def _hoist(op: linalg.Generic, asserts: Sequence[cf.Assert]) -> None:
     inputs.append((shapes.empty([sizes[loop] for loop in loops], f32), range(len(loops))))
 
     def first_failure(*elements: Value) -> list[Value]:
-        values = dict(zip([op.payload.arguments[n] for n in read], elements, strict=False))
+        arguments: list[Value] = [op.payload.arguments[n] for n in read]
+        values = dict(zip(arguments, elements, strict=False))
         for each in steps:
             if isinstance(each, linalg.Index):
                 values[each] = linalg.Index(loops.index(each.dim))
