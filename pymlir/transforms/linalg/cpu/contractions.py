@@ -6,8 +6,9 @@ and then each few rows of A, whatever their strides; so a convolution is an impl
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -32,6 +33,11 @@ _PANEL_BYTES = 1024
 _BLOCK_ROWS = 384
 _FEWEST_ROWS, _FEWEST_COLUMNS = 3, 4
 """With fewer, packing costs more than it saves."""
+_FEW_TILES, _FEW_CONVERTING_TILES = 24, 3
+"""So few register tiles down the result read B where it lies, if its rows are contiguous."""
+
+_Loader = Callable[[Index, int], Value]
+"""Builds a vector of B, given the step of the reduction and the column within the tile."""
 
 
 class Factor(NamedTuple):
@@ -135,6 +141,9 @@ class Contraction:
     def _merit(self) -> tuple[bool, bool]:
         return self._at_least(self.columns, self.lanes // 2), self.c.strides[self.columns[-1]] == 1
 
+    def _is_b_adjacent(self) -> bool:
+        return len(self.columns) == 1 and self.b.stream.strides[self.columns[0]] == 1
+
     def _choose_tile(self) -> None:
         """The vectors and rows of accumulators that fill the registers and waste the least."""
         most = 4 if self.processor.registers >= 32 else 2
@@ -142,7 +151,7 @@ class Contraction:
         self.vectors = most
         if isinstance(needed, int):
             choices = range(most, 1, -1) if needed > 1 else [1]
-            self.vectors = min(choices, key=lambda v: round_up(needed, v) * (1 + 0.1 / v))
+            self.vectors = min(choices, key=lambda v: (needed % v == 1, needed < v))
         height = min(12, self.processor.registers * 3 // 4 // self.vectors)
         if isinstance(self.m, int):
             height = -(-self.m // -(-self.m // height))
@@ -153,6 +162,13 @@ class Contraction:
         self.m, self.n, batches = map(nest.count, (self.rows, self.columns, self.batch))
         self.run, self.runs = nest.sizes[self.depth[-1]], nest.count(self.depth[:-1])
         self._choose_tile()
+        converts = self.b.ops or self.b.value.type is not self.type
+        self.reads_b_in_place = (
+            isinstance(self.m, int)
+            and self.m <= self.height * (_FEW_CONVERTING_TILES if converts else _FEW_TILES)
+            and len(self.depth) == 1
+            and self._is_b_adjacent()
+        )
         cycles = ix.divide(ix.product([batches, self.m, self.n, self.run, self.runs]), self.lanes)
         wanted = self.processor.tasks_for(cycles)
         most_columns = _PANEL_BYTES // byte_size(self.type) // self.width * self.width or self.width
@@ -220,13 +236,20 @@ class Contraction:
                 start,
                 ix.minimum(length, ix.subtract(self.run, start)),
             )
-            self._pack_b(b, stretch, left, columns)
+            if not self.reads_b_in_place:
+                self._pack_b(b, stretch, left, columns)
             with rolled_loop(top, bottom, self.height) as row:
                 self._pack_a(a, stretch, row)
                 held = ix.multiply(ix.subtract(row, top), self.block[1]) if self.is_deep else 0
                 is_first = ix.compare("eq", ix.add(first_run, start), 0)
                 with rolled_loop(0, columns, self.width) as column:
-                    self._multiply(stretch, held, column, ix.subtract(columns, column), is_first)
+                    rest = ix.subtract(columns, column)
+                    if self.reads_b_in_place:
+                        corner = ix.add(b, ix.add(left, column))
+                        load_b = partial(self._load_b, corner, start, rest)
+                    else:
+                        load_b = partial(self._load_packed_b, column)
+                    self._multiply(stretch, load_b, ix.add(held, column), rest, is_first)
                 ends = [
                     ix.compare("sge", ix.add(first_run, together), runs),
                     ix.compare("sge", ix.add(start, length), run),
@@ -306,7 +329,7 @@ class Contraction:
         """Panels of `width` columns, one after another."""
         stream, width = self.b.stream, self.width
         stride = stream.strides[self.depth[-1]]
-        is_adjacent = len(self.columns) == 1 and stream.strides[self.columns[0]] == 1
+        is_adjacent = self._is_b_adjacent()
         turns = stride == 1 and not is_adjacent and self.lanes % SIDE == 0
         with rolled_loop(0, columns, width) as panel:
             first, target = ix.add(left, panel), ix.multiply(panel, self.pitch)
@@ -373,31 +396,42 @@ class Contraction:
                 ):
                     Lanes(SIDE).store(column, self.packed_b, ix.add(corner, n * self.width))
 
+    def _load_packed_b(self, column: Index, step: Index, at: int) -> Value:
+        place = ix.dot([column, step], [self.pitch, self.width], at)
+        return Lanes(self.lanes).load(self.packed_b, place)
+
+    def _load_b(self, corner: Index, start: Index, columns: Index, step: Index, at: int) -> Value:
+        is_full = isinstance(self.n, int) and self.n % self.width == 0
+        lanes = Lanes(self.lanes, None if is_full else ix.subtract(columns, at))
+        stride = self.b.stream.strides[self.depth[-1]]
+        place = ix.dot([ix.add(start, step)], [stride], ix.add(corner, at))
+        return self._prepared(self.b, lanes.load(self.b.buffer, place), lanes)
+
     def _multiply(
-        self, stretch: _Stretch, held: Index, column: Index, left: Index, is_first: Value
+        self, stretch: _Stretch, load_b: _Loader, corner: Index, left: Index, is_first: Value
     ) -> None:
-        """A register tile; half of one where that covers the columns that are left."""
+        """A register tile, with no more vectors than the columns that are left need."""
 
         def tile(vectors: int) -> None:
             self._register_tile(
-                ix.multiply(stretch.runs, stretch.length), held, column, vectors, is_first
+                ix.multiply(stretch.runs, stretch.length), load_b, corner, vectors, is_first
             )
 
-        half = self.vectors // 2
-        rest = self.n % self.width if isinstance(self.n, int) else None
-        if half < 2 or (rest is not None and not 0 < rest <= half * self.lanes):
-            tile(self.vectors)
+        def narrowest(choices: Sequence[int]) -> None:
+            if len(choices) == 1:
+                return tile(choices[0])
+            fits = ix.compare("sle", left, choices[0] * self.lanes)
+            scf.if_(fits, lambda: tile(choices[0]), lambda: narrowest(choices[1:]))
+
+        if isinstance(self.n, int):
+            narrowest(sorted({self.vectors, -(-(self.n % self.width) // self.lanes)} - {0}))
         else:
-            scf.if_(
-                ix.compare("sgt", left, half * self.lanes),
-                lambda: tile(self.vectors),
-                lambda: tile(half),
-            )
+            narrowest(range(1, self.vectors + 1))
 
     def _register_tile(
-        self, steps: Index, held: Index, column: Index, vectors: int, is_first: Value
+        self, steps: Index, load_b: _Loader, corner: Index, vectors: int, is_first: Value
     ) -> None:
-        lanes, panel = Lanes(self.lanes), ix.multiply(column, self.pitch)
+        lanes = Lanes(self.lanes)
         places = [
             (row, at)
             for row in range(self.height)
@@ -405,8 +439,7 @@ class Contraction:
         ]
 
         def step(number: Index, *sums: Value) -> list[Value]:
-            line = ix.dot([number], [self.width], panel)
-            b = {at: lanes.load(self.packed_b, ix.add(line, at)) for _, at in places[:vectors]}
+            b = {at: load_b(number, at) for _, at in places[:vectors]}
             new: list[Value] = []
             for (row, at), total in zip(places, sums, strict=True):
                 if not at:
@@ -421,7 +454,6 @@ class Contraction:
 
         zero = arith.Constant(0, lanes.type(self.type))
         sums = rolled_for(0, steps, 1, [zero] * len(places), step)
-        corner = ix.add(held, column)
         addresses = [ix.add(corner, row * self.block[1] + at) for row, at in places]
 
         def with_earlier() -> list[Value]:
