@@ -1,6 +1,6 @@
 """How many of the .cl files under some folders, of those that clang accepts, pymlir compiles.
 
-    python benchmarks/opencl_corpus.py FOLDER... [--gpu-arch CHIP]
+    python benchmarks/opencl_corpus.py FOLDER... [--gpu-arch CHIP] [-D NAME]
 
 A file is tried as OpenCL C 1.2 and then 3.0, with its own folder and the two above it as include
 paths. Many need macros from their host program; clang refuses those too, and they do not count.
@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import argparse
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from pymlir.chips import find_chip
@@ -22,9 +23,10 @@ from pymlir.ir import MLIRError, Source
 CLANG = "clang-22 -x cl -target spir64 -fsyntax-only -w -Dcl_intel_required_subgroup_size".split()
 
 
-def accepted_options(file: Path) -> list[str] | None:
+def accepted_options(file: Path, macros: Sequence[str] = ()) -> list[str] | None:
     for version in ("CL1.2", "CL3.0"):
         options = [f"-cl-std={version}", *[f"-I{folder}" for folder in file.parents[:3]]]
+        options += [f"-D{each}" for each in macros]
         if subprocess.run([*CLANG, *options, file], capture_output=True).returncode == 0:
             return options
     return None
@@ -44,11 +46,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--gpu-arch")
+    parser.add_argument("-D", dest="macros", action="append", default=[])
     arguments = parser.parse_args()
     for folder in arguments.folders:
         files, accepted, compiled = sorted(folder.rglob("*.[cC][lL]")), 0, 0
         for file in files:
-            if options := accepted_options(file):
+            if options := accepted_options(file, arguments.macros):
                 accepted += 1
                 if cause := failure(file, options, arguments.gpu_arch):
                     print(cause, flush=True)

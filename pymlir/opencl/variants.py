@@ -33,7 +33,8 @@ class Code:
         """The most general one, where each would have its own copy of the program's variables."""
         if not all(each.constant for each in module.walk(memref.Global)):
             self.only_variant = Variant(False, any(s.allows_uneven_groups for s in self.signatures))
-        self.compiled(self.only_variant or Variant())
+        if self.only_variant or not all(each.image_uses for each in self.signatures):
+            self.compiled(self.only_variant or Variant())
 
     def compiled(self, variant: Variant) -> Kernels:
         if variant not in self._compiled:

@@ -43,7 +43,6 @@
 #define __opencl_c_3d_image_writes 1
 #define __opencl_c_atomic_order_acq_rel 1
 #define __opencl_c_atomic_order_seq_cst 1
-#define __opencl_c_atomic_scope_all_devices 1
 #define __opencl_c_atomic_scope_device 1
 #define __opencl_c_fp64 1
 #define __opencl_c_generic_address_space 1
