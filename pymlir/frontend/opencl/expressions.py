@@ -40,7 +40,7 @@ from pymlir.frontend.opencl.places import (
     components,
     read_lanes,
 )
-from pymlir.frontend.opencl.pointers import Aggregate, Buffer, Operand, Pointer, count_of
+from pymlir.frontend.opencl.pointers import Aggregate, Operand, Pointer, count_of
 from pymlir.frontend.opencl.scopes import Unit
 from pymlir.frontend.opencl.usage import STEPS
 from pymlir.ir import Block, MLIRError, Value
@@ -218,9 +218,7 @@ class Expressions(Declarators):
             return count_of(left.offset - right.offset, 1)
         if casts.is_null(left) or casts.is_null(right):
             return binary("-", *[convert(as_condition(each), LONG) for each in (left, right)])
-        are_known = isinstance(left.buffer, Buffer) and isinstance(right.buffer, Buffer)
-        address = self.memory.true_address if are_known else Pointer.address
-        return convert(binary("-", address(left), address(right)), LONG)
+        return convert(binary("-", *map(self.memory.true_address, (left, right))), LONG)
 
     def _logical(self, node: Node) -> Operand:
         left = self.value(node.left)

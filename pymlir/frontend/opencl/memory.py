@@ -22,17 +22,20 @@ from pymlir.frontend.opencl.c_types import (
     CType,
     Numeric,
     PointerTo,
+    Qualified,
     Record,
 )
-from pymlir.frontend.opencl.casts import is_within
+from pymlir.frontend.opencl.casts import as_condition, is_within
 from pymlir.frontend.opencl.numbers import (
     Number,
     assemble,
+    choose,
     convert,
     from_index,
     known,
     lanes,
     reinterpret,
+    truth,
 )
 from pymlir.frontend.opencl.operators import binary
 from pymlir.frontend.opencl.pointers import Aggregate, Buffer, Operand, Pointer, at_address
@@ -54,6 +57,8 @@ from pymlir.ir import (
 ALIGNMENT = 16
 """Enough for any access: a vector's is that of its elements."""
 _UNROLLED_ELEMENTS = 16
+_NOWHERE = known(1 << 58, LONG)
+"""Added to the subscript of a null or stray pointer, so that it is out of bounds."""
 _Access = Callable[[Buffer], Sequence[Value]]
 
 
@@ -101,8 +106,17 @@ class Memory:
 
         def within(buffer: Buffer) -> Sequence[Value]:
             buffer.is_written |= writes
-            return build(self._view(buffer, type.scalar.mlir), subscript)
+            at = subscript
+            if isinstance(pointer.buffer, Number):
+                is_here = truth(binary("==", pointer.buffer, known(buffer.number, LONG)))
+                at = arith.AddI(at, choose(is_here, known(0, LONG), _NOWHERE).as_index())
+            return build(self._view(buffer, type.scalar.mlir), at)
 
+        return self._in_its_buffer(pointer, results, within)
+
+    def _in_its_buffer(
+        self, pointer: Pointer, results: Sequence[Type], within: _Access
+    ) -> Sequence[Value]:
         if isinstance(pointer.buffer, Buffer):
             return within(pointer.buffer)
         stand_in = UnrealizedConversionCast([], result_types=results)
@@ -186,17 +200,23 @@ class Memory:
 
     def true_address(self, pointer: Pointer) -> Number:
         """An address for comparing pointers, which sees that two arguments are one array."""
-        buffer = pointer.buffer
-        if not isinstance(buffer, Buffer) or buffer.argument is None:
+        if not is_within("global", pointer.target.space) and pointer.target.space != "constant":
             return pointer.address()
-        start = buffer.argument
-        if buffer.declared.space != "local":
-            start = memref.ExtractAlignedPointerAsIndex(start)
-        return binary("+", from_index(start, ULONG), pointers.count_of(pointer.offset, 1))
+
+        def start_of(buffer: Buffer) -> Sequence[Value]:
+            if buffer.argument is None or buffer.declared.space == "local":
+                return [known(buffer.number << pointers.OFFSET_BITS, ULONG).emit()]
+            return [from_index(memref.ExtractAlignedPointerAsIndex(buffer.argument), ULONG).emit()]
+
+        start = Number(ULONG, self._in_its_buffer(pointer, [ULONG.mlir], start_of)[0])
+        start = choose(as_condition(pointer), start, known(0, ULONG))
+        return binary("+", start, pointers.count_of(pointer.offset, 1))
 
     def resolve(self, shared: Sequence[Buffer]) -> None:
         """Make the accesses whose buffer is not known. `shared` are those at program scope."""
         escaped = [buffer for buffer in (*self.buffers, *shared) if buffer.has_escaped]
+        stray = Buffer(-1, "", Qualified(UCHAR), 0)
+        self.buffers.append(stray)
         # Last first, since an access may take the stand-in of an earlier one.
         for stand_in, pointer, within in reversed(self._unresolved):
             if stand_in.is_erased:
@@ -208,10 +228,7 @@ class Memory:
             with before(stand_in):
                 if pointer.buffer.is_known:
                     possible = [each for each in possible if each.number == pointer.buffer.data]
-                if possible:
-                    stand_in.replace_with(_dispatch(pointer.buffer, possible, within))
-                else:
-                    stand_in.replace_with([arith.Constant(0, t) for t in stand_in.result_types])
+                stand_in.replace_with(_dispatch(pointer.buffer, possible or [stray], within))
 
     def element_types(self, buffer: Buffer) -> list[Type]:
         """The scalar types that the kernel accesses a buffer as."""

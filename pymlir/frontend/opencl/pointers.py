@@ -28,7 +28,7 @@ from pymlir.transforms.indices import FormBuilder
 
 SPACES = "private", "global", "local", "constant"
 """A buffer's number, divided by their count, leaves the position of its address space."""
-_OFFSET_BITS = 40
+OFFSET_BITS = 40
 """A pointer in memory, or cast to an integer, is its buffer's number above so many bits."""
 
 
@@ -121,7 +121,7 @@ class Pointer:
         return known(self.buffer.number, LONG)
 
     def address(self) -> Number:
-        base = binary("<<", self.buffer_number(), known(_OFFSET_BITS, LONG))
+        base = binary("<<", self.buffer_number(), known(OFFSET_BITS, LONG))
         return convert(binary("+", base, count_of(self.offset, 1)), ULONG)
 
 
@@ -131,8 +131,8 @@ def null(type: PointerTo) -> Pointer:
 
 def at_address(address: Number, type: PointerTo) -> Pointer:
     """The inverse of `Pointer.address`. It rounds, since a pointer may lie before its buffer."""
-    address, bits = convert(address, LONG), known(_OFFSET_BITS, LONG)
-    number = binary(">>", binary("+", address, known(1 << _OFFSET_BITS - 1, LONG)), bits)
+    address, bits = convert(address, LONG), known(OFFSET_BITS, LONG)
+    number = binary(">>", binary("+", address, known(1 << OFFSET_BITS - 1, LONG)), bits)
     rest = binary("-", address, binary("<<", number, bits))
     offset = Form(rest.data) if rest.is_known else scaled(rest.as_index(), 1)
     return Pointer(type, number, offset)

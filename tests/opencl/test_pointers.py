@@ -1,0 +1,39 @@
+"""Pointers whose buffer is not known until run time."""
+
+import numpy as np
+import pytest
+
+from pymlir import MLIRError
+from pymlir.opencl import Program
+
+
+@pytest.fixture(scope="module")
+def program():
+    return Program("""
+kernel void compare(global int *a, global int *b, global long *out, int n) {
+    global int *p = n > 1 ? out[0] ? b : 0 : a + n;
+    out[0] = p == b; out[1] = p < b; out[2] = p == 0;
+}
+kernel void null(global int *a, int n) { global int *p = n ? a : 0; p[get_global_id(0)] = 1; }
+kernel void keep(global int *a, global ulong *kept) { *kept = (ulong)a; }
+kernel void stale(global int *a, global ulong *kept) { *a = *(global int *)*kept; }
+""").build()
+
+
+def test_comparisons_see_that_two_arguments_are_one_array(program):
+    array = np.zeros(4, np.int32)
+    for n, expected in enumerate([[0, 1, 0], [1, 0, 0], [0, 1, 1]]):
+        program.compare(1, 1, array, array[1:], out := np.zeros(3, np.int64), n)
+        assert out.tolist() == expected
+
+
+def test_a_null_or_stray_pointer_is_out_of_bounds(program):
+    array, kept = np.zeros(16, np.int32), np.zeros(1, np.uint64)
+    with pytest.raises(MLIRError, match=r":6:\d+: error: this access is out of bounds"):
+        program.null(16, 16, array, 0)
+    assert not array.any()
+    program.null(16, 16, array, 1)
+    assert array.all()
+    program.keep(1, 1, array, kept)
+    with pytest.raises(MLIRError, match="out of bounds"):
+        program.stale(1, 1, array, kept)
