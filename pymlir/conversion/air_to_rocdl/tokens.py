@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from pymlir.dialects import air, arith, func
 from pymlir.ir import Block, Operation, Value, at_start, before, i1
+from pymlir.ir.builder import insert
 from pymlir.ods import is_effect_free
 from pymlir.transforms.air.structure import values_defined_by
 from pymlir.transforms.core.inlining import move_here
@@ -84,3 +85,7 @@ def _remove_from(function: func.Func) -> None:
                 op.replace_with([signalled, *move_here(op.body.entry)])
         elif isinstance(op, air.AsyncOp):
             op.dependencies = ()
+            if op.results:
+                with before(op):
+                    insert(op.create(op.operands, (), op.attributes, op.regions, site=op.site))
+                op.erase()

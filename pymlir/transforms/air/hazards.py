@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from pymlir.analysis.constraints import System
-from pymlir.analysis.forms import Atom, Form
+from pymlir.analysis.forms import HUGE, Atom, Form
 from pymlir.analysis.integers import Integers
 from pymlir.analysis.memory import Aliases, Origins, is_memref, may_overlap, own_accesses
 from pymlir.dialects import affine, air, memref, vector
@@ -210,7 +210,7 @@ class _Meeting:
 
     def __init__(self, first: Access, second: Access, level: Operation | None = None) -> None:
         self.system, self._level = System(), level
-        self._unknowns: dict[tuple[Atom, int], Form] = {}
+        self._unknowns: dict[tuple[Atom, bool], Form] = {}
         if first.extent and second.extent and first.extent.root is second.extent.root:
             if level is None or not level.contains(first.extent.root):
                 self._meet(first.extent, second.extent)
@@ -222,12 +222,22 @@ class _Meeting:
             not isinstance(each, Value) or level.contains(each) for each in sources
         )
 
+    def _unknown(self, atom: Atom, is_second: bool) -> Form:
+        """The second copy is the first plus a difference, which is all that an address needs."""
+        if (atom, is_second) not in self._unknowns:
+            if is_second:
+                found = self._unknown(atom, False) + self.system.unknown()
+                self.system.naturals += [found - atom.low] * (atom.low > -HUGE)
+                self.system.naturals += [Form(atom.high) - found] * (atom.high < HUGE)
+            else:
+                found = self.system.unknown(atom.low, atom.high)
+            self._unknowns[atom, is_second] = found
+        return self._unknowns[atom, is_second]
+
     def _seen_by(self, side: int, form: Form) -> Form:
         total = Form(form.constant)
         for atom, factor in form.terms.items():
-            if (key := (atom, side * self._varies(atom))) not in self._unknowns:
-                self._unknowns[key] = self.system.unknown(atom.low, atom.high)
-            total += self._unknowns[key] * factor
+            total += self._unknown(atom, bool(side) and self._varies(atom)) * factor
         return total
 
     def _meet(self, first: Extent, second: Extent) -> None:

@@ -5,6 +5,7 @@ PYMLIR_LONG_TESTS=1 takes more random programs.
 """
 
 import os
+import random
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,7 +15,7 @@ import pymlir
 from pymlir.dialects import air
 from pymlir.runtime import air_tasks, scheduler
 from tests.conversion.air.programs import numbers, program, run, zeros
-from tests.conversion.air.random_programs import RandomProgram
+from tests.conversion.air.random_programs import RandomProgram, walk
 from tests.support import refused
 
 TOKENS = "air-dependency,air-dependency-canonicalize"
@@ -64,6 +65,19 @@ def test_only_windows_that_may_overlap_are_ordered():
       dma (%m[2, %n] [2, 4] [8, 1], %a[0] [8] [1])
       dma (%b[*], %m[0, 0] [4, 8] [8, 1])"""
     assert waits(program(body, a=zeros(32), b=zeros(32), n=0)) == [set(), set(), {0}, {1, 2}]
+
+
+def test_windows_that_share_an_element_are_always_ordered():
+    rng, lines, touched = random.Random(0), [], []
+    for number in range(120):
+        strides = [rng.choice([-8, 0, 4, 8, 12]), rng.choice([-1, 1, 1, 2, 3])]
+        start = rng.randrange(30, 60)
+        lines += [f"%m{number // 2} = alloc 100xi32, 1"] * (number % 2 == 0)
+        lines.append(f"dma (%m{number // 2}[{start}] [3, 2] {strides}, %a[*])")
+        touched.append(set(walk(start, [3, 2], strides).ravel()))
+    found = [bool(each) for each in waits(program("\n".join(lines), a=zeros(6)))[1::2]]
+    meet = [bool(a & b) for a, b in zip(touched[::2], touched[1::2], strict=True)]
+    assert all(np.greater_equal(found, meet)) and 0 < sum(meet) <= sum(found) < 40
 
 
 def test_two_arguments_may_be_one_array():
@@ -198,3 +212,17 @@ def test_ranks_become_a_loop():
     np.testing.assert_array_equal(a, expected)
     peers = "air.rank (%r) in (%n=%c2) {\n dma (%a[*], %a[*]) {src_rank = 0}\n }"
     refused(program(peers, a=a), "another rank's memory", "air-rank-to-launch")
+
+
+@pytest.mark.parametrize(("target", "channels"), [("%own", 2), ("%a", 4)])
+def test_a_call_in_the_module_shows_whether_arguments_are_apart(target, channels):
+    a = numbers(2, 4)
+    callee = program(RUNNING_SUM.replace("TARGET", "b"), a=a, b=a).replace("@f", "private @g")
+    callee = str(next(pymlir.parse(callee).walk("func.func")))
+    body = f"""%own = alloc 2x4xi32
+      func.call @g(%a, {target}) : (!a, !a) -> ()
+      dma (%a[0, 1] [2, 3] [4, 1], {target}[0, 1] [2, 3] [4, 1])"""
+    expected = np.c_[a[:, 0], 2 * a[:, :-1]] if target == "%own" else a[:, :1] * [1, 2, 4, 8]
+    module = after("air-dma-to-channel", body, callee, a=a)
+    np.testing.assert_array_equal(a, expected)
+    assert len(list(module.walk(air.Channel))) == channels

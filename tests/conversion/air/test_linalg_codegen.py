@@ -42,7 +42,7 @@ def test_a_tiled_matmul_becomes_a_herd(where):
 @pytest.mark.parametrize(
     ("options", "after"),
     [
-        ("", "convert-to-air"),
+        ("", "convert-to-air,air-dependency"),
         ("l1-tile-size=5,7,4 l1-tile-permute=2,0,1", "convert-to-air"),
         ("l1-tile-size=4,4,0 l2-tile-size=7,9,5 l2-promote-operands=0,1", "convert-to-air"),
     ],

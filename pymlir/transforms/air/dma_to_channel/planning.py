@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pymlir.analysis.forms import Form
 from pymlir.analysis.integers import counter_of
-from pymlir.analysis.memory import function_of
+from pymlir.analysis.memory import function_of, is_memref
 from pymlir.dialects import affine, air, func, scf
 from pymlir.ir import UNIT, AffineMap, IntegerSet, Operation, Value
 from pymlir.ir.diagnostics import emit
@@ -76,7 +76,7 @@ class Planner:
     def __init__(self, module: Operation) -> None:
         self.hazards = Hazards(module)
         self._accesses = cache(self.hazards.accesses)
-        self._called = {call.callee for call in module.walk(func.Call)}
+        self._calls = list(module.walk(func.Call))
         self._apart: dict[Value, func.Func] = {}
 
     def plan(self, dma: air.DmaMemcpyNd) -> Plan | None:
@@ -175,11 +175,26 @@ class Planner:
         """The argument that keeps two accesses apart if it overlaps no other."""
         for access in sorted((first, second), key=lambda each: not each.writes):
             origin, *others = access.origins
-            if isinstance(origin, Value) and not (others or shares_origin(first, second)):
+            are_arguments = all(isinstance(each, Value) for each in first.origins | second.origins)
+            if (
+                isinstance(origin, Value)
+                and are_arguments
+                and not (others or shares_origin(first, second))
+            ):
                 function = function_of(origin)
-                if isinstance(function, func.Func) and function.sym_name not in self._called:
+                if isinstance(function, func.Func) and self._is_passed_apart(origin, function):
                     return origin, function
         return None
+
+    def _is_passed_apart(self, argument: Value, function: func.Func) -> bool:
+        """Whether the module's own calls give it an array that no other argument overlaps."""
+        return not any(
+            self.hazards.aliases.may_alias(call.operands[argument.number], other)
+            for call in self._calls
+            if call.callee == function.sym_name
+            for number, other in enumerate(call.operands)
+            if number != argument.number and is_memref(other)
+        )
 
     def promise_apart(self) -> None:
         """Mark the arguments that the plans take to overlap no other, for callers to check."""
