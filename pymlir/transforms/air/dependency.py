@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from pymlir.analysis.memory import is_memref, viewed
+from pymlir.analysis.memory import Origins, is_memref, viewed
 from pymlir.dialects import air, func, gpu, linalg, memref, scf
 from pymlir.ir import Block, IntegerAttr, Operation, Value, before, i32
 from pymlir.ir.builder import insert
@@ -86,14 +86,7 @@ class _Tracer:
         for op in [op for op in function.walk() if _is_wrapped(op)]:
             if not op.results and op.enclosing(air.Execute) is None:
                 _copy_reshapes_to(op)
-        used = [each for herd in function.walk(air.Herd) for each in hazards.accesses(herd)]
-        used = [a for a in used if a.buffer and air.memory_space(a.buffer.type) != air.PRIVATE]
-        read, written = (
-            frozenset().union(*[each.origins for each in used if each.writes is writes])
-            for writes in (False, True)
-        )
-        self.exchanged = read & written
-        """The buffers that PEs may hand to one another, by a put and a get."""
+        self.exchanged = _exchanged(function, hazards)
 
     def trace_alone(self, block: Block, must_wait: bool) -> None:
         scope = _Scope()
@@ -126,8 +119,9 @@ class _Tracer:
         found = self.hazards.accesses(op)
         if any(isinstance(each, gpu.Barrier) or "atomic" in each.name for each in op.walk()):
             found += [] if isinstance(op, air.Hierarchy) else [Access(op, ANYWHERE, True)]
-        if self.exchanged and op.enclosing(air.Herd) and any(op.walk(air.ChannelEnd)):
-            found.append(Access(op, self.exchanged, True))
+        if self.exchanged and any(op.walk(air.ChannelEnd)):
+            around = [self.exchanged.get(each.block) for each in (op, *op.ancestors())]
+            found += [Access(op, origins, True) for origins in around if origins]
         return found
 
     def needs(self, op: Operation, accesses: Sequence[Access], scope: _Scope) -> list[_Node]:
@@ -236,6 +230,30 @@ class _Tracer:
         if tokens := self.tokens(needed, scope, False):
             with before(op):
                 air.WaitAll(dependencies=tokens)
+
+
+def _exchanged(function: func.Func, hazards: Hazards) -> dict[Block | None, Origins]:
+    """For a block, the buffers that its puts and gets may hand to, or take from, another task."""
+    talkers = dict.fromkeys([op for end in function.walk(air.ChannelEnd) for op in end.ancestors()])
+    used = {op: [a for a in hazards.accesses(op) if _is_shared(a)] for op in talkers}
+    pairs = [(op, op) for op in talkers if isinstance(op, air.Herd)]
+    for first in [op for op in talkers if token_of(op)]:
+        pairs += [(first, op) for op in talkers if op.block is first.block and first.is_before(op)]
+    found: dict[Block | None, Origins] = defaultdict(frozenset)
+    for first, second in pairs:
+        rivals = [(a, b) for a in used[first] for b in used[second] if a is not b]
+        origins = frozenset().union(
+            *[a.origins & b.origins for a, b in rivals if a.writes or b.writes]
+        )
+        for region in (*first.regions, *second.regions):
+            found.update({block: found[block] | origins for block in region.blocks})
+    return dict(found)
+
+
+def _is_shared(access: Access) -> bool:
+    if access.buffer is None or isinstance(access.op, air.Hierarchy):
+        return False
+    return air.memory_space(access.buffer.type) != air.PRIVATE
 
 
 def may_converse(earlier: Operation | None, later: Operation) -> bool:

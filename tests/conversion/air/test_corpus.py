@@ -6,8 +6,9 @@ import shlex
 import pytest
 
 import pymlir
+from pymlir.ir.diagnostics import handle_diagnostics
 from pymlir.tools.opt import main
-from tests.conversion.air.programs import lowered
+from tests.conversion.air.programs import lowered, numbers, zeros
 from tests.support import SHARED, filecheck, shared, upstream_opt
 
 CORPUS = SHARED / "corpus/air"
@@ -77,3 +78,12 @@ def test_conversions_pass_their_check_lines(tmp_path, path, flags, judge):
 def test_upstream_accepts_the_gpu_programs_as_lowered(name):
     text = str(lowered(shared(f"corpus/air/gpu/{name}.mlir").read_text()))
     assert "gpu.launch" in upstream_opt(text) and "air.herd" not in text
+
+
+def test_the_conversion_whose_warning_differs_keeps_its_meaning():
+    path = shared("corpus/air/lit/Transform/AIRDmaToChannel/dma_to_channel_nested_par_in_herd.mlir")
+    with handle_diagnostics(lambda warning: None):
+        module = pymlir.parse(path.read_text()).run("air-dma-to-channel,air-to-rocdl")
+    a, b, c = numbers(512, 512), numbers(512, 512).T.copy(), zeros(512, 512)
+    pymlir.compile(module).mmult(a, b, c)
+    assert (c == a.astype(float) @ b).all()

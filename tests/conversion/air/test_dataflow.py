@@ -21,7 +21,7 @@ from tests.support import refused
 TOKENS = "air-dependency,air-dependency-canonicalize"
 PIPELINES = [
     f"{TOKENS},air-to-async",
-    "air-dma-to-channel",
+    "air-dma-to-channel,air-dependency",
     "air-dependency,air-dma-to-channel,air-dependency-canonicalize,canonicalize,air-to-async",
 ]
 
@@ -226,3 +226,16 @@ def test_a_call_in_the_module_shows_whether_arguments_are_apart(target, channels
     module = after("air-dma-to-channel", body, callee, a=a)
     np.testing.assert_array_equal(a, expected)
     assert len(list(module.walk(air.Channel))) == channels
+
+
+def test_a_handshake_still_follows_the_store_that_it_announces():
+    body = """air.launch () in () { air.segment {
+      %m = alloc 1xi32, 1
+      %v = memref.load %a[%c1]
+      memref.store %v, %a[%c0]
+      dma (%m[*], %a[0] [1] [1])
+      dma (%out[*], %m[*])
+    } }"""
+    out = zeros(1)
+    after("air-dma-to-channel,air-dependency", body, a=np.int32([1, 2]), out=out)
+    assert list(out) == [2]
