@@ -142,16 +142,11 @@ class _ROCDLLowering(DeviceLowering):
 
     def read_opposite(self, word: Value, mask: int) -> Value | None:
         """DPP moves data within a row of 16 lanes, without the trip through the LDS hardware."""
-        if mask >= (16 if self.chip.generation == "gcn5" else 32):
+        if mask >= 16:
             return None
         # No lane keeps this. It gives the move a register of its own, as a move in place would be
         # misread by the emulator that checks these kernels; LLVM would fold a neutral value away.
         old = number(2)
-        if mask >= 16:
-            picks = sum([(lane ^ mask & 15) << 4 * lane for lane in range(16)])
-            halves = number(picks & 0xFFFFFFFF), number(picks >> 32)
-            crossed: Value = rocdl.op("permlanex16")(old, word, *halves, False, False)
-            return crossed
         while mask:
             part = mask if mask < 4 or mask in _ROW_MOVES else 15 if mask > 8 else 7
             quads = sum([(lane ^ part) << 2 * lane for lane in range(4)])

@@ -97,11 +97,27 @@ def _give_cdna_whole_registers(emu):
     emu._c = bound
 
 
+def _edit(function, old, new):
+    source, names = inspect.getsource(function), {}
+    assert source.count(old) == 1, "this version of the emulator is not known"
+    exec(source.replace(old, new), function.__globals__, names)
+    function.__code__ = names[function.__name__].__code__
+
+
 def _give_mfma_its_rows(emu):
     """It gives a lane 16 adjacent rows of a 32x32 result, where AMD's manual has 4 runs of 4."""
-    source = inspect.getsource(emu._compile_mfma)
-    wrong = "c_grp * UOp.const(16, dtypes.int) + UOp.const((out_reg // 4) * 4 +"
-    exec(source.replace(wrong, wrong.replace("16", "4").replace("* 4", "* 8")), vars(emu))
+    rows = "c_grp * UOp.const({}, dtypes.int) + UOp.const((out_reg // 4) * {} +".format
+    _edit(emu._compile_mfma, rows(16, 4), rows(4, 8))
+
+
+def _keep_other_halves(emu):
+    """Its 16-bit loads of LDS write a whole register."""
+    write = "return _write_val(bit_width, val,"
+    merge = """if bit_width == 16:
+          kept = ctx.rvgpr_dyn(vdst_reg, lane) & _c(0xFFFF0000 >> int(m.group(2)))
+          val = kept | (_to_u32(val) & _c(0xFFFF)) << _c(int(m.group(2)))
+        """
+    _edit(emu._compile_mem_op, write, merge + write)
 
 
 if __name__ == "__main__":
@@ -113,6 +129,7 @@ if __name__ == "__main__":
     _wrap_lane_numbers(emulate_amdgpu.emu)
     _give_cdna_whole_registers(emulate_amdgpu.emu)
     _give_mfma_its_rows(emulate_amdgpu.emu)
+    _keep_other_halves(emulate_amdgpu.emu)
     while sys.stdin.buffer.peek(1):
         pickle.dump(_emulate(emulate_amdgpu.run, *pickle.load(sys.stdin.buffer)), replies)
         replies.flush()

@@ -114,7 +114,12 @@ class Emulated(Simulated):
         binary, count, name = kernel
         places = (ctypes.c_void_p * count).from_address(parameters)
         words = [ctypes.c_int64.from_address(place).value for place in places]
-        emulator().run(binary, name, grid, block, [self.buffers.get(each, each) for each in words])
+        emulator().run(binary, name, grid, block, list(map(self.pointed_to, words)))
+
+    def pointed_to(self, word):
+        """The rest of a buffer, if the word is an address within one."""
+        inside = (b[word - at :] for at, b in self.buffers.items() if 0 <= word - at < len(b))
+        return next(inside, word)
 
 
 for chip in ("sm_80", "sm_90a", "gfx942", "gfx1100"):

@@ -68,7 +68,7 @@ def test_products_by_lanes(where, sizes, dtype, dynamic):
     assert np.array_equal(c, expected)
 
 
-def test_f16_on_a_chip_without_matrix_cores():
+def test_f16_by_wmma():
     text, (a, b, c) = product("mk,kn,mn", (20, 24, 18), "float16", "float16", False)
     expected = c + a @ b
     compile_for("gfx1100", text).f(a, b, c)
