@@ -8,6 +8,10 @@ from pymlir.analysis.sizes import byte_size, round_up
 from pymlir.chips import Chip
 from pymlir.dialects import gpu, llvm
 from pymlir.ir import MLIRError, Operation, Symbols, constant_int
+from pymlir.ir.diagnostics import emit
+
+_LIBRARY_SCRATCH = 28
+"""The bytes that the vendors' `sin` and `cos` may take."""
 
 
 def kernels_of(module: gpu.Module) -> list[llvm.Func]:
@@ -34,9 +38,27 @@ def workgroup_bytes(kernel: llvm.Func) -> int:
     return sum([round_up(byte_size(each.global_type), 4) for each in used])
 
 
-def _private_bytes(kernel: llvm.Func) -> int:
+def _private_buffers(kernel: llvm.Func) -> dict[llvm.Alloca, int]:
     slots = [op for op in _reached(kernel) if isinstance(op, llvm.Alloca)]
-    return sum([(constant_int(slot.size) or 0) * byte_size(slot.elem_type) for slot in slots])
+    return {slot: (constant_int(slot.size) or 0) * byte_size(slot.elem_type) for slot in slots}
+
+
+def warn_of_scratch(kernel: llvm.Func, scratch_bytes: int, spilled: int = 0) -> None:
+    """Given what LLVM reports. It does not say which buffer; the largest that fits is blamed."""
+    slow = f"kernel '{kernel.sym_name}' has {scratch_bytes} bytes of scratch memory, which is slow"
+    sizes = {
+        slot: size
+        for slot, size in (_private_buffers(kernel) if scratch_bytes else {}).items()
+        if _LIBRARY_SCRATCH < size <= scratch_bytes - 4 * spilled
+        and not isinstance(slot.elem_type, llvm.StructType)
+    }
+    if sizes:
+        slot = max(sizes, key=sizes.__getitem__)
+        cause = "it is too large, or has subscripts that are not constant"
+        message = f"this buffer of {sizes[slot]} bytes is not in registers, as {cause}"
+        emit("warning", f"{slow}: {message}", slot.site)
+    elif spilled and scratch_bytes:
+        emit("warning", f"{slow}: {spilled} registers are spilled", kernel.site)
 
 
 def check_launches(module: Operation, chip: Chip) -> None:
@@ -61,9 +83,10 @@ def check_launches(module: Operation, chip: Chip) -> None:
 
 def check_memory(module: gpu.Module, chip: Chip) -> None:
     for kernel in kernels_of(module):
+        private = sum(_private_buffers(kernel).values())
         needs = (
             ("work-group memory", workgroup_bytes(kernel), chip.workgroup_bytes),
-            ("private memory for each work-item", _private_bytes(kernel), chip.private_bytes),
+            ("private memory for each work-item", private, chip.private_bytes),
         )
         for what, needed, limit in needs:
             if needed > limit:

@@ -18,6 +18,7 @@ from pymlir.dialects import gpu
 from pymlir.driver import flow
 from pymlir.driver.options import TUNING, Options
 from pymlir.ir import MLIRError, Operation
+from pymlir.ir.diagnostics import handle_diagnostics
 from pymlir.tools import debug_flags
 from pymlir.tools.command import ArgumentParser, exit_code, load_plugin, read_source, write_output
 
@@ -93,7 +94,8 @@ def _read(arguments: argparse.Namespace) -> Operation:
 def _resources(kernels: gpu.Module, chip: Chip) -> list[targets.Resources]:
     """PTX leaves registers to the driver, which is asked if this machine has the chip."""
     assert kernels.targets
-    found = targets.back_end_of(chip).resources(kernels, kernels.targets[0])
+    with handle_diagnostics(lambda warning: None):  # The real compilation gives them.
+        found = targets.back_end_of(chip).resources(kernels, kernels.targets[0])
     if chip.back_end == "nvptx":
         from pymlir.runtime import cuda
 

@@ -8,8 +8,9 @@ import pytest
 import pymlir
 from pymlir.chips import find_chip
 from pymlir.driver.options import Options
+from pymlir.ir.diagnostics import handle_diagnostics
 from pymlir.runtime.program import compile_program
-from tests.codegen.processors import compiled, emulator
+from tests.codegen.processors import compiled, emulator, launch, lld
 from tests.conversion.linalg_programs import Emulated
 from tests.linalg_writer import Writer
 from tests.support import IS_LONG
@@ -146,3 +147,22 @@ def test_edges_take_no_branch_and_two_work_groups_fit():
 def test_a_schedule_names_the_mfma():
     schedules = (LARGE_TILES["dense layer f16"],)
     assert "v_mfma_f32_32x32x8" in assembly(KERNELS["matmul f16"][0], "gfx942", schedules=schedules)
+
+
+@pytest.mark.parametrize(
+    ("chip", "format"), [("gfx942", "binary"), ("gfx1100", "isa"), ("sm_80", "isa")]
+)
+def test_a_buffer_in_scratch_is_a_warning(chip, format):
+    lld()
+    body = """%n = memref.load %places[%t] : memref<64xindex>
+      %table = memref.alloca() : memref<900xindex>
+      memref.store %t, %table[%n] : memref<900xindex>
+      %found = memref.load %table[%t] : memref<900xindex>
+      memref.store %found, %places[%t] : memref<64xindex>"""
+    text, found = launch("%places: memref<64xindex>", body), []
+    with handle_diagnostics(found.append):
+        compiled(text, chip, format)
+        compiled(text.replace("%table[%n]", "%table[%t]"), chip, format)
+    (warning,) = found
+    assert "this buffer of 7200 bytes is not in registers" in warning.message
+    assert "%table =" in text.splitlines()[warning.position.line - 1]

@@ -18,6 +18,7 @@ from pymlir.transforms.gpu.atomics import GpuScopeAtomics
 from pymlir.transforms.gpu.buffer_loads import AMDGPUUseBufferLoads
 
 OBJECT_KIND = "bin"
+_SCRATCH_KEYS = b".private_segment_fixed_size", b".vgpr_spill_count"
 
 
 def target(chip: Chip) -> Attribute:
@@ -57,7 +58,19 @@ def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
             )
         return toolchain.emit(source, machine, format, libraries)
 
-    return toolchain.remembered([source, machine, format, *libraries], make)
+    code = toolchain.remembered([source, machine, format, *libraries], make)
+    figures = [_figures(code, format, key) for key in _SCRATCH_KEYS]
+    for kernel, scratch, spilled in zip(limits.kernels_of(module), *figures, strict=False):
+        limits.warn_of_scratch(kernel, scratch, spilled)
+    return code
+
+
+def _figures(code: bytes, format: Format, key: bytes) -> list[int]:
+    """One for each kernel, from the metadata: YAML in assembly, and MessagePack in a binary."""
+    if format != "binary":
+        return [int(each) for each in re.findall(re.escape(key) + rb": +(\d+)", code)]
+    packed = re.findall(re.escape(key) + rb"([\0-\x7f]|\xcc.|\xcd..|\xce....)", code, re.DOTALL)
+    return [int.from_bytes(each[1:] or each, "big") for each in packed]
 
 
 def resources(module: gpu.Module, target: Attribute) -> list[Resources]:

@@ -67,19 +67,26 @@ def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
     user = next((call for call in calls if f"{call.callee}".startswith("__nv_")), None)
     libraries, source = [_libdevice(user)] if user else [], translate(module)
     output: toolchain.Output = "llvm" if format == "llvm" else "isa"
-    return toolchain.remembered(
+    code = toolchain.remembered(
         [source, machine, output, *libraries],
         lambda: toolchain.emit(source, machine, output, libraries),
     )
+    if output == "isa" and b"__local_depot" in code:
+        for kernel, scratch in zip(limits.kernels_of(module), _scratch_bytes(code), strict=True):
+            limits.warn_of_scratch(kernel, scratch)
+    return code
+
+
+def _scratch_bytes(ptx: bytes) -> list[int]:
+    kernels = [text.partition(b"\n}")[0] for text in ptx.split(b".visible .entry ")[1:]]
+    depots = [re.search(rb"__local_depot\d+\[(\d+)\]", text) for text in kernels]
+    return [int(depot[1]) if depot else 0 for depot in depots]
 
 
 def resources(module: gpu.Module, target: Attribute) -> list[Resources]:
     """Registers, and so occupancy, are the driver's choice."""
-    ptx, found = targets.serialize(module, target, "isa").decode(errors="replace"), []
-    for kernel, text in zip(
-        limits.kernels_of(module), ptx.split(".visible .entry ")[1:], strict=True
-    ):
-        depot = re.search(r"__local_depot\d+\[(\d+)\]", text.partition("\n}")[0])
-        scratch = int(depot[1]) if depot else 0
-        found.append(Resources(kernel.sym_name, limits.workgroup_bytes(kernel), scratch))
-    return found
+    scratch = _scratch_bytes(targets.serialize(module, target, "isa"))
+    return [
+        Resources(kernel.sym_name, limits.workgroup_bytes(kernel), size)
+        for kernel, size in zip(limits.kernels_of(module), scratch, strict=True)
+    ]

@@ -114,7 +114,7 @@ def hoist_buffers(group: WorkGroup) -> None:
         type = _largest_type(alloc)
         with before(alloc):
             if air.memory_space(type) == air.PRIVATE:
-                buffer = kernel.add_private_buffer(type)
+                buffer = kernel.add_private_buffer(type, alloc.site)
             else:
                 stride = round_up(buffer_bytes(type), _ALIGNMENT)
                 copies = group.waves if alloc.enclosing(air.Herd) else 1

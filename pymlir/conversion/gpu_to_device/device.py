@@ -213,7 +213,9 @@ class DeviceLowering:
             name = self._workgroup_global(name, array, alignment, linkage="internal")
             pointer = llvm.AddressOf(name, type=llvm.PointerType(WORKGROUP_SPACE))
         stack = llvm.PointerType(self.private_space)
-        start: Value = pointer or llvm.Alloca(llvm.Constant(1, i32), array, alignment, type=stack)
+        start: Value = pointer or llvm.Alloca(
+            llvm.Constant(1, i32), array, alignment, type=stack, site=buffer.site
+        )
         if start.type is not self.types.pointer_to(type):
             if self.types.address_space(type) != 0:
                 raise op.error(f"has a {kind} buffer '{type}' in another kind's memory space")

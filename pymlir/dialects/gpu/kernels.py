@@ -15,6 +15,7 @@ from pymlir.ir import (
     IntegerAttr,
     MemRefType,
     Operation,
+    Site,
     StringAttr,
     Type,
     Value,
@@ -98,8 +99,8 @@ class HasAttributions(Op, OwnsBuffers):
         self.set_attribute(WORKGROUP_COUNT, IntegerAttr(count + 1))
         return buffer
 
-    def add_private_buffer(self, type: Type) -> Value:
-        return self.regions[0].entry.add_argument(type, self.site)
+    def add_private_buffer(self, type: Type, site: Site | None = None) -> Value:
+        return self.regions[0].entry.add_argument(type, site or self.site)
 
     def erase_buffer(self, buffer: Value) -> None:
         """Remove a buffer that nothing uses."""

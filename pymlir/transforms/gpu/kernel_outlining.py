@@ -53,7 +53,9 @@ def _kernel_of(launch: gpu.Launch, name: str, captured: Sequence[Value]) -> gpu.
         queries = _QUERIES[: launch.leading_arguments // 3]
         arguments: list[Value] = [query(axis) for query in queries for axis in "xyz"]
     arguments += [kernel.add_workgroup_buffer(each.type) for each in launch.workgroup_buffers]
-    arguments += [kernel.add_private_buffer(each.type) for each in launch.private_buffers]
+    arguments += [
+        kernel.add_private_buffer(each.type, each.site) for each in launch.private_buffers
+    ]
     launch.body.entry.inline_into(entry, arguments)
     kernel.body.take_blocks(launch.body)
     return kernel
@@ -68,7 +70,7 @@ def as_kernel(launch: gpu.Launch) -> Iterator[gpu.Func]:
     entry = launch.body.add_block([index] * ids)
     launch.set_attribute(WORKGROUP_COUNT, IntegerAttr(0))
     buffers = [launch.add_workgroup_buffer(each.type) for each in kernel.workgroup_buffers]
-    buffers += [launch.add_private_buffer(each.type) for each in kernel.private_buffers]
+    buffers += [launch.add_private_buffer(each.type, each.site) for each in kernel.private_buffers]
     kernel.body.entry.terminator.erase()
     kernel.body.entry.inline_into(entry, [*captured, *buffers])
     for query in entry.ops:
