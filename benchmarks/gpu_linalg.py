@@ -56,6 +56,27 @@ def convolution(order, element, batch, side, inputs, outputs, window, stride=1):
     return p.output(y), peer
 
 
+def depthwise(batch, side, channels):
+    p = Writer()
+    x, w = (
+        p.input(batch, side, side, channels, element="f16"),
+        p.input(3, 3, channels, element="f16"),
+    )
+
+    def peer(x, w):
+        y = functional.conv2d(x.permute(0, 3, 1, 2), w.permute(2, 0, 1)[:, None], groups=channels)
+        return y.permute(0, 2, 3, 1)
+
+    return p.output(p.sum("n(h+r)(w+s)c,rsc->nhwc", x, w, h=side - 2, w=side - 2)), peer
+
+
+def max_pool(batch, channels, side):
+    p, size = Writer(), (side - 1) // 2
+    x, window = p.input(batch, channels, side, side), p.input(3, 3)
+    y = p.max("nc(2h+r)(2w+s),rs->nchw", x, window, body=lambda a, _: a, h=size, w=size)
+    return p.output(y), lambda x, _: functional.max_pool2d(x, 3, 2)
+
+
 def attention(element, heads, length, width):
     p = Writer()
     q, k, v = [p.input(heads, length, width, element=element, scale=0.4) for _ in range(3)]
@@ -123,6 +144,8 @@ CASES = {
     "conv f16 nhwc 3x3": convolution("nhwc", "f16", 64, 30, 128, 128, 3),
     "conv f16 nhwc 7x7 stride 2": convolution("nhwc", "f16", 32, 229, 3, 64, 7, 2),
     "conv f32 nchw 3x3": convolution("nchw", "f32", 16, 58, 64, 64, 3),
+    "conv f16 depthwise": depthwise(64, 58, 96),
+    "max pool f32 nchw": max_pool(32, 64, 113),
     "attention f16 d64": attention("f16", 48, 1024, 64),
     "attention bf16 d128": attention("bf16", 16, 4096, 128),
     "attention f16 d80, odd length": attention("f16", 32, 1500, 80),

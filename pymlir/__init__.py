@@ -77,6 +77,9 @@ def compile(
     *,
     check: bool | None = None,
     libraries: Sequence[str | PathLike[str]] = (),
+    verbose: bool = False,
+    schedules: Sequence[str] = (),
+    tune: bool = False,
 ) -> Any:
     """Compile a module for "cpu", "hip" or "cuda". Its functions are the result's attributes.
 
@@ -84,6 +87,9 @@ def compile(
     On the CPU an access out of bounds raises, unless `check` is False. True is slower, and also
     reports divisions by zero and barriers that only some work-items reach. The module may call
     the functions of the shared `libraries`.
+
+    On a GPU, `verbose` prints each linalg kernel's schedule, `schedules` gives them, and `tune`
+    chooses them by timing a few.
     """
     from pymlir import runtime
 
@@ -92,4 +98,6 @@ def compile(
         program = program.clone()
     elif not isinstance(program, Source):  # Text is parsed only if the cache lacks it.
         program = Source(program) if isinstance(program, str) else parse(program)
-    return runtime.compile(program, target, wave_size, fp_contract, check, libraries)
+    return runtime.compile(
+        program, target, wave_size, fp_contract, check, libraries, verbose, schedules, tune
+    )

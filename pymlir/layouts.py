@@ -180,7 +180,7 @@ class Layout(NamedTuple):
             pairs = zip(dims, shape, strict=True)
             return empty.element([0 if dim is None else point[dim] % size for dim, size in pairs])
 
-        registers, lanes, waves = (tuple(map(moved, bases)) for bases in self[1:])  # type: ignore[arg-type]
+        registers, lanes, waves = (tuple(map(moved, bases)) for bases in self[1:])
         return Layout(empty.shape, independent(registers), lanes, waves)
 
     def transposed(self, order: Sequence[int] = (1, 0)) -> Layout:
@@ -200,6 +200,18 @@ class Layout(NamedTuple):
             for bases in (self.registers, self.lanes, self.waves)
         ]
         return Layout((*self.shape, count), identity(count) + registers, lanes, waves)
+
+    def repeated(self, shape: Sequence[int]) -> Layout:
+        """Of a larger tile, whose first block lies as this; further registers hold the others."""
+        whole = Layout(tuple(shape))
+        registers, lanes, waves = (
+            tuple([whole.element(self.coordinates(basis)) for basis in bases])
+            for bases in (self.registers, self.lanes, self.waves)
+        )
+        rest = [
+            bit for dim, size in enumerate(self.shape) for bit in whole.bits_of(dim)[log2(size) :]
+        ]
+        return Layout(whole.shape, (*registers, *rest), lanes, waves)
 
     def run(self, dim: int) -> int:
         """How many adjacent elements along `dim` a lane holds, in whichever registers."""

@@ -107,9 +107,9 @@ def wgmma(input: Type) -> MatrixInstruction:
     """By four warps, with `b` in shared memory. `n` may be any multiple of 8, up to 256."""
     one = mma_sync(16, input)
     warps: Step = "wave", 0, 4
-    return one._replace(
-        family="wgmma", m=64, a_steps=(*one.a_steps, warps), c_steps=(*one.c_steps, warps)
-    )
+    copies: Step = "wave", None, 4
+    a, b, c = (*one.a_steps, warps), (*one.b_steps, copies), (*one.c_steps, warps)
+    return one._replace(family="wgmma", m=64, a_steps=a, b_steps=b, c_steps=c)
 
 
 def dpas(input: Type) -> MatrixInstruction:
@@ -136,10 +136,11 @@ CDNA4 = (
 RDNA3 = tuple(map(wmma_gfx11, (f16, bf16, i8)))
 RDNA4 = tuple(map(wmma_gfx12, (f16, bf16, i8, *_FP8)))
 TURING = (mma_sync(8, f16),)
-AMPERE = (mma_sync(16, f16), mma_sync(16, bf16), mma_sync(32, i8), mma_sync(16, i8))
-AMPERE += (*TURING, mma_sync(8, bf16))
+_DEEP = mma_sync(16, f16), mma_sync(16, bf16), mma_sync(32, i8)
+AMPERE = (*_DEEP, mma_sync(16, i8), *TURING, mma_sync(8, bf16))
 ADA = AMPERE + tuple([mma_sync(32, each) for each in _FP8])
-HOPPER = (wgmma(f16), wgmma(bf16), *ADA)
+FROM_HOPPER = (mma_sync(8, f64), *ADA)
+HOPPER = (wgmma(f16), wgmma(bf16), *FROM_HOPPER)
 XE = tuple(map(dpas, (f16, bf16, i8)))
 
 ALL = tuple(dict.fromkeys(CDNA2 + CDNA3 + CDNA4 + RDNA3 + RDNA4 + HOPPER + XE))

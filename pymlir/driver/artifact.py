@@ -75,3 +75,5 @@ class Runtime(NamedTuple):
     """Whether host code uses its GPU through codegen/gpu_runtime, and not through helpers."""
     variables: Collection[str] | None = None
     """If compilations are to share the module's variables: those that earlier ones define."""
+    tuner: Any = None
+    """For `air-tile-linalg`."""

@@ -121,7 +121,7 @@ def bufferize(module: Operation, options: Options) -> bool:
     return found
 
 
-def outline_kernels(module: Operation, options: Options) -> None:
+def outline_kernels(module: Operation, options: Options, tuner: Any = None) -> None:
     """Leave host code with `gpu.launch_func`, and `gpu.module`s whose kernels are structured."""
     chip, wave_size, steps = options.chip, options.wave_size, Steps(module)
     if not 1 <= wave_size <= 1024:
@@ -168,14 +168,16 @@ def outline_kernels(module: Operation, options: Options) -> None:
     else:
         if had_tensors or steps.has("linalg.", "memref.copy"):
             steps.run("gpu-place-ops", report=options.verbose)
-        steps.run_if(
-            "linalg.",
-            "air-tile-linalg",
-            chip=chip,
-            schedules=options.schedules,
-            explain=options.verbose,
-            arguments=options.arguments,
-        )
+        if steps.has("linalg."):
+            from pymlir.transforms.air.tile_linalg import AirTileLinalg
+
+            tiler = AirTileLinalg(
+                chip=chip,
+                schedules=options.schedules,
+                explain=options.verbose,
+                arguments=options.arguments,
+            )
+            steps.run(tiler.tuned_by(tuner))
     steps.run_if("air.", "air-to-rocdl", wave_size=wave_size, chip=chip, explain=options.verbose)
     steps.run_if("linalg.", "convert-linalg-to-loops")
     steps.run_if("affine.", "lower-affine")
@@ -211,7 +213,7 @@ def _serve_overlapping_arguments(module: Operation, source: Operation, options: 
 
     if general.guards_in(module):
         Steps(source).run(general.RenameFunctions())
-        outline_kernels(source, options._replace(arguments="any", verbose=False))
+        outline_kernels(source, options._replace(arguments="any", schedules=(), verbose=False))
         Steps(module).run(general.CallGeneralVersions().of(source))
 
 
@@ -329,7 +331,7 @@ def _program(module: Operation, options: Options, runtime: Runtime) -> Artifact:
     from pymlir.transforms.gpu.device_globals import RELEASE, UPLOAD
 
     facts = Artifact(prints=may_print(module), has_linalg=Steps(module).has("linalg."))
-    outline_kernels(module, options)
+    outline_kernels(module, options, runtime.tuner)
     functions = public_signatures(module)
     launches, binaries = _take_kernels(module, options, runtime)
     exports = {each.name: len(each.outputs) for each in functions}

@@ -33,6 +33,8 @@ class Options(NamedTuple):
     tuning: tuple[str, ...] = TUNING
     schedules: tuple[str, ...] = ()
     """For the kernels that linalg ops become, in order. See `air-tile-linalg`."""
+    tune: bool = False
+    """Whether the runtime chooses the other schedules, by timing some."""
     arguments: str = "apart"
     """Whether a GPU's kernels may take written arrays to be "apart" from the others, or "any"."""
     aligned: bool = True

@@ -23,6 +23,8 @@ def compile(
     check: bool | None = None,
     libraries: Sequence[str | os.PathLike[str]] = (),
     verbose: bool = False,
+    schedules: Sequence[str] = (),
+    tune: bool = False,
 ) -> Program:
     """As `pymlir.compile`, but the module is used up."""
     from pymlir.codegen.toolchain import require
@@ -41,6 +43,11 @@ def compile(
         target, function = own_target(target), RankFunction
     device = open_device(target)
     options = Options(device.record_of_chip(), "program", wave_size, fp_contract, check)
-    return compile_program(
-        module, device, options._replace(libraries=tuple(paths), verbose=verbose), function
-    )
+    tuner = None
+    if tune:
+        from pymlir.runtime.tuning import Tuner
+
+        tuner = Tuner(target, options)
+    texts = tuple([schedules] if isinstance(schedules, str) else schedules)
+    options = options._replace(libraries=tuple(paths), verbose=verbose, schedules=texts, tune=tune)
+    return compile_program(module, device, options, function, tuner)

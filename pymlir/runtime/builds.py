@@ -121,7 +121,10 @@ class Build:
 class Builds:
     """`usual` serves arrays that are aligned and apart. A module is used up."""
 
-    def __init__(self, program: Source | Operation, device: Device, options: Options) -> None:
+    def __init__(
+        self, program: Source | Operation, device: Device, options: Options, tuner: object = None
+    ) -> None:
+        self._tuner = tuner
         self.device, self._options, self._program = device, options, program
         self._variables: dict[str, int] = {}
         self._builds: dict[tuple[bool, str], Build] = {}
@@ -136,7 +139,7 @@ class Builds:
             with self._compiling:
                 if key not in self._builds:
                     options = self._options._replace(aligned=is_aligned, arguments=key[1])
-                    self._add(options)
+                    self._add(options._replace(schedules=(), tune=False))  # Its kernels differ.
         return self._builds[key]
 
     def _module(self) -> Operation:
@@ -151,6 +154,7 @@ class Builds:
     def _build(self, options: Options) -> tuple[Artifact, Build]:
         device, variables = self.device, self._variables
         runtime = runtime_of(device, options.libraries)._replace(variables=variables)
+        runtime = runtime._replace(tuner=self._tuner if options.tune else None)
         entry = Entry(self._program, (options, type(device), sorted(variables)), [device])
         if options.libraries or not is_bundled(type(device).__module__):
             entry.forgo()

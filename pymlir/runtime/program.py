@@ -222,6 +222,7 @@ def compile_program(
     device: Device,
     options: Options,
     function: type[Function] = Function,
+    tuner: object = None,
 ) -> Program:
-    builds = Builds(module, device, options)
+    builds = Builds(module, device, options, tuner)
     return Program({each.name: function(each, builds) for each in builds.signatures})

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ from pymlir.runtime.values import dtype_named, row_major, span_of, strided_at
 
 _IMMUTABLE = ("jax", "jaxlib", "tensorflow")
 """Their capsules do not say so."""
+_seen: dict[int, tuple[dlpack.Tensor, tuple[int, int], object]] = {}
+"""What the capsules of their living arrays say, by id. A model's weights come again and again."""
 
 
 class View(NamedTuple):
@@ -132,10 +135,8 @@ def _of_torch(tensor: Any) -> View:
 
 
 def view_by_dlpack(value: Any, queue: Queue) -> View:
-    device, package = (
-        dlpack.normal(tuple(value.__dlpack_device__())),
-        type(value).__module__.partition(".")[0],
-    )
+    seen, package = _seen.get(id(value)), type(value).__module__.partition(".")[0]
+    device = seen[1] if seen else dlpack.normal(tuple(value.__dlpack_device__()))
     ordering, streams = {}, []
     if device == queue.device.dlpack_device != HOST:
         ordering = {"stream": queue.handle or int(device[0] == dlpack.CUDA)}  # 1 is its default.
@@ -145,11 +146,11 @@ def view_by_dlpack(value: Any, queue: Queue) -> View:
         capsule = value.__dlpack__(max_version=(1, 1), **ordering)
     except TypeError:  # The protocol's own way to find an older producer.
         capsule = value.__dlpack__(**ordering)
-    address, shape, strides, dtype, is_writable = dlpack.read(capsule)
-    is_writable &= package not in _IMMUTABLE
-    return View(
-        address, shape, strides, dtype, is_writable, device, (capsule, value), streams, True
-    )
+    tensor = seen[0] if seen else dlpack.read(capsule)
+    if not seen and package in _IMMUTABLE:
+        tensor = tensor._replace(is_writable=False)
+        _seen[id(value)] = tensor, device, weakref.ref(value, partial(_seen.pop, id(value)))
+    return View(*tensor, device, (capsule, value), streams, True)
 
 
 def _of_cuda_interface(value: object, interface: dict[str, Any], queue: Queue) -> View:

@@ -20,7 +20,14 @@ from pymlir.driver.options import TUNING, Options
 from pymlir.ir import MLIRError, Operation
 from pymlir.ir.diagnostics import handle_diagnostics
 from pymlir.tools import debug_flags
-from pymlir.tools.command import ArgumentParser, exit_code, load_plugin, read_source, write_output
+from pymlir.tools.command import (
+    ArgumentParser,
+    add_schedules,
+    exit_code,
+    load_plugin,
+    read_source,
+    write_output,
+)
 
 
 def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -50,6 +57,7 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     add("--wave-size", type=int, default=64, metavar="N", help="the lanes of a wave (64)")
     add("--fp-contract", action="store_true", help="fuse multiplies and adds")
+    add_schedules(parser)
     add("--no-tuning", action="store_true", help="skip the passes that only make kernels faster")
     add(
         "--emit",
@@ -145,6 +153,7 @@ def _compile(module: Operation, chip: Chip, arguments: argparse.Namespace) -> st
         cpu=arguments.cpu_arch,
         runtime=arguments.gpu_runtime,
         verbose=arguments.verbose,
+        schedules=arguments.schedules,
         arguments=arguments.arguments,
         tuning=() if arguments.no_tuning else TUNING,
     )

@@ -62,6 +62,16 @@ def write_output(path: str, content: str | bytes) -> None:
         replace_file(path, data)
 
 
+def add_schedules(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--schedules",
+        type=lambda text: tuple(text.split(",")),
+        default=(),
+        metavar="LIST",
+        help="for a GPU's linalg kernels, in order, as -v prints them; 'auto' is the default one",
+    )
+
+
 def load_plugin(name: str) -> None:
     """Import a module, or a .py file, for the dialects, passes and targets that it defines."""
     folder, module = os.path.split(name.removesuffix(".py"))

@@ -22,7 +22,7 @@ from pymlir.ods import FunctionOp
 from pymlir.runtime import ranks
 from pymlir.runtime.device import default_target, open_device
 from pymlir.tools import debug_flags
-from pymlir.tools.command import ArgumentParser, exit_code, load_plugin, read_source
+from pymlir.tools.command import ArgumentParser, add_schedules, exit_code, load_plugin, read_source
 
 _SET_PARENT_DEATH_SIGNAL = 1
 _RESULTS = {"i32": "{}", "i64": "{}", "f32": "{:e}"}
@@ -39,6 +39,8 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--target", help="cpu, hip, cuda, cuda:1...; a GPU if there is one")
     parser.add_argument("--wave-size", type=int, default=64, help="the lanes of a wave (64)")
     parser.add_argument("--fp-contract", action="store_true", help="fuse multiplies and adds")
+    parser.add_argument("--tune", action="store_true", help="time schedules, and keep the best")
+    add_schedules(parser)
     parser.add_argument("-v", "--verbose", action="store_true", help="say where work goes, and why")
     parser.add_argument(
         "--check",
@@ -105,7 +107,9 @@ def _run(options: argparse.Namespace) -> int:
         debug_flags.watch(options, stack)
         settings = options.wave_size, options.fp_contract, options.check
         libraries = [path for path in options.shared_libs if not _BUILT_IN.match(basename(path))]
-        program = runtime.compile(module, target, *settings, libraries, options.verbose)
+        program = runtime.compile(
+            module, target, *settings, libraries, options.verbose, options.schedules, options.tune
+        )
     from pymlir.runtime.runner_utils import ProgramExit
 
     try:

@@ -76,7 +76,7 @@ def test_an_op_does_not_trust_a_later_ops_sizes():
 @pytest.mark.parametrize(
     ("formula", "sizes", "schedule", "count"),
     [
-        ("mk,kn->mn", (70, 72, 200), "64x64x32-lanes128-stages4-split1", 1),
+        ("mk,kn->mn", (70, 72, 200), "64x128x32-lanes256-stages4-split1", 1),
         ("km,nk->mn", (128, 16, 64), "128x16x16-lanes256-stages2-split2", 2),
         ("mk,nk->mn", (97, 99, 35), "16x16x32-lanes32-stages3-split1", 3),
     ],
@@ -118,3 +118,39 @@ def test_attention_skips_masked_tiles_only_where_they_have_no_weight(where):
     k.value[:, 0], q.value[70, 0] = 8, -2000  # This row's own scores are below the mask's.
     scores.value[(columns > rows) | (columns <= rows - 50)] = -1e4
     p.check(compile_for(where, module).f, 4e-3)
+
+
+def small_matmul():
+    p = Writer()
+    return p.output(p.sum("mk,kn->mn", p.input(20, 8), p.input(8, 12)))
+
+
+def test_a_printed_schedule_can_be_passed_in(capsys):
+    p, given = small_matmul(), "8x4x2-lanes32-stages2-split3"
+    p.check(compile_for("simulated-sm_80", str(p), verbose=True, schedules=[given]).f, 1e-6)
+    assert f"kernel 0 is this contraction, on the schedule {given}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("schedules", "cause"),
+    [
+        (["fast"], "a schedule is as '128x256x64-lanes256-stages4-split1'"),
+        (["48x64x8-lanes64-stages1-split1"], "powers of two"),
+        (["512x512x8-lanes64-stages1-split1"], "too large"),
+        (["auto", "auto"], "2 schedules were given, for 1 kernels"),
+    ],
+)
+def test_bad_schedules(schedules, cause):
+    with pytest.raises(pymlir.MLIRError, match=cause):
+        compile_for("simulated-sm_80", str(small_matmul()), schedules=schedules)
+
+
+@pytest.mark.parametrize("where", ["simulated-sm_80", "cuda", "hip"])
+def test_tuning_is_done_once(where, capsys, monkeypatch, tmp_path):
+    monkeypatch.setenv("PYMLIR_CACHE_DIR", str(tmp_path))
+    p = small_matmul()
+    p.check(compile_for(where, str(p), tune=True).f, 1e-6)
+    said = capsys.readouterr().err
+    assert "tuning kernel 1: 100%" in said and "warning" not in said
+    compile_for(where, f"// Another program with this kernel.\n{p}", tune=True)
+    assert not capsys.readouterr().err

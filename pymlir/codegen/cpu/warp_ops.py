@@ -102,7 +102,7 @@ def _product(op: warp.GroupMma, sums: Value, a: Value, b: Value, group: Group) -
             else:
                 x = vector.Extract.at(a, ix.value(ix.dot([half], [16], k)))
             y = _described(b, op.transposed_b, column, k)
-            return [arith.AddF(total, arith.MulF(*[arith.ExtF(each, type=f32) for each in (x, y)]))]
+            return [arith.AddF(total, arith.MulF(arith.ExtF(x, type=f32), arith.ExtF(y, type=f32)))]
 
         (total,) = scf.for_(0, 16, 1, [vector.Extract.at(sums, register)], add)
         return [vector.Insert.at(total, sums, register)]

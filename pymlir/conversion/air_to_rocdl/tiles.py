@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from math import prod
 
 from pymlir.analysis.forms import Atom, Form
@@ -288,9 +289,13 @@ def distribute_tiles(group: WorkGroup, spreading: Spreading) -> list[Operation]:
     with at_start(kernel.body.entry, kernel.site):
         lane, wave, pe = ix.digits(group.thread, [lanes, group.lanes // lanes, group.waves])
 
-    def scratch(shape: Sequence[int], element: Type) -> Value:
+    @cache
+    def pool_of(shape: tuple[int, ...], element: Type) -> Value:
         space = IntegerAttr(gpu.SPACE_NUMBERS["workgroup"])
-        pool = kernel.add_workgroup_buffer(MemRefType([group.waves, *shape], element, None, space))
+        return kernel.add_workgroup_buffer(MemRefType([group.waves, *shape], element, None, space))
+
+    def scratch(shape: Sequence[int], element: Type) -> Value:
+        pool = pool_of(tuple(shape), element)
         if group.waves == 1:
             return pool
         return memref.subview(pool, [pe, *[0] * len(shape)], [1, *shape])

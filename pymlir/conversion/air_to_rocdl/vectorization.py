@@ -134,7 +134,7 @@ class _WholeOp(Tiles):
         kept = [axis for axis in self.axes if axis in node.axes]
         total = self._squeezed(self[node.init], kept)
         (x, first), (y, second) = self._compact(a), self._compact(b)
-        return self._expanded(contract(node, (first, second, kept), x, y, total), kept)
+        return self._expanded(contract((first, second, kept), x, y, total, node.may_fuse), kept)
 
 
 def _linalg(op: linalg.StructuredOp, aliases: Aliases) -> None:
@@ -159,7 +159,7 @@ def _private_window(window: air.Window) -> tuple[list[int], list[int], list[int]
     shape, window = list(type.static_shape), window.with_literals()
     if not window.sizes and not any(window.offsets):
         return [0] * type.rank, shape, list(range(type.rank))
-    offsets, sizes, strides = (ix.integers(each) for each in window[1:])  # type: ignore[arg-type]
+    offsets, sizes, strides = (ix.integers(each) for each in window[1:])
     if offsets is None or sizes is None or strides is None:
         raise MovingPart("it uses a part of a private buffer whose place is not constant")
     if tuple(strides) == layout_of(type).strides and len(offsets) == type.rank:

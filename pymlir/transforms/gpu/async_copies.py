@@ -86,7 +86,7 @@ def _defer_products(loop: scf.For) -> bool:
         first = start.accumulators if isinstance(start, warp.GroupMma) else None
         if first not in carried or not (first and first.has_one_use and wait.has_one_use):
             return False
-        if loop.yielded[carried.index(first)] is not wait:  # type: ignore[arg-type]
+        if loop.yielded[carried.index(first)] is not wait:
             return False
         if any(each.type is not start.b[0].type for each in start.a):  # type: ignore[attr-defined]
             return False

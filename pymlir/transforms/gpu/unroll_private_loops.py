@@ -8,13 +8,13 @@ from pymlir.analysis.integers import Integers
 from pymlir.analysis.memory import root_of
 from pymlir.analysis.sizes import buffer_bytes
 from pymlir.dialects import gpu, memref, scf
-from pymlir.ir import Attribute, Context, MemRefType, Operation, Source
+from pymlir.ir import Attribute, Context, MemRefType, Operation, Source, index
 from pymlir.rewrite import Pass
 from pymlir.syntax import AttributeParser
 from pymlir.transforms.gpu.buffers import kernels_in, memory_of
 
 _MAX_REGISTER_BYTES = 1024
-_MAX_UNROLLED_OPS = 8192
+_MAX_UNROLLED_OPS = 6144
 
 
 @cache
@@ -47,7 +47,8 @@ class GpuUnrollPrivateLoops(Pass, name="gpu-unroll-private-loops"):
             wanted = _indexing_loops(kernel)
             sizes: dict[Operation | None, int] = {}
             for op in kernel.walk(post_order=True):
-                size = sizes.get(op, 0) + (not op.is_constant)
+                # Index arithmetic folds away once the loops are unrolled.
+                size = sizes.get(op, 0) + (not op.is_constant and index not in op.result_types)
                 if isinstance(op, gpu.Barrier):
                     size = _MAX_UNROLLED_OPS
                 elif op in wanted and isinstance(op, scf.For) and (trips := op.trip_count):

@@ -42,7 +42,7 @@ def _placed(local: Layout, rows: Bases, columns: Bases) -> Layout:
     def moved(bases: Bases) -> Bases:
         return tuple([apply(columns + rows, basis) for basis in bases])
 
-    return Layout(local.shape, *map(moved, local[1:]))  # type: ignore[arg-type]
+    return Layout(local.shape, *map(moved, local[1:]))
 
 
 class Factor(NamedTuple):
@@ -100,7 +100,7 @@ class Contraction:
         ordered = [operands[order.index(n)] for n in range(3)]
         self.local = [each.registers for each in ordered]
         every = (*self.depth, *self.columns, *self.rows, *self.batches)
-        used = {*waves, *[basis for each in operands for bases in each[1:] for basis in bases]}  # type: ignore[attr-defined]
+        used = {*waves, *[basis for each in operands for bases in each[1:] for basis in bases]}
         self.repeats = tuple([bit for bit in every if bit not in used])
         self.layouts = []
         for number, each in enumerate(ordered):

@@ -30,7 +30,7 @@ from pymlir.transforms.gpu.matrix_ops import retyped
 from pymlir.transforms.tiles import rules, warpgroups
 from pymlir.transforms.tiles.accesses import READS, WRITES, Access, mask_overhang
 from pymlir.transforms.tiles.assignment import Assignment, can_wait
-from pymlir.transforms.tiles.exchanges import Exchanges
+from pymlir.transforms.tiles.exchanges import MOST_EXCHANGED_BYTES, Exchanges
 from pymlir.transforms.tiles.fragments import (
     CHUNK,
     Fragment,
@@ -45,7 +45,6 @@ from pymlir.transforms.tiles.rules import Box, Foreign
 from pymlir.transforms.tiles.team import Team
 
 _SECTOR_BYTES = 32
-_MOST_STAGED_BYTES = 17 * 1024
 
 
 def distribute(
@@ -267,11 +266,23 @@ class _Distribution:
         """One that is worth converting for, where this one would waste most of each sector."""
         if access.is_shared or access.fastest is None or self.team.scratch is None:
             return layout
-        best = access.coalesced(self.team)
-        is_small = prod(access.padded) * access.element_bytes <= _MOST_STAGED_BYTES
+        # A large tile moves in pieces, which both layouts tell apart by their registers.
+        shape = list(access.padded)
+        for dim in sorted(range(len(shape)), key=lambda dim: dim == access.fastest):
+            for bit in reversed(layout.bits_of(dim)):
+                if (
+                    prod(shape) * access.element_bytes <= MOST_EXCHANGED_BYTES
+                    or bit not in layout.registers
+                ):
+                    break
+                shape[dim] //= 2
+        if prod(shape) * access.element_bytes > MOST_EXCHANGED_BYTES:
+            return layout
+        run = min(access.width, max(1, prod(shape) // self.team.size))
+        best = self.team.blocked(shape, access.fastest, run).repeated(layout.shape)
         burst = access.burst_bytes(layout)
         is_poor = burst < _SECTOR_BYTES // 2 and access.burst_bytes(best) >= 8 * burst
-        return best if is_small and is_poor else layout
+        return best if is_poor else layout
 
     def _read(self, op: Operation) -> Fragment:
         access, layout = self._access(op), self.layouts[op.results[0]]
@@ -298,7 +309,7 @@ class _Distribution:
         spare = [bit for bit in bits[access.width.bit_length() - 1 :] if bit in layout.registers]
         trade = dict(zip(wanted, spare, strict=False))
         trade |= {new: old for old, new in trade.items()}
-        registers, lanes = (tuple([trade.get(b, b) for b in bases]) for bases in layout[1:3])  # type: ignore[attr-defined]
+        registers, lanes = (tuple([trade.get(b, b) for b in bases]) for bases in layout[1:3])
         return layout._replace(registers=registers, lanes=lanes)
 
     def _contract(self, op: vector.Contract) -> Fragment:

@@ -86,14 +86,14 @@ def reduced(kind: str, tile: Value, dims: Sequence[int]) -> Value:
 
 
 def contract(
-    node: Reduce, spelling: Sequence[Sequence[Any]], a: Value, b: Value, c: Value
+    spelling: Sequence[Sequence[Any]], a: Value, b: Value, c: Value, may_fuse: bool = True
 ) -> Value:
     """`spelling` names the dimensions of each operand, as for `einsum`."""
     loops = list(dict.fromkeys([name for each in spelling[::-1] for name in each]))
     maps = [AffineMap.projection(len(loops), list(map(loops.index, each))) for each in spelling]
     kinds = ["parallel" if name in spelling[2] else "reduction" for name in loops]
     made = vector.Contract(a, b, c, maps, kinds)
-    made.set_attribute(FASTMATH, arith.FastMath.attribute("contract") if node.may_fuse else None)
+    made.set_attribute(FASTMATH, arith.FastMath.attribute("contract") if may_fuse else None)
     return made
 
 

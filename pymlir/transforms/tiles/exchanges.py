@@ -33,7 +33,7 @@ from pymlir.transforms.tiles.points import PointBuilder, Points, guards
 from pymlir.transforms.tiles.team import Team
 
 _MOVABLE: dict[Type, Type] = {i1: i8, index: i64}
-_MOST_EXCHANGED_BYTES = 32 * 1024
+MOST_EXCHANGED_BYTES = 16 * 1024
 
 
 def _cast(fragment: Fragment, element: Type) -> Fragment:
@@ -116,7 +116,7 @@ class Exchanges:
         if self.team.scratch is None:
             raise MLIRError("a tile would have to move between waves, which share no memory here")
         kept = [basis for basis in fragment.layout.registers if basis in target.registers]
-        if kept and prod(target.shape) * byte_size(fragment.element) > _MOST_EXCHANGED_BYTES:
+        if kept and prod(target.shape) * byte_size(fragment.element) > MOST_EXCHANGED_BYTES:
             return self._by_halves(fragment, target, max(kept))
         access = Access(
             self.points, self.team.scratch(target.shape, fragment.element), target.shape
@@ -172,7 +172,7 @@ class Exchanges:
             return fragment._replace(layout=result)
         # Each wave's part gets a place along a new last dimension, which every lane then gathers.
         count = 1 << len(across)
-        registers, lanes, waves = ([b * count for b in bases] for bases in result[1:])  # type: ignore[attr-defined]
+        registers, lanes, waves = ([b * count for b in bases] for bases in result[1:])
         gathered = Layout(
             (*result.shape, count), (*identity(count), *registers), tuple(lanes), tuple(waves)
         )

@@ -10,6 +10,7 @@ import builtins
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any, TypeVar
 
 from pymlir.analysis.forms import Atom, Form
@@ -201,12 +202,18 @@ Producer = Callable[[linalg.StructuredOp, Value], tuple[linalg.StructuredOp, Val
 
 
 class Graph:
-    """Builds expressions. `same` gives one size for all that are known to be equal."""
+    """Builds expressions. `same` gives one size for all that are known to be equal.
+
+    Where `unrolls`, a reduction is written out term by term.
+    """
 
     def __init__(
-        self, producer: Producer = lambda op, buffer: None, same: Mapping[Size, Size] = {}
+        self,
+        producer: Producer = lambda op, buffer: None,
+        same: Mapping[Size, Size] = {},
+        unrolls: Callable[[linalg.StructuredOp], bool] = lambda op: False,
     ) -> None:
-        self._producer, self._same = producer, dict(same)
+        self._producer, self._same, self._unrolls = producer, dict(same), unrolls
         self._nodes: dict[Any, Any] = {}
         self.reads: set[tuple[linalg.StructuredOp, Load]] = set()
         """Each load, with the op that makes it."""
@@ -317,21 +324,32 @@ class Graph:
             return self._payload(op, result, loops, scope)
         if (combiner := combiner_of(total, result)) is None:
             raise Inexpressible("its body does not combine the result with one other value")
-        _, kind, other = combiner
+        joint, kind, other = combiner
         others = [each for each in op.payload.arguments[len(op.ins) :] if each is not total]
         if any(each.has_uses and not _is_only_combined(each) for each in others):
             raise Inexpressible("one of its results depends on another")
-        term = self._payload(op, other, loops, inner)
         init = self._read(op, op.outs[number], at, scope)
-        type = term.type
-        may_fuse = all("contract" in getattr(each, "fastmath", ()) for each in (result, other))
-        if kind == "add" and isinstance(type, FloatType) and type.width < 32:
-            if is_op(term, arith.MulF):
-                factors = tuple([self.cast(each, f32) for each in term.operands])
-                term = self.node(Apply, f32, factors, arith.MulF, ())
-            term, init = self.cast(term, f32), self.cast(init, f32)
-        made = self.node(Reduce, term.type, (term, init), kind, tuple(bound), may_fuse)
-        return self.cast(made, type)
+        is_narrow = kind == "add" and isinstance(init.type, FloatType) and init.type.width < 32
+        type = f32 if is_narrow else init.type
+
+        def term(point: list[Form], scope: tuple[Axis, ...]) -> Node:
+            node = self._payload(op, other, point, scope)
+            if is_narrow and is_op(node, arith.MulF):
+                factors = tuple([self.cast(each, f32) for each in node.operands])
+                return self.node(Apply, f32, factors, arith.MulF, ())
+            return self.cast(node, type)
+
+        made = self.cast(init, type)
+        if self._unrolls(op):
+            for steps in product(*[range(axis.high + 1) for axis in bound]):
+                fixed = dict(zip(map(Form.of, bound), map(Form, steps), strict=True))
+                operands = made, term([fixed.get(each, each) for each in loops], scope)
+                attributes = tuple(joint.attributes.items())
+                made = self.node(Apply, type, operands, joint.__class__, attributes)
+        else:
+            may_fuse = all("contract" in getattr(each, "fastmath", ()) for each in (result, other))
+            made = self.node(Reduce, type, (term(loops, inner), made), kind, tuple(bound), may_fuse)
+        return self.cast(made, init.type)
 
     def _payload(
         self, op: linalg.StructuredOp, result: Value, loops: list[Form], scope: tuple[Axis, ...]

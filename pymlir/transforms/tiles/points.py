@@ -141,7 +141,7 @@ class Points:
         op = value.op
         assert op is not None
         if dense := dense_of(value):
-            return Form(int(dense.element().value)).wrapped(width_of(dense.type.element))  # type: ignore[attr-defined]
+            return Form(int(dense.element().value)).wrapped(width_of(dense.type.element))
         if isinstance(op, vector.Step):
             return point[0]
         if isinstance(op, REARRANGING):

@@ -18,7 +18,7 @@ from pymlir.ir import (
     VectorType,
     constant_int,
 )
-from pymlir.layouts import Layout, identity
+from pymlir.layouts import Layout
 from pymlir.ods import Elementwise
 from pymlir.transforms.tiles.accesses import READS, WRITES
 from pymlir.transforms.tiles.exchanges import Exchanges
@@ -145,17 +145,7 @@ class Box(NamedTuple):
 
     def outer(self, layout: Layout) -> Layout:
         """The layout of the whole whose first registers hold a part in this layout."""
-        whole, own = Layout(padded_shape(self.whole)), layout.reshaped(self._padded)
-        registers, lanes, waves = (
-            tuple([whole.element(own.coordinates(basis)) for basis in bases])  # type: ignore[attr-defined]
-            for bases in own[1:]
-        )
-        rest = [
-            bit
-            for dim, size in enumerate(self._padded)
-            for bit in whole.bits_of(dim)[len(identity(size)) :]
-        ]
-        return Layout(whole.shape, (*registers, *rest), lanes, waves)
+        return layout.reshaped(self._padded).repeated(padded_shape(self.whole))
 
 
 def obstacle(op: Operation) -> str | None:

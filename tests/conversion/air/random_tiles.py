@@ -14,7 +14,10 @@ class RandomTiles:
     """Each PE works on its own tiles. The numbers are small integers, so any order is exact."""
 
     def __init__(self, seed):
-        self.random, self.numbers = Random(seed), np.random.default_rng(seed)
+        self.random, self.numbers = (
+            (random := Random(seed)),
+            np.random.default_rng(random.getrandbits(32)),
+        )
         self.pes, self.total = self.random.choice([1, 2, 3, 4]), self.random.choice(["f32", "i32"])
         self.lines, self.arguments, self.values, self.types = [], {}, {}, {}
         self.tile = self._fetched(*self.random.choices(SIDES, k=2))

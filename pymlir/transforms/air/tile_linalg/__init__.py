@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from pymlir.analysis.memory import ProgramAliases, root_of, views_of
 from pymlir.analysis.sizes import byte_size
@@ -21,6 +21,7 @@ from pymlir.transforms.air.tile_linalg.fusion import FREES, Plan, Run, runs_in
 from pymlir.transforms.air.tile_linalg.kernel import Job
 from pymlir.transforms.air.tile_linalg.rows import Rows
 from pymlir.transforms.air.tile_linalg.schedules import Schedule
+from pymlir.transforms.air.tile_linalg.trials import Tuner, can_try, trial
 from pymlir.transforms.tiles.evaluation import Memory
 
 __all__ = ["AirTileLinalg", "Schedule", "byte_size", "layout_of", "ranked", "WIDE_BYTES", "Job"]
@@ -44,7 +45,7 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
     )
     explain: bool = option(default=False, help="Remark on each kernel's schedule.")
     arguments: str = option(default="apart", help="Unless 'apart', arguments may overlap.")
-    wave_size: int = option(default=64, help="The lanes of a wave, where no chip is given.")
+    wave_size: int = option(default=64, help="Has no effect: the launches suit any wave size.")
     matmul_tile: tuple[int, ...] = option(
         default=(), help="A work-group's rows, columns and depth in a contraction on FMA units."
     )
@@ -57,9 +58,14 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
         default=(), help="A work-group's rows and depth in a reduction."
     )
 
+    _tuner: Tuner | None = None
+
+    def tuned_by(self, tuner: Tuner | None) -> Self:
+        self._tuner = tuner
+        return self
+
     def run(self, root: Operation) -> None:
-        self.choices: list[list[Schedule]] = []
-        """For each kernel, the schedule that it got, and then others that are worth a try."""
+        self._kernels = 0
         chosen = placement.move_to_device(root)
         if not chosen:
             return
@@ -74,9 +80,9 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
             assert block is not None
             for ops in list(runs_in(block, chosen)):
                 self._tile(Run(ops, aliases, self._chip, self.arguments == "apart"))
-        if len(self.schedules) > len(self.choices):
+        if len(self.schedules) > self._kernels:
             raise MLIRError(
-                f"{len(self.schedules)} schedules were given, for {len(self.choices)} kernels"
+                f"{len(self.schedules)} schedules were given, for {self._kernels} kernels"
             )
 
     def _check_options(self) -> None:
@@ -118,17 +124,17 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
             _erase_if_unused(buffer)
 
     def _choose(self, plan: Plan, op: Operation) -> Schedule:
-        likely, number = plan.schedules(self._chip), len(self.choices)
-        schedule = self._by_options(plan, likely[0])
+        likely, number = plan.schedules(self._chip), self._kernels
+        self._kernels += 1
         if number < len(self.schedules) and self.schedules[number] != "auto":
             schedule = Schedule.named(self.schedules[number])
-        self.choices.append(list(dict.fromkeys([schedule, *likely])))
+        elif self._tuner and len(likely) > 1 and can_try(plan.job):
+            schedule = self._tuner(likely, lambda each: trial(partial(self._build, plan, each)))
+        else:
+            schedule = self._by_options(plan, likely[0])
         if self.explain:
-            emit(
-                "remark",
-                f"kernel {number} is this {plan.kind}, on the schedule {schedule}",
-                op.site,
-            )
+            said = f"kernel {number} is this {plan.kind}, on the schedule {schedule}"
+            emit("remark", said, op.site)
         return schedule
 
     def _by_options(self, plan: Plan, schedule: Schedule) -> Schedule:
@@ -153,7 +159,7 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
 
         def build(multiples: dict[Any, int]) -> None:
             graph.multiples = multiples
-            if rest := plan.build(schedule):  # type: ignore[func-returns-value]
+            if rest := plan.build(schedule):
                 second = Rows.of(rest)
                 assert second is not None and rest.temporary is not None
                 second.build(second.schedules(self._chip)[0]._replace(split=1))

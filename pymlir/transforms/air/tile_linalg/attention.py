@@ -172,7 +172,7 @@ class _Band:
     ) -> None:
         self.plan, self.kernel, self.schedule, self.batch = plan, kernel, schedule, batch
         n, k, self.score = plan.product.bound, plan.scores.bound, _bare(plan.top.term)
-        self.mask = Mask.of(self.score, *plan.m, *n) if len(plan.m) == len(n) == 1 else None
+        self.mask = Mask.of(self.score, plan.m[0], n[0]) if len(plan.m) == len(n) == 1 else None
         if self.mask:  # The last rows have the most work, so they start first.
             bands = ix.divide_up(count(kernel.memory, plan.m), rows.size)
             last = ix.multiply(ix.subtract(bands, 1), rows.size)
@@ -200,8 +200,8 @@ class _Band:
         def sweep(number: Value, *state: Value) -> Sequence[Value]:
             """The second takes the tiles that are ruled out, unless they have no weight."""
             least = vector.MultiReduction("minnumf", state[0], arith.Constant(inf, f32), [0, 1])
-            is_enough = arith.CmpF("ogt", least, arith.Constant(mask.threshold, f32))
-            is_enough = arith.OrI(is_enough, ix.compare("eq", number, 0))
+            is_high = arith.CmpF("ogt", least, arith.Constant(mask.threshold, f32))
+            is_enough = arith.OrI(is_high, ix.compare("eq", number, 0))
             last = arith.Select(is_enough, ix.value(needed), ix.value(steps))
             return self._walk(ix.multiply(number, needed), last, skipped, state)
 
@@ -233,7 +233,7 @@ class _Band:
         if plan.value.type is f32:
             weights = read_tile(kernel.staged(weights))
         spelling, sums = ("mn", self.value.spelling, "md"), elementwise(arith.MulF, sums, decay)
-        return [new, total, contract(plan.product, spelling, weights, read_tile(values), sums)]
+        return [new, total, contract(spelling, weights, read_tile(values), sums)]
 
     def _scores(self, columns: Span, keys: Value) -> Value:
         """Only a tile at the edge of the mask, or of the keys, tests each element."""
@@ -242,7 +242,7 @@ class _Band:
         start = broadcast(block()[plan.scores.init], block().shape)
         spelling = self.query.spelling, self.key.spelling, "mn"
         key = read_tile(keys)  # First, so that its barrier does not come between the reads.
-        products = contract(plan.scores, spelling, read_tile(self.queries), key, start)
+        products = contract(spelling, read_tile(self.queries), key, start)
 
         def scores(is_inside: bool) -> list[Value]:
             tiles, node = block(), self.score

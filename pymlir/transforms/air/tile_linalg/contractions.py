@@ -82,6 +82,11 @@ class Contraction(NamedTuple):
     def schedules(self, chip: Chip) -> list[Schedule]:
         return schedules.for_product(chip, self.sizes)
 
+    def _is_misaligned(self, node: Node) -> bool:
+        if not isinstance(node, Load) or not node.plain_axes or byte_size(node.type) >= 4:
+            return False
+        return access_bytes(self.job.graph, node) < 8
+
     def _factors(self, schedule: Schedule) -> list[Factor]:
         """One whose rows are misaligned is first packed, if enough tiles of the result read it."""
         m, n, k = (self.m, schedule.rows), (self.n, schedule.columns), (self.k, schedule.depth)
@@ -92,9 +97,9 @@ class Contraction(NamedTuple):
         ):
             factor = Factor(node, self.b, sides)
             is_reused = schedule.split == 1 and points(others) >= _LEAST_REUSE * size
-            is_slow = isinstance(node, Load) and node.plain_axes and byte_size(node.type) < 4
-            is_slow = is_slow and access_bytes(self.job.graph, node) < 8
-            factors.append(factor.pack(self.job) if is_reused and is_slow else factor)
+            factors.append(
+                factor.pack(self.job) if is_reused and self._is_misaligned(node) else factor
+            )
         return factors
 
     def build(self, schedule: Schedule) -> Job | None:
@@ -119,7 +124,7 @@ class Contraction(NamedTuple):
                 a = left.stage(kernel, batch, m=rows, k=depth)
                 b = right.stage(kernel, batch, k=depth, n=columns)
                 spelling = left.spelling, right.spelling, "mn"
-                return [contract(reduction, spelling, read_tile(a), read_tile(b), total)]
+                return [contract(spelling, read_tile(a), read_tile(b), total)]
 
             totals = scf.for_(0, length, schedule.depth, [broadcast(start, tiles.shape)], step)
             (tiles.values[reduction],) = scheduled(totals, schedule)

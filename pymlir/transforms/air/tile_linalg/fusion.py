@@ -7,6 +7,8 @@ that some schedule runs well. A result that nothing then reads is never stored.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import combinations
+from math import prod
 
 from pymlir.analysis.memory import (
     ProgramAliases,
@@ -19,7 +21,7 @@ from pymlir.chips import Chip
 from pymlir.dialects import arith, cf, gpu, linalg, memref
 from pymlir.dialects.linalg.base import shape_of
 from pymlir.dialects.memref.base import ranked
-from pymlir.ir import AffineDim, Block, Operation, Value
+from pymlir.ir import AffineDim, AffineExpr, Block, Operation, Value
 from pymlir.ods import is_effect_free
 from pymlir.transforms.air.tile_linalg.attention import Attention
 from pymlir.transforms.air.tile_linalg.contractions import Contraction
@@ -41,6 +43,7 @@ Op = linalg.StructuredOp
 FREES = memref.Dealloc, gpu.Dealloc
 _ALLOCATIONS = memref.Alloc, gpu.Alloc
 _MOST_OPS, _MOST_NODES, _MOST_BUFFERS = 32, 400, 24
+_MOST_TERMS = 25
 
 
 def runs_in(block: Block, chosen: Collection[Operation]) -> Iterator[list[Op]]:
@@ -81,6 +84,25 @@ def _is_load(node: Node) -> bool:
     while is_op(node, arith.ExtF, arith.ExtSI, arith.ExtUI):
         node = node.operands[0]
     return isinstance(node, Load) and node.forms is not None
+
+
+def _is_short(op: Op) -> bool:
+    """Whether a reduction does best as a map: a few terms, or a small window that is no matmul."""
+    summed = {loop for loop, kind in enumerate(op.iterators) if kind == "reduction"}
+    terms = prod([op.loop_sizes[loop] or _MOST_TERMS + 1 for loop in summed])
+    if terms * len(op.payload.ops) > _MOST_NODES // 2 or terms > _MOST_TERMS:
+        return False
+
+    def kept(exprs: Sequence[AffineExpr]) -> set[int]:
+        return {
+            e.position for each in exprs for e in each.walk() if isinstance(e, AffineDim)
+        } - summed
+
+    inputs = [map.results for map in op.maps[: len(op.ins)]]
+    is_product = any(a - b and b - a for a, b in combinations(map(kept, inputs), 2))
+    # Lanes are to read neighbouring elements of the largest input.
+    is_across = bool(kept(max(inputs, key=lambda each: len(kept(each)), default=())[-1:]))
+    return terms <= 4 or (is_across and not is_product)
 
 
 class Run:
@@ -255,7 +277,7 @@ class Run:
             source = self.sources.get((op, buffer))
             return source if source and source[0] in group else None
 
-        graph = Graph(producer, self.same[root])
+        graph = Graph(producer, self.same[root], _is_short)
         try:
             axes, outputs = graph.outputs(root)
         except Inexpressible:
@@ -269,8 +291,8 @@ class Run:
         plan = plan_of(job, self.chip)
         if plan is None or alone is None:
             return plan
-        whole = [list(axes), list(plan.rows) if isinstance(plan, Rows) else []]
-        if any(place.plain_axes not in filter(None, whole) for ((place, _),) in others):
+        whole = [list(axes), list(plan.rows if isinstance(plan, Rows) else axes)]
+        if any(place.plain_axes not in whole for ((place, _),) in others):
             return None
         return (
             plan if self._is_safe(root, group, stored, job) and self._is_good(plan, alone) else None

@@ -116,7 +116,7 @@ def write_tile(tile: Value, buffer: Value, *outer: Index) -> None:
 
 def read_tile(buffer: Value, *outer: Index) -> Value:
     """All of a buffer's last two dimensions."""
-    type = VectorType(ranked(buffer).shape[-2:], ranked(buffer).element)
+    type = VectorType([size or 0 for size in ranked(buffer).shape[-2:]], ranked(buffer).element)
     zero = arith.Constant(0, type.element)
     return vector.TransferRead(buffer, *_origin(outer), zero, None, [True, True], type=type)
 

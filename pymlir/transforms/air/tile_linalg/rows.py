@@ -60,8 +60,9 @@ class Map(NamedTuple):
         if self.across:
             turned = [p for p in self.job.places() if fastest_axis(p) == self.across]
             side = 64 if sum([byte_size(place.type) for place in turned]) <= 4 else 32
-            return [Schedule(side, side)]
-        return [schedules.for_map(chip, points(self.job.axes), min(sizes), len(self.job.nodes()))]
+            return [Schedule(each, each) for each in (side, 96 - side)]
+        best = schedules.for_map(chip, points(self.job.axes), min(sizes), len(self.job.nodes()))
+        return schedules.with_neighbours(chip, best)
 
     def build(self, schedule: Schedule) -> None:
         axes = list(self.job.axes)
@@ -154,12 +155,9 @@ class Rows(NamedTuple):
         is_across = fastest_axis(self.reductions[0].term) in self.rows
         length = points(self.columns)
         if not schedules.is_known(self.columns):
-            length = length * 1024 if points(self.rows) == 1 else length // 4
+            length = length * 1024 if points(self.rows) == 1 else length // 2
         best = schedules.for_rows(chip, points(self.rows), length, is_across, self.reuses)
-        lanes = [
-            each for each in (best.lanes // 2, best.lanes * 2) if chip.wave_size <= each <= 1024
-        ]
-        return [best, *[best._replace(lanes=each) for each in lanes]]
+        return schedules.with_neighbours(chip, best)
 
     def build(self, schedule: Schedule) -> Job | None:
         """Gives what is left for a second kernel."""
@@ -179,7 +177,7 @@ class Rows(NamedTuple):
                 Tiles(kernel.memory, [rows, columns]).write(job.outputs)
             else:
                 self._write_long(_LongRows(kernel, rows, columns, length))
-        return parts and parts.rest
+        return parts.rest if parts else None
 
     def _write_long(self, tiles: _LongRows) -> None:
         if not self.writes_columns:

@@ -20,8 +20,10 @@ LONGEST_ROW = 16_384
 """A row up to this length stays in registers."""
 
 _TEXT = re.compile(r"(\d+)x(\d+)x(\d+)-lanes(\d+)-stages(\d+)-split(\d+)(?:-mfma(16|32))?")
-_CACHE_BYTES_PER_CYCLE = 40
-_START_CYCLES, _LAUNCH_CYCLES = 2000, 4000
+_READ_BYTES, _WRITTEN_BYTES = 72, 16
+"""What a multiprocessor moves in a cycle. These and the next are fitted to an H100."""
+_START_CYCLES, _LAUNCH_CYCLES = 1500, 3500
+_STAGED_RESULT_BYTES = 33 * 1024
 
 
 class Schedule(NamedTuple):
@@ -91,6 +93,12 @@ def for_rows(chip: Chip, rows: int, length: int, is_across: bool, reuses: bool) 
     most_rows, most_columns = power_of_two_above(rows), power_of_two_above(length)
     if is_across:
         height = min(most_rows, 128 if rows >= 128 * chip.compute_units or length < 64 else 32)
+        while (
+            height * most_columns < 4096
+            and height < 1024
+            and rows > 2 * height * chip.compute_units
+        ):
+            height *= 2
         width = min(most_columns, 4096 // height)
     else:
         width = most_columns if reuses and length <= LONGEST_ROW else min(most_columns, 4096)
@@ -105,6 +113,19 @@ def for_rows(chip: Chip, rows: int, length: int, is_across: bool, reuses: bool) 
     is_worth_it = not reuses and groups < 2 * chip.compute_units and steps >= 8
     split = min(steps // 2, _up(4 * chip.compute_units, groups)) if is_worth_it else 1
     return Schedule(height, width, 1, lanes, 1, _up(steps, _up(steps, split)))
+
+
+def with_neighbours(chip: Chip, best: Schedule) -> list[Schedule]:
+    """A map's or a reduction's schedule, and those that a tuner should also try."""
+    rows, columns, _, lanes, _, split = best[:6]
+    others = [best._replace(lanes=each) for each in (lanes // 2, lanes * 2)]
+    others += [best._replace(columns=each) for each in (columns // 2, columns * 2)]
+    others += [best._replace(split=each) for each in (split // 2, split * 2) if split > 1]
+    return [best] + [
+        each
+        for each in others
+        if chip.wave_size <= each.lanes <= min(rows * each.columns, 1024) and each.split <= 4096
+    ]
 
 
 class Product(NamedTuple):
@@ -123,78 +144,102 @@ class Product(NamedTuple):
         return rows[0].family if rows else None
 
 
-def _on_cores(chip: Chip, sizes: Product, rows: int, columns: int) -> tuple[Schedule, float]:
-    """A schedule with this tile, and its multiplications in a cycle."""
-    size = byte_size(sizes.input)
-    has_groups = sizes.family(chip) == "wgmma"
-    depth = (128 if has_groups else 64) // size
-    while (rows + columns) * depth * size < (16_384 if has_groups else 8192) and depth < 256:
+def _with_large_memory(chip: Chip, sizes: Product, tile: Schedule, load: int) -> Schedule:
+    """The work-groups that share a multiprocessor divide its memory into stages."""
+    rows, columns, size = tile.rows, tile.columns, byte_size(sizes.input)
+    sums = rows * columns * byte_size(sizes.output)
+    resident = min(load, 2**17 // sums, 3 if sums > 2**14 else 4)
+    room = chip.workgroup_bytes // resident - 2048 - _STAGED_RESULT_BYTES * (resident == 1)
+    line, length = (rows + columns) * size, _up(sizes.k, tile.split)
+    depth = min(128 // size, max(power_of_two_above(length), 32 // size))
+    while 2 * depth * line * (4 if resident == 1 else 3) <= room and depth < 256:
+        if length % (2 * depth) and length < 16 * depth or length < 4 * depth:
+            break
+        depth *= 2
+    stages = max(min(room // (depth * line), 6, _up(length, depth) + 1), 2)
+    if sizes.family(chip) == "wgmma" and rows >= 64:
+        lanes = 128 if resident > 1 and rows == columns else 2 * rows
+    else:
+        lanes = min(256 if sums > 2**15 and size > 4 else 128, rows * columns // 4)
+    return tile._replace(depth=depth, lanes=lanes, stages=stages)
+
+
+def _on_cores(chip: Chip, sizes: Product, tile: Schedule, load: int) -> tuple[Schedule, float]:
+    """The schedule for a tile, and its multiplications in a cycle.
+
+    `load` is how many work-groups a multiprocessor gets.
+    """
+    rows, columns, size = tile.rows, tile.columns, byte_size(sizes.input)
+    rate = 128 if size == 8 else 2048 / size
+    if any(each.family == "wgmma" for each in chip.matrix_instructions):
+        is_by_groups = sizes.family(chip) == "wgmma" and rows >= 64
+        return _with_large_memory(chip, sizes, tile, load), 2048 if is_by_groups else rate
+    depth = 64 // size
+    while (rows + columns) * depth * size < 8192 and depth < 256:
         depth *= 2
     depth = min(depth, max(power_of_two_above(sizes.k), 32 // size))
-    stage = (rows + columns) * depth * size
-    if has_groups and rows >= 64:
-        # Two work-groups of 128 x 128 fit a multiprocessor, and hide each other's waits.
-        lanes, stages = (128, 3) if rows == columns == 128 else (2 * rows, 4)
-        return Schedule(rows, columns, depth, lanes, stages), 2048
+    room = min(chip.workgroup_bytes, 96 * 1024) // ((rows + columns) * depth * size + 64)
     waves = min(4 if chip.wave_size == 64 or chip.has_matrix_loads else 8, rows * columns // 128)
-    stages = min(
-        4 if chip.has_async_copies else 2, min(chip.workgroup_bytes, 96 * 1024) // (stage + 64)
-    )
-    return Schedule(rows, columns, depth, waves * chip.wave_size, stages), 2048 / size
+    stages = min(4 if chip.has_async_copies else 2, room)
+    return tile._replace(depth=depth, lanes=waves * chip.wave_size, stages=stages), rate
 
 
-def _on_lanes(chip: Chip, sizes: Product, rows: int, columns: int) -> tuple[Schedule, float]:
-    most = 64 if byte_size(sizes.output) < 8 else 16
-    lanes = max(rows * columns // most, _lanes(chip, rows * columns, 4, 128))
-    each = rows * columns // lanes
-    room = min(chip.workgroup_bytes, 96 * 1024) // ((rows + columns) * byte_size(sizes.input))
+def _on_lanes(chip: Chip, sizes: Product, tile: Schedule, load: int) -> tuple[Schedule, float]:
+    """A lane has up to 8 x 8 results; fewer where that gives the multiprocessor too few waves."""
+    area, most = tile.rows * tile.columns, 64 if byte_size(sizes.output) < 8 else 16
+    busy = min(power_of_two_above(256 // load), max(area // 16, 128))
+    lanes = max(area // most, _lanes(chip, area, 4, max(busy, 64)))
+    each, line = area // lanes, (tile.rows + tile.columns) * byte_size(sizes.input)
+    room = min(chip.workgroup_bytes, 64 * 1024) // line
     depth = 32 if chip.has_async_copies or each <= 16 else 16
     depth = min(depth, power_of_two_above(sizes.k), power_of_two_above(room // 2 + 1) // 2)
-    stages = min(3 if chip.has_async_copies and depth < 32 else 2, room // depth)
-    return Schedule(rows, columns, depth, lanes, stages), 128 * min(1, (each / 64) ** 0.3)
+    stages = min(4 if chip.has_async_copies and load < 3 else 2, room // depth)
+    rate = 104 * (each / 64) ** 0.35 * min(load * lanes / 512, 1) ** 0.07
+    rate *= (area / 128**2) ** 0.04
+    return tile._replace(depth=depth, lanes=lanes, stages=stages), rate
 
 
-def _cycles(chip: Chip, sizes: Product, schedule: Schedule, rate: float) -> float:
+def _cycles(chip: Chip, sizes: Product, schedule: Schedule, rate: float, load: int) -> float:
     """A work-group is bound by its multipliers or by the cache, and the chip by its last round."""
-    rows, columns, depth, _, _, split = schedule[:6]
-    groups = sizes.batches * _up(sizes.m, rows) * _up(sizes.n, columns) * split
-    loaded = (rows + columns) * byte_size(sizes.input) / _CACHE_BYTES_PER_CYCLE
-    step = depth * max(rows * columns / rate, loaded) + 64
-    written = rows * columns * byte_size(sizes.output) / _CACHE_BYTES_PER_CYCLE
-    each = _up(_up(sizes.k, depth), split) * step + written
-    combining = _LAUNCH_CYCLES + groups * written / chip.compute_units if split > 1 else 0
-    return _up(groups, chip.compute_units) * each + _START_CYCLES + combining
+    rows, columns, depth, split = *schedule[:3], schedule.split
+    area, size = rows * columns, byte_size(sizes.input)
+    step: float = ((area / rate) ** 3 + ((rows + columns) * size / _READ_BYTES) ** 3) ** (1 / 3)
+    # One work-group's start and end are hidden in part by another's steps, if both fit.
+    ends = _START_CYCLES + area * (size if split == 1 else 4) / _WRITTEN_BYTES
+    ends *= 0.6 if load > 1 and area < 128 * 256 else 1
+    each = _up(_up(sizes.k, depth), split) * depth * step + ends
+    parts = sizes.batches * sizes.m * sizes.n * split * 4 / chip.compute_units
+    return load * each + (_LAUNCH_CYCLES + parts / _WRITTEN_BYTES if split > 1 else 0)
+
+
+def _tiles(chip: Chip, sizes: Product) -> Iterator[tuple[Schedule, int]]:
+    """Each tile and split that the registers allow, with its number of work-groups."""
+    family, output = sizes.family(chip), byte_size(sizes.output)
+    most = 2**16 // output if family else 128 * 128 // max(output // 2 - 1, 1)
+    heights, widths = (
+        [side for side in (16, 32, 64, 128, 256) if side < 2 * max(size, 16)]
+        for size in (sizes.m, sizes.n)
+    )
+    for rows, columns in product(heights, widths):
+        if rows <= 128 and (family == "wgmma" or (rows * columns <= most and columns <= 128)):
+            groups = sizes.batches * _up(sizes.m, rows) * _up(sizes.n, columns)
+            for split in {1, *[max(n * chip.compute_units // groups, 1) for n in (1, 2, 4)]}:
+                if split == 1 or split * 128 <= sizes.k:
+                    yield Schedule(rows, columns, split=split), groups * split
 
 
 def for_product(chip: Chip, sizes: Product) -> list[Schedule]:
     """Those worth trying, the likely best first."""
-    family = sizes.family(chip)
-    most = {"wgmma": 128 * 256, None: 128 * 128 // max(byte_size(sizes.output) // 2 - 1, 1)}
-
-    def candidates() -> Iterator[tuple[float, Schedule]]:
-        sides = [
-            [side for side in (16, 32, 64, 128, 256) if side < 2 * max(size, 16)]
-            for size in (sizes.m, sizes.n)
-        ]
-        for rows, columns in product(*sides):
-            if rows * columns > most.get(family, 128 * 128) or (
-                max(rows, columns) > 128 and (family != "wgmma" or rows > 128)
-            ):
-                continue
-            schedule, rate = (_on_cores if family else _on_lanes)(chip, sizes, rows, columns)
-            steps = _up(sizes.k, schedule.depth)
-            groups = sizes.batches * _up(sizes.m, rows) * _up(sizes.n, columns)
-            longest = 1 if groups >= 2 * chip.compute_units else steps // 4
-            for split in [2**n for n in range(10) if n == 0 or 2**n <= longest]:
-                each = schedule._replace(split=split)
-                yield (cycles := _cycles(chip, sizes, each, rate)), each
-                if family == "mfma" and min(rows, columns) >= 64:
-                    yield (
-                        cycles,
-                        each._replace(mfma=32),
-                    )  # As fast by the manual; a device may tell.
-
-    return [each for _, each in sorted(candidates(), key=lambda pair: (pair[0], -pair[1].columns))]
+    family, cycles = sizes.family(chip), {}
+    for tile, groups in _tiles(chip, sizes):
+        load = _up(groups, chip.compute_units)
+        schedule, rate = (_on_cores if family else _on_lanes)(chip, sizes, tile, load)
+        steps = max(_up(sizes.k, schedule.depth), 1)
+        schedule = schedule._replace(split=_up(steps, _up(steps, tile.split)))
+        cycles[schedule] = _cycles(chip, sizes, schedule, rate, load)
+        if family == "mfma" and min(tile[:2]) >= 64:  # As fast by the manual; a device may tell.
+            cycles[schedule._replace(mfma=32)] = cycles[schedule]
+    return sorted(cycles, key=lambda each: (cycles[each], -each.columns))
 
 
 def for_attention(chip: Chip, scores: Product, width: int) -> list[Schedule]:
