@@ -483,6 +483,12 @@ add(
     f(5, 2),
 )
 add(
+    "qr",
+    lambda a, z: (jnp.linalg.qr(a), jnp.linalg.qr(z, "complete"), jnp.linalg.qr(jnp.triu(a[0].T))),
+    f(2, 5, 3),
+    c(4, 3),
+)
+add(
     "transforms",
     lambda z: (
         jnp.fft.fft(z),

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pymlir.conversion.stablehlo_to_linalg import sorting
+from pymlir.conversion.stablehlo_to_linalg import householder, sorting
 from pymlir.conversion.stablehlo_to_linalg.common import checked_size, indices_in, lowers, scalar_of
 from pymlir.conversion.stablehlo_to_linalg.reductions import Reducer, reduce_windows
 from pymlir.dialects import cf, stablehlo
@@ -58,6 +58,10 @@ def _approximate_top_k(op: CustomCall, new: Converted) -> Sequence[Value]:
 TARGETS: dict[str, Callable[[CustomCall, Converted], Sequence[Value]]] = {
     "ApproxTopK": _approximate_top_k,
     "LayoutConstraint": _unchanged,
+    "ProductOfElementaryHouseholderReflectors": lambda op, new: [
+        householder.product(*new(op.inputs))
+    ],
+    "Qr": lambda op, new: householder.factor(*new(op.inputs)),
     "SPMDFullToShardShape": _unchanged,
     "SPMDShardToFullShape": _unchanged,
     "Sharding": _unchanged,
