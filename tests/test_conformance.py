@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.agreement import judge
-from tests.support import needs, shared
+from tests.support import IS_LONG, needs, shared
 
 EVERYTHING = ["upstream", "xe"]
 CANONICAL = [
@@ -22,6 +22,31 @@ FLOORS = [
     ("convert-linalg-to-loops", ["upstream/Linalg"], 0.9),
     ("convert-xegpu-to-xevm", ["xe"], 0.9),
 ]
+if IS_LONG:
+    FLOORS += [
+        ("affine-loop-normalize", ["upstream/Affine"], 0.99),
+        ("affine-scalrep", ["upstream/Affine"], 0.99),
+        ("affine-loop-tile", ["upstream/Affine"], 0.93),
+        ("func.func(affine-loop-unroll)", ["upstream/Affine"], 0.85),
+        ("affine-loop-invariant-code-motion", ["upstream/Affine"], 0.85),
+        ("affine-parallelize", ["upstream/Affine"], 0.84),
+        ("affine-loop-fusion", ["upstream/Affine"], 0.33),
+        ("func.func(affine-loop-unroll-jam)", ["upstream/Affine"], 0.21),
+        ("scf-parallel-loop-tiling", ["upstream/SCF"], 0.99),
+        ("scf-forall-to-parallel", ["upstream/SCF"], 0.99),
+        ("scf-forall-to-for", ["upstream/SCF"], 0.9),
+        ("scf-parallel-loop-fusion", ["upstream/SCF"], 0.81),
+        ("scf-for-loop-peeling", ["upstream/SCF"], 0.53),
+        ("remove-dead-values", ["upstream/SCF"], 0.86),
+        ("func.func(gpu-map-parallel-loops),convert-parallel-loops-to-gpu", ["upstream/SCF"], 0.96),
+        ("fold-memref-alias-ops", ["upstream/MemRef"], 0.89),
+        ("int-range-optimizations", ["upstream/Arith"], 0.91),
+        ("linalg-generalize-named-ops", ["upstream/Linalg"], 0.94),
+        ("convert-linalg-to-affine-loops", ["upstream/Linalg"], 0.9),
+        ("linalg-fuse-elementwise-ops", ["upstream/Linalg"], 0.81),
+        ("linalg-fold-unit-extent-dims", ["upstream/Linalg"], 0.78),
+        ("transform-interpreter", ["upstream"], 0.59),
+    ]
 
 
 @pytest.mark.parametrize(("check", "folders", "floor"), FLOORS, ids=[row[0] for row in FLOORS])
