@@ -28,15 +28,13 @@ class _RankDependence(Uniformity):
         return False
 
 
-def crossing_ends(function: func.Func, symbols: Symbols) -> list[air.ChannelEnd]:
-    """In the order of the text. The hierarchy must be open."""
-    ends = list(function.walk(air.ChannelEnd))
+def crossing_channels(function: func.Func, symbols: Symbols) -> set[str]:
+    """The hierarchy must be open."""
     by_channel: dict[air.Channel, list[air.ChannelEnd]] = {}
-    for end in ends:
+    for end in function.walk(air.ChannelEnd):
         by_channel.setdefault(channel_of(end, symbols), []).append(end)
     dependence = _RankDependence(function)
-    names = {c.sym_name for c, own in by_channel.items() if _crosses(c, own, dependence)}
-    return [end for end in ends if end.chan_name in names]
+    return {c.sym_name for c, own in by_channel.items() if _crosses(c, own, dependence)}
 
 
 def _crosses(channel: air.Channel, ends: Sequence[air.ChannelEnd], ranks: Uniformity) -> bool:

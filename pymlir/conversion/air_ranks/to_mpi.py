@@ -8,7 +8,7 @@ from typing import TypeVar
 from pymlir.analysis.arguments import Access, BufferAccesses
 from pymlir.analysis.memory import is_memref, root_of
 from pymlir.conversion.air_ranks.building import Runtime, ahead_of, behind, outermost_level
-from pymlir.conversion.air_ranks.crossing import crossing_ends
+from pymlir.conversion.air_ranks.crossing import crossing_channels
 from pymlir.conversion.air_ranks.dmas import lower_dmas
 from pymlir.conversion.air_ranks.levels import (
     gather_private_buffers,
@@ -39,14 +39,15 @@ class AirRankToMpi(Pass, name="air-rank-to-mpi"):
         structure.open_hierarchy(root)
         runtime = Runtime(root)
         functions = [each for each in root.walk(func.Func) if any(each.walk(air.Rank))]
-        crossing = {each: crossing_ends(each, runtime.symbols) for each in functions}
-        for function, ends in crossing.items():
+        crossing = {each: crossing_channels(each, runtime.symbols) for each in functions}
+        for function, names in crossing.items():
             _refuse_symmetric_results(function)
-            start_producers_first(function, as_one={end.chan_name for end in ends})
-        if sum(map(len, crossing.values())) == len(list(root.walk(air.ChannelEnd))):
-            _run_in_text_order(root)
-        for function in functions:
-            _lower_transfers(function, set(crossing[function]), runtime)
+            start_producers_first(function, as_one=names)
+        crossing_ends = sum(len(_ends_of(*each)) for each in crossing.items())
+        if crossing_ends == len(list(root.walk(air.ChannelEnd))):
+            remove_tokens(root)  # Without channels within a rank, no op can wait for a later one.
+        for function, names in crossing.items():
+            _lower_transfers(function, names, runtime)
         if self.for_upstream:
             for rank in root.walk(air.Rank):
                 for side in (ahead_of, behind):
@@ -81,19 +82,15 @@ def _refuse_symmetric_results(function: func.Func) -> None:
                 raise end.error("gives a symmetric buffer, but the heap ends here: return a copy")
 
 
-def _run_in_text_order(root: Operation) -> None:
-    """Without channels within a rank, no op can wait for a later one."""
-    giving = [op for op in root.walk(air.AsyncOp) if not isinstance(op, air.Execute | air.WaitAll)]
-    remove_tokens(root)
-    for result in [each for op in giving for each in op.results]:
-        result.type = air.token
+def _ends_of(function: func.Func, channels: set[str]) -> list[air.ChannelEnd]:
+    return [each for each in function.walk(air.ChannelEnd) if each.chan_name in channels]
 
 
-def _lower_transfers(function: func.Func, routed: set[air.ChannelEnd], runtime: Runtime) -> None:
+def _lower_transfers(function: func.Func, routed: set[str], runtime: Runtime) -> None:
     dmas = [each for each in function.walk(air.DmaMemcpyNd) if each.crosses_ranks]
     gather_private_buffers(function)
     while True:
-        ends = [each for each in function.walk(air.ChannelEnd) if each in routed]
+        ends = _ends_of(function, routed)
         unfit = [op for op, own in _by_kernel(ends).items() if not can_stage(op, own)]
         for level in unfit:
             assert isinstance(level, air.Hierarchy)
@@ -102,7 +99,7 @@ def _lower_transfers(function: func.Func, routed: set[air.ChannelEnd], runtime: 
         interrupted = _interrupted_ends(function, [*ends, *dmas])
         for end in interrupted:
             end.set_attribute(WITHIN_RANK, UNIT)
-        routed.update(interrupted)
+            routed.add(end.chan_name)
         if not unfit and not interrupted:
             break
     use_global_memory(function)
