@@ -236,7 +236,9 @@ def _exchanged(function: func.Func, hazards: Hazards) -> dict[Block | None, Orig
     """For a block, the buffers that its puts and gets may hand to, or take from, another task."""
     talkers = dict.fromkeys([op for end in function.walk(air.ChannelEnd) for op in end.ancestors()])
     used = {op: [a for a in hazards.accesses(op) if _is_shared(a)] for op in talkers}
-    pairs = [(op, op) for op in talkers if isinstance(op, air.Herd)]
+    pairs: list[tuple[Operation, Operation]] = [
+        (op, op) for op in function.walk(air.Herd) if op in used
+    ]
     for first in [op for op in talkers if token_of(op)]:
         pairs += [(first, op) for op in talkers if op.block is first.block and first.is_before(op)]
     found: dict[Block | None, Origins] = defaultdict(frozenset)

@@ -7,18 +7,22 @@ import pytest
 
 import pymlir
 from pymlir.ir.diagnostics import handle_diagnostics
+from pymlir.rewrite.passes import find_pass
 from pymlir.tools.opt import main
 from tests.conversion.air.programs import lowered, numbers, zeros
 from tests.support import SHARED, filecheck, shared, upstream_opt
 
 CORPUS = SHARED / "corpus/air"
-PASSES = re.compile(
-    r"-+(air-par-to-(launch|segment|herd)|air-copy-to-dma|air-insert-launch-around-herd"
-    r"|air-rank-to-mgpu|air-translate-to-llvm|air-gpu-channel-to-cacheline"
-    r"|air-dependency(-canonicalize)?|air-dma-to-channel|air-rank-to-launch|air-linalg-codegen"
-    r"|air-to-(async|rocdl)|air-gpu-outlining|cse|canonicalize"
-    r"|split-input-file|verify-diagnostics)(=.*)?|%s"
-)
+FLAGS = {"%s", "split-input-file", "verify-diagnostics", "allow-unregistered-dialect"}
+DIFFERENT = {
+    "air_canonicalize": "canonicalize keeps dependencies",
+    "canonicalize_subview_dep": "canonicalize keeps dependencies",
+    "air_memcpy": "canonicalize folds no subview into a DMA",
+    "air_herd_compute_memspace": "a herd may load from any memory",
+    "air_channel_invalid": "errors are in other words",
+    "air_memcpy_invalid": "errors are in other words",
+    "dma_to_channel_nested_par_in_herd": "a warning is in other words",
+}
 
 
 def pymlir_opt(tmp_path, *arguments):
@@ -52,24 +56,32 @@ def test_invalid_files_are_refused_at_the_marked_lines(name):
         assert caught.value.diagnostic.position.line == line
 
 
+def is_ours(flag):
+    name = flag.lstrip("-").partition("=")[0]
+    try:
+        return name in FLAGS or find_pass(name).name != "air-to-aie"
+    except pymlir.MLIRError:
+        return False
+
+
 def run_lines():
-    for path in sorted(
-        [*CORPUS.glob("lit/Conversion/*/*.mlir"), *CORPUS.glob("lit/Transform/*/*.mlir")]
-    ):
+    for path in sorted(CORPUS.rglob("*.mlir")):
         for line in re.findall(r"RUN: air-opt (.*)", path.read_text().replace("\\\n// RUN:", "")):
             flags, _, judge = re.sub(r"2>\S+", "", line).partition("|")
-            if all(map(PASSES.fullmatch, shlex.split(flags))):
-                yield pytest.param(path, shlex.split(flags), shlex.split(judge), id=path.stem)
+            if all(map(is_ours, shlex.split(flags))):
+                reason = DIFFERENT.get(path.stem)
+                marks = [pytest.mark.xfail(reason=reason, strict=True)] if reason else []
+                yield pytest.param(
+                    path, shlex.split(flags), shlex.split(judge), id=path.stem, marks=marks
+                )
 
 
 @pytest.mark.parametrize(("path", "flags", "judge"), list(run_lines()))
-def test_conversions_pass_their_check_lines(tmp_path, path, flags, judge):
+def test_run_lines_pass_their_check_lines(tmp_path, path, flags, judge):
     output = pymlir_opt(tmp_path, *[path if each == "%s" else each for each in flags])
     assert output is not None
     if judge:
-        # A warning is in other words here.
-        checks = re.sub(r"CHECK: +warning.*", "", path.read_text())
-        filecheck(output, checks, tmp_path, *judge[2:])
+        filecheck(output, path.read_text(), tmp_path, *judge[2:])
 
 
 @pytest.mark.parametrize(
