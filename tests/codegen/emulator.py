@@ -4,6 +4,7 @@ import ctypes
 import inspect
 import mmap
 import pickle
+import re
 import subprocess
 import sys
 from functools import cache
@@ -78,10 +79,14 @@ def _map_every_local_address(emu):
 
 def _wrap_lane_numbers(emu):
     """It takes the lane that `ds_bpermute` reads as signed, and so reads outside its registers."""
-    get_pcode, signed = emu.get_pcode, "32'I(VGPR[i][ADDR] + OFFSET.b32)"
-    emu.get_pcode = lambda op: get_pcode(op).replace(
-        signed, "32'I((VGPR[i][ADDR] + OFFSET.b32) & 255)"
-    )
+    get_pcode, address = emu.get_pcode, r"\(VGPR\[i\]\[ADDR\](\.u32)? \+ OFFSET\.[bu]32\)"
+    emu.get_pcode = lambda op: re.sub(address, r"(\g<0> & 255)", get_pcode(op))
+
+
+def _extend_signs_of_24_bits(emu):
+    """It reads the operands of `v_mul_i32_i24` and its kin as unsigned."""
+    get_pcode = emu.get_pcode
+    emu.get_pcode = lambda op: re.sub(r"(S\d)\.i24", r"((\1.i32 << 8) >> 8)", get_pcode(op))
 
 
 def _give_cdna_whole_registers(emu):
@@ -127,6 +132,7 @@ if __name__ == "__main__":
 
     _map_every_local_address(emulate_amdgpu.emu)
     _wrap_lane_numbers(emulate_amdgpu.emu)
+    _extend_signs_of_24_bits(emulate_amdgpu.emu)
     _give_cdna_whole_registers(emulate_amdgpu.emu)
     _give_mfma_its_rows(emulate_amdgpu.emu)
     _keep_other_halves(emulate_amdgpu.emu)

@@ -59,8 +59,6 @@ def test_a_reduction_among_some_lanes(where, branches):
         %in = arith.cmpi ult, %t, %limit : index
         {guarded}""",
     )
-    if branches and where == "gfx942":
-        pytest.skip("the emulator crashes on this kernel for CDNA, and runs it for RDNA")
     if branches and where == "cuda":
         with pytest.raises(pymlir.MLIRError, match="only some lanes"):
             compiled(text, "sm_90")
