@@ -35,7 +35,7 @@ def check(function, *arguments, **settings):
 def test_scans_sorts_and_scatters(dynamic):
     def function(x, rows):
         added = x.index_put((rows,), x[:3], accumulate=True)
-        return x.cumsum(1), x.cumsum(0), x.sort(1).values, x.topk(2).values, added
+        return x.cumsum(1), x.cumsum(0), x.sort(1).values, x.topk(2).values, added, 1 / x.relu()
 
     x = torch.randn(5, 7, device=DEVICE)
     x[1, 2] = torch.nan

@@ -63,11 +63,12 @@ class Form:
     __slots__ = ("constant", "high", "low", "terms")
 
     def __init__(self, constant: int = 0, terms: Mapping[Atom, int] | None = None) -> None:
-        self.constant = self.low = self.high = constant
+        low = high = constant
         self.terms = terms or {}
         for atom, factor in self.terms.items():
-            self.low += factor * (atom.low if factor > 0 else atom.high)
-            self.high += factor * (atom.high if factor > 0 else atom.low)
+            low += factor * (atom.low if factor > 0 else atom.high)
+            high += factor * (atom.high if factor > 0 else atom.low)
+        self.constant, self.low, self.high = constant, low, high
 
     @staticmethod
     def of(atom: Atom) -> Form:
@@ -101,9 +102,10 @@ class Form:
             return Form(self.constant + other, self.terms)
         terms = dict(self.terms)
         for atom, factor in other.terms.items():
-            terms[atom] = terms.get(atom, 0) + factor
-            if not terms[atom]:
-                del terms[atom]
+            if total := terms.get(atom, 0) + factor:
+                terms[atom] = total
+            else:
+                terms.pop(atom, None)
         return Form(self.constant + other.constant, terms)
 
     def __sub__(self, other: Form | int) -> Form:

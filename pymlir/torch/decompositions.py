@@ -65,6 +65,8 @@ def _encoder_layer(x: Any, width: int, heads: int, *given: Any, **masking: Any) 
 def decompositions() -> dict[Any, Any]:
     return {
         **get_decomposition_table(),
+        # torch-mlir's own asserts that no element is zero.
+        aten.reciprocal.default: lambda x: torch.div(x.new_ones(()), x),
         aten._native_multi_head_attention.default: _attention,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
     }

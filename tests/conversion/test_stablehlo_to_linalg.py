@@ -172,7 +172,9 @@ def test_a_dynamic_size_of_one_is_repeated():
         main(f(2), f(5))
 
 
-@pytest.mark.parametrize("name", ["segments", "rearranging", *["scatters"] * IS_LONG])
+@pytest.mark.parametrize(
+    "name", ["segments", "slices out of range", *["rearranging", "scatters"] * IS_LONG]
+)
 def test_the_forms_for_a_gpu(name):
     function, *arguments = PROGRAMS[name]
     module = pymlir.parse(pymlir.jax.jit(function).lower(*arguments)).run(LOWER + "{for-gpu}")

@@ -12,7 +12,7 @@ from pymlir.conversion.stablehlo_to_linalg import (  # noqa: F401  (each adds to
     random_bits,
     triangular,
 )
-from pymlir.conversion.stablehlo_to_linalg.common import PATTERNS, as_pattern
+from pymlir.conversion.stablehlo_to_linalg.common import PATTERNS, Lowering, as_pattern
 from pymlir.conversion.stablehlo_to_linalg.preparation import prepare, refuse_unsupported
 from pymlir.dialects import stablehlo
 from pymlir.ir import Operation, TensorType, TupleType, Type
@@ -22,6 +22,13 @@ from pymlir.transforms.arith.numbers import signless
 from pymlir.transforms.core.symbol_dce import SymbolDCE
 
 __all__ = ["LegalizeToLinalg"]
+
+_FOR_GPU: list[Lowering] = [
+    indexing.scatter_in_threads,
+    moving.concatenate_by_index,
+    moving.slice_in_kernel,
+    moving.update_in_kernel,
+]
 
 
 def _type_converter() -> TypeConverter:
@@ -46,16 +53,12 @@ def _type_converter() -> TypeConverter:
 class LegalizeToLinalg(Pass, name="stablehlo-legalize-to-linalg"):
     """Lower stablehlo and chlo to linalg, tensor and scf. Integers lose their signs."""
 
-    for_gpu: bool = option(default=False, help="scatter in many threads, and concatenate in one op")
+    for_gpu: bool = option(default=False, help="prefer many threads, few kernels and no waits")
 
     def run(self, root: Operation) -> None:
         prepare(root)
         if root.has(SymbolTable):
             SymbolDCE().run(root)
         refuse_unsupported(root)
-        preferred = [
-            as_pattern(indexing.scatter_in_threads),
-            as_pattern(moving.concatenate_by_index),
-        ]
-        patterns = [*preferred * self.for_gpu, *PATTERNS]
+        patterns = [*map(as_pattern, _FOR_GPU if self.for_gpu else ()), *PATTERNS]
         convert(root, patterns, illegal=["stablehlo", "chlo"], types=_type_converter())

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
-from math import gcd, prod
+from math import gcd, inf, prod
 from typing import Any, NamedTuple
 
 from pymlir.analysis.forms import Atom, Form
@@ -176,8 +176,13 @@ class _Model:
                     constants.difference_update(range(start, start + count))
                     yield self._addresses(base), count * self.size, times
 
-    def cost(self, layout: Placement) -> int:
-        return sum([(1 + self.conflicts(b, w)) * n for b, w, n in self.instructions(layout)])
+    def cost(self, layout: Placement, limit: float = inf) -> int:
+        """Counts no further than the limit."""
+        total = 0
+        for offsets, width, times in self.instructions(layout):
+            if (total := total + (1 + self.conflicts(offsets, width)) * times) >= limit:
+                break
+        return total
 
     @property
     def is_ideal(self) -> bool:
@@ -203,7 +208,8 @@ def _best_layout(
         nonlocal best, least
         for layout in layouts:
             if (layout.size(count) - count) * size <= max(spare, 0) and layout.run(run) == run:
-                if (cost := model.cost(layout)) < least * _WORTHWHILE and allows(layout):
+                limit = least * _WORTHWHILE
+                if (cost := model.cost(layout, limit)) < limit and allows(layout):
                     best, least = layout, cost
 
     plain = [(Placement(), shape[-1])]
@@ -280,6 +286,8 @@ class GpuChooseLayouts(Pass, name="gpu-choose-layouts"):
 
     def run(self, root: Operation) -> None:
         for kernel in kernels_in(root):
+            if self.only_needed and not any(kernel.walk(warp.DescribeMatrix)):
+                continue
             described = {
                 _lay_out(kernel, each, self.only_needed, self.chip)
                 for each in kernel.workgroup_buffers
