@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
+from _blake2 import blake2b  # What hashlib offers, without the time that it takes to load OpenSSL.
 from collections.abc import Callable
 from contextlib import suppress
-from hashlib import blake2b
 from stat import S_IWGRP, S_IWOTH
 
 _DIGEST_SIZE = 20

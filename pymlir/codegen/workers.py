@@ -17,34 +17,16 @@ from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+from pymlir._cores import core_count
 from pymlir.codegen import llvm_worker
 from pymlir.ir import MLIRError
+from pymlir.rewrite.threads import allows_threads
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 _on_wait: ContextVar[Callable[[], None]] = ContextVar("on_wait", default=lambda: None)
-
-
-_sharers = 1
-
-
-def own_cores() -> set[int]:
-    """Those that this process may run on."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    return os.sched_getaffinity(0) if has_affinity else set(range(os.cpu_count() or 1))
-
-
-def core_count() -> int:
-    """How many threads to keep busy."""
-    return max(len(own_cores()) // _sharers, 1)
-
-
-def share_cores(processes: int) -> None:
-    """From now on, leave the others of so many processes their part of the cores."""
-    global _sharers
-    _sharers = processes
 
 
 class _Worker:
@@ -151,7 +133,7 @@ def run(
 def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """As `map`, but each call starts once the one before has ended or is waiting for LLVM."""
     items = list(items)
-    if len(items) < 2:
+    if len(items) < 2 or not allows_threads():
         return list(map(work, items))
     results: dict[int, R] = {}
     failures: dict[int, BaseException] = {}

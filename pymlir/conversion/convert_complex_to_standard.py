@@ -254,7 +254,9 @@ class ComplexRangePass(Pass):
         return patterns(self.complex_range != "improved")
 
 
-class ConvertComplexToStandard(ComplexRangePass, name="convert-complex-to-standard"):
+class ConvertComplexToStandard(
+    ComplexRangePass, name="convert-complex-to-standard", thread_safe=True
+):
     """Lower complex arithmetic to arith and math on the real and imaginary parts."""
 
     def run(self, root: Operation) -> None:

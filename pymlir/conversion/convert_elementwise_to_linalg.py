@@ -17,7 +17,7 @@ from pymlir.transforms.linalg import shapes
 __all__ = ["ConvertElementwiseToLinalg"]
 
 
-class ConvertElementwiseToLinalg(Pass, name="convert-elementwise-to-linalg"):
+class ConvertElementwiseToLinalg(Pass, name="convert-elementwise-to-linalg", thread_safe=True):
     """Make each elementwise op on ranked tensors, such as `arith.addf`, a `linalg.generic`."""
 
     def run(self, root: Operation) -> None:

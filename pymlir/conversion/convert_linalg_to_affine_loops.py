@@ -9,7 +9,7 @@ from pymlir.rewrite import Pass, rewrite
 __all__ = ["ConvertLinalgToAffineLoops"]
 
 
-class ConvertLinalgToAffineLoops(Pass, name="convert-linalg-to-affine-loops"):
+class ConvertLinalgToAffineLoops(Pass, name="convert-linalg-to-affine-loops", thread_safe=True):
     """Lower linalg's structured ops on memrefs to affine loops. Those on tensors stay."""
 
     def run(self, root: Operation) -> None:

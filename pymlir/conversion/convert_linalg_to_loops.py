@@ -116,7 +116,7 @@ def patterns(parallel: bool = False, as_affine: bool = False) -> list[Pattern]:
     return [lower_structured_op, of_indices, *of_sizes]
 
 
-class ConvertLinalgToLoops(Pass, name="convert-linalg-to-loops"):
+class ConvertLinalgToLoops(Pass, name="convert-linalg-to-loops", thread_safe=True):
     """Lower linalg's structured ops on memrefs to loops. Those on tensors stay."""
 
     def run(self, root: Operation) -> None:

@@ -9,7 +9,7 @@ from pymlir.rewrite import Pass, rewrite
 __all__ = ["ConvertLinalgToParallelLoops"]
 
 
-class ConvertLinalgToParallelLoops(Pass, name="convert-linalg-to-parallel-loops"):
+class ConvertLinalgToParallelLoops(Pass, name="convert-linalg-to-parallel-loops", thread_safe=True):
     """Lower linalg's structured ops on memrefs to parallel loops. Those on tensors stay."""
 
     def run(self, root: Operation) -> None:

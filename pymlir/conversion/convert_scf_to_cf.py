@@ -170,7 +170,7 @@ def patterns() -> list[Pattern]:
     ]  # fmt: skip
 
 
-class ConvertSCFToCF(Pass, name="convert-scf-to-cf"):
+class ConvertSCFToCF(Pass, name="convert-scf-to-cf", thread_safe=True):
     """Lower the scf dialect to blocks and branches."""
 
     allow_pattern_rollback: bool = option(default=True, help="no effect: nothing is rolled back")

@@ -251,7 +251,7 @@ def fold_structure(op: affine.For | affine.If | affine.Parallel) -> bool:
     return _fold_fully(op)
 
 
-class LowerAffine(Pass, name="lower-affine"):
+class LowerAffine(Pass, name="lower-affine", thread_safe=True):
     """Lower the affine dialect to arith, memref, scf and vector."""
 
     def run(self, root: Operation) -> None:

@@ -17,7 +17,7 @@ def _source_cast(cast: UnrealizedConversionCast) -> UnrealizedConversionCast | N
     return None
 
 
-class ReconcileUnrealizedCasts(Pass, name="reconcile-unrealized-casts"):
+class ReconcileUnrealizedCasts(Pass, name="reconcile-unrealized-casts", thread_safe=True):
     """Remove chains of `unrealized_conversion_cast` that end in their first types, or unused."""
 
     def run(self, root: Operation) -> None:

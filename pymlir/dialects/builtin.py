@@ -40,7 +40,7 @@ dialect = Dialect(
 class Module(Op, name="builtin.module"):
     """A container of symbols. `with Module() as module:` builds into it."""
 
-    __slots__ = ("_building", "file_notes")
+    __slots__ = ("_building", "_verified_state", "file_notes")
     traits = [
         AffineScope,
         IsolatedFromAbove,

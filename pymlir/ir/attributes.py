@@ -39,8 +39,10 @@ class IntegerAttr(Attribute):
         return wrap_integer(*arguments), arguments[1]
 
     def text(self, printer: AttributePrinter) -> str:
-        literal = integer_text(self.value, self.type)
-        return literal if self.type is i1 else f"{literal} : {printer.type(self.type)}"
+        value, type = self.arguments
+        if type is i1:
+            return integer_text(value, type)
+        return f"{decimal_text(value)} : {printer.texts[type]}"
 
 
 class FloatAttr(Attribute):

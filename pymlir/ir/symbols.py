@@ -51,6 +51,12 @@ class Symbols:
     def __init__(self) -> None:
         self._tables: dict[Operation, dict[str, Operation]] = {}
 
+    def copy(self) -> Symbols:
+        """One that has the tables read so far, and keeps those that it reads later to itself."""
+        other = Symbols()
+        other._tables |= self._tables
+        return other
+
     def table(self, owner: Operation) -> dict[str, Operation]:
         """The symbols directly inside `owner`, by name."""
         if owner not in self._tables:

@@ -14,31 +14,113 @@ from pymlir.ir.value import Value
 
 def verify(root: Operation) -> None:
     """Raise `MLIRError` if `root` is not valid, with the first fault in each function."""
-    verifier = _Verifier()
-    visible = set(root.operands)
-    if root.block is not None and not root.has(IsolatedFromAbove):
-        visible.update(value for region in root.regions for value in region.captured_values())
-    verifier.check_ops(root, root.next_op, visible, [], 1)
-    if verifier.errors:
-        first, *others = verifier.errors
-        first.diagnostics += [error.diagnostic for error in others]
-        raise first
-    symbols = Symbols()
-    for op in verifier.symbol_users:
-        try:
-            op.verify_symbol_uses(symbols)
-        except MLIRError as error:
-            raise error.at(op.site) from None
-        except MALFORMED as cause:
-            raise malformed(f"'{op.name}' op", cause, op.site) from cause
+    Verifier().verify(root)
+    if root.block is None and hasattr(type(root), "_verified_state"):
+        root._verified_state = _state(root)  # type: ignore[attr-defined]
 
 
-class _Verifier:
-    def __init__(self) -> None:
-        self.accepted: set[tuple[object, ...]] = set()
+def is_valid(root: Operation) -> bool:
+    """Whether `root` verifies. It is quick for a module that is still as it was last verified."""
+    known = getattr(root, "_verified_state", None)
+    if known is not None and root.block is None and known == _state(root):
+        return True
+    try:
+        Verifier().verify(root)
+    except MLIRError:
+        return False
+    return True
+
+
+def forget_verified(root: Operation) -> None:
+    """Let go of what `is_valid` compares with, which would keep erased ops alive."""
+    if hasattr(root, "_verified_state"):
+        del root._verified_state
+
+
+def _state(root: Operation) -> list[object]:
+    """All that verification reads. Each part is replaced to change it, never edited in place."""
+    state: list[object] = [root._attributes, root._operands]
+    pending = [(root, root.regions)]
+    for owner, regions in pending:
+        for region in regions:
+            state += owner, region
+            for block in region.blocks:
+                state += block, block.successors, len(block._users)
+                for argument in block.arguments:
+                    state += argument, argument.type
+                op = block.first_op
+                while op is not None:
+                    state.append(op)
+                    state.append(op._attributes)
+                    state.append(op._operands)
+                    for result in op.results:
+                        state.append(result.type)
+                    if inner := op.regions:
+                        pending.append((op, inner))
+                    op = op.next_op
+    return state
+
+
+def _signature(op: Operation) -> tuple[object, ...]:
+    """Equal for ops on which `verify_declaration` must agree."""
+    signature = [type(op), id(op._attributes), len(op.regions), len(op._successors)]
+    for value in op._operands:
+        signature.append(value.type)
+    signature.append(None)
+    for value in op.results:
+        signature.append(value.type)
+    return tuple(signature)
+
+
+class _Plan:
+    """What is left to check of each op that agrees with `op` in its declaration."""
+
+    def __init__(self, op: Operation) -> None:
+        kind = type(op)
+        self.attributes = op._attributes  # Its id is in the key, so it must stay alive.
+        self.ends_block = bool(op._successors) or kind.is_terminator
+        self.structure_checks = kind.structure_checks
+        self.has_verify = kind.verify is not Operation.verify
+        self.uses_symbols = kind.verify_symbol_uses is not Operation.verify_symbol_uses
+        self.has_work = bool(
+            self.ends_block
+            or self.structure_checks
+            or op.regions
+            or self.has_verify
+            or self.uses_symbols
+        )
+
+
+class Verifier:
+    """Verifies ops in turn, and checks a declaration once for all the ops that agree in it.
+
+    `around` has symbol tables that are known not to change meanwhile.
+    """
+
+    def __init__(self, around: Symbols | None = None) -> None:
+        self.around = around or Symbols()
+        self.accepted: dict[tuple[object, ...], _Plan] = {}
         self.symbol_users: list[Operation] = []
         self.errors: list[MLIRError] = []
-        self.plans: dict[type[Operation], tuple[bool, bool]] = {}
+
+    def verify(self, root: Operation) -> None:
+        self.symbol_users, self.errors = [], []
+        visible = set(root.operands)
+        if root.block is not None and not root.has(IsolatedFromAbove):
+            visible.update(value for region in root.regions for value in region.captured_values())
+        self.check_ops(root, root.next_op, visible, [], 1)
+        if self.errors:
+            first, *others = self.errors
+            first.diagnostics += [error.diagnostic for error in others]
+            raise first
+        symbols = self.around.copy()
+        for op in self.symbol_users:
+            try:
+                op.verify_symbol_uses(symbols)
+            except MLIRError as error:
+                raise error.at(op.site) from None
+            except MALFORMED as cause:
+                raise malformed(f"'{op.name}' op", cause, op.site) from cause
 
     def check_ops(
         self,
@@ -49,32 +131,32 @@ class _Verifier:
         depth: int,
     ) -> None:
         """Check the ops from `op` up to `stop`, adding their results to `visible` and `defined`."""
-        accepted, plans = self.accepted, self.plans
+        accepted = self.accepted
         while op is not stop and op is not None:
-            kind, operands, results = type(op), op._operands, op.results
+            operands, results = op._operands, op.results
             try:
                 if not visible.issuperset(operands):
                     raise _unavailable(op, visible)
-                signature = [kind, id(op._attributes), len(op.regions), len(op._successors)]
-                for value in operands:
-                    signature.append(value.type)
-                signature.append(None)
-                for value in results:
-                    signature.append(value.type)
-                if (key := tuple(signature)) not in accepted:
-                    op.verify_declaration()
-                    accepted.add(key)
-                if op._successors or kind.is_terminator:
-                    _check_terminator(op)
-                for check in kind.structure_checks:
-                    check(op)
-                if op.regions:
-                    descend(depth, self.check_regions, op, visible, depth + 1)
-                has_verify, uses_symbols = plans.get(kind) or self.plan(kind)
-                if has_verify and not (op.regions and self.errors and self.failed_inside(op)):
-                    op.verify()
-                if uses_symbols:
-                    self.symbol_users.append(op)
+                key: tuple[object, ...]
+                if len(results) != 1 or op.regions or op._successors or len(operands) > 2:
+                    key = _signature(op)
+                elif operands:  # Most ops are of these two shapes, for which no loop is needed.
+                    first, last = operands[0].type, operands[-1].type
+                    key = type(op), id(op._attributes), results[0].type, first, last, len(operands)
+                else:
+                    key = type(op), id(op._attributes), results[0].type
+                plan = accepted.get(key) or self.accept(op, key)
+                if plan.has_work:
+                    if plan.ends_block:
+                        _check_terminator(op)
+                    for check in plan.structure_checks:
+                        check(op)
+                    if op.regions:
+                        descend(depth, self.check_regions, op, visible, depth + 1)
+                    if plan.has_verify and not (self.errors and op.contains(self.last_failed)):
+                        op.verify()
+                    if plan.uses_symbols:
+                        self.symbol_users.append(op)
             except MLIRError as error:
                 self.fail(op, error.at(op.site), depth)
             except MALFORMED as cause:
@@ -90,14 +172,9 @@ class _Verifier:
         self.errors.append(error)
         self.last_failed = op
 
-    def failed_inside(self, op: Operation) -> bool:
-        return op.contains(self.last_failed)
-
-    def plan(self, kind: type[Operation]) -> tuple[bool, bool]:
-        plan = self.plans[kind] = (
-            kind.verify is not Operation.verify,
-            kind.verify_symbol_uses is not Operation.verify_symbol_uses,
-        )
+    def accept(self, op: Operation, key: tuple[object, ...]) -> _Plan:
+        op.verify_declaration()
+        plan = self.accepted[key] = _Plan(op)
         return plan
 
     def check_regions(self, op: Operation, visible: set[Value], depth: int) -> None:

@@ -75,7 +75,14 @@ def any_of(*choices: Constraint) -> TypeConstraint:
     """What any of these accepts."""
     parts = [as_constraint(choice) for choice in choices]
     description = " or ".join(part.description for part in parts)
-    return TypeConstraint(description, lambda type: any(part.accepts(type) for part in parts))
+
+    def accepts(type: Type) -> bool:
+        for part in parts:
+            if part.accepts(type):
+                return True
+        return False
+
+    return TypeConstraint(description, accepts)
 
 
 def _container(

@@ -132,8 +132,11 @@ class Declaration:
                     break
             else:
                 return
+        if layout.role in ("region", "successor") and not layout.varying:
+            if len(items) == len(layout.fields):
+                return
         for field, size in zip(layout.fields, layout.sizes(op), strict=True):
-            if size != 1 or field.sizes:
+            if (size != 1 and field.arity != "variadic") or field.sizes:
                 layout.check_arity(op, field, size)
             if layout.role in ("operand", "result"):
                 for position in range(number, number + size):

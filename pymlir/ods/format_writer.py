@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pymlir.ir import Attribute, Operation, Region
+from pymlir.ods.attr_kinds import AttrKind
 from pymlir.ods.fields import AttrField, Field
 from pymlir.ods.format import Call, Clauses, Element, FormatError, Group, Literal, Spacing, Variable
 from pymlir.ods.traits import has_bare_terminator
@@ -20,12 +21,15 @@ _EVERY = {
     "operands": "op._operands", "results": "op.results", "regions": "op.regions",
     "successors": "op._successors",
 }  # fmt: skip
+_ATTRIBUTES = "op._attributes"
 
 
 def compile_printer(format: OpFormat) -> Callable[[Any, Any], str]:
     writer = _Writer(format)
-    source = f"lambda op, p: {writer.sequence(format.elements)}"
-    function: Callable[[Any, Any], str] = eval(source, writer.constants)
+    text = writer.sequence(format.elements)
+    lines = [f"{name} = {code}" for code, name in writer.locals.items()]
+    exec(f"def print(op, p): {'; '.join([*lines, f'return {text}'])}", writer.constants)
+    function: Callable[[Any, Any], str] = writer.constants["print"]
     return function
 
 
@@ -37,6 +41,7 @@ class _Writer:
         self.fields = format.declaration.fields
         self.spacing = Spacing()
         self.constants: dict[str, Any] = {}
+        self.locals: dict[str, str] = {}
         self.elided = {
             *format.declaration.size_names,
             *[f.ir_name for f in format.shown_attributes],
@@ -47,6 +52,10 @@ class _Writer:
         name = f"k{len(self.constants)}"
         self.constants[name] = value
         return name
+
+    def local(self, code: str) -> str:
+        """A variable for what is worked out once, at the start."""
+        return self.locals.setdefault(code, f"v{len(self.locals)}")
 
     def sequence(self, elements: Sequence[Element]) -> str:
         pieces, text = [], ""
@@ -94,10 +103,10 @@ class _Writer:
         for field in self.format.fields_in(elements):
             if isinstance(field, AttrField):
                 absent = self.constant((None, field.default_attribute))
-                tests.append(f"op._attributes.get({field.ir_name!r}) not in {absent}")
+                tests.append(f"{self.local(_ATTRIBUTES)}.get({field.ir_name!r}) not in {absent}")
             else:
                 is_region = field.role == "region" and not field.is_many
-                tests.append(f"op.{field.name}.blocks" if is_region else f"op.{field.name}")
+                tests.append(self.local(f"op.{field.name}") + ".blocks" * is_region)
         return " or ".join(tests) or "False"
 
     def unprinted(self, op: Operation) -> dict[str, Attribute]:
@@ -111,8 +120,6 @@ class _Writer:
         nothing = " " if name == "prop-dict" else ""  # Upstream prints the space regardless.
 
         def text(op: Operation, printer: Printer) -> str:
-            if op._attributes.keys() <= self.elided:
-                return nothing
             left = self.unprinted(op)
             if name == "prop-dict":
                 inherent = printer.attr_dict({k: left[k] for k in left.keys() & op.inherent_names})
@@ -121,7 +128,10 @@ class _Writer:
             return write(left, op.inherent_names if apart else ()) if left else ""
 
         call = f"{self.constant(text)}(op, p)"
-        return f"({nothing!r} if op._attributes is op.default_attributes else {call})"
+        all_shown = f"{self.local(_ATTRIBUTES)}.keys() <= {self.constant(self.elided)}"
+        is_default = f"{self.local(_ATTRIBUTES)} is op.default_attributes or "
+        quick = is_default if any(self.defaults.values()) else ""
+        return f"({nothing!r} if {quick}{all_shown} else {call})"
 
     def field(self, element: Element) -> tuple[Field, str]:
         """The field that `element` names, and the source for its value."""
@@ -130,8 +140,9 @@ class _Writer:
             field, declaration = self.fields[element.name], self.format.declaration
             for layout in declaration.layouts:
                 if field in layout.fields and (at := layout.fixed_position(field)) is not None:
-                    return field, f"{_EVERY[f'{field.role}s']}[{at}]"
-            return field, f"op.{element.name}"
+                    return field, f"{self.local(_EVERY[f'{field.role}s'])}[{at}]"
+            code = f"op.{element.name}"
+            return field, code if isinstance(field, AttrField) else self.local(code)
         if element.name not in _EVERY:
             raise FormatError(f"'{element.name}' cannot stand here")
         role: Any = element.name[:-1]
@@ -153,13 +164,15 @@ class _Writer:
                 return f"{function}(p, {', '.join(map(self.argument, arguments))})"
         field, code = self.field(element)
         if isinstance(field, AttrField):
-            write = "p.attribute(" if qualified else f"{self.constant(field.kind.print)}(p, "
-            stored = (
-                f"op._attributes.get({field.ir_name!r}, {self.constant(field.default_attribute)})"
-            )
-            return f"({write}a) if (a := {stored}) else '')"
+            is_plain = type(field.kind).print is AttrKind.print and field.kind.type is None
+            write = "p.texts[a]"
+            if not (qualified or is_plain):
+                write = f"{self.constant(field.kind.print)}(p, a)"
+            default = self.constant(field.default_attribute)
+            stored = f"{self.local(_ATTRIBUTES)}.get({field.ir_name!r}, {default})"
+            return f"({write} if (a := {stored}) else '')"
         if field.role == "operand":
-            return _each(field, code, "p.value({})", "p.values({})")
+            return _each(field, code, self.local("p.names.values") + "[{}]", "p.values({})")
         one = (
             "p.successor({})"
             if field.role == "successor"

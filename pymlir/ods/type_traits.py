@@ -39,7 +39,7 @@ def field_type(op: Operation, name: str) -> Any:
     """The type of a field: a list for a variadic one, None for an absent one."""
     field = op.declaration.fields[name]  # type: ignore[attr-defined]
     if field.role == "attribute":
-        return attribute_type(op.attributes.get(field.ir_name))
+        return attribute_type(op._attributes.get(field.ir_name))
     value = getattr(op, name)
     return [each.type for each in value] if field.is_many else value and value.type
 
@@ -66,6 +66,8 @@ class AllTypesMatch(TypeTrait):
 
     def verify_types(self, op: Operation) -> None:
         types = [type for name in self.names if (type := field_type(op, name)) is not None]
+        if not types or types.count(types[0]) == len(types) and not isinstance(types[0], list):
+            return
         if not all(isinstance(type, list) for type in types):
             types = [
                 each for type in types for each in (type if isinstance(type, list) else [type])
@@ -116,8 +118,8 @@ class _SameType(TypeTrait):
         ]
 
     def verify_types(self, op: Operation) -> None:
-        types = [*op.operand_types, *(op.result_types if "result" in self.roles else ())]
-        if len(set(types)) > 1:
+        values = op._operands + op.results if "result" in self.roles else op._operands
+        if len({value.type for value in values}) > 1:
             whom = " and ".join(f"{role}s" for role in self.roles)
             raise op.error(f"requires the same type for all {whom}")
 
@@ -138,11 +140,12 @@ def _same_shapes(types: Sequence[Type]) -> bool:
     return all(compatible_shapes(a, b) for a in distinct for b in distinct)
 
 
-def _is_elementwise(op: Operation) -> bool:
-    def mappable(types: Sequence[Type]) -> list[Type]:
-        return [t for t in types if isinstance(t, VectorType | TensorType | UnrankedTensorType)]
+_MAPPABLE = VectorType, TensorType, UnrankedTensorType
 
-    operands, results = mappable(op.operand_types), mappable(op.result_types)
+
+def _is_elementwise(op: Operation) -> bool:
+    operands = [each.type for each in op._operands if isinstance(each.type, _MAPPABLE)]
+    results = [each.type for each in op.results if isinstance(each.type, _MAPPABLE)]
     if not operands and not results:
         return True
     one_kind = len({type(each) for each in operands + results}) == 1

@@ -18,6 +18,7 @@ from pymlir.rewrite.patterns import (
 )
 from pymlir.rewrite.pipeline import Nested
 from pymlir.rewrite.report import HtmlReport
+from pymlir.rewrite.threads import single_threaded
 from pymlir.rewrite.type_converter import TypeConverter
 
 __all__ = [
@@ -42,5 +43,6 @@ __all__ = [
     "pattern",
     "rewrite",
     "run_passes",
+    "single_threaded",
     "trace_rewrites",
 ]

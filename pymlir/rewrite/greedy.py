@@ -49,7 +49,6 @@ class _Plan(NamedTuple):
     folds: bool
     commutes: bool
     patterns: list[Pattern]
-    dialect: Dialect | None
 
 
 class Driver(Listener):
@@ -68,6 +67,7 @@ class Driver(Listener):
         for each in self.index.patterns:
             if each.converts:
                 raise TypeError(f"'{each.name}' is a lowering, so it needs `convert`")
+        self.pattern_count = len(self.index.patterns)
         self.fold = fold
         self.simplify_regions = simplify_regions
         self.limit = max_rewrites
@@ -76,6 +76,7 @@ class Driver(Listener):
         self.point = InsertionPoint(None)
         self.tracer = current_tracer()
         self.plans: dict[type[Operation], _Plan] = {}
+        self.dialects: dict[str, Dialect | None] = {}
         self.pending: dict[Operation, None] = {}
         self.touched: dict[Block | None, None] = {}
         self.edited: Operation | None = None
@@ -99,6 +100,10 @@ class Driver(Listener):
     def sweep(self, top_down: bool = True, max_rewrites: int | None = None) -> bool:
         """Visit each op, and again those that change. Gives whether another sweep is due."""
         is_first = self.unsettled is None
+        # A rewrite may have loaded a dialect, which has patterns for the ops of others too.
+        if self.pattern_count != len(self.index.patterns):
+            self.pattern_count, self.plans = len(self.index.patterns), {}
+            self.index.clear()
         with listening(None):
             ops, graphs = self.gather(top_down)
         self.unsettled = set()
@@ -187,7 +192,6 @@ class Driver(Listener):
             folds,
             self.fold and kind.has(Commutative),
             self.index[kind],
-            find_dialect(op.dialect_name) if folds else None,
         )
         return plan
 
@@ -199,7 +203,7 @@ class Driver(Listener):
                 op, name = pending.popitem()[0], "fold"
                 if op.block is None or op is root:
                     continue
-                is_pure, folds, commutes, patterns, dialect = plans.get(type(op)) or self.plan(op)
+                is_pure, folds, commutes, patterns = plans.get(type(op)) or self.plan(op)
                 for result in op.results:
                     if result._users:
                         break
@@ -220,7 +224,7 @@ class Driver(Listener):
                 elif is_in_place(op, outcome):
                     self.modified(op)
                     self.count(f"{op.name} fold", op)
-                elif self.replace_by_fold(op, outcome, dialect):
+                elif self.replace_by_fold(op, outcome):
                     continue
                 self.edited = None
                 for each in patterns:
@@ -241,9 +245,11 @@ class Driver(Listener):
             blame(error, name, op)
             raise
 
-    def replace_by_fold(self, op: Operation, outcome: Folded, dialect: Dialect | None) -> bool:
+    def replace_by_fold(self, op: Operation, outcome: Folded) -> bool:
+        if (name := op.dialect_name) not in self.dialects:
+            self.dialects[name] = find_dialect(name)
         previous, was_touched = op.previous_op, op.block in self.touched
-        if values := fold_values(op, outcome, dialect):
+        if values := fold_values(op, outcome, self.dialects[name]):
             op.replace_with(values)
             self.count(f"{op.name} fold", op)
             return True

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeAlias
 
-from pymlir.ir import MLIRError, Operation, detached, verify
+from pymlir.ir import MLIRError, Operation, Symbols, detached, verify
 from pymlir.ir.listener import listening
 from pymlir.ir.traits import IsolatedFromAbove
+from pymlir.ir.verifier import Verifier, forget_verified
 from pymlir.rewrite.passes import Pass, find_pass
+from pymlir.rewrite.patterns import current_tracer
 from pymlir.rewrite.pipeline import Nested, Step, parse_pipeline
+from pymlir.rewrite.threads import for_each, python_threads
 
 Runnable: TypeAlias = "Step | str | type[Pass] | Sequence[Runnable]"
+Check: TypeAlias = Callable[[Operation], None]
 
 
 class Instrument:
@@ -48,9 +53,10 @@ def is_instrumented() -> bool:
 
 def run_passes(root: Operation, *steps: Runnable, verify_each: bool = True) -> None:
     """Run passes, or pipelines given as text, on `root`. The IR is verified after each pass."""
+    check = verify if verify_each else None
     for step in _flattened(steps):
         is_root = isinstance(step, Nested) and step.anchor in (root.name, "any")
-        _run(root, step.steps if isinstance(step, Nested) and is_root else [step], verify_each)
+        _run(root, step.steps if isinstance(step, Nested) and is_root else [step], check)
 
 
 def _flattened(given: Runnable) -> list[Step]:
@@ -88,7 +94,7 @@ class Steps:
     def run(self, step: str | Pass, **settings: Any) -> Any:
         """Gives the pass, which may have recorded what it did."""
         step = find_pass(step)(**settings) if isinstance(step, str) else step
-        _run(self._root, [step], verify_each=False)
+        _run(self._root, [step], check=None)
         return step
 
     def run_if(self, prefix: str | tuple[str, ...], name: str, **settings: Any) -> None:
@@ -101,18 +107,42 @@ def _inside(op: Operation, anchor: str) -> list[Operation]:
     return [o for o in ops if o.name == anchor or (anchor == "any" and o.has(IsolatedFromAbove))]
 
 
-def _run(op: Operation, steps: Sequence[Step], verify_each: bool) -> None:
+def _run(op: Operation, steps: Sequence[Step], check: Check | None) -> None:
+    forget_verified(op)
     for step in steps:
         if isinstance(step, Nested):
-            for inner in _inside(op, step.anchor):
-                _run(inner, step.steps, verify_each)
+            _run_inside(op, step, check)
         elif step.anchor in (None, op.name):
-            _run_pass(op, step, verify_each)
+            _run_pass(op, step, check)
         else:
-            _run(op, [Nested(step.anchor or "", [step])], verify_each)
+            _run_inside(op, Nested(step.anchor or "", [step]), check)
 
 
-def _run_pass(op: Operation, current: Pass, verify_each: bool) -> None:
+def _is_thread_safe(step: Step) -> bool:
+    return all(map(_is_thread_safe, step.steps)) if isinstance(step, Nested) else step.thread_safe
+
+
+def _shares_no_values(op: Operation) -> bool:
+    """Whether work within `op` leaves the use lists of all other values alone."""
+    return op.has(IsolatedFromAbove) and not op.operands and not op.results
+
+
+def _run_inside(outer: Operation, nested: Nested, check: Check | None) -> None:
+    ops, around, threads = _inside(outer, nested.anchor), Symbols(), 1
+    if len(ops) > 1 and _is_thread_safe(nested):
+        # Else the check of each function with a call would list its module's symbols anew.
+        around.table(outer)
+        is_watched = _instruments.get() or current_tracer()
+        if not is_watched and all(map(_shares_no_values, ops)):
+            threads = min(python_threads(), len(ops))
+
+    def worker() -> Callable[[Operation], None]:
+        return partial(_run, steps=nested.steps, check=check and Verifier(around).verify)
+
+    for_each(ops, worker, threads)
+
+
+def _run_pass(op: Operation, current: Pass, check: Check | None) -> None:
     instruments = _instruments.get()
     for instrument in instruments:
         instrument.before_pass(current, op)
@@ -120,8 +150,8 @@ def _run_pass(op: Operation, current: Pass, verify_each: bool) -> None:
         _transform(op, current)
         for instrument in reversed(instruments):
             instrument.after_pass(current, op)
-        if verify_each:
-            _check(op, current)
+        if check is not None:
+            _check(op, current, check)
     except MLIRError:
         for instrument in reversed(instruments):
             instrument.after_failure(current, op)
@@ -141,8 +171,8 @@ def _transform(op: Operation, current: Pass) -> None:
     _last_run = object()
 
 
-def _check(op: Operation, current: Pass) -> None:
+def _check(op: Operation, current: Pass, check: Check) -> None:
     try:
-        verify(op)
+        check(op)
     except MLIRError as error:
         raise error.note(f"the IR became invalid in pass '{current.name}'") from error.__cause__

@@ -37,13 +37,18 @@ class Pass(_Configured):
 
     Its annotated fields are its options; each is a bool, int, float, str or tuple of one of those,
     and has a default. With an `anchor`, the pass runs on the ops of that name inside the root.
+
+    `thread_safe=True`, beside the name, lets it run on several ops at once. It promises that `run`
+    stores nothing on `self`, changes only the root's regions, and reads no other op's.
     """
 
     name: ClassVar[str] = ""
     anchor: ClassVar[str | None] = None
+    thread_safe: ClassVar[bool] = False
     options: ClassVar[dict[str, Option]] = {}
 
-    def __init_subclass__(cls, name: str = "") -> None:
+    def __init_subclass__(cls, name: str = "", thread_safe: bool = False) -> None:
+        cls.thread_safe = thread_safe
         cls.options = dict(cls.options)
         for field, annotation in cls.__annotations__.items():
             if "ClassVar" in str(annotation):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, TypeAlias, get_args, overload
 
 from pymlir.ir import MLIRError, Operation, Value
@@ -104,9 +105,21 @@ class PatternIndex(dict[type[Operation], list[Pattern]]):
                 raise TypeError(f"{each!r} is not a pattern: it needs @pattern or @lowering")
 
     def __missing__(self, kind: type[Operation]) -> list[Pattern]:
-        found = [each for each in self.patterns if issubclass(kind, each.roots)]
-        self[kind] = sorted(found, key=lambda each: -each.benefit)
-        return self[kind]
+        if self.patterns is _canonical:
+            found = self[kind] = list(_canonical_for(kind, len(_canonical)))
+        else:
+            found = self[kind] = _best_first(kind, self.patterns)
+        return found
+
+
+def _best_first(kind: type, patterns: Iterable[Pattern]) -> list[Pattern]:
+    found = [each for each in patterns if issubclass(kind, each.roots)]
+    return sorted(found, key=lambda each: -each.benefit)
+
+
+@cache
+def _canonical_for(kind: type, count: int) -> list[Pattern]:
+    return _best_first(kind, _canonical[:count])
 
 
 def canonical_patterns() -> Sequence[Pattern]:

@@ -6,7 +6,7 @@ import ctypes
 import threading
 from functools import partial
 
-from pymlir.codegen.workers import core_count
+from pymlir._cores import core_count
 from pymlir.ir import MLIRError
 from pymlir.runtime.channels import Channels, End
 from pymlir.runtime.scheduler import Future, Scheduler, Task, Wait

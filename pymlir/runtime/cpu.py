@@ -10,9 +10,9 @@ from math import prod
 from typing import Any, NamedTuple
 
 from pymlir import chips
+from pymlir._cores import core_count
 from pymlir.codegen.cpu.group import ANY_BLOCK, MAX_LANES
 from pymlir.codegen.cpu.machine import host_chip, host_machine
-from pymlir.codegen.workers import core_count
 from pymlir.dialects import gpu
 from pymlir.driver import flow
 from pymlir.driver.artifact import HostCode

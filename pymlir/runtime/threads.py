@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from functools import cache, partial
 
-from pymlir.codegen.workers import core_count
+from pymlir._cores import core_count
 from pymlir.runtime import native
 from pymlir.runtime.device import Size3
 

@@ -18,6 +18,9 @@ from pymlir.syntax.aliases import Aliases, mark
 
 T = TypeVar("T")
 
+_SCALARS = frozenset([IntegerAttr, FloatAttr])
+"""They neither nest nor have aliases."""
+
 
 class _Texts(dict[Attribute, str]):
     """Each attribute's text, made when first asked for."""
@@ -68,6 +71,8 @@ class AttributePrinter:
             self._depth -= 1
 
     def _first_text(self, attribute: Attribute) -> str:
+        if type(attribute) in _SCALARS:
+            return attribute.text(self)
         if not self.use_aliases or attribute.alias() is None:
             return self._borrowed(attribute, self.nested(attribute.text, self))
         number = self.aliases.numbers[attribute] = len(self.aliases.numbers)

@@ -16,10 +16,11 @@ class _ValueTexts(dict[Value, str]):
         return "<<UNKNOWN SSA VALUE>>"
 
 
+_FOREIGN = re.compile(r"[^\w$.-]", re.A)
+
+
 def _sanitized(name: str) -> str:
-    name = re.sub(
-        r"[^\w$.-]", lambda m: to_bytes(m[0]).hex().upper(), name.replace(" ", "_"), flags=re.A
-    )
+    name = _FOREIGN.sub(lambda m: to_bytes(m[0]).hex().upper(), name.replace(" ", "_"))
     return f"_{name}" if name[0].isdigit() else name
 
 
@@ -82,24 +83,30 @@ class Names:
         if not self._generic and region.parent_op is not None:
             for argument, hint in region.parent_op.argument_names(region).items():
                 values[argument] = self._name(argument, hint)
-        numbered = self._numbered
+        numbered, unique = self._numbered, self._unique
+        takes_hints = not (self._generic or self._kept)
         for number, block in enumerate(region.blocks):
             self.blocks[block] = number
             for argument in block.arguments:
                 if argument not in values:
                     hint = "" if number else f"arg{self._next_argument}"
-                    values[argument] = self._name(argument, hint)
+                    values[argument] = self._name(argument, hint) if self._kept else unique(hint)
                     self._next_argument += not number
             op = block.first_op
             while op is not None:
                 if results := op.results:
-                    if type(op) in numbered and len(results) == 1:
+                    if len(results) > 1:
+                        self._name_results(op)
+                    elif type(op) in numbered:
                         values[results[0]] = f"%{self._next_value}"
                         self._next_value += 1
+                    elif takes_hints and type(op).result_names is not Operation.result_names:
+                        hints = op.result_names()
+                        values[results[0]] = unique((hints[0] if hints else "") or "")
                     else:
                         self._name_results(op)
-                if op.regions:
-                    inner += op.regions
+                if regions := op.regions:
+                    inner += regions
                 op = op.next_op
         return inner
 

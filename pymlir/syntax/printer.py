@@ -10,12 +10,11 @@ from pymlir.ir.affine import AffineDim, AffineExpr, AffineSymbol, expr_text
 from pymlir.ir.affine_map import AffineMap
 from pymlir.ir.attribute import Attribute
 from pymlir.ir.block import Block, Region
-from pymlir.ir.diagnostics import MLIRError
 from pymlir.ir.operation import Operation, UnregisteredOp
 from pymlir.ir.strings import by_name, keyword_or_string, quote
 from pymlir.ir.traits import IsolatedFromAbove
 from pymlir.ir.value import Value
-from pymlir.ir.verifier import verify
+from pymlir.ir.verifier import is_valid
 from pymlir.syntax.aliases import mark
 from pymlir.syntax.attribute_printer import AttributePrinter
 from pymlir.syntax.file_notes import notes_of
@@ -157,9 +156,14 @@ class Printer(AttributePrinter):
     def _ops(self, op: Operation | None, stop: Operation | None, lines: list[str]) -> None:
         newline, values, debuginfo = self.newline, self.names.values, self.debuginfo
         writers = self._writers.setdefault(self._default_dialect, {})
+        location = ""
         while op is not stop and op is not None:
-            location = self._trailing_location(op) if debuginfo else ""
-            name, write = writers.get(type(op)) or writers.setdefault(type(op), self._writer(op))
+            if debuginfo:
+                location = self._trailing_location(op)
+            try:
+                name, write = writers[type(op)]
+            except KeyError:
+                name, write = writers[type(op)] = self._writer(op)
             results = op.results
             if not results:
                 lines.append(f"{newline}{name}{write(op, self)}{location}")
@@ -264,15 +268,7 @@ def print_op(
     around = [op, *op.ancestors()]
     root = next((each for each in around if each.has(IsolatedFromAbove)), around[-1])
     aliases = op.block is None and not local_scope
-    generic = generic or not (assume_verified or _is_valid(op))
+    generic = generic or not (assume_verified or is_valid(op))
     return Printer(root, generic, debuginfo, aliases, elide_elements_over).file(
         op, elide_resources_over
     )
-
-
-def _is_valid(op: Operation) -> bool:
-    try:
-        verify(op)
-    except MLIRError:
-        return False
-    return True

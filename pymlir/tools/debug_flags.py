@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from pymlir.ir import MLIRError, Operation
-from pymlir.rewrite import HtmlReport, instrumented, trace_rewrites
+from pymlir.rewrite import HtmlReport, instrumented, single_threaded, trace_rewrites
 from pymlir.rewrite.debugging import PrintIR, Timing, print_rewrite
 from pymlir.rewrite.passes import find_pass
 from pymlir.syntax import print_op
@@ -24,6 +24,7 @@ SWITCHES = {
     "mlir-print-ir-after-failure": "print it only after a pass that failed",
     "mlir-print-ir-module-scope": "print the whole module, not just the op that a pass runs on",
     "mlir-timing": "report each pass's time on stderr",
+    "mlir-disable-threading": "compile on one thread",
     "trace-rewrites": "report on stderr which pattern changed which op",
 }
 VALUED = {
@@ -94,6 +95,8 @@ def watch(
     if options.mlir_timing:
         stack.enter_context(instrumented(timing := timing or Timing()))
         stack.callback(print, timing, file=sys.stderr)
+    if options.mlir_disable_threading:
+        stack.enter_context(single_threaded())
     if options.trace_rewrites:
         stack.enter_context(trace_rewrites(print_rewrite))
     if options.ir_html:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
 
 import pymlir
 from pymlir.ir import MLIRError
@@ -26,7 +27,6 @@ _SWITCHES = {
     "mlir-print-debuginfo": "print locations",
     "mlir-print-local-scope": "print no aliases",
     **debug_flags.SWITCHES,
-    "mlir-disable-threading": "accepted for mlir-opt's sake; passes always run on one thread",
     "dump-pass-pipeline": "print the pipeline to stderr before it runs",
     "list-passes": "list every pass with its options",
     "show-dialects": "list the bundled dialects",
@@ -47,6 +47,8 @@ def _parser() -> ArgumentParser:
         usage="%(prog)s [FILE] [--PASS[=OPTIONS] ...] [options]",
         description="Read MLIR, run passes on it, and print it.",
         add_help=False,
+        # Asking for the terminal's width would import shutil, and its compressors, on every run.
+        formatter_class=partial(argparse.HelpFormatter, width=100),
     )
     parser.add_argument("input", nargs="?", default="-", metavar="FILE", help="default: stdin")
     parser.add_argument("-o", default="-", metavar="FILE", help="default: stdout")

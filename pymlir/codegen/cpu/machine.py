@@ -6,9 +6,9 @@ import re
 from functools import cache
 from importlib.resources import files
 
+from pymlir._cores import core_count
 from pymlir.chips import CPU, Chip
 from pymlir.codegen import toolchain
-from pymlir.codegen.workers import core_count
 
 _MOST_OPTIMISED_BYTES = 1 << 20
 """LLVM's optimiser takes 10 s over a function of so much IR, and minutes over a larger one."""

@@ -18,6 +18,7 @@ from pymlir.ir import (
     constant_int,
     constant_of,
     i1,
+    index,
     with_element_type,
 )
 from pymlir.ir.integers import signed, unsigned
@@ -144,6 +145,8 @@ class MulI(_Wrapping, name="arith.muli"):
         return rhs if right == 0 else lhs if right == 1 else None
 
     def result_names(self) -> Sequence[str]:
+        if self.type is not index:
+            return ()
         for factor, scale in (self._operands, self._operands[::-1]):
             if scale.op is not None and scale.op.name == "vector.vscale":
                 if (count := constant_int(factor)) is not None:

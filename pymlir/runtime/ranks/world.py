@@ -14,7 +14,7 @@ from zlib import crc32
 
 import numpy as np
 
-from pymlir.codegen import workers
+from pymlir._cores import own_cores, share_cores
 from pymlir.codegen.toolchain import require
 from pymlir.ir import MLIRError, Site
 from pymlir.ir.diagnostics import show
@@ -74,8 +74,8 @@ class World:
         return bool(self.machine.size == self.size)
 
     def _share_cores(self) -> None:
-        own = workers.own_cores()
-        workers.share_cores(sum(bool(own & other) for other in self.machine.allgather(own)))
+        own = own_cores()
+        share_cores(sum(bool(own & other) for other in self.machine.allgather(own)))
 
     def poll(self) -> bool:
         with self.lock:

@@ -111,7 +111,7 @@ def patterns() -> list[Pattern]:
     ]
 
 
-class ArithExpand(Pass, name="arith-expand"):
+class ArithExpand(Pass, name="arith-expand", thread_safe=True):
     """Expand rounding divisions, minima, maxima and scaled casts into simpler arith ops."""
 
     include_bf16: bool = option(default=False, help="also expand casts of bf16")

@@ -15,7 +15,7 @@ __all__ = ["Canonicalize"]
 _LEVELS = "disabled", "normal", "aggressive"
 
 
-class Canonicalize(Pass, name="canonicalize"):
+class Canonicalize(Pass, name="canonicalize", thread_safe=True):
     """Fold ops, erase dead ones, and apply each dialect's canonical patterns."""
 
     top_down: bool = option(default=True, help="visit outer and earlier ops first")

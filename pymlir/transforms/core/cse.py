@@ -22,7 +22,7 @@ __all__ = ["CSE"]
 _Known = dict[Hashable, Operation]
 
 
-class CSE(Pass, name="cse"):
+class CSE(Pass, name="cse", thread_safe=True):
     """Replace each op that repeats a dominating one, and erase unused ops that have no effect."""
 
     def run(self, root: Operation) -> None:

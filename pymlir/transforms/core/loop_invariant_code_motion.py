@@ -11,7 +11,7 @@ from pymlir.rewrite import Pass
 __all__ = ["LoopInvariantCodeMotion"]
 
 
-class LoopInvariantCodeMotion(Pass, name="loop-invariant-code-motion"):
+class LoopInvariantCodeMotion(Pass, name="loop-invariant-code-motion", thread_safe=True):
     """Move out of each loop the ops that give the same on every trip and are harmless on none."""
 
     def run(self, root: Operation) -> None:

@@ -14,7 +14,7 @@ from pymlir.rewrite.regions import incoming_edges, is_adjustable
 __all__ = ["Mem2Reg"]
 
 
-class Mem2Reg(Pass, name="mem2reg"):
+class Mem2Reg(Pass, name="mem2reg", thread_safe=True):
     """Replace each slot that is only loaded and stored, within one region, by SSA values."""
 
     region_simplify: bool = option(default=True, help="no effect: no block is added")

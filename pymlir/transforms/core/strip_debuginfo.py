@@ -8,7 +8,7 @@ from pymlir.rewrite import Pass
 __all__ = ["StripDebugInfo"]
 
 
-class StripDebugInfo(Pass, name="strip-debuginfo"):
+class StripDebugInfo(Pass, name="strip-debuginfo", thread_safe=True):
     """Give every op and block argument the unknown location."""
 
     def run(self, root: Operation) -> None:

@@ -115,7 +115,7 @@ RESHAPE_FORMS = [
 """The canonical forms of reshapes."""
 
 
-class FuseElementwiseOps(Pass, name="linalg-fuse-elementwise-ops"):
+class FuseElementwiseOps(Pass, name="linalg-fuse-elementwise-ops", thread_safe=True):
     """Fuse each elementwise linalg.generic on tensors into its only user, across reshapes."""
 
     def run(self, root: Operation) -> None:

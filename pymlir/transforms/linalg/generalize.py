@@ -24,7 +24,7 @@ def generalize_named_op(op: linalg.StructuredOp) -> bool:
     return generalize(op) is not op
 
 
-class GeneralizeNamedOps(Pass, name="linalg-generalize-named-ops"):
+class GeneralizeNamedOps(Pass, name="linalg-generalize-named-ops", thread_safe=True):
     """Replace each named structured op by a linalg.generic."""
 
     def run(self, root: Operation) -> None:

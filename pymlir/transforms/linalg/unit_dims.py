@@ -224,7 +224,7 @@ def smaller_empty(
 SIZE_FORMS = [size_from_operands, canonical_values.size_of_empty, smaller_empty]
 
 
-class FoldUnitExtentDims(Pass, name="linalg-fold-unit-extent-dims"):
+class FoldUnitExtentDims(Pass, name="linalg-fold-unit-extent-dims", thread_safe=True):
     """Drop the loops and dimensions of size 1 from linalg.generic ops, pads and slices."""
 
     use_rank_reducing_slices: bool = option(default=False, help="no effect: reshapes drop them")

@@ -30,7 +30,7 @@ def expand_reshape(op: memref.Reshape) -> Value | None:
     return memref.ReinterpretCast(op.source, *slice_fields([0], sizes, strides), type=op.type)
 
 
-class MemRefExpand(Pass, name="memref-expand"):
+class MemRefExpand(Pass, name="memref-expand", thread_safe=True):
     """Rewrite memref.reshape as memref.reinterpret_cast."""
 
     def run(self, root: Operation) -> None:

@@ -188,7 +188,7 @@ def patterns() -> list[Pattern]:
     return [expand_view, replace_known_metadata, resolve_metadata, address_of_source]
 
 
-class ExpandStridedMetadata(Pass, name="expand-strided-metadata"):
+class ExpandStridedMetadata(Pass, name="expand-strided-metadata", thread_safe=True):
     """Replace subviews and reshapes by reinterpret_cast and affine arithmetic on their metadata."""
 
     def run(self, root: Operation) -> None:

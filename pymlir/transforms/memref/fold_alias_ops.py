@@ -126,7 +126,7 @@ def patterns() -> list[Pattern]:
     return [access_source_of_view, merge_subviews]
 
 
-class FoldMemRefAliasOps(Pass, name="fold-memref-alias-ops"):
+class FoldMemRefAliasOps(Pass, name="fold-memref-alias-ops", thread_safe=True):
     """Fold subviews and reshapes into the loads, stores and subviews that use them."""
 
     def run(self, root: Operation) -> None:

@@ -80,7 +80,7 @@ def forall_to_parallel(loop: scf.Forall) -> scf.Parallel | None:
     return parallel
 
 
-class ForallToFor(Pass, name="scf-forall-to-for"):
+class ForallToFor(Pass, name="scf-forall-to-for", thread_safe=True):
     """Rewrite each scf.forall as a nest of scf.for."""
 
     def run(self, root: Operation) -> None:
@@ -88,7 +88,7 @@ class ForallToFor(Pass, name="scf-forall-to-for"):
             to_for_loops(loop)
 
 
-class ForallToParallel(Pass, name="scf-forall-to-parallel"):
+class ForallToParallel(Pass, name="scf-forall-to-parallel", thread_safe=True):
     """Rewrite each scf.forall, which must be bufferized, as an scf.parallel."""
 
     def run(self, root: Operation) -> None:

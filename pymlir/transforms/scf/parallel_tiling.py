@@ -55,7 +55,7 @@ def tile(
     return outer, inner
 
 
-class ParallelLoopTiling(Pass, name="scf-parallel-loop-tiling"):
+class ParallelLoopTiling(Pass, name="scf-parallel-loop-tiling", thread_safe=True):
     """Tile the innermost scf.parallel loops that have no reduction."""
 
     parallel_loop_tile_sizes: tuple[int, ...] = option(default=(), help="1 where left out")

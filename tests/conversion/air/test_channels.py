@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pymlir
-from pymlir.codegen.workers import core_count
+from pymlir._cores import core_count
 from tests.conversion.air.programs import lowered, numbers, program, zeros
 from tests.support import refused, upstream_opt
 
