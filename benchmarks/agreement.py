@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pymlir
+from pymlir.bytecode import write_bytecode
 from pymlir.ir import handle_diagnostics
 from pymlir.ir.registry import bundled_dialect_names
 from pymlir.syntax import print_op
@@ -131,6 +132,36 @@ def reject(chunks):
     return {chunk.name: bool(ours(text)) == bool(theirs) for chunk, text, theirs in rows}
 
 
+def _upstream_alone(data, flag):
+    """mlir-opt does not split bytecode, so each file takes a process."""
+    return subprocess.run([*UPSTREAM, flag], input=data, capture_output=True).stdout
+
+
+def _our_bytecode(text):
+    try:
+        return write_bytecode(pymlir.parse(text, allow_unregistered=True))
+    except pymlir.MLIRError:
+        return b"refused"
+
+
+def bytecode(chunks):
+    """Each side reads the other's bytecode, where upstream reads its own."""
+
+    def read_by_upstream(data):
+        return _upstream_alone(data, GENERIC).decode(errors="replace").strip()
+
+    theirs = [_upstream_alone(each.source.encode(), "--emit-bytecode") for each in chunks]
+    wanted = [each.generic for each in chunks]
+    read = _same_ir(chunks, [ours(data, generic=True) for data in theirs], wanted)
+    written = _same_ir(chunks, [read_by_upstream(_our_bytecode(e.source)) for e in chunks], wanted)
+    return {
+        chunk.name: agrees
+        for chunk, data in zip(chunks, theirs, strict=True)
+        if (agrees := read[chunk.name] and written[chunk.name])
+        or read_by_upstream(data) == chunk.generic
+    }
+
+
 def after_pass(chunks, step):
     flag = "--" + step.replace("{", "=", 1).removesuffix("}")
     if "(" in step or "," in step.partition("{")[0]:
@@ -145,7 +176,13 @@ def after_pass(chunks, step):
     return _same_ir(wanted, [ours(each.source, step) for each in wanted], wanted.values())
 
 
-CHECKS = {"generic": generic, "custom": custom, "print": printed, "reject": reject}
+CHECKS = {
+    "generic": generic,
+    "custom": custom,
+    "print": printed,
+    "reject": reject,
+    "bytecode": bytecode,
+}
 
 
 def judge(check, paths):

@@ -1,6 +1,6 @@
-"""The time and memory from a file with weights, as hex text, to the first call.
+"""The time and memory from a file with weights, as hex text or as bytecode, to the first call.
 
-usage: python benchmarks/weights.py [--megabytes 200] [--resource] [--target cpu]
+usage: python benchmarks/weights.py [--megabytes 200] [--resource] [--bytecode] [--target cpu]
 
 The peer is reading the same file and decoding its digits, which any reader has to do.
 """
@@ -50,18 +50,35 @@ def first_call(path: Path, count: int, target: str) -> None:
     print(f"{usage.ru_maxrss * 1024 / (4 * count):.1f} times the weights in memory at the peak")
 
 
+def read_bytecode(path: Path, count: int, target: str) -> None:
+    start = time.perf_counter()
+    data = path.read_bytes()
+    loaded = time.perf_counter()
+    module = pymlir.parse(data)
+    read = time.perf_counter()
+    print(f"{read - start:.2f} s to read, of which {loaded - start:.2f} s to load the file")
+    assert pymlir.compile(module, target).at(count - 1) == count - 1
+    print(f"{time.perf_counter() - start:.1f} s to the first call")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=200)
     parser.add_argument("--resource", action="store_true", help="as a dense_resource")
+    parser.add_argument("--bytecode", action="store_true", help="in place of hex text")
     parser.add_argument("--target", default="cpu")
     parser.add_argument("--file", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     count = options.megabytes * 250_000
     if options.file:
-        return first_call(options.file, count, options.target)
+        return (read_bytecode if options.bytecode else first_call)(
+            options.file, count, options.target
+        )
     with tempfile.TemporaryDirectory() as folder:
         write_program(path := Path(folder, "weights.mlir"), count, options.resource)
+        if options.bytecode:
+            convert = ["-m", "pymlir.tools.opt", path, "--emit-bytecode", "-o", path]
+            subprocess.run([sys.executable, *convert], check=True)
         subprocess.run([sys.executable, *sys.argv, "--file", str(path)], check=True)
 
 

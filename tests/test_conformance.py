@@ -14,6 +14,7 @@ FLOORS = [
     ("custom", EVERYTHING, 0.97),
     ("print", EVERYTHING, 0.95),  # 3% use the `test` dialect that mlir-opt has built in.
     ("reject", EVERYTHING, 0.97),
+    ("bytecode", ["upstream/Builtin", "upstream/Func"], 0.98),
     ("cse", ["upstream"], 0.9),
     ("canonicalize", CANONICAL, 0.75),
     ("lower-affine", ["upstream/Affine"], 0.9),

@@ -124,7 +124,7 @@ def named_attributes(op: Operation) -> dict[str, Attribute]:
 
 def write_properties(out: Encoder, op: Any, version: int) -> None:
     empty = {name: DenseArrayAttr(i32, (0,) * n) for name, n in _segments(type(op)).items()}
-    for name, codec in slots(type(op), version).items():
+    for name, codec in slots(op.__class__, version).items():
         codec.write(out, op._attributes.get(name, empty.get(name)))
 
 

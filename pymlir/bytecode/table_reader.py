@@ -85,7 +85,7 @@ class TableReader:
     def __init__(self, source: Bytecode, context: Context) -> None:
         self.source = source
         self.context = context
-        self.strings = Table[str]("string", lambda data: from_bytes(bytes(data)))
+        self.strings: Table[str] = Table("string", lambda data: from_bytes(bytes(data)))
         self.dialects = Table[str]("dialect", self.strings.__getitem__)
         self.op_names = Table[OpName]("op name", self._op_name)
         self.attributes = Table[Attribute]("attribute", self._entry)

@@ -55,7 +55,7 @@ class TableWriter:
 
     def __init__(self, version: int) -> None:
         self.version = version
-        self.strings = Numbering[str]()
+        self.strings: Numbering[str] = Numbering()
         self.dialects = Numbering[str]()
         self.op_names = Numbering[tuple[str, bool]]()
         """Each with whether its properties are stored without their names."""

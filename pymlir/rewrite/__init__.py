@@ -1,10 +1,10 @@
 """Patterns, the greedy and conversion drivers, and passes."""
 
-from pymlir.rewrite.conversion import convert
-from pymlir.rewrite.converted import Converted
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from pymlir.rewrite.debugging import PrintIR, Timing
 from pymlir.rewrite.folding import HoldsConstants, folded
-from pymlir.rewrite.greedy import rewrite
 from pymlir.rewrite.manager import Instrument, instrumented, run_passes
 from pymlir.rewrite.passes import Pass, option
 from pymlir.rewrite.patterns import (
@@ -17,9 +17,29 @@ from pymlir.rewrite.patterns import (
     trace_rewrites,
 )
 from pymlir.rewrite.pipeline import Nested
-from pymlir.rewrite.report import HtmlReport
 from pymlir.rewrite.threads import single_threaded
-from pymlir.rewrite.type_converter import TypeConverter
+
+if TYPE_CHECKING:
+    from pymlir.rewrite.conversion import convert
+    from pymlir.rewrite.converted import Converted
+    from pymlir.rewrite.greedy import rewrite
+    from pymlir.rewrite.report import HtmlReport
+    from pymlir.rewrite.type_converter import TypeConverter
+else:
+    # A command that runs no pass starts sooner without these.
+    _ON_FIRST_USE = {
+        "convert": "conversion",
+        "Converted": "converted",
+        "rewrite": "greedy",
+        "HtmlReport": "report",
+        "TypeConverter": "type_converter",
+    }
+
+    def __getattr__(name):
+        if name not in _ON_FIRST_USE:
+            raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+        return getattr(import_module(f"{__name__}.{_ON_FIRST_USE[name]}"), name)
+
 
 __all__ = [
     "Converted",

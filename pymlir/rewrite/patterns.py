@@ -104,7 +104,7 @@ class PatternIndex(dict[type[Operation], list[Pattern]]):
             if not isinstance(each, Pattern):
                 raise TypeError(f"{each!r} is not a pattern: it needs @pattern or @lowering")
 
-    def __missing__(self, kind: type[Operation]) -> list[Pattern]:
+    def __missing__(self, kind: Any) -> list[Pattern]:
         if self.patterns is _canonical:
             found = self[kind] = list(_canonical_for(kind, len(_canonical)))
         else:

@@ -6,8 +6,10 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from pymlir.ir import Operation, Source
+from pymlir.ir import Operation, Source, verify
+from pymlir.ir.source import Bytecode
 from pymlir.runtime.device import Device, open_device, register_target
+from pymlir.syntax import parse_source
 
 if TYPE_CHECKING:
     from pymlir.runtime.program import Program
@@ -34,6 +36,8 @@ def compile(
     from pymlir.driver.signatures import uses_ranks
     from pymlir.runtime.program import Function, compile_program
 
+    if isinstance(module, Bytecode):  # What follows takes a source for its text.
+        verify(module := parse_source(module))
     given = [libraries] if isinstance(libraries, str | os.PathLike) else libraries
     paths = [os.path.abspath(each) if os.path.exists(each) else os.fspath(each) for each in given]
     function: type[Function] = Function

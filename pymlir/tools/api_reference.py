@@ -17,7 +17,7 @@ from pymlir.ir.attribute import REQUIRED, Interned
 from pymlir.ir.registry import bundled_dialect_module, bundled_dialect_names
 from pymlir.ods import AttrKind, Op, TypeConstraint
 
-PACKAGES = "ir syntax ods rewrite analysis chips testing opencl runtime".split()
+PACKAGES = "ir syntax bytecode ods rewrite analysis chips testing opencl runtime".split()
 
 
 @cache

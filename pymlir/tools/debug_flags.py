@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from pymlir.ir import MLIRError, Operation
-from pymlir.rewrite import HtmlReport, instrumented, single_threaded, trace_rewrites
+from pymlir.rewrite import instrumented, single_threaded, trace_rewrites
 from pymlir.rewrite.debugging import PrintIR, Timing, print_rewrite
 from pymlir.rewrite.passes import find_pass
 from pymlir.syntax import print_op
@@ -100,6 +100,8 @@ def watch(
     if options.trace_rewrites:
         stack.enter_context(trace_rewrites(print_rewrite))
     if options.ir_html:
+        from pymlir.rewrite import HtmlReport
+
         report = HtmlReport(options.input)
         stack.enter_context(instrumented(report))
         stack.callback(lambda: write_output(options.ir_html[-1], report.html()))

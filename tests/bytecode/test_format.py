@@ -140,6 +140,13 @@ def test_resources_are_views_of_the_input_and_run():
     assert pymlir.compile(data).at(1) == 7
 
 
+def test_files_of_one_name_are_not_mistaken_for_one_another_by_the_cache():
+    for number in (1, 2):
+        text = f"func.func @f() -> i32 {{ %c = arith.constant {number} : i32 return %c : i32 }}"
+        source = ir.Source.decode(write_bytecode(read(text)), "program.mlirbc")
+        assert pymlir.compile(source).f() == number
+
+
 def test_deep_nesting():
     depth = 1500
     attribute = f"{'[' * depth}{']' * depth}"

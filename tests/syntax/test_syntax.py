@@ -5,7 +5,7 @@ import random
 import pytest
 
 import pymlir
-from pymlir.ir import FloatAttr, FloatType, MLIRError, Source, equivalent
+from pymlir.ir import FloatAttr, FloatType, MLIRError, Source, equivalent, f32
 from pymlir.ir.floats import FORMATS
 from pymlir.ir.nesting import MAX_DEPTH
 from pymlir.syntax import parse_attribute, print_op
@@ -217,3 +217,29 @@ def test_a_splat_costs_one_element():
 def test_integers_wider_than_python_prints_by_default():
     text = "-1" + "0" * 4900 + " : i16384"
     assert str(parse_attribute(text)) == text
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda f, one, add: setattr(add, "type", f32),
+        lambda f, one, add: setattr(f.regions[0].arguments[0], "type", f32),
+        lambda f, one, add: one.move_after(add),
+        lambda f, one, add: add.set_operand(0, add),
+        lambda f, one, add: one.replace_all_uses_with(add),
+        lambda f, one, add: one.set_attribute("value", None),
+        lambda f, one, add: add.add_region(),
+        lambda f, one, add: add.next_op.erase(),
+        lambda f, one, add: f.regions[0].add_block(),
+        lambda f, one, add: f.regions[0].entry.add_argument(f32),
+    ],
+)
+def test_a_module_spoilt_since_it_was_verified_prints_in_the_generic_form(spoil):
+    module = pymlir.parse("""func.func @f(%x: i32) {
+      %one = arith.constant 1 : i32
+      %add = arith.addi %x, %one : i32
+      return
+    }""")
+    assert '"arith.addi"' not in str(module)
+    spoil(*list(module.walk())[1:4])
+    assert '"arith.addi"' in str(module)
