@@ -80,7 +80,9 @@ class Nest:
         self.is_reduction = [kind == "reduction" for kind in op.iterators]
         self.streams: dict[Value, Stream] = {}
         self.outputs = self.body.arguments[len(op.ins) :]
-        self.fills = {a: fills[v] for a, v in zip(self.outputs, op.outs, strict=True) if v in fills}
+        self.fills: dict[Value, Value] = {
+            a: fills[v] for a, v in zip(self.outputs, op.outs, strict=True) if v in fills
+        }
         """What an output's elements start as, in place of those in memory."""
         for argument, operand, map in zip(self.body.arguments, op.operands, op.maps, strict=True):
             if not is_memref(operand):
