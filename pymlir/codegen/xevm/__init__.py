@@ -63,7 +63,9 @@ def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
     module = module.clone()
     legalize(module)
     extensions = f"--spirv-ext={','.join('+' + each for each in _EXTENSIONS)}"
-    machine = toolchain.Machine(target.triple, "", level=target.O, options=(extensions,))
+    # VectorCombine would narrow loads to lengths that SPIR-V lacks, such as 1 and 7.
+    options = extensions, "--disable-vector-combine"
+    machine = toolchain.Machine(target.triple, "", level=target.O, options=options)
     source, output = translate(module), _OUTPUTS[format]
     return toolchain.remembered(
         [source, machine, output], lambda: toolchain.emit(source, machine, output)
