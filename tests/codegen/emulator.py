@@ -102,10 +102,14 @@ def _give_cdna_whole_registers(emu):
     emu._c = bound
 
 
+_edited = {}
+
+
 def _edit(function, old, new):
-    source, names = inspect.getsource(function), {}
+    source, names = _edited.get(function) or inspect.getsource(function), {}
     assert source.count(old) == 1, "this version of the emulator is not known"
-    exec(source.replace(old, new), function.__globals__, names)
+    _edited[function] = source.replace(old, new)
+    exec(_edited[function], function.__globals__, names)
     function.__code__ = names[function.__name__].__code__
 
 
@@ -113,6 +117,12 @@ def _give_mfma_its_rows(emu):
     """It gives a lane 16 adjacent rows of a 32x32 result, where AMD's manual has 4 runs of 4."""
     rows = "c_grp * UOp.const({}, dtypes.int) + UOp.const((out_reg // 4) * {} +".format
     _edit(emu._compile_mfma, rows(16, 4), rows(4, 8))
+
+
+def _give_mfma_its_bytes(emu):
+    """It stores their signed values in an unsigned array, which does not compile."""
+    element = "cvt_elem(raw, sub_idx, fmt)"
+    _edit(emu._compile_mfma, element, f"{element}.bitcast(dtypes.uint32)")
 
 
 def _keep_other_halves(emu):
@@ -125,17 +135,29 @@ def _keep_other_halves(emu):
     _edit(emu._compile_mem_op, write, merge + write)
 
 
+def _give_wmma_constant_sums(emu):
+    """It takes a constant 0 for the register v128."""
+    read = "ctx.rvgpr_dyn(src2_r + _c(vgpr), UOp.const(lane, dtypes.int))"
+    chosen = f"(ctx.inst_field(type(inst).src2) >= 256).where({read}, _c(0))"
+    _edit(emu._compile_wmma, read, chosen)
+
+
 if __name__ == "__main__":
     sys.path[0] = sys.argv[1]
     replies, sys.stdout = sys.stdout.buffer, sys.stderr
     import emulate_amdgpu
 
-    _map_every_local_address(emulate_amdgpu.emu)
-    _wrap_lane_numbers(emulate_amdgpu.emu)
-    _extend_signs_of_24_bits(emulate_amdgpu.emu)
-    _give_cdna_whole_registers(emulate_amdgpu.emu)
-    _give_mfma_its_rows(emulate_amdgpu.emu)
-    _keep_other_halves(emulate_amdgpu.emu)
+    for correct in (
+        _map_every_local_address,
+        _wrap_lane_numbers,
+        _extend_signs_of_24_bits,
+        _give_cdna_whole_registers,
+        _give_mfma_its_rows,
+        _keep_other_halves,
+        _give_wmma_constant_sums,
+        _give_mfma_its_bytes,
+    ):
+        correct(emulate_amdgpu.emu)
     while sys.stdin.buffer.peek(1):
         pickle.dump(_emulate(emulate_amdgpu.run, *pickle.load(sys.stdin.buffer)), replies)
         replies.flush()

@@ -89,7 +89,7 @@ def test_matrix_instructions_on_the_cpu(chip, row):
 def test_matrix_instructions_in_the_emulator(chip, row):
     name = str(row.input)
     is_fp8 = "FNUZ" in name or (name.startswith("f8") and row.family == "wmma")
-    if is_fp8 or (row.family, name) == ("mfma", "i8"):
+    if is_fp8:
         pytest.skip("the emulator lacks this instruction")
     check_product(row, chip)
 
@@ -239,4 +239,4 @@ def test_reductions_use_dpp(chip):
     text = launch("%m: memref<64xf32>", f"%x = memref.load %m[%t] : memref<64xf32>\n{body}")
     wave_size = find_chip(chip).wave_size
     assembly = compiled(text, chip, "isa", wave_size=wave_size)[1].decode()
-    assert assembly.count("_dpp") == 4 and assembly.count("ds_bpermute") == 2 * (wave_size == 64)
+    assert assembly.count("_dpp") == 4 and assembly.count("ds_bpermute") == wave_size // 32

@@ -174,8 +174,9 @@ def _on_cores(chip: Chip, sizes: Product, tile: Schedule, load: int) -> tuple[Sc
     if any(each.family == "wgmma" for each in chip.matrix_instructions):
         is_by_groups = sizes.family(chip) == "wgmma" and rows >= 64
         return _with_large_memory(chip, sizes, tile, load), 2048 if is_by_groups else rate
-    depth = 64 // size
-    while (rows + columns) * depth * size < 8192 and depth < 256:
+    # LLVM loads a whole step's operands at once, and RDNA's lanes have no room for a deep one.
+    depth, deepest = 64 // size, 64 if sizes.family(chip) == "wmma" else 256
+    while (rows + columns) * depth * size < 8192 and depth < deepest:
         depth *= 2
     depth = min(depth, max(power_of_two_above(sizes.k), 32 // size))
     room = min(chip.workgroup_bytes, 96 * 1024) // ((rows + columns) * depth * size + 64)
@@ -191,7 +192,7 @@ def _on_lanes(chip: Chip, sizes: Product, tile: Schedule, load: int) -> tuple[Sc
     lanes = max(area // most, _lanes(chip, area, 4, max(busy, 64)))
     each, line = area // lanes, (tile.rows + tile.columns) * byte_size(sizes.input)
     room = min(chip.workgroup_bytes, 64 * 1024) // line
-    depth = 32 if chip.has_async_copies or each <= 16 else 16
+    depth = 32 if chip.has_async_copies else 16
     depth = min(depth, power_of_two_above(sizes.k), power_of_two_above(room // 2 + 1) // 2)
     stages = min(4 if chip.has_async_copies and load < 3 else 2, room // depth)
     rate = 104 * (each / 64) ** 0.35 * min(load * lanes / 512, 1) ** 0.07
@@ -250,7 +251,7 @@ def for_attention(chip: Chip, scores: Product, width: int) -> list[Schedule]:
     rows = max(min(128 if family and width <= 128 else 64, power_of_two_above(scores.m)), 16)
     while rows > max(least, 32) and scores.batches * _up(scores.m, rows) < chip.compute_units:
         rows //= 2
-    tries = [(64, 3), (64, 2), (32, 2), (32, 1), (16, 1)]
+    tries = [(64, 3), (64, 2), (32, 2), (32, 1), (16, 1)][2 * (family == "wmma") :]
     room = min(chip.workgroup_bytes, 112 * 1024)
     if family == "wgmma" and rows >= 64:
         # With narrow heads, several work-groups share a multiprocessor and hide each other's waits.
