@@ -45,14 +45,14 @@ def longs(*numbers: int) -> list[Any]:
     return list(map(np.uint64, numbers))
 
 
-def application(*files: str, options: str = "") -> Callable[[Host], None]:
+def application(*files: str, options: str = "", **rest: Any) -> Callable[[Host], None]:
     def workload(host: Host, folder: Path) -> Workload:
         # CLBlast keeps its kernels in C++'s raw strings.
         texts = [
             (folder / file).read_text().replace('\nR"(', "").replace('\n)"', "") for file in files
         ]
         words = [*options.split(), f"-I{(folder / files[0]).resolve().parent}"]
-        return Workload([("".join(texts), words)], *host())
+        return Workload([("".join(texts), words)], *host(), **rest)
 
     return lambda host: WORKLOADS.update({host.__name__.replace("_", "-"): partial(workload, host)})
 
@@ -68,7 +68,7 @@ def kmeans() -> Any:
     return arrays, [swap, *[assign] * 4]
 
 
-@application(f"{RODINIA}/hotspot/hotspot_kernel.cl", options="-DBLOCK_SIZE=16")
+@application(f"{RODINIA}/hotspot/hotspot_kernel.cl", options="-DBLOCK_SIZE=16", pocl_method="cbs")
 def hotspot() -> Any:
     n, steps = 1024, 2
     items, constants = [16 * -(-n // (16 - 2 * steps))] * 2, (0.5, 10.0, 10.0, 80.0, 0.01)
@@ -78,7 +78,7 @@ def hotspot() -> Any:
     ]
 
 
-@application(f"{RODINIA}/pathfinder/kernels.cl")
+@application(f"{RODINIA}/pathfinder/kernels.cl", pocl_method="cbs")
 def pathfinder() -> Any:
     rows, columns, steps, width = 100, 100_000, 20, 256
     arrays = {"wall": ints(10, rows, columns), "a": ints(10, columns), "b": ints(1, columns)}

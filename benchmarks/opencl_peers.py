@@ -102,6 +102,7 @@ def measure(side: Any, work: Workload, repeats: int, clock: Callable[[], float])
         side.finish()
         return clock() - start, buffers
 
+    os.environ["POCL_WORK_GROUP_METHOD"] = work.pocl_method
     start = time.perf_counter()
     programs = [side.build(text, options) for text, options in work.programs]
     firsts = {(each.program, each.kernel): each.arguments for each in work.launches}

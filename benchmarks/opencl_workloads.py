@@ -35,3 +35,5 @@ class Workload(NamedTuple):
     launches: list[Launch]
     outputs: Sequence[str] = ()
     """The arrays to compare; by default all."""
+    pocl_method: str = "auto"
+    """PoCL 7.1's default miscompiles a `break` between two barriers, and "cbs" does not."""
