@@ -15,7 +15,7 @@ BODIES = [
     # Strides that are right only for some gangs.
     """out[i] = in[clamp(i - 3, 0, 40)] + in[i % 24] + in[2 * (i % 40) + 1];
     if (in[i] > 2) out[64 + 3 * i] = in[4 * i + 2];""",
-    # A struct through branches, loops and a barrier, and a union that must stay in memory.
+    # A struct through branches, loops and a barrier, and a union.
     """struct { int count; float sum; char last; } s = {0}, t;
     union { float f; short h[2]; } u = {in[i]};
     for (int j = 0; j < 5; j++) {
@@ -26,10 +26,19 @@ BODIES = [
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     out4[i] = (float4)(s.count, s.sum, s.last + t.sum, u.h[1]);""",
+    # Bytes read as words, a subscript that is the same in most gangs, and an offset in bytes.
+    """uchar key[8] = {i, 2, in[i], 4, 5, i + n};
+    for (int j = 0; j < 3; j++) { if (in[j + i] > 3) ((ushort *)key)[1] += 300; key[7] ^= i; }
+    global float *row = (global float *)((global char *)in + 8L * n + (long)n * n / 8);
+    out4[i] = (float4)(((uint *)key)[0] >> 12, *(long *)key >> 44, in[i / (n - 8)], row[i - n]);""",
+    # Rows of their own lengths, where lanes do not pay.
+    "for (int j = 4 * i; j < 4 * i + in[i]; j++) out[i] += in[(int)in[j]];",
 ]
 
 
-@pytest.mark.parametrize("body", BODIES, ids=["float4", "float3", "guesses", "struct"])
+@pytest.mark.parametrize(
+    "body", BODIES, ids=["float4", "float3", "guesses", "struct", "punning", "sparse"]
+)
 def test_a_gang_does_what_its_work_items_would(body):
     source = f"""kernel void k(global float *in, global float *out, int n) {{
         global float4 *in4 = (global float4 *)in, *out4 = (global float4 *)out;

@@ -7,7 +7,7 @@ are masked, and nothing is known of what its loads give.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, reduce
 
 from pymlir.analysis.sizes import byte_size
 from pymlir.codegen.cpu.building import is_scalar
@@ -16,13 +16,16 @@ from pymlir.codegen.cpu.lanes import Structured
 from pymlir.dialects import arith, memref, scf
 from pymlir.ir import (
     Block,
+    IntegerType,
     MemRefType,
     Operation,
     Type,
     Value,
     at_end,
     before,
+    bit_width,
     constant_int,
+    index,
     insert,
 )
 
@@ -37,7 +40,9 @@ def promote_private_scalars(group: Group, private: Sequence[Operation]) -> list[
     if len(group.body.blocks) > 1:
         return list(private)
     found = {buffer: _slots(buffer, at, group) for at, buffer in enumerate(private)}
-    slots = {access: slot for each in found.values() for access, slot in (each or {}).items()}
+    slots: dict[Operation, _Slot] = {}
+    for own in filter(None, found.values()):
+        slots |= _in_pieces(own) if _overlap(own) else own
     if slots:
         _Promotion(slots).rewrite(group.body.entry, {}, frozenset())
     for buffer in [buffer for buffer in private if found[buffer] is not None]:
@@ -48,7 +53,7 @@ def promote_private_scalars(group: Group, private: Sequence[Operation]) -> list[
 
 
 def _slots(buffer: Operation, position: int, group: Group) -> dict[Operation, _Slot] | None:
-    """The slot of each access; None unless all are known, and the same or apart."""
+    """The slot of each access; None unless all are known."""
     if not isinstance(buffer, memref.Alloca):
         return None
     slots: dict[Operation, _Slot] = {}
@@ -72,11 +77,45 @@ def _slots(buffer: Operation, position: int, group: Group) -> dict[Operation, _S
             if (subscript := constant_int(op.indices[0])) is None:
                 return None
             slots[op] = position, subscript * byte_size(type.element), type.element
-    owners: dict[int, _Slot] = {}
-    for slot in set(slots.values()):
-        if any(owners.setdefault(slot[1] + at, slot) != slot for at in range(byte_size(slot[2]))):
-            return None
-    return slots
+    has_whole_bytes = all(
+        type is not index and bit_width(type) % 8 == 0 for _, _, type in slots.values()
+    )
+    return slots if has_whole_bytes or not _overlap(slots) else None
+
+
+def _overlap(slots: dict[Operation, _Slot]) -> bool:
+    taken = [at + n for _, at, type in set(slots.values()) for n in range(byte_size(type))]
+    return len(taken) > len(set(taken))
+
+
+def _in_pieces(slots: dict[Operation, _Slot]) -> dict[Operation, _Slot]:
+    """Replace a union's accesses by those of its smallest type, which only `_Promotion` reads."""
+    size = min(byte_size(type) for _, _, type in slots.values())
+    piece, pieces = IntegerType(8 * size), dict[Operation, _Slot]()
+    for op, (position, offset, type) in slots.items():
+        whole, made = IntegerType(8 * byte_size(type)), list[Operation]()
+        with before(op):
+            shifts = [arith.Constant(8 * at, whole) for at in range(0, byte_size(type), size)]
+            if isinstance(op, memref.Store):
+                bits = arith.Bitcast(op.value, type=whole)
+                for shift in shifts:
+                    part = _resized(arith.ShRUI(bits, shift), piece)
+                    made.append(memref.Store(part, op.memref, op.indices))
+                op.erase()
+            else:
+                assert isinstance(op, memref.Load)
+                loads = [memref.Load(op.memref, op.indices, type=piece) for _ in shifts]
+                parts = map(arith.ShLI, [_resized(each, whole) for each in loads], shifts)
+                op.replace_with(arith.Bitcast(reduce(arith.OrI, list[Value](parts)), type=type))
+                made += loads
+        pieces |= {each: (position, offset + n * size, piece) for n, each in enumerate(made)}
+    return pieces
+
+
+def _resized(bits: Value, type: IntegerType) -> Value:
+    if bits.type is type:
+        return bits
+    return (arith.ExtUI if bit_width(bits.type) < type.width else arith.TruncI)(bits, type=type)
 
 
 def _is_structured(op: Operation, group: Group) -> bool:

@@ -36,7 +36,7 @@ from pymlir.transforms.vector.transposing import SIDE, transposed
 
 STEPS_AHEAD = 64
 TRANSPOSE = "pymlir.transpose"
-_GATHERING_LANES = 4
+GATHERING_LANES = 4
 """With more, the rows evict one another from the cache."""
 
 
@@ -94,7 +94,7 @@ def _lanes_for(walks: Sequence[Operation]) -> int:
     """A row that is updated in place goes fastest alone: a gather waits long for a scatter."""
     read = {op.memref for op in walks if isinstance(op, memref.Load)}
     written = {op.memref for op in walks if isinstance(op, memref.Store)}
-    return 1 if read & written else _GATHERING_LANES
+    return 1 if read & written else GATHERING_LANES
 
 
 def _is_computed(subscript: Value, loop: scf.For) -> bool:

@@ -14,6 +14,7 @@ from pymlir.codegen.cpu.building import (
     lanes_off,
     remove_dead_ops,
 )
+from pymlir.codegen.cpu.costs import require_profit
 from pymlir.codegen.cpu.group import Group
 from pymlir.codegen.cpu.guesses import Guesses
 from pymlir.codegen.cpu.interleaving import MOST_STRIDE, Interleaving
@@ -69,7 +70,9 @@ def vectorize(
     buffers = linearize(group, private)
     group.hoist_invariants()
     scalar = group.body.entry
-    vectorizer = _Vectorizer(fence_serial_runs(group), group, has_cheap_masks)
+    lanes = fence_serial_runs(group)
+    require_profit(group, lanes, guesses := Guesses(lanes))
+    vectorizer = _Vectorizer(lanes, guesses, group, has_cheap_masks)
     with at_end(group.body.add_block()):
         vectorizer.seed(group.thread_id[0])
         scf.Yield(vectorizer.block(scalar, None))
@@ -91,10 +94,12 @@ class _Vectorizer:
     The scalar is the first lane's. Of a strided value it serves only to address memory.
     """
 
-    def __init__(self, lanes: LaneAnalysis, group: Group, has_cheap_masks: bool) -> None:
+    def __init__(
+        self, lanes: LaneAnalysis, guesses: Guesses, group: Group, has_cheap_masks: bool
+    ) -> None:
         self.lanes, self.group, self.width = lanes, group, group.lanes
         self._has_cheap_masks = has_cheap_masks
-        self._guesses = Guesses(lanes)
+        self._guesses = guesses
         self._parts: list[memref.Store] = []
         self._ahead: dict[Operation, tuple[Value, Values]] = {}
         self._scalars: dict[Value, Value] = {}
@@ -216,8 +221,6 @@ class _Vectorizer:
             return self._divergent_for(op, mask, inits)
         lower, upper, step = map(self.scalar, op.operands[:3])
         walks = find_row_walks(op, self.lanes, self.group)
-        if self.width > walks.most_lanes:
-            raise NotVectorizable(walks.most_lanes)
         if walks.loads:
             return self._for_reading_ahead(op, walks, mask, inits)
         loop = scf.For(lower, upper, step, inits, attributes=op.attributes)
@@ -395,7 +398,7 @@ class _Vectorizer:
         """Emit the access that suits a subscript; both, if only the run can tell."""
         if self.lanes.stride(subscript) == stride:
             return adjacent(self.scalar(subscript))
-        if stride > 1 or self.lanes.likely_stride(subscript) != 1:
+        if stride != 1 or self.lanes.likely_stride(subscript) != 1:
             if self._guesses.stride(subscript) != stride:
                 return scattered()
             first, is_right = self._test_guess(subscript, stride, mask)
@@ -408,7 +411,7 @@ class _Vectorizer:
         """The first lane's subscript, and whether those of the lanes that are on step from it."""
         found = llvm.Freeze(arith.IndexCast(self.vector(subscript), type=self._wide(i64)))
         first = vector.Extract.at(found, 0)
-        steps = DenseElementsAttr.of(self._wide(i64), list(range(0, stride * self.width, stride)))
+        steps = DenseElementsAttr.of(self._wide(i64), [stride * n for n in range(self.width)])
         expected = arith.AddI(self._splat(first), arith.Constant(steps, found.type))
         is_wrong = vector.Reduction("or", self._both(mask, arith.CmpI("ne", found, expected)))
         return arith.IndexCast(first, type=index), arith.XOrI(is_wrong, ix.value(1, i1))
@@ -451,6 +454,11 @@ class _Vectorizer:
         def load(first: Value) -> Values:
             return [layout.load(buffer, ix.value(ix.add(first, -part)), part, op.type, mask)]
 
+        def broadcast(first: Value) -> Values:
+            return [vector.Broadcast(memref.Load(buffer, [first]), type=type)]
+
+        if self._guesses.stride(subscript) == 0:
+            return self._by_stride(subscript, broadcast, gather, mask, 0)[0]
         part, layout = self._layout(op)
         return self._by_stride(subscript, load, gather, mask, layout.stride)[0]
 
