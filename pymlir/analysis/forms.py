@@ -120,7 +120,7 @@ class Form:
     def _product(self, other: Form) -> Form:
         if not self.terms or not other.terms:
             return other * self.constant if other.terms else self * other.constant
-        a, b = [each._split(each.divisor)[0] for each in (self, other)]
+        a, b = [each.split(each.divisor)[0] for each in (self, other)]
         corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
         atom = Atom("*", min(corners), max(corners), parts=(a, b))
         return Form.of(atom) * (self.divisor * other.divisor)
@@ -146,7 +146,7 @@ class Form:
             return form
         units = {gcd(factor, size // 2) for factor in form.terms.values()} | {1}
         for unit in sorted(units, reverse=True):
-            coarse, fine = form._split(unit)
+            coarse, fine = form.split(unit)
             if fine.is_within(0, unit):
                 break
         count, start = size // unit, low // unit
@@ -164,7 +164,7 @@ class Form:
             return self.terms.get(leaf, 0)
         return None
 
-    def _split(self, unit: int) -> tuple[Form, Form]:
+    def split(self, unit: int) -> tuple[Form, Form]:
         """`a` and `b` such that this is `unit * a + b`."""
         whole = {a: f // unit for a, f in self.terms.items() if f % unit == 0}
         rest = {a: f for a, f in self.terms.items() if f % unit}
@@ -172,14 +172,14 @@ class Form:
 
     def divmod(self, divisor: int) -> tuple[Form, Form]:
         """The quotient and remainder, for the values that are not negative."""
-        whole, rest = self._split(divisor)
+        whole, rest = self.split(divisor)
         if rest.low < 0 or not self.is_within(-HUGE, HUGE):
             whole, rest = Form(), self
         elif rest.high < divisor:
             return whole, rest
         else:
             for unit in sorted({gcd(divisor, f) for f in rest.terms.values()} - {1}, reverse=True):
-                coarse, fine = rest._split(unit)
+                coarse, fine = rest.split(unit)
                 if fine.is_within(0, unit):
                     quotient, remainder = coarse.divmod(divisor // unit)
                     return whole + quotient, remainder * unit + fine

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pymlir.frontend.opencl.c_types import BOOL, Array, CType, Numeric, Record
+from pymlir.frontend.opencl.c_types import BOOL, ULONG, Array, CType, Numeric, PointerTo, Record
 from pymlir.ir import MLIRError
 
 _Leaves = Iterator[tuple[int, np.dtype[Any]]]
@@ -18,6 +18,8 @@ def dtype_of(type: CType) -> np.dtype[Any]:
     """That of an array of the type; for a vector or an array, that of its lanes or elements."""
     if isinstance(type, Array):
         return dtype_of(type.element)
+    if isinstance(type, PointerTo):
+        return dtype_of(ULONG)
     if isinstance(type, Numeric):
         return np.dtype({"s": "i"}.get(type.kind, type.kind) + str(type.bits // 8))
     if not isinstance(type, Record):
@@ -52,7 +54,8 @@ def _has_members(leaves: set[tuple[int, np.dtype[Any]]], type: CType, start: int
     if isinstance(type, Array):
         offsets = range(start, start + type.size, type.element.size or 1)
         return all(_has_members(leaves, type.element, offset) for offset in offsets)
-    assert isinstance(type, Numeric)
+    if not isinstance(type, Numeric):  # A pointer, which the kernel does not use.
+        return True
     lane, offsets = dtype_of(type), range(start, start + type.size, type.scalar.size)
     allowed = [lane, *map(np.dtype, ("i1", "u1"))] if type == BOOL else [lane]
     return all(any((at, each) in leaves for each in allowed) for at in offsets[: type.lanes])

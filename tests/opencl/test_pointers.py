@@ -37,3 +37,21 @@ def test_a_null_or_stray_pointer_is_out_of_bounds(program):
     program.keep(1, 1, array, kept)
     with pytest.raises(MLIRError, match="out of bounds"):
         program.stale(1, 1, array, kept)
+
+
+def test_a_struct_may_have_a_pointer_that_only_the_host_uses():
+    source = """typedef struct Node { global struct Node *next; int value; } Node;
+    kernel void k(global Node *nodes) { nodes[1] = nodes[0]; nodes[1].value++; }"""
+    kernel = Program(source).build().k
+    kernel(1, 1, nodes := np.array([(2**46, 7), (0, 0)], kernel.arg_dtypes[0]))
+    assert nodes.tolist() == [(2**46, 7), (2**46, 8)]
+
+
+def test_a_pointer_at_program_scope_leads_only_to_what_lasts():
+    source = """global int table[] = {5, 6}, *cursor = table;
+    kernel void next(global int *out) { *out = *cursor++; }"""
+    kernel, out = Program(source).build("-cl-std=CL2.0").next, np.zeros(2, np.int32)
+    kernel(1, 1, out), kernel(1, 1, out[1:])
+    assert out.tolist() == [5, 6]
+    with pytest.raises(MLIRError, match="'cursor' may keep a pointer to 'a'"):
+        Program(source + "kernel void keep(global int *a) { cursor = a; }").build("-cl-std=CL2.0")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 
 from pycparser import c_ast
 
@@ -142,7 +142,7 @@ class _Kernel:
             target = Qualified(UCHAR, "global")
         if target.space in ("private", "generic"):
             raise MLIRError("a kernel's pointer must be to __global, __constant or __local memory")
-        if holds_pointer(target.type):
+        if isinstance(target.type, PointerTo):
             raise MLIRError("a kernel's parameter cannot lead to another pointer")
         buffer = self.unit.new_buffer(parameter.name or "", target, None)
         passed_as = index if target.space == "local" else memref_type(buffer, i8)
@@ -260,7 +260,20 @@ def build_module(
         kernel.memory.resolve(unit.buffers)
     with at_start(body.entry, site):
         shared = {each: op for each in unit.buffers if (op := _define_global(each, kernels))}
+    _refuse_lasting_pointers(unit, kernels)
     return module, [kernel.finish(shared) for kernel in kernels]
+
+
+def _refuse_lasting_pointers(unit: Unit, kernels: Sequence[_Kernel]) -> None:
+    """A pointer at program scope may lead only to other variables there, which last as long."""
+    keepers = [
+        each for each in unit.buffers if each.is_written and holds_pointer(each.declared.type)
+    ]
+    for keeper, kernel in product(keepers, kernels):
+        for buffer in kernel.memory.buffers:
+            if buffer.has_escaped:
+                cause = f"'{keeper.name}' may keep a pointer to '{buffer.name}'"
+                raise MLIRError(f"{cause}, which lasts for one launch", kernel.site)
 
 
 def promise_usual_call(module: Module, signatures: Sequence[Signature], offset_step: int) -> Module:

@@ -131,6 +131,7 @@ class Memory:
         if isinstance(type, Record):
             return Aggregate(type, pointer)
         if isinstance(type, PointerTo):
+            _refuse_shared_pointer(pointer)
             return at_address(self.load_number(pointer, ULONG), type)
         if not isinstance(type, Numeric):
             raise MLIRError(f"cannot dereference '{pointer.type}'")
@@ -157,6 +158,7 @@ class Memory:
         if isinstance(operand, Aggregate):
             self.fill(pointer, operand.place)
         elif isinstance(operand, Pointer):
+            _refuse_shared_pointer(pointer)
             self._store_number(pointer, operand.address())
         elif isinstance(operand, Number):
             self._store_number(
@@ -204,7 +206,7 @@ class Memory:
             return pointer.address()
 
         def start_of(buffer: Buffer) -> Sequence[Value]:
-            if buffer.argument is None or buffer.declared.space == "local":
+            if buffer.argument is None or not buffer.is_from_host:
                 return [known(buffer.number << pointers.OFFSET_BITS, ULONG).emit()]
             return [from_index(memref.ExtractAlignedPointerAsIndex(buffer.argument), ULONG).emit()]
 
@@ -248,6 +250,13 @@ class Memory:
                     sizes = [arith.DivUI(length, arith.Constant(bit_width(element) // 8, index))]
                 view = memref.View(whole, start or arith.Constant(0, index), sizes, type=type)
             stand_in.results[0].replace_all_uses_with(view)
+
+
+def _refuse_shared_pointer(place: Pointer) -> None:
+    if isinstance(buffer := place.buffer, Buffer) and buffer.is_from_host:
+        raise MLIRError(
+            "a pointer inside an argument needs shared virtual memory, which is not supported"
+        )
 
 
 def stored_type(buffer: Buffer, accessed: Sequence[Type]) -> MemRefType:

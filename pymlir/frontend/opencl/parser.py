@@ -44,6 +44,7 @@ _UNSUPPORTED = {
         "pipes are": "reserve_id_t",
         "blocks are": "__block",
         "device-side enqueue is": "queue_t ndrange_t clk_event_t",
+        "_Generic is": "_Generic",
         "typeof is": "__typeof __typeof__",
         "multisample images (cl_khr_gl_msaa_sharing) are": """image2d_msaa_t image2d_array_msaa_t
             image2d_msaa_depth_t image2d_array_msaa_depth_t""",

@@ -48,6 +48,10 @@ class Buffer:
     has_escaped: bool = False
     """Whether a pointer of unknown buffer may point here."""
 
+    @property
+    def is_from_host(self) -> bool:
+        return self.argument is not None and self.declared.space != "local"
+
 
 def scaled(count: Value, size: int) -> Form:
     """The offset of so many elements, where `count` is an index."""
@@ -55,11 +59,15 @@ def scaled(count: Value, size: int) -> Form:
 
 
 def subscript(offset: Form, unit: int) -> Value:
-    """Build an offset as a count of elements of `unit` bytes."""
-    if offset.divisor % unit:
-        return arith.DivSI(subscript(offset, 1), arith.Constant(unit, index))
-    terms = {atom: factor // unit for atom, factor in offset.terms.items()}
-    return FormBuilder()(Form(offset.constant // unit, terms))
+    """Build an offset as a count of elements of `unit` bytes.
+
+    Only the part that is not plainly a multiple is divided, so the rest stays linear.
+    """
+    count, rest = offset.split(unit)
+    if rest.terms:  # Then `unit` is a scalar's size, and so a power of two.
+        shift = arith.Constant(unit.bit_length() - 1, index)
+        count += opaque(arith.ShRSI(subscript(rest, 1), shift))
+    return FormBuilder()(count)
 
 
 def count_of(offset: Form, unit: int) -> Number:

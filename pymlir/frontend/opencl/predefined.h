@@ -15,6 +15,11 @@
 #define __kernel_exec(size, type) __kernel
 #define kernel_exec(size, type) __kernel
 #define __builtin_expect(value, expected) ((long)(value))
+#define __builtin_offsetof(type, member) ((size_t)&((type *)0)->member)
+#define __has_attribute(name) 0
+#define __has_builtin(name) 0
+#define __has_extension(name) 0
+#define __has_feature(name) 0
 
 #define cl_intel_required_subgroup_size 1
 #define cl_khr_3d_image_writes 1

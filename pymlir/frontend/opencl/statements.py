@@ -20,7 +20,6 @@ from pymlir.frontend.opencl.c_types import (
     Numeric,
     PointerTo,
     Qualified,
-    holds_pointer,
     promoted,
 )
 from pymlir.frontend.opencl.casts import as_number, implicit
@@ -298,10 +297,6 @@ class Statements(Expressions):
             )
         if declared.space == "constant" and not node.init:
             raise MLIRError("a __constant variable needs an initializer")
-        if holds_pointer(declared.type) and not declared.is_read_only:
-            raise MLIRError(
-                "a pointer at program scope must be const: an array lasts for one launch"
-            )
         initializer = self.initializer(node.init, declared.type) if node.init else None
         declared = declared.holding(initializer.type) if initializer else declared
         contents, constant = bytearray(declared.type.size), None

@@ -49,7 +49,8 @@ VALUES = {
     "sizeof(HasVector)": 16, "sizeof(Vector)": 16, "(enum Positive)-1 > 0": 1, "A - 1 < 0": 1,
     "(enum Signed)-1 > 0": 0, "E": 2**31, "sizeof(enum Top)": 4, "D - 2 < 0": 0, "I": 2**32,
     "sizeof(enum Long)": 8, "sizeof(F)": 8, "sizeof(enum Byte)": 1, "sizeof(enum Short)": 2,
-    "sizeof(J)": 4, "'\\377\\377'": 65535, "'\\377abc'": -10395037, 'sizeof("\\u00e9")': 3,
+    "sizeof(J)": 4, "__builtin_offsetof(Nested, in.i)": 2,
+    "'\\377\\377'": 65535, "'\\377abc'": -10395037, 'sizeof("\\u00e9")': 3,
     "1.00000005960464477539062500001f > 1": 1, "0x1.000001000000000001p0f > 1": 1,
     "0x1000001p-24f > 1": 0, "0x.8p1f == 1": 1, "1.00048828125000000001h > 1": 1,
 }  # fmt: skip

@@ -76,6 +76,8 @@ CASES = {
     "kernel void k(image2d_t a) { image2d_t @b; }": "only be a parameter",
     "kernel void k(read_only @pipe int p) {}": "pipes are not supported",
     "kernel void k(float @*a) {}": "must be to __global, __constant or __local",
+    "struct S { global int *p; }; kernel void k(global struct S *s) { *@s->p = 1; }": "shared virtual",
+    within("n = @work_group_reduce_mul(n);"): "cl_khr_work_group_uniform_arithmetic",
     "kernel int @k() { return 1; }": "must return 'void'",
     "struct S { int @a : 3; };": "bit-fields are not supported",
     "struct S { int a; }; void f(struct S s) { s.@b = 1; }": "has no member named 'b'",

@@ -14,7 +14,7 @@ from pymlir.frontend.opencl.memory import fence
 from pymlir.frontend.opencl.numbers import Number, convert, known, reinterpret, truth
 from pymlir.frontend.opencl.operators import binary, unary
 from pymlir.frontend.opencl.pointers import Operand, Pointer
-from pymlir.ir import UNIT, Value, at_end
+from pymlir.ir import UNIT, MLIRError, Value, at_end
 
 _KINDS = {
     "add": "addi", "sub": "addi", "inc": "addi", "dec": "addi", "xchg": "assign", "and": "andi",
@@ -93,7 +93,9 @@ def _c11(call: Call) -> Operand:
     has_scope = orders > 0 and len(call.arguments) > count + orders
     call.expect(count + orders + has_scope)
     pointer, type = call.pointer(0, writes=name != "load")
-    if type.is_vector or type.bits < 32 or type.is_float and name.startswith("fetch"):
+    if type.is_float and name.startswith("fetch"):
+        raise MLIRError(f"'{call.name}' of '{type}': cl_ext_float_atomics is not supported")
+    if type.is_vector or type.bits < 32:
         raise call.mismatch()
     ordering = _ordering(call, count)
     if ordering in ("release", "acq_rel", "seq_cst"):
