@@ -154,3 +154,40 @@ def test_tuning_is_done_once(where, capsys, monkeypatch, tmp_path):
     assert "tuning kernel 1: 100%" in said and "warning" not in said
     compile_for(where, f"// Another program with this kernel.\n{p}", tune=True)
     assert not capsys.readouterr().err
+
+
+ARGMAX = """func.func @f(%x: memref<5x70xf32>, %v: memref<5xf32>, %i: memref<5xi32>) {{
+  linalg.generic {{iterator_types = ["parallel", "reduction"], indexing_maps = [
+      affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i)>]}}
+      ins(%x : memref<5x70xf32>) outs(%v, %i : memref<5xf32>, memref<5xi32>) {{
+    ^b(%new: f32, %best: f32, %place: i32):
+    %j = linalg.index 1 : index
+    %here = arith.index_cast %j : index to i32
+    {}
+    %value = arith.select %wins, %new, %best : f32
+    %index = arith.select %wins, %here, %place : i32
+    linalg.yield %value, %index : f32, i32 }}
+  return }}"""
+NAN_WINS = """%less = arith.cmpf ult, %new, %best : f32
+    %is_number = arith.cmpf ord, %best, %best : f32
+    %wins = arith.andi %less, %is_number : i1"""
+
+
+@pytest.mark.parametrize("where", HOPPER)
+@pytest.mark.parametrize(
+    ("test", "is_spread"),
+    [
+        ("%wins = arith.cmpf ogt, %new, %best : f32", True),
+        (NAN_WINS, True),
+        ("%wins = arith.cmpf oge, %new, %best : f32", False),
+    ],
+    ids=["first greatest", "first least or NaN", "last greatest"],
+)
+def test_an_argmax_gives_what_its_loops_give(where, test, is_spread):
+    text, x = ARGMAX.format(test), np.random.default_rng(0).integers(0, 9, (5, 70)).astype("f")
+    x[1, [20, 50]], x[2], x[3] = np.nan, np.nan, 4
+    found, wanted = [[np.float32([4, 4, 4, 4, np.nan]), np.full(5, 33, np.int32)] for _ in "ab"]
+    pymlir.compile(pymlir.parse(text).run("convert-linalg-to-loops")).f(x, *wanted)
+    compile_for(where, text).f(x, *found)
+    np.testing.assert_array_equal(found, wanted)
+    assert ("multi_reduction" in tiled(text)) == is_spread

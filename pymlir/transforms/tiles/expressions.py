@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from pymlir.analysis.forms import Atom, Form
 from pymlir.dialects import arith, linalg, memref
 from pymlir.dialects.linalg.base import element_of, is_buffer, shape_of
+from pymlir.dialects.vector.combining import neutral
 from pymlir.ir import (
     AffineConstant,
     AffineDim,
@@ -28,9 +29,12 @@ from pymlir.ir import (
     Type,
     Value,
     f32,
+    i1,
     index,
 )
+from pymlir.ir.attributes import number_attr
 from pymlir.ods import Elementwise, is_effect_free
+from pymlir.transforms.linalg.argmax import ArgMax, argmax_of
 from pymlir.transforms.linalg.combiners import combiner_of
 
 Size = int | tuple[Value, int]
@@ -322,6 +326,9 @@ class Graph:
         total, result = op.payload.arguments[position], op.payload.terminator.operands[number]
         if not bound:
             return self._payload(op, result, loops, scope)
+        if found := argmax_of(op):
+            winner = self._winner(op, found, loops, inner, tuple(bound))
+            return self._payload(op, result, loops, scope, winner)
         if (combiner := combiner_of(total, result)) is None:
             raise Inexpressible("its body does not combine the result with one other value")
         joint, kind, other = combiner
@@ -351,8 +358,42 @@ class Graph:
             made = self.node(Reduce, type, (term(loops, inner), made), kind, tuple(bound), may_fuse)
         return self.cast(made, init.type)
 
+    def _winner(
+        self,
+        op: linalg.StructuredOp,
+        found: ArgMax,
+        loops: list[Form],
+        scope: tuple[Axis, ...],
+        bound: tuple[Axis, ...],
+    ) -> dict[Value, Node]:
+        """The term that wins, and the least index that has it, as two plain reductions."""
+
+        def start(kind: str, type: Type) -> Node:
+            return self.node(Scalar, type, (), number_attr(neutral(kind, type), type))
+
+        def compare(predicate: str, a: Node, b: Node) -> Node:
+            is_float = isinstance(a.type, FloatType)
+            kind = arith.CmpFPredicate if is_float else arith.CmpIPredicate
+            attributes = (("predicate", kind.attribute(predicate)),)
+            return self.node(Apply, i1, (a, b), arith.CmpF if is_float else arith.CmpI, attributes)
+
+        term, position = [self._payload(op, each, loops, scope) for each in found[1:]]
+        top = self.node(Reduce, term.type, (term, start(found.kind, term.type)), found.kind, bound)
+        has_it = compare("oeq" if isinstance(term.type, FloatType) else "eq", term, top)
+        if "imum" in found.kind:
+            has_it = self.node(Apply, i1, (has_it, compare("uno", term, term)), arith.OrI, ())
+        none = start("minsi", position.type)
+        own = self.node(Apply, position.type, (has_it, position, none), arith.Select, ())
+        first = self.node(Reduce, position.type, (own, none), "minsi", bound)
+        return {found.term: top, found.position: first}
+
     def _payload(
-        self, op: linalg.StructuredOp, result: Value, loops: list[Form], scope: tuple[Axis, ...]
+        self,
+        op: linalg.StructuredOp,
+        result: Value,
+        loops: list[Form],
+        scope: tuple[Axis, ...],
+        given: Mapping[Value, Node] = {},
     ) -> Node:
         needed, body = {result}, op.payload
         for inner in reversed(body.ops[:-1]):
@@ -361,9 +402,10 @@ class Graph:
             )
             if not (isinstance(inner, memref.Load) or (is_plain and is_effect_free(inner))):
                 raise Inexpressible(f"its body has '{inner.name}', which is not elementwise")
-            if not needed.isdisjoint(inner.results):
+            if needed.intersection(inner.results).difference(given):
                 needed.update(inner.operands)
-        nodes: dict[Value, Node] = {}
+        nodes = dict(given)
+        needed.difference_update(given)
         for value, map, argument in zip(op.operands, op.maps, body.arguments, strict=True):
             if argument in needed and is_buffer(value):
                 at = [_form_of(expr, loops) for expr in map.results]

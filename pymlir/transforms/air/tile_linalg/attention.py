@@ -37,7 +37,7 @@ from pymlir.transforms.tiles.expressions import (
 )
 from pymlir.transforms.vector.reductions import converted
 
-_WIDEST_HEAD = 256
+_WIDEST_HEAD, _LEAST_BAND = 256, 256
 
 
 def _bare(node: Node) -> Node:
@@ -120,6 +120,9 @@ class Attention(NamedTuple):
         m = [axis for axis in job.axes if axis in rows and axis not in key.axes | value.axes]
         b = [axis for axis in job.axes if axis in rows and axis not in m]
         d = [axis for axis in job.axes if axis not in rows]
+        # Heads that share their keys get work-groups of their own, so that a mask sees one axis.
+        if len(m) > 1 and points([longest := max(m, key=lambda axis: axis.high)]) >= _LEAST_BAND:
+            m, b = [longest], [axis for axis in job.axes if axis in rows and axis != longest]
         if not (m and d and score.axes == scores.axes and set(m + b) == rows):
             return None
         if n & query.axes or n & set(job.axes) or not n <= key.axes & value.axes:
