@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from pymlir.analysis.integers import power_of_two_in
-from pymlir.analysis.memory import is_allocation, viewed
+from pymlir.analysis.memory import is_allocation, root_of, viewed
 from pymlir.dialects import memref
 from pymlir.ir import Value
 from pymlir.ods import LoopOp
 
 ARGUMENT_ALIGNMENT = 16
+WIDEST_ACCESS = 16
+"""The bytes of a lane's widest load or store. Work-group buffers start at a multiple of it."""
 UNALIGNED = "pymlir.unaligned"
 """On a module whose arguments are aligned only to their elements."""
 
@@ -28,3 +30,10 @@ def starts_aligned(buffer: Value, size: int) -> bool:
             return False
         return not any(UNALIGNED in each.attributes for each in owner.ancestors())
     return is_allocation(buffer) and not isinstance(buffer, memref.Alloca)
+
+
+def suits_wide_access(buffer: Value) -> bool:
+    """As `starts_aligned`, but an argument with a layout may be any part of the caller's array."""
+    root = root_of(buffer)
+    is_whole = root.op is not None or getattr(root.type, "layout", None) is None
+    return is_whole and starts_aligned(buffer, WIDEST_ACCESS)

@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import mul
 
-from pymlir.analysis.alignment import starts_aligned
+from pymlir.analysis.alignment import WIDEST_ACCESS, starts_aligned
 from pymlir.analysis.integers import Integers, power_of_two_in
 from pymlir.dialects import air, arith, memref, scf, vector
 from pymlir.ir import FloatType, IntegerType, MLIRError, Value, VectorType, before, element_type
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air.windows import Dim, Walk, padding, walk_of
 from pymlir.transforms.indices import Index
-
-WIDE_BYTES = 16
 
 
 def lower_dma(op: air.DmaMemcpyNd, worker: Index = 0, workers: int = 1, wide: bool = True) -> None:
@@ -136,7 +134,7 @@ def _may_be_wide(walk: Walk, width: int) -> bool:
     return (
         _space(walk) != air.PRIVATE
         and walk.dims[-1].stride == 1
-        and starts_aligned(walk.buffer, WIDE_BYTES)
+        and starts_aligned(walk.buffer, WIDEST_ACCESS)
         and not any(isinstance(n, int) and n % width for n in [*_starts(walk), walk.sizes[-1]])
     )
 
@@ -144,7 +142,7 @@ def _may_be_wide(walk: Walk, width: int) -> bool:
 def _copy_widest(walks: tuple[Walk, Walk], worker: Index, workers: int) -> None:
     element = element_type(walks[0].buffer.type)
     is_plain = isinstance(element, IntegerType | FloatType) and element.width in (8, 16, 32, 64)
-    width = WIDE_BYTES * 8 // getattr(element, "width") if is_plain else 1  # noqa: B009
+    width = WIDEST_ACCESS * 8 // getattr(element, "width") if is_plain else 1  # noqa: B009
     while width > 1 and not any(_may_be_wide(walk, width) for walk in walks):
         width //= 2
     wide = [width > 1 and _may_be_wide(walk, width) for walk in walks]

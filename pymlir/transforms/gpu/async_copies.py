@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pymlir.analysis.alignment import WIDEST_ACCESS
 from pymlir.analysis.forms import Form
 from pymlir.analysis.integers import Integers
 from pymlir.analysis.sizes import buffer_bytes, byte_size
@@ -12,7 +13,6 @@ from pymlir.dialects import arith, gpu, memref, scf, vector, warp
 from pymlir.ir import IntegerAttr, Value, after, at_start, before, insert
 from pymlir.transforms import indices as ix
 from pymlir.transforms.gpu.buffers import (
-    WIDEST_ACCESS,
     Access,
     accesses_of,
     has_descriptor,

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from math import gcd
 from typing import NamedTuple
 
+from pymlir.analysis.alignment import WIDEST_ACCESS
 from pymlir.analysis.forms import Form
 from pymlir.analysis.integers import Integers
 from pymlir.analysis.memory import root_of
@@ -29,9 +30,6 @@ from pymlir.ods import merge_mixed
 from pymlir.transforms.gpu.kernel_outlining import as_kernel
 from pymlir.transforms.gpu.sink_index_computations import sink_into
 from pymlir.transforms.indices import FormBuilder
-
-WIDEST_ACCESS = 16
-"""In bytes. Every work-group buffer starts at a multiple of it."""
 
 _GLOBAL_SPACES = None, IntegerAttr(1), gpu.AddressSpace.attribute("global")
 _RESHAPES = (memref.ReinterpretCast, memref.SubView, memref.CollapseShape, memref.ExpandShape)

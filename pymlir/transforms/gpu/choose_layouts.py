@@ -12,6 +12,7 @@ from functools import lru_cache, partial
 from math import gcd, inf, prod
 from typing import Any, NamedTuple
 
+from pymlir.analysis.alignment import WIDEST_ACCESS
 from pymlir.analysis.forms import Atom, Form
 from pymlir.analysis.integers import Integers, thread_id
 from pymlir.analysis.memory import root_of
@@ -22,7 +23,6 @@ from pymlir.ir import ArrayAttr, DictionaryAttr, IntegerAttr, MemRefType, Operat
 from pymlir.layouts import Bases, apply, identity, images
 from pymlir.rewrite import Pass, option
 from pymlir.transforms.gpu.buffers import (
-    WIDEST_ACCESS,
     Access,
     accesses_of,
     in_program_order,

@@ -11,6 +11,7 @@ from contextlib import nullcontext
 from math import prod
 from typing import Any
 
+from pymlir.analysis.alignment import WIDEST_ACCESS
 from pymlir.analysis.forms import Form
 from pymlir.analysis.integers import Integers
 from pymlir.analysis.sizes import buffer_bytes, byte_size
@@ -31,7 +32,6 @@ from pymlir.ir import (
 from pymlir.rewrite import Pass, option
 from pymlir.transforms.gpu.async_copies import STAGES, copy_ahead
 from pymlir.transforms.gpu.buffers import (
-    WIDEST_ACCESS,
     kernels_in,
     load_or_zeros,
     memory_of,

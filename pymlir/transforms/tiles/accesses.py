@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from math import gcd, prod
 
-from pymlir.analysis.alignment import starts_aligned
+from pymlir.analysis.alignment import WIDEST_ACCESS, suits_wide_access
 from pymlir.analysis.forms import Atom, Form
-from pymlir.analysis.memory import root_of, viewed
+from pymlir.analysis.memory import viewed
 from pymlir.analysis.sizes import byte_size
 from pymlir.dialects import arith, gpu, memref, vector
 from pymlir.dialects.memref.base import layout_of, ranked
@@ -20,7 +20,6 @@ from pymlir.transforms.tiles.fragments import shape_of
 from pymlir.transforms.tiles.points import Guard, Point, Points, guards
 from pymlir.transforms.tiles.team import Team
 
-WIDE_BYTES = 16
 READS = vector.TransferRead, vector.Load, vector.Gather, vector.MaskedLoad
 WRITES = vector.TransferWrite, vector.Store, vector.Scatter, vector.MaskedStore
 
@@ -150,15 +149,13 @@ class Access:
     @cached_property
     def width(self) -> int:
         """How many elements along `fastest` one aligned load or store can move."""
-        dim, root = self.fastest, root_of(self.base)
-        # An argument with a layout may be any part of the caller's array.
-        is_whole = root.op is not None or getattr(root.type, "layout", None) is None
+        dim = self.fastest
         is_dense = layout_of(self.type).strides[-1:] == (1,)
         if dim is None or self.loose_mask or bit_width(self.type.element) != 8 * self.element_bytes:
             return 1
-        if not (is_whole and is_dense and starts_aligned(self.base, WIDE_BYTES)):
+        if not (is_dense and suits_wide_access(self.base)):
             return 1
-        width = gcd(WIDE_BYTES // self.element_bytes, self.padded[dim])
+        width = gcd(WIDEST_ACCESS // self.element_bytes, self.padded[dim])
         while width > 1 and not self._is_run(dim, width):
             width //= 2
         return max(width, 1)

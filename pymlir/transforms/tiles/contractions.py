@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
+from pymlir.analysis.alignment import WIDEST_ACCESS
 from pymlir.analysis.sizes import byte_size
 from pymlir.dialects import arith, vector
 from pymlir.dialects.vector.combining import combine
@@ -17,7 +18,7 @@ from pymlir.ir import IntegerAttr, Value, element_type
 from pymlir.layouts import Bases, Layout, apply, images, log2, power_of_two_above
 from pymlir.matrix_instructions import MatrixInstruction
 from pymlir.transforms.gpu.matrix_ops import multiply
-from pymlir.transforms.tiles.accesses import WIDE_BYTES, Access
+from pymlir.transforms.tiles.accesses import Access
 from pymlir.transforms.tiles.fragments import CHUNK, Fragment, Register, joined, registers_of
 from pymlir.transforms.tiles.team import Team
 from pymlir.transforms.vector.reductions import converted
@@ -185,7 +186,7 @@ class Contraction:
         in_memory = [each.access for each in factors if each.access is not None]
         if not (self.team.chip.has_matrix_loads and any(each.is_shared for each in in_memory)):
             run = log2(local.run(1))
-            wanted = log2(WIDE_BYTES // byte_size(instruction.input)) - run
+            wanted = log2(WIDEST_ACCESS // byte_size(instruction.input)) - run
             del depth[run : run + max(0, min(wanted, len(depth) - count))]
         return tuple(depth[:count])
 

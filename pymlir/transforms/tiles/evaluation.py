@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from pymlir.analysis.forms import Atom, Form
@@ -219,18 +219,14 @@ class Tiles:
     def mask(self, axes: Iterable[Axis]) -> Value | None:
         """Whether a value that depends on these axes is at one of their points."""
         found = [
-            self._once(
-                ("within", n),
-                lambda: elementwise(lambda a, b: arith.CmpI("slt", a, b), self.position(n), limit),  # noqa: B023
-            )
+            ix.value(self._once(("within", n), partial(self._is_below, n, span.limit)))
             for n, span in enumerate(self.spans)
-            if (limit := span.limit) is not None and not set(span.axes).isdisjoint(axes)
+            if span.limit is not None and not set(span.axes).isdisjoint(axes)
         ]
-        return (
-            reduce(lambda a, b: elementwise(arith.AndI, a, b), map(ix.value, found))
-            if found
-            else None
-        )
+        return reduce(partial(elementwise, arith.AndI), found) if found else None
+
+    def _is_below(self, number: int, limit: Index) -> Value:
+        return elementwise(partial(arith.CmpI, "slt"), self.position(number), limit)
 
     def masked(self, value: Value, axes: Iterable[Axis], filler: float) -> Value:
         if (mask := self.mask(axes)) is None:

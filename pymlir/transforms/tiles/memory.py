@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from pymlir.analysis.alignment import WIDEST_ACCESS
 from pymlir.analysis.forms import Form
 from pymlir.dialects import arith, memref, scf, vector, warp
 from pymlir.ir import Value, VectorType
 from pymlir.layouts import Bases, Layout, identity, images
 from pymlir.transforms import indices as ix
-from pymlir.transforms.tiles.accesses import WIDE_BYTES, Access
+from pymlir.transforms.tiles.accesses import Access
 from pymlir.transforms.tiles.fragments import Fragment, Register, joined, lazily, scalar
 from pymlir.transforms.tiles.points import Guard, Point, PointBuilder, guards
 from pymlir.transforms.tiles.team import Team
@@ -113,7 +114,7 @@ class Mover:
         if not (self.team.chip.has_matrix_loads and access.is_shared and self.team.lanes == 32):
             return None
         size = access.element_bytes
-        if dim is None or size > 2 or access.width * size != WIDE_BYTES:
+        if dim is None or size > 2 or access.width * size != WIDEST_ACCESS:
             return None
         if access.guards(access.any_point()) or 0 in layout.lanes:
             return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, Self
 
+from pymlir.analysis.alignment import WIDEST_ACCESS
 from pymlir.analysis.memory import ProgramAliases, root_of, views_of
 from pymlir.analysis.sizes import byte_size
 from pymlir.chips import PORTABLE, Chip, find_chip
@@ -14,7 +15,6 @@ from pymlir.ir import MLIRError, Operation, Value, before
 from pymlir.ir.diagnostics import emit
 from pymlir.rewrite import Pass, option
 from pymlir.transforms import indices as ix
-from pymlir.transforms.air.copies import WIDE_BYTES
 from pymlir.transforms.air.tile_linalg import elements, placement
 from pymlir.transforms.air.tile_linalg.contractions import Contraction
 from pymlir.transforms.air.tile_linalg.fusion import FREES, Plan, Run, runs_in
@@ -24,7 +24,7 @@ from pymlir.transforms.air.tile_linalg.schedules import Schedule
 from pymlir.transforms.air.tile_linalg.trials import Tuner, can_try, trial
 from pymlir.transforms.tiles.evaluation import Memory
 
-__all__ = ["AirTileLinalg", "Schedule", "byte_size", "layout_of", "ranked", "WIDE_BYTES", "Job"]
+__all__ = ["AirTileLinalg", "Schedule", "byte_size", "layout_of", "ranked", "WIDEST_ACCESS", "Job"]
 
 _CHIPS = {"none": PORTABLE, "mfma": find_chip("gfx942"), "mma-sync": find_chip("sm_80")}
 _RANGES = {

@@ -85,7 +85,7 @@ class Kernel:
                     position = coordinates(number, tiles)
                 else:
                     *position, rest = coordinates(number, [*tiles[:-2], ix.product(tiles[-2:])])
-                    position += _in_bands(rest, *tiles[-2:], band)  # type: ignore[call-arg,arg-type]
+                    position += _in_bands(rest, tiles[-2], tiles[-1], band)
                 pairs = zip(self.tiling, position, strict=True)
                 yield [self.span(axes, ix.multiply(at, n), n) for (axes, n), at in pairs]
 
