@@ -191,3 +191,11 @@ def test_an_argmax_gives_what_its_loops_give(where, test, is_spread):
     compile_for(where, text).f(x, *found)
     np.testing.assert_array_equal(found, wanted)
     assert ("multi_reduction" in tiled(text)) == is_spread
+
+
+def test_a_whole_sum_takes_a_schedule_of_several_rows():
+    p = Writer()
+    p.output(p.sum("i->", p.input(100)))
+    p.check(
+        compile_for("simulated-sm_80", str(p), schedules="4x8x1-lanes32-stages1-split2").f, 1e-5
+    )

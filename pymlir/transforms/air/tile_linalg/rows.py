@@ -164,7 +164,10 @@ class Rows(NamedTuple):
         job, parts = self.job, None
         if schedule.split > 1 and not self.reuses:
             parts = split(job, self.reductions[0], self.rows, schedule.split)
-        tiling = [([parts.axis] if parts else [], 1), (self.rows, schedule.rows)]
+        tiling = [
+            ([parts.axis] if parts else [], 1),
+            (self.rows, schedule.rows if self.rows else 1),
+        ]
         kernel = Kernel(parts.first(job) if parts else job, tiling, schedule.lanes)
         with kernel.launch() as (part, rows):
             length = count(kernel.memory, self.columns)
