@@ -24,7 +24,7 @@ class AffineMap(Attribute):
 
     num_dims: int
     num_symbols: int
-    results: tuple[AffineExpr, ...]
+    results: Sequence[AffineExpr]
 
     @staticmethod
     def identity(rank: int) -> AffineMap:
@@ -103,8 +103,8 @@ class IntegerSet(Attribute):
 
     num_dims: int
     num_symbols: int
-    constraints: tuple[AffineExpr, ...]
-    is_equality: tuple[bool, ...]
+    constraints: Sequence[AffineExpr]
+    is_equality: Sequence[bool]
 
     @property
     def num_inputs(self) -> int:

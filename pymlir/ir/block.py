@@ -23,8 +23,10 @@ class Block:
         self.arguments: list[BlockArgument] = [
             BlockArgument(self, number, type, site) for number, type in enumerate(types)
         ]
+        """Change them only through the methods."""
         self.first_op: Operation | None = None
         self.last_op: Operation | None = None
+        """Like `first_op`, it is None in an empty block."""
         self.parent_region: Region | None = None
         self._users: dict[Operation, None] = {}
         self._numbered = False
@@ -42,7 +44,7 @@ class Block:
 
     @property
     def terminator(self) -> Operation:
-        """The last op, which a verified block has unless its parent needs none."""
+        """The last op, of whatever kind. An empty block raises `ValueError`."""
         if self.last_op is None:
             raise ValueError("an empty block has no terminator")
         return self.last_op

@@ -7,12 +7,25 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import islice
 from typing import Self
 
-from pymlir.ir.locations import FileLoc, Site, location_of
+from pymlir.ir.locations import CallSiteLoc, FileLoc, Location, Site, location_of
 
 _COLOURS = {"error": "31", "warning": "35", "note": "36", "remark": "34"}
 _SHOWN_COLUMNS = 200
+_SHOWN_CALLS = 10
+
+
+def _frames(site: Site | None) -> Iterator[Location]:
+    """Where inlined code was written, and then each call that led to it."""
+    pending = [site] if isinstance(site, Location) else []
+    while pending:
+        location = pending.pop()
+        if isinstance(location, CallSiteLoc):
+            pending += [location.caller, location.callee]
+        else:
+            yield location
 
 
 class Diagnostic:
@@ -45,7 +58,9 @@ class Diagnostic:
             line = "".join(c if c.isprintable() or c == "\t" else "?" for c in line)
             indent = "".join(c if c == "\t" else " " for c in line[: max(at.column - 1 - start, 0)])
             lines += [line, indent + paint("1;32", "^")]
-        return "\n".join(lines + [note.render(colour) for note in self.notes])
+        calls = islice(_frames(self.site), 1, 1 + _SHOWN_CALLS)
+        notes = [Diagnostic("note", "called from", call) for call in calls if call.file_position()]
+        return "\n".join(lines + [note.render(colour) for note in notes + self.notes])
 
     @property
     def source_line(self) -> str | None:

@@ -57,12 +57,16 @@ class Operation:
     _successors: tuple[Block, ...]
     _order: float
     results: tuple[Value, ...]
+    """An op with one result may be that result itself."""
     regions: tuple[Region, ...]
+    """See `add_region`."""
     block: Block | None
     """The block that holds the op."""
     next_op: Operation | None
+    """The op after it in its block, as `previous_op` is the one before."""
     previous_op: Operation | None
     site: Site
+    """Where it came from, as constructors and errors take it. It can show its line of source."""
 
     if TYPE_CHECKING:
         name: str

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -95,7 +96,7 @@ class ComplexType(Type):
 class TupleType(Type):
     """`tuple<i32, f32>`."""
 
-    types: tuple[Type, ...]
+    types: Sequence[Type]
 
     def alias(self) -> str | None:
         return "tuple" if len(self.types) > 16 else None
@@ -107,8 +108,8 @@ class TupleType(Type):
 class FunctionType(Type):
     """`(inputs) -> results`."""
 
-    inputs: tuple[Type, ...]
-    results: tuple[Type, ...]
+    inputs: Sequence[Type]
+    results: Sequence[Type]
 
     def text(self, printer: AttributePrinter) -> str:
         return printer.function_type(self.inputs, self.results)

@@ -22,6 +22,7 @@ class Value(Operators):
 
     if TYPE_CHECKING:
         type: Type
+        """Assign to it to change the type in place; the users must then still verify."""
         block: Block | None
         """The block that defines the value."""
         site: Site

@@ -44,7 +44,7 @@ class TypeConstraint:
         return any_of(self, other)
 
     def where(self, description: str, test: Callable[[Type], bool]) -> TypeConstraint:
-        """A narrower constraint."""
+        """A narrower constraint. `description` goes after this one's, as in "of rank 2"."""
         return TypeConstraint(
             f"{self.description} {description}",
             lambda type: self.accepts(type) and test(type),

@@ -34,6 +34,12 @@ if TYPE_CHECKING:
         def __get__(self, op: object, owner: object = None) -> Attributes: ...
         def __set__(self, op: object, attributes: Mapping[str, Attribute]) -> None: ...
 
+    class _RegionsField:
+        """The constructor takes any sequence, and the op shows a tuple."""
+
+        def __get__(self, op: object, owner: object = None) -> tuple[Region, ...]: ...
+        def __set__(self, op: object, regions: Sequence[Region]) -> None: ...
+
 
 class _Slotted(type):
     """Keeps every op class free of a per-instance dictionary."""
@@ -73,7 +79,7 @@ class Op(_Declared):
     if TYPE_CHECKING:
         result_types: Sequence[Type] = _keyword(default=(), kw_only=True)
         attributes: _AttributesField = _keyword(default=(), kw_only=True)  # type: ignore[override]
-        regions: tuple[Region, ...] = _keyword(default=(), kw_only=True)
+        regions: _RegionsField = _keyword(default=(), kw_only=True)
         site: Site = _keyword(default=(), kw_only=True)
 
     traits: ClassVar[list[Trait]] = []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from inspect import cleandoc
+from inspect import cleandoc, getmodule
 from itertools import groupby
 from typing import Any
 
@@ -22,6 +22,7 @@ def _syntax(kind: Any) -> list[str]:
 
 def _row(field: Field) -> str:
     role = field.role if field.arity == "one" else f"{field.arity} {field.role}"
+    role += ", by keyword" * field.kw_only
     allowed = field.constraint.description if field.role in ("operand", "result") else ""
     if isinstance(field, AttrField):
         allowed = field.kind.description
@@ -61,11 +62,14 @@ def _definition_section(sigil: str, kind: Any) -> list[str]:
         for name, each in kind.parameters.items()
     ]
     listed = [f"Parameters: {', '.join(parameters)}."] if parameters else []
-    return [f"### `{sigil}{kind.full_name}`", _summary(kind), *_syntax(kind), *listed]
+    # An enum's class is made on the fly, and a keyword stands for its instance.
+    is_named = hasattr(getmodule(kind), kind.__name__)
+    title = f"### `{sigil}{kind.full_name}`" + f" ({kind.__name__})" * is_named
+    return [title, _summary(kind), *_syntax(kind), *listed]
 
 
 def reference_page(dialect: Dialect) -> str:
-    """Markdown that lists each type, attribute and op, with the Python name of each op's class."""
+    """Markdown that lists each type, attribute and op, with the Python name of its class."""
     parts = [f"# The `{dialect.name}` dialect", dialect.summary]
     for title, sigil, kinds in (
         ("Types", "!", dialect.types),

@@ -20,6 +20,16 @@ from pymlir.ods import AttrKind, Op, TypeConstraint
 PACKAGES = "ir syntax bytecode ods rewrite analysis chips testing opencl runtime".split()
 
 
+def _statements(scope: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """Those that may declare a variable: also under `if TYPE_CHECKING`, and in a constructor."""
+    for statement in scope:
+        match statement:
+            case ast.If(body=body) | ast.FunctionDef(name="__init__", body=body):
+                yield from body
+            case _:
+                yield statement
+
+
 @cache
 def _assigned_docstrings(path: str) -> dict[str, str]:
     """The strings that follow assignments, by the names `variable` and `Class.variable`."""
@@ -27,10 +37,11 @@ def _assigned_docstrings(path: str) -> dict[str, str]:
     tree = ast.parse(Path(path).read_bytes())
     classes = [(f"{each.name}.", each.body) for each in tree.body if isinstance(each, ast.ClassDef)]
     for prefix, scope in [("", tree.body), *classes]:
-        for pair in pairwise(scope):
+        for pair in pairwise(_statements(scope)):
             match pair:
                 case (
-                    ast.Assign(targets=[ast.Name(name)]) | ast.AnnAssign(target=ast.Name(name)),
+                    ast.Assign(targets=[ast.Name(name)])
+                    | ast.AnnAssign(target=ast.Name(name) | ast.Attribute(ast.Name("self"), name)),
                     ast.Expr(ast.Constant(str(text))),
                 ):
                     found[prefix + name] = text
