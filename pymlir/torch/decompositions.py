@@ -82,27 +82,16 @@ def repair(graph: Any) -> None:
 
 
 def _spell_out_view(node: Any) -> None:
-    """torch-mlir guesses how dynamic sizes group: to it, [a, b, 8] as [a * b, 8] has b = 1."""
+    """torch-mlir guesses how dynamic sizes group: to it, [a, b, 8] as [a * b, 8] has b = 1.
+
+    A view of one dimension leaves nothing to guess.
+    """
     source, sizes = node.args
-    old, new = source.meta["val"].shape, node.meta["val"].shape
-    if sum(not isinstance(size, int) for size in (*old, *new)) < 2:
-        return
-    first, room = 0, min(len(old), len(new)) - 1
-    while first < room and statically_known_true(old[first] == new[first]):
-        first += 1
-    last = -1
-    while first - last <= room and statically_known_true(old[last] == new[last]):
-        last -= 1
-    before, after = [shape[first : len(shape) + last + 1] for shape in (old, new)]
-    flat = source
-    if len(before) > 1:
+    shapes = source.meta["val"].shape, node.meta["val"].shape
+    old, new = [[size for size in shape if not isinstance(size, int)] for shape in shapes]
+    is_plain = len(old) == len(new) == 1 and statically_known_true(old[0] == new[0])
+    if old and new and len(shapes[0]) > 1 and not is_plain:
         with node.graph.inserting_before(node):
-            flat = node.graph.call_function(
-                aten.flatten.using_ints, (source, first, len(old) + last)
-            )
-        shape = *old[:first], prod(before), *old[first + len(before) :]
-        flat.meta = {**node.meta, "val": node.meta["val"].new_empty(shape)}
-    if len(after) > 1:
-        node.target, node.args = aten.unflatten.int, (flat, first, sizes[first:][: len(after)])
-    else:
-        node.target, node.args = aten.alias.default, (flat,)
+            flat = node.graph.call_function(aten.flatten.using_ints, (source,))
+        flat.meta["val"] = node.meta["val"].new_empty([prod(shapes[0])])
+        node.args = flat, sizes

@@ -13,8 +13,8 @@ from torch_mlir.extras.fx_importer import FxImporter
 
 import pymlir
 
-_KEPT = ["aten.flatten.using_ints", "aten.unflatten.int"]
-"""Or torch-mlir would turn them into views again."""
+_KEPT = ["aten.flatten.using_ints"]
+"""Or torch-mlir would turn it into a view again."""
 
 
 def linalg_of(graph: Any) -> str | None:
