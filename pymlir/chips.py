@@ -51,6 +51,8 @@ class Chip(NamedTuple):
     """The fastest first."""
     compute_units: int = 64
     """Multiprocessors, in a typical product. It guides how finely work is split."""
+    cache_bandwidth: int = 40
+    """The bytes that each gets from the L2 cache in a cycle, roughly. It guides the tiles' size."""
     has_async_copies: bool = False
     """Whether a lane can copy to shared memory in the background (`cp.async`)."""
     has_buffer_loads: bool = False
@@ -125,6 +127,7 @@ def _nvidia(name: str, version: int, kib: int, cores: _Cores, units: int) -> Chi
         version=version,
         matrix_instructions=cores,
         compute_units=units,
+        cache_bandwidth=72 if version == 90 else 40,
         has_async_copies=version >= 80,
         has_matrix_loads=version >= 75,
     )

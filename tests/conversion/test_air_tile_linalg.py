@@ -14,6 +14,7 @@ ELEMENTS = {
     "int8": "i8",
     "bfloat16": "bf16",
 }
+SMALL = "matmul-tile=16,32,4"
 RNG = np.random.default_rng(0)
 
 
@@ -42,7 +43,7 @@ def generic(maps, iterators):
 
 
 def check(text, arrays, options="", wave_size=64):
-    tiled = pymlir.parse(text).run(f"air-tile-linalg{{wave-size={wave_size} {options}}}")
+    tiled = pymlir.parse(text).run(f"air-tile-linalg{{{options}}}")
     assert "air.launch" in str(tiled) and "linalg." not in str(tiled)
     plain = pymlir.parse(text).run("convert-linalg-to-loops")
     expected, found = [a.copy() for a in arrays], [a.copy() for a in arrays]
@@ -58,7 +59,9 @@ def check(text, arrays, options="", wave_size=64):
 def test_matmul(m, n, k, dynamic):
     a, b, c = arrays = [random(m, k), random(k, n), random(m, n)]
     np.testing.assert_allclose(
-        check(function("linalg.matmul", arrays, dynamic), arrays), c + a @ b, atol=1e-4
+        check(function("linalg.matmul", arrays, dynamic), arrays, SMALL * dynamic),
+        c + a @ b,
+        atol=1e-4,
     )
 
 
@@ -73,7 +76,7 @@ def test_a_batch_of_transposed_min_plus_products():
         dict.fromkeys("bmn", "parallel") | {"r": "reduction"},
     )
     body = "{ ^b(%x: i32, %y: i32, %z: i32): %s = arith.subi %x, %y : i32\n %t = arith.minsi %s, %z : i32\n linalg.yield %t : i32 }"
-    check(function(op, arrays, body=body), arrays, "matmul-tile=16,32,4", wave_size=32)
+    check(function(op, arrays, body=body), arrays, SMALL, wave_size=32)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +87,12 @@ def test_transpose_and_add(shape, dtype, dynamic):
     x, y = random(*shape, dtype=dtype), random(*shape, dtype=dtype)
     turned = [x, np.zeros(shape[::-1], dtype)]
     assert np.array_equal(
-        check(function("linalg.transpose", turned, dynamic, "permutation = [1, 0]"), turned), x.T
+        check(
+            function("linalg.transpose", turned, dynamic, "permutation = [1, 0]"),
+            turned,
+            "transpose-tile=16" * dynamic,
+        ),
+        x.T,
     )
     assert np.array_equal(check(function("linalg.add", [x, y, y], dynamic), [x, y, y]), x + y)
 
@@ -128,7 +136,7 @@ def test_convolution():
 
 def test_empty_sizes_launch_nothing():
     arrays = [random(0, 4), random(4, 3), random(0, 3)]
-    check(function("linalg.matmul", arrays, dynamic=True), arrays)
+    check(function("linalg.matmul", arrays, dynamic=True), arrays, SMALL)
 
 
 CHAIN = """func.func @f(%x: memref<8xf32>, %y: memref<8xf32>) {

@@ -20,8 +20,8 @@ LONGEST_ROW = 16_384
 """A row up to this length stays in registers."""
 
 _TEXT = re.compile(r"(\d+)x(\d+)x(\d+)-lanes(\d+)-stages(\d+)-split(\d+)(?:-mfma(16|32))?")
-_READ_BYTES, _WRITTEN_BYTES = 72, 16
-"""What a multiprocessor moves in a cycle. These and the next are fitted to an H100."""
+_WRITTEN_BYTES = 16
+"""What a multiprocessor stores in a cycle. This and the next are fitted to an H100."""
 _START_CYCLES, _LAUNCH_CYCLES = 1500, 3500
 _STAGED_RESULT_BYTES = 33 * 1024
 
@@ -204,7 +204,9 @@ def _cycles(chip: Chip, sizes: Product, schedule: Schedule, rate: float, load: i
     """A work-group is bound by its multipliers or by the cache, and the chip by its last round."""
     rows, columns, depth, split = *schedule[:3], schedule.split
     area, size = rows * columns, byte_size(sizes.input)
-    step: float = ((area / rate) ** 3 + ((rows + columns) * size / _READ_BYTES) ** 3) ** (1 / 3)
+    step: float = ((area / rate) ** 3 + ((rows + columns) * size / chip.cache_bandwidth) ** 3) ** (
+        1 / 3
+    )
     # One work-group's start and end are hidden in part by another's steps, if both fit.
     ends = _START_CYCLES + area * (size if split == 1 else 4) / _WRITTEN_BYTES
     ends *= 0.6 if load > 1 and area < 128 * 256 else 1
