@@ -46,7 +46,8 @@ def apply_rule(op: Any, operands: Sequence[Form]) -> Form | None:
     if (found := _ring_function(name, operands, source)) is not None:
         if width == WORD:
             return found if found.is_within(-HUGE, HUGE) else found.reduced(WORD)
-        never_wraps = len(operands) == 2 and "nsw" in (getattr(op, "overflow", None) or ())
+        is_exact = len(operands) == 2 or name == "trunci" and found.is_within(-HUGE, HUGE)
+        never_wraps = is_exact and "nsw" in (getattr(op, "overflow", None) or ())
         return found if never_wraps else found.wrapped(width)
     forms = [exact(*pair) for pair in zip(operands, op.operand_types, strict=True)]
     if name == "select":

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from pymlir.codegen.cpu.group import MAX_LANES
-from pymlir.frontend.opencl.abi import IMAGE_ARGUMENTS, UNEVEN_ARGUMENTS
+from pymlir.frontend.opencl.abi import IMAGE_ARGUMENTS, UNEVEN_ARGUMENTS, USUAL_OFFSETS
 from pymlir.frontend.opencl.c_types import PointerTo
 from pymlir.ir import MLIRError, Source
 from pymlir.ir.diagnostics import did_you_mean
@@ -210,7 +210,10 @@ class Kernel:
             extra = [*launch.trailing, *launch.whole]
             described = enumerate(images, self.num_args + len(extra))
             formats = [each for at, each in enumerate(described) if at % IMAGE_ARGUMENTS >= 3]
-            is_usual = not is_unusual and launch.trailing[0] % MAX_LANES == 0
+            has_usual_offsets = (
+                launch.trailing[0] % MAX_LANES == 0 and max(launch.trailing) < USUAL_OFFSETS
+            )
+            is_usual = has_usual_offsets and not is_unusual
             variant = Variant(is_usual, bool(launch.whole))
             if images:
                 variant = variant._replace(kernel=name, constants=(*samplers, *formats))

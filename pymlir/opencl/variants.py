@@ -16,7 +16,7 @@ from pymlir.runtime.kernels import Kernels
 
 class Variant(NamedTuple):
     is_usual: bool = True
-    """Arrays are aligned and apart, and the global offset in x is a multiple of the SIMD width."""
+    """Arrays are aligned and apart, and global offsets are small, and in x a multiple of 16."""
     has_uneven_groups: bool = False
     kernel: str = ""
     constants: tuple[tuple[int, int], ...] = ()

@@ -48,3 +48,16 @@ def test_a_gang_does_what_its_work_items_would(body):
     Program(source).build().k(64, 1, given, alone, 32)
     Program(source, check="float3" not in body).build().k(64, 32, given, together, 32)
     assert alone.any() and together.tolist() == alone.tolist()
+
+
+@pytest.mark.parametrize("offset", [0, 2**31 - 16, 2**41])
+def test_an_id_that_wraps_as_an_int(offset):
+    source = """kernel void k(global long *out, int n) {
+        int i = get_global_id(0) + n;
+        if (i >= 0 && i < 40) out[i] = get_global_id(0);
+    }"""
+    kernel = Program(source).build().k
+    for n in (3, -(2**31) + 7):
+        kernel(32, 32, out := np.full(40, -1), n, global_offset=offset)
+        owners = {(id + n) % 2**32: id for id in range(offset, offset + 32)}
+        assert out.tolist() == [owners.get(i, -1) for i in range(40)]

@@ -20,12 +20,12 @@ from pymlir.analysis.forms import Form
 from pymlir.analysis.integer_rules import opaque
 from pymlir.analysis.memory import is_memref
 from pymlir.chips import CPU
-from pymlir.codegen.cpu.building import remove_dead_ops
+from pymlir.codegen.cpu.building import is_scalar, remove_dead_ops
 from pymlir.codegen.cpu.group import Group
 from pymlir.codegen.cpu.loop_ranges import BOTH, HIGH, LOW, LoopRanges, Point, Span, varies
 from pymlir.codegen.cpu.touched import Scattered, bounds_of, bounds_of_lanes, masks_of
 from pymlir.dialects import arith, cf, gpu, llvm, memref, scf, vector
-from pymlir.ir import InsertionPoint, Operation, Site, Value, at_end, before, i1, insert
+from pymlir.ir import InsertionPoint, Operation, Site, Value, at_end, before, bit_width, i1, insert
 from pymlir.ods import CallOp
 from pymlir.ods.interfaces import Convergent, LoopOp
 from pymlir.rewrite import Pass, option
@@ -118,10 +118,29 @@ class _Tests:
             with before(scope):
                 conditions[fits] = _all_inside(points)
             fits.replace_all_uses_with(conditions[fits])
+        lossless = self._lossless_truncations()
         for loop, (fits, skipped) in self._versions.items():
             ops = loop.regions[0].entry.ops[:-1] if loop is self._root else [loop]
-            _version(ops, conditions[fits], skipped)
+            _version(ops, conditions[fits], skipped, lossless)
         remove_dead_ops(self._root)
+
+    def _lossless_truncations(self) -> set[Operation]:
+        """Those that the tests ahead of a work-group show not to wrap, as `int i = id + 1` might.
+
+        Where the tests hold, a gang then knows that its lanes are neighbours.
+        """
+        if self._items not in self._scopes:
+            return set()
+        tested, found = {point[:2] for point in self._scopes[self._items][1]}, set[Operation]()
+        for op in self._root.walk(arith.TruncI):
+            if not is_scalar(op.type):
+                continue
+            half = 1 << bit_width(op.type) - 1
+            point = Point(self._ranges.form(op.input) + half, Form(2 * half))
+            ends = self._wider([point], self._nest(op))
+            if ends and tested.issuperset([each[:2] for each in ends]):
+                found.add(op)
+        return found
 
     def _of(self, op: Operation) -> list[_Test]:
         anchor = op.parent_op if isinstance(op.parent_op, vector.Mask) else op
@@ -200,7 +219,8 @@ class _Tests:
         nest = [] if self._is_strict else self._nest(anchor)
         hot = next((op for op in nest if op in self._hot), None)
         scope = self._items if self._items in nest else hot
-        points = None if scope is None else self._wider(tests, nest[: nest.index(scope) + 1])
+        own = [test.point for test in tests]
+        points = None if scope is None else self._wider(own, nest[: nest.index(scope) + 1])
         if scope is None or points is None:
             with before(anchor, site) as place:
                 yield place
@@ -224,11 +244,11 @@ class _Tests:
             nest.append(anchor := parent)
         return nest
 
-    def _wider(self, tests: Sequence[_Test], nest: Sequence[Operation]) -> list[Point] | None:
-        """Points ahead of a nest, such that the tests pass all through it if those do."""
+    def _wider(self, own: Sequence[Point], nest: Sequence[Operation]) -> list[Point] | None:
+        """Points ahead of a nest, such that some others are inside all through it if those are."""
         points = []
-        for test in tests:
-            found = self._ranges.roughly(test.point, nest)
+        for point in own:
+            found = self._ranges.roughly(point, nest)
             if found is None or any(min(at.high + 1, (n - at).high) <= 0 for at, n, _ in found):
                 return None
             points += [p for p in found if p.position.low < 0 or (p.size - p.position).low <= 0]
@@ -288,7 +308,9 @@ def _is_small_block(item: Operation) -> bool:
     return len(item.regions[0].blocks) == 1 and len(ops) <= _MOST_ITEM_OPS and not has_buffers
 
 
-def _version(ops: Sequence[Operation], fits: Value, skipped: set[Operation]) -> None:
+def _version(
+    ops: Sequence[Operation], fits: Value, skipped: set[Operation], lossless: set[Operation]
+) -> None:
     """Put beside a loop, or a work-item's ops, a copy without some tests, for when `fits` holds."""
     if sum([len(list(op.walk())) for op in ops]) > _MOST_VERSIONED_OPS:
         return
@@ -301,6 +323,8 @@ def _version(ops: Sequence[Operation], fits: Value, skipped: set[Operation]) -> 
             for old, new in list(zip(op.walk(), made.walk(), strict=True)):
                 if old in left_out:
                     new.erase()
+                elif left_out and old in lossless and isinstance(new, arith.TruncI):
+                    new.overflow = "nsw"
         return results
 
     with before(ops[0]):

@@ -11,7 +11,12 @@ from pycparser import c_ast
 
 from pymlir.dialects import arith, gpu, memref, scf
 from pymlir.dialects.builtin import Module
-from pymlir.frontend.opencl.abi import IMAGE_ARGUMENTS, LAUNCH_ARGUMENTS, UNEVEN_ARGUMENTS
+from pymlir.frontend.opencl.abi import (
+    IMAGE_ARGUMENTS,
+    LAUNCH_ARGUMENTS,
+    UNEVEN_ARGUMENTS,
+    USUAL_OFFSETS,
+)
 from pymlir.frontend.opencl.c_types import (
     BOOL,
     INT,
@@ -277,15 +282,17 @@ def _refuse_lasting_pointers(unit: Unit, kernels: Sequence[_Kernel]) -> None:
 
 
 def promise_usual_call(module: Module, signatures: Sequence[Signature], offset_step: int) -> Module:
-    """Treat every buffer as `restrict`, and the global offset in x as a multiple of a power of two.
+    """Treat every buffer as `restrict`, the global offsets as below `USUAL_OFFSETS`, and that in x
+    as a multiple of a power of two.
 
     The ids of so many neighbours then wrap around together, in whatever type they are held.
     """
     counts = {each.name: len(each.parameters) for each in signatures}
     for kernel in module.walk(gpu.Func):
         _promise_distinct(kernel, range(len(kernel.function_type.inputs)))
-        offset = kernel.body.arguments[counts[kernel.sym_name]]
-        with at_start(kernel.body.entry, kernel.site):
-            rounded = arith.AndI(offset, arith.Constant(-offset_step, index))
-        offset.replace_all_uses_with(rounded, but=[rounded])
+        offsets = kernel.body.arguments[counts[kernel.sym_name] :]
+        for offset, step in zip(offsets, (offset_step, 1, 1), strict=False):
+            with at_start(kernel.body.entry, kernel.site):
+                rounded = arith.AndI(offset, arith.Constant(USUAL_OFFSETS - step, index))
+            offset.replace_all_uses_with(rounded, but=[rounded])
     return module
