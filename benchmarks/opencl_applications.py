@@ -124,6 +124,19 @@ def leukocyte() -> Any:
     return arrays, [launch("dilate_kernel", n * n, 256, *given)]
 
 
+@application(f"{RODINIA}/bfs/Kernels.cl")
+def bfs() -> Any:
+    n = 1 << 18
+    degrees, flags = 1 + ints(10, n), np.zeros((4, n), np.int8)
+    flags[:2, 0] = 1
+    arrays = dict(zip(("front", "seen", "next", "goes_on"), flags, strict=True))
+    arrays["nodes"] = np.stack([degrees.cumsum(dtype=np.int32) - degrees, degrees], axis=1)
+    arrays |= {"edges": ints(n, degrees.sum()), "depth": ints(1, n)}
+    sets = "front", "next", "seen"
+    visit = launch("BFS_1", n, 256, "nodes", "edges", *sets, "depth", n)
+    return arrays, [visit, launch("BFS_2", n, 256, *sets, "goes_on", n)] * 12
+
+
 @application(f"{SHOC}/md/md.cl", options="-DSINGLE_PRECISION")
 def molecular_dynamics() -> Any:
     atoms, count = 24576, 128
@@ -148,6 +161,22 @@ def spmv() -> Any:
     arrays |= {"lengths": most - ints(most // 2, n), "y": floats(n)}
     given = "values", Texture("x"), "columns", "lengths", n, "y"
     return arrays, [launch("spmv_ellpackr_kernel", n, 128, *given)]
+
+
+@application(f"{SHOC}/spmv/spmv.cl", options="-DSINGLE_PRECISION")
+def spmv_csr() -> Any:
+    n = 1 << 16
+    starts = (40 + ints(60, n + 1)).cumsum(dtype=np.int32)
+    arrays = {"values": floats(starts[-1]), "x": floats(n), "columns": ints(n, starts[-1])}
+    given = *arrays, "starts", n, "y"
+    arrays |= {"starts": starts, "y": floats(n)}
+    return arrays, [launch("spmv_csr_scalar_kernel", n, 128, *given)]
+
+
+@application(f"{SHOC}/fft/fft.cl", options="-DSINGLE_PRECISION")
+def fft() -> Any:
+    count = 2048
+    return {"signals": floats(count, 512, 2)}, [launch("fft1D_512", 64 * count, 64, "signals")]
 
 
 @application(f"{PARBOIL}/stencil/src/opencl_base/kernel.cl")
