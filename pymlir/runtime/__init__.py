@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pymlir.ir import Operation, Source, verify
+from pymlir.ir.collector import collector_paused
 from pymlir.ir.source import Bytecode
 from pymlir.runtime.device import Device, open_device, register_target
 from pymlir.syntax import parse_source
@@ -33,8 +34,9 @@ def compile(
     from pymlir.driver.options import Options
 
     require("numpy", "codegen")
-    from pymlir.driver.signatures import uses_ranks
-    from pymlir.runtime.program import Function, compile_program
+    with collector_paused():  # For a program from the cache, imports are most of the time.
+        from pymlir.driver.signatures import uses_ranks
+        from pymlir.runtime.program import Function, compile_program
 
     if isinstance(module, Bytecode):  # What follows takes a source for its text.
         verify(module := parse_source(module))
