@@ -11,7 +11,7 @@ from pymlir.driver.options import Options
 from pymlir.ir.diagnostics import handle_diagnostics
 from pymlir.runtime.program import compile_program
 from tests.codegen.processors import compiled, emulator, launch, lld
-from tests.conversion.linalg_programs import Emulated
+from tests.conversion.linalg_programs import Emulated, Simulated
 from tests.linalg_writer import Writer
 from tests.support import IS_LONG
 
@@ -95,11 +95,12 @@ def assembly(program, chip, **options):
     return compiled(str(program), chip, "isa", fp_contract=True, **options)[1].decode()
 
 
-def check(program, chip, **options):
-    emulator()
+def check(program, chip, device=Emulated, **options):
+    if device is Emulated:
+        emulator()
     arrays = program.arrays()
     options = Options(find_chip(chip), "program", fp_contract=True, **options)
-    compile_program(pymlir.parse(str(program)), Emulated(chip), options).f(*arrays)
+    compile_program(pymlir.parse(str(program)), device(chip), options).f(*arrays)
     (output,), found = program.outputs, arrays[-1].astype(float)
     tolerance = 3e-3 if output.element == "f16" else 1e-5
     np.testing.assert_allclose(found, output.wide, atol=tolerance * np.abs(output.wide).max())
@@ -166,3 +167,18 @@ def test_a_buffer_in_scratch_is_a_warning(chip, format):
     (warning,) = found
     assert "this buffer of 7200 bytes is not in registers" in warning.message
     assert "%table =" in text.splitlines()[warning.position.line - 1]
+
+
+@pytest.mark.parametrize("seed", range(40 if IS_LONG else 1))
+def test_random_products_with_direct_copies_on_the_cpu(seed):
+    """Rows are whole vectors long, but the tiles overhang."""
+    random, p = np.random.default_rng(seed), Writer()
+    sizes = dict(zip("mnk", 8 * random.integers([2, 2, 9], [12, 12, 24]), strict=True))
+    sides = [random.choice(each) for each in (["mk", "km"], ["kn", "nk"])]
+    element, depth = [("f16", 32), ("f32", 16), ("f16", 64)][seed % 3]
+    factors = [p.input(*map(sizes.get, side), element=element) for side in sides]
+    p.output(p.sum(f"{sides[0]},{sides[1]}->mn", *factors))
+    (rows, columns), lanes = random.choice([32, 64], 2), random.choice([64, 128])
+    schedule = f"{rows}x{columns}x{depth}-lanes{lanes}-stages2-split1-mfma{16 << seed % 2}"
+    assert " lds\n" in assembly(p, "gfx950", schedules=(schedule,))
+    check(p, "gfx950", Simulated, schedules=(schedule,))

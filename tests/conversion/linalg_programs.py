@@ -14,6 +14,7 @@ from pymlir.dialects import gpu
 from pymlir.driver import flow
 from pymlir.runtime import register_target
 from pymlir.runtime.cpu import CPU
+from pymlir.transforms.gpu.buffer_loads import AMDGPUUseBufferLoads
 from tests.codegen.processors import device, emulator
 
 bfloat16 = ml_dtypes.bfloat16
@@ -79,6 +80,8 @@ class Simulated(CPU):
 
     def compile(self, kernels, options, check):
         flow.tune_kernels(kernels, options)
+        if options.chip.has_buffer_loads:
+            AMDGPUUseBufferLoads(chip=options.chip).run(kernels)
         return super().compile(kernels, options._replace(chip=host_chip()), check)
 
 
@@ -122,7 +125,7 @@ class Emulated(Simulated):
         return next(inside, word)
 
 
-for chip in ("sm_80", "sm_90a", "gfx942", "gfx1100"):
+for chip in ("sm_80", "sm_90a", "gfx942", "gfx950", "gfx1100"):
     register_target(f"simulated-{chip}", partial(Simulated, chip))
 for chip in ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"):
     register_target(f"emulated-{chip}", partial(Emulated, chip))

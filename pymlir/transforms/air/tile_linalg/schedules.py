@@ -249,7 +249,7 @@ def for_attention(chip: Chip, scores: Product, width: int) -> list[Schedule]:
     """Those that fit shared memory, the likely best first. `width` is that of the values."""
     family, size = scores.family(chip), byte_size(scores.input)
     depth, width = max(power_of_two_above(scores.k), 16), max(power_of_two_above(width), 16)
-    least = {"wgmma": 64, "mfma": 32}.get(family or "", 16)
+    least = {"wgmma": 64, "wmma": 64, "mfma": 32}.get(family or "", 16)
     rows = max(min(128 if family and width <= 128 else 64, power_of_two_above(scores.m)), 16)
     while rows > max(least, 32) and scores.batches * _up(scores.m, rows) < chip.compute_units:
         rows //= 2
