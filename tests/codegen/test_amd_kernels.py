@@ -11,7 +11,7 @@ from pymlir.driver.options import Options
 from pymlir.ir.diagnostics import handle_diagnostics
 from pymlir.runtime.program import compile_program
 from tests.codegen.processors import compiled, emulator, launch, lld
-from tests.conversion.linalg_programs import Emulated, Simulated
+from tests.conversion.linalg_programs import Emulated, Simulated, compile_for
 from tests.linalg_writer import Writer
 from tests.support import IS_LONG
 
@@ -89,6 +89,7 @@ KERNELS = {  # Each at its full size, and at a small one.
 }
 CHIPS = ["gfx942", "gfx950", "gfx1100", "gfx1201"]
 EVERY = [(chip, name) for chip in CHIPS for name in KERNELS]
+SLOW = pytest.mark.skipif(not IS_LONG, reason="slow in the emulator; set PYMLIR_LONG_TESTS")
 
 
 def assembly(program, chip, **options):
@@ -106,7 +107,7 @@ def check(program, chip, device=Emulated, **options):
     np.testing.assert_allclose(found, output.wide, atol=tolerance * np.abs(output.wide).max())
 
 
-@pytest.mark.parametrize(("chip", "name"), EVERY if IS_LONG else EVERY[:26:3])
+@pytest.mark.parametrize(("chip", "name"), EVERY if IS_LONG else EVERY[1:26:5])
 def test_no_scratch_and_matrix_cores(chip, name):
     text = assembly(KERNELS[name][0], chip)
     assert set(re.findall(r"\.private_segment_fixed_size: +(\d+)", text)) == {"0"}
@@ -127,8 +128,9 @@ LARGE_TILES = {
 }
 
 
-@pytest.mark.parametrize("chip", CHIPS if IS_LONG else ["gfx950"])
-@pytest.mark.parametrize("name", LARGE_TILES if IS_LONG else ["matmul f16"])
+@SLOW
+@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("name", LARGE_TILES)
 def test_the_tiles_of_a_full_size_in_the_emulator(chip, name):
     check(KERNELS[name][1], chip, schedules=(LARGE_TILES[name],))
 
@@ -182,3 +184,17 @@ def test_random_products_with_direct_copies_on_the_cpu(seed):
     schedule = f"{rows}x{columns}x{depth}-lanes{lanes}-stages2-split1-mfma{16 << seed % 2}"
     assert " lds\n" in assembly(p, "gfx950", schedules=(schedule,))
     check(p, "gfx950", Simulated, schedules=(schedule,))
+
+
+@SLOW
+@pytest.mark.parametrize("chip", ["gfx942", "gfx950"])
+def test_a_jax_program_of_several_kernels(chip):
+    jax = pytest.importorskip("jax")
+
+    def loss(w, x):
+        return jax.nn.log_softmax(jax.nn.relu(x @ w) @ w.T)[:, 0].mean()
+
+    w, x = np.random.default_rng(0).standard_normal((2, 32, 32), np.float32) / 4
+    gradient = jax.jit(jax.grad(loss))
+    found = compile_for(chip, gradient.lower(w, x).as_text()).main(w, x)
+    np.testing.assert_allclose(found, gradient(w, x), atol=1e-5)

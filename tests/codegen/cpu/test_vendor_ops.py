@@ -89,7 +89,7 @@ def test_matrix_instructions_on_the_cpu(chip, row):
 def test_matrix_instructions_in_the_emulator(chip, row):
     name = str(row.input)
     is_fp8 = "FNUZ" in name or (name.startswith("f8") and row.family == "wmma")
-    if is_fp8:
+    if is_fp8 or (chip, name) == ("gfx90a", "i8"):  # It has gfx950's meaning for those opcodes.
         pytest.skip("the emulator lacks this instruction")
     check_product(row, chip)
 

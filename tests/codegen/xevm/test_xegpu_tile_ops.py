@@ -74,7 +74,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("subgroups", [1, 2][not IS_LONG :])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", CASES if IS_LONG else [*CASES][:5:2])
 def test_ops_on_tiles(case, subgroups):
     (body, compute), stated, (x, y) = CASES[case], GRID * (subgroups > 1), arrays()
     body = access("x", "4x48", stated) + f"{body}\n" + access("y", "4x48", stated, "%r#0")
@@ -143,6 +143,7 @@ def test_a_range_of_subgroups():
     refused(text, "but its layouts need 2", "gpu-lower-to-xevm-pipeline")
 
 
+@pytest.mark.skipif(not IS_LONG, reason="slow; set PYMLIR_LONG_TESTS")
 def test_an_exchange_larger_than_shared_memory():
     rows, columns = [
         f"{{layout = #xegpu.layout<sg_layout = {each}>}}" for each in ([8, 8], [4, 16])
