@@ -45,20 +45,20 @@ def _attention(
 def _encoder_layer(x: Any, width: int, heads: int, *given: Any, **masking: Any) -> Any:
     projections, (uses_gelu, is_norm_first, epsilon) = given[:4], given[4:7]
     norms, dense = (given[7:9], given[9:11]), given[11:15]
-    masking |= dict(zip(("mask", "mask_type"), given[15:], strict=False))
+    masking |= dict(zip(("mask", "mask_type"), given[15:], strict=False), needs_weights=False)
 
     def attend(x: Any) -> Any:
-        return _attention(x, x, x, width, heads, *projections, needs_weights=False, **masking)[0]
+        return _attention(x, x, x, width, heads, *projections, **masking)[0]
 
     def feed(x: Any) -> Any:
         activation = functional.gelu if uses_gelu else functional.relu
         return functional.linear(activation(functional.linear(x, *dense[:2])), *dense[2:])
 
-    for step, norm in zip((attend, feed), norms, strict=True):
+    for step, (gain, bias) in zip((attend, feed), norms, strict=True):
         if is_norm_first:
-            x = x + step(functional.layer_norm(x, (width,), *norm, epsilon))
+            x = x + step(functional.layer_norm(x, (width,), gain, bias, epsilon))
         else:
-            x = functional.layer_norm(x + step(x), (width,), *norm, epsilon)
+            x = functional.layer_norm(x + step(x), (width,), gain, bias, epsilon)
     return x
 
 
