@@ -90,8 +90,8 @@ class _Buffers:
         is_direct = has_descriptor(op.source) and byte_size(type) == self.chip.direct_copy_bytes
         if not (access and order and is_direct and self.lanes.can_copy(op, access.offset, inputs)):
             load = lambda: [vector.Load(op.source, op.source_indices, type=type)]  # noqa: E731
-            condition = op.condition or ix.compare("eq", 0, 0)
-            (value,) = scf.if_(condition, load, lambda: [arith.Constant(0, type)])
+            is_inside = op.condition or ix.compare("eq", 0, 0)
+            (value,) = scf.if_(is_inside, load, lambda: [arith.Constant(0, type)])
             vector.Store(value, op.base, op.indices)
             return
         build, own = ix.FormBuilder(), thread_id(self.kernel, 0)
