@@ -75,6 +75,19 @@ class _Nested(ParameterSyntax):
         return printer.stripped(value) if self.is_stripped else printer.attribute(value)
 
 
+class IntegerList(ParameterSyntax):
+    """`[0, 1]`."""
+
+    def is_next(self, parser: AttributeParser) -> bool:
+        return parser.peek("[")
+
+    def parse(self, parser: AttributeParser) -> Any:
+        return tuple(parser.delimited("[", parser.integer))
+
+    def print(self, printer: AttributePrinter, value: Any) -> str:
+        return str(list(value))
+
+
 class ListOf(ParameterSyntax):
     """A tuple of one or more items, with commas between."""
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 from pymlir.dialects.stablehlo import base  # noqa: F401  (declares the dialect)
 from pymlir.ir import Attribute, DenseElementsAttr, MLIRError, TensorType, Type, i64
-from pymlir.ods import AttrDef, AttrKind, Enum, EnumKind, ParameterSyntax, array_of, param
+from pymlir.ods import AttrDef, AttrKind, Enum, EnumKind, array_of, param
+from pymlir.ods.parameter_syntax import IntegerList
 from pymlir.syntax import AttributeParser, AttributePrinter
 
 DIRECTIONS = Enum("EQ NE GE GT LE LT")
@@ -52,20 +53,7 @@ Padding = AttrKind(
 )
 
 
-class _Dims(ParameterSyntax):
-    """`[0, 1]`."""
-
-    def is_next(self, parser: AttributeParser) -> bool:
-        return parser.peek("[")
-
-    def parse(self, parser: AttributeParser) -> Any:
-        return tuple(parser.delimited("[", parser.integer))
-
-    def print(self, printer: AttributePrinter, value: Any) -> str:
-        return str(list(value))
-
-
-DIMS = _Dims()
+DIMS = IntegerList()
 RECORD = "`<` struct(params) `>`"
 
 

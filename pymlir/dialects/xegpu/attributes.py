@@ -8,6 +8,7 @@ from typing import Any, Self
 from pymlir import layouts
 from pymlir.ir import ArrayAttr, DictionaryAttr, IntegerAttr, MLIRError
 from pymlir.ods import AttrDef, Dialect, Enum, EnumKind, ParameterSyntax, param
+from pymlir.ods.parameter_syntax import IntegerList
 from pymlir.syntax import AttributeParser, AttributePrinter
 
 dialect = Dialect("xegpu", "Tiles and matrix products on Intel GPUs.")
@@ -36,18 +37,7 @@ class _Space(ParameterSyntax):
         return f" {value}"
 
 
-class _Integers(ParameterSyntax):
-    def is_next(self, parser: AttributeParser) -> bool:
-        return parser.peek("[")
-
-    def parse(self, parser: AttributeParser) -> Any:
-        return tuple(parser.delimited("[", parser.integer))
-
-    def print(self, printer: AttributePrinter, value: Any) -> str:
-        return str(list(value))
-
-
-_ONE, _LIST = IntegerAttr(1), _Integers()
+_ONE, _LIST = IntegerAttr(1), IntegerList()
 
 
 class BlockEncoding(AttrDef, name="xegpu.block_tdesc_attr", format=_STRUCT):

@@ -267,7 +267,9 @@ def for_attention(chip: Chip, scores: Product, width: int) -> list[Schedule]:
         used = (rows * depth + stages * columns * (depth + width)) * size
         used += 0 if family and size < 4 else (rows * columns + 4 * rows) * 4
         if used + 1024 <= room:
-            lanes = max(rows * (2 if family else 4), chip.wave_size)
+            # Short tiles mean too few waves for the chip, so on CDNA each takes 16 rows, not 32.
+            is_wide = not family or (family == "mfma" and rows < 128)
+            lanes = max(rows * (4 if is_wide else 2), chip.wave_size)
             # With 32x32, two lanes share a row of scores and not four, which halves the exchanges.
             mfma = 32 if family == "mfma" and size == 2 and rows >= 128 and columns >= 32 else 0
             found.append(Schedule(rows, columns, depth, lanes, stages, 1, mfma))
