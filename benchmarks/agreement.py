@@ -73,15 +73,15 @@ class Chunk(NamedTuple):
 
 
 @cache
-def chunks_in(path):
+def chunks_in(path, every=1):
     files = sorted(path.rglob("*.mlir")) if path.is_dir() else [path]
     parts = {
         f"{file} chunk {number}": part
         for file in files
         for number, part in enumerate(split(file.read_text(errors="replace")))
     }
-    sources = list(parts.values())
-    chunks = map(Chunk, parts, sources, upstream(sources), upstream(sources, GENERIC))
+    names, sources = list(parts)[::every], list(parts.values())[::every]
+    chunks = map(Chunk, names, sources, upstream(sources), upstream(sources, GENERIC))
     return [each for each in chunks if each.generic]
 
 
@@ -185,9 +185,10 @@ CHECKS = {
 }
 
 
-def judge(check, paths):
+def judge(check, paths, every=1):
     """Whether pymlir agrees, by the name of each chunk that the check applies to."""
-    chunks, dialects = [each for path in paths for each in chunks_in(path)], bundled_dialect_names()
+    chunks = [each for path in paths for each in chunks_in(path, every)]
+    dialects = bundled_dialect_names()
     chunks = [each for each in chunks if check == "generic" or each.is_readable(dialects)]
     return CHECKS[check](chunks) if check in CHECKS else after_pass(chunks, check)
 

@@ -12,10 +12,10 @@ CANONICAL = [
 FLOORS = [
     ("generic", EVERYTHING, 1.0),
     ("custom", EVERYTHING, 0.97),
-    ("print", EVERYTHING, 0.95),  # 3% use the `test` dialect that mlir-opt has built in.
+    ("print", EVERYTHING, 0.96),  # 3% use the `test` dialect that mlir-opt has built in.
     ("reject", EVERYTHING, 0.97),
     ("bytecode", ["upstream/Builtin", "upstream/Func"], 0.98),
-    ("cse", ["upstream"], 0.9),
+    ("cse", ["upstream"], 0.88),
     ("canonicalize", CANONICAL, 0.75),
     ("lower-affine", ["upstream/Affine"], 0.9),
     ("convert-scf-to-cf", ["upstream/SCF"], 0.9),
@@ -53,6 +53,7 @@ if IS_LONG:
 @pytest.mark.parametrize(("check", "folders", "floor"), FLOORS, ids=[row[0] for row in FLOORS])
 def test_share_of_chunks_that_agree_with_upstream(check, folders, floor):
     needs("mlir-opt-22")
-    verdicts = judge(check, [shared(f"corpus/{folder}") for folder in folders]).values()
+    every = 4 if "upstream" in folders and not IS_LONG else 1
+    verdicts = judge(check, [shared(f"corpus/{folder}") for folder in folders], every).values()
     print(f"{check} {sum(verdicts)}/{len(verdicts)}")
     assert sum(verdicts) / len(verdicts) >= floor

@@ -34,7 +34,6 @@ from pymlir.ods import (
     Pure,
     Reads,
     SameOperandsAndResultElementType,
-    SameOperandsAndResultShape,
     Writes,
     attr,
     flag,
@@ -142,13 +141,24 @@ class MaterializeInDestination(Op, name="bufferization.materialize_in_destinatio
             raise self.error("source/destination shapes are incompatible")
 
 
-class ToTensor(OpValue, name="bufferization.to_tensor"):
+class _Boundary(OpValue):
+    """Between a tensor and a buffer of the same shape and elements."""
+
+    traits = [SameOperandsAndResultElementType]
+
+    def verify_types(self) -> None:
+        source, result = [getattr(each, "shape", ()) for each in (*self.operand_types, self.type)]
+        if source != result:
+            raise self.error("shapes do not match")
+
+
+class ToTensor(_Boundary, name="bufferization.to_tensor"):
     """The elements of a buffer, as a tensor.
 
     With `restrict` no other tensor comes from this memory, and with `writable` it may be written.
     """
 
-    traits = [Reads("buffer"), SameOperandsAndResultShape, SameOperandsAndResultElementType]
+    traits = [Reads("buffer")]
     format = """
         $buffer (`restrict` $restrict^)? (`writable` $writable^)? attr-dict
         `:` type($buffer) `to` type($output)
@@ -166,10 +176,10 @@ class ToTensor(OpValue, name="bufferization.to_tensor"):
         return source.tensor if is_fresh and source.tensor.type is self.type else None  # type: ignore[attr-defined]
 
 
-class ToBuffer(OpValue, name="bufferization.to_buffer"):
+class ToBuffer(_Boundary, name="bufferization.to_buffer"):
     """The buffer that holds a tensor. With `read_only`, nothing writes it."""
 
-    traits = [Pure, SameOperandsAndResultShape, SameOperandsAndResultElementType]
+    traits = [Pure]
     format = "$tensor (`read_only` $read_only^)? attr-dict `:` type($tensor) `to` type($output)"
 
     tensor: Value = operand(AnyTensor)

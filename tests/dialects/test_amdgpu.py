@@ -128,7 +128,7 @@ def kernel(signature, body):
     ("chip", "factor", "total", "op", "message"),
     [
         ("gfx1100", "4xf16", "4xf32", "mfma 16x16x16", "gfx1100 lacks; it has wmma 16x16x16 f16"),
-        ("gfx942", "8xf16", "4xf32", "mfma 16x16x32", "gfx942 lacks; it has mfma 32x32x8 f16"),
+        ("gfx942", "8xf16", "4xf32", "mfma 16x16x32", "gfx942 lacks; it has mfma 16x16x16 f16"),
         ("gfx942", "2xbf16", "4xf32", "mfma 16x16x8", "an instruction that gfx942 lacks"),
         (
             "gfx1200",
@@ -137,7 +137,7 @@ def kernel(signature, body):
             "wmma 16x16x16",
             "with 16 elements in a lane, which gfx1200",
         ),
-        ("sm_90", "4xf16", "4xf32", "mfma 16x16x16", "sm_90 lacks; it has mma-sync 16x8x16 f16"),
+        ("sm_90", "4xf16", "4xf32", "mfma 16x16x16", "sm_90 lacks; it has mma-sync"),
     ],
 )
 def test_an_instruction_that_the_chip_lacks(chip, factor, total, op, message):

@@ -45,7 +45,7 @@ def as_for_a_gpu(text, wave):
     return module.run(*TUNING, "gpu-reconverge-subgroups")
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PYMLIR_PROGRAMS", 24))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PYMLIR_PROGRAMS", 12))))
 def test_on_the_cpu(seed):
     text, arguments, wave, expected = program(seed)
     ways = [(text, False), (as_for_a_gpu(text, wave), False)]

@@ -15,7 +15,17 @@ from tests.ods import toy
 from tests.support import needs, opt
 
 SEPARATOR = "\n// -----\n"
-NOT_UPSTREAM = {"air", "builtin", "chlo", "dlti", "matrix_core", "sdy", "stablehlo"}
+NOT_UPSTREAM = {
+    "air",
+    "builtin",
+    "chlo",
+    "dlti",
+    "matrix_core",
+    "sdy",
+    "stablehlo",
+    "tm_tensor",
+    "warp",
+}
 UPSTREAM_DIALECTS = sorted({*bundled_dialect_names()} - NOT_UPSTREAM)
 
 

@@ -38,7 +38,7 @@ if IS_LONG:
 def chunks():
     """Each chunk's name and generic text, which any dialect's ops can be read from."""
     found = {}
-    for chunk in chunks_in(shared("corpus/upstream"))[:: 1 if IS_LONG else 12]:
+    for chunk in chunks_in(shared("corpus/upstream"), 1 if IS_LONG else 12):
         module = pymlir.parse(chunk.generic, allow_unregistered=True)
         found[chunk.name] = module, str(module)
     return found

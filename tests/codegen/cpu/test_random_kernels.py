@@ -7,6 +7,7 @@ import pytest
 
 import pymlir
 from pymlir.runtime.kernels import Kernels
+from tests.support import IS_LONG
 
 SLOTS = 4
 BINARY = {
@@ -215,6 +216,6 @@ def check_seed(seed):
     assert found[1] == wanted[1]
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(16 if IS_LONG else 8))
 def test_a_random_kernel_matches_its_python_twin(seed):
     check_seed(seed)

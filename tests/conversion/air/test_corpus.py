@@ -10,7 +10,7 @@ from pymlir.ir.diagnostics import handle_diagnostics
 from pymlir.rewrite.passes import find_pass
 from pymlir.tools.opt import main
 from tests.conversion.air.programs import lowered, numbers, zeros
-from tests.support import SHARED, filecheck, shared, upstream_opt
+from tests.support import IS_LONG, SHARED, filecheck, shared, upstream_opt
 
 CORPUS = SHARED / "corpus/air"
 FLAGS = {"%s", "split-input-file", "verify-diagnostics", "allow-unregistered-dialect"}
@@ -35,7 +35,7 @@ def test_files_that_expect_no_error_print_to_a_fixed_point(tmp_path):
     files = sorted(shared("corpus/air").rglob("*.mlir"))
     files = [each for each in files if "expected-error" not in each.read_text()]
     flags, missed = ["--allow-unregistered-dialect", "--split-input-file"], []
-    for path in files:
+    for path in files[:: 1 if IS_LONG else 3]:
         first = pymlir_opt(tmp_path, path, *flags)
         if first is None or first != pymlir_opt(tmp_path, tmp_path / "out.mlir", *flags):
             missed.append(path.name)

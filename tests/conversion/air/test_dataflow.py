@@ -4,7 +4,6 @@ Tasks run latest first here, so that a missing dependency gives a wrong result.
 PYMLIR_LONG_TESTS=1 takes more random programs.
 """
 
-import os
 import random
 from types import SimpleNamespace
 
@@ -16,7 +15,7 @@ from pymlir.dialects import air
 from pymlir.runtime import air_tasks, scheduler
 from tests.conversion.air.programs import numbers, program, run, zeros
 from tests.conversion.air.random_programs import RandomProgram, walk
-from tests.support import refused
+from tests.support import IS_LONG, refused
 
 TOKENS = "air-dependency,air-dependency-canonicalize"
 PIPELINES = [
@@ -42,7 +41,7 @@ def after(passes, body, top="", where="cpu", **arguments):
     return module
 
 
-@pytest.mark.parametrize("seed", range(60 if "PYMLIR_LONG_TESTS" in os.environ else 1))
+@pytest.mark.parametrize("seed", range(60 if IS_LONG else 1))
 @pytest.mark.parametrize("passes", PIPELINES)
 def test_a_random_program_keeps_its_values(seed, passes):
     made = RandomProgram(seed + 2, 0, channels=seed % 3 == 0)

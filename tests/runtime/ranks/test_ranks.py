@@ -61,7 +61,7 @@ def test_mlir_airs_programs_pass(target):
     assert passes(2, target, "corpus").count("ALL PASSED") == 2 * count > 0
 
 
-@pytest.mark.parametrize("ranks", [pytest.param(1, marks=many), pytest.param(2, marks=many), 4])
+@pytest.mark.parametrize("ranks", [pytest.param(1, marks=many), 2, pytest.param(4, marks=many)])
 def test_the_examples_match_numpy(ranks, target):
     passes(ranks, target, *EXAMPLES)
 
