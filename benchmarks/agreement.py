@@ -7,6 +7,7 @@ upstream's changes, and must give the same IR.
 """
 
 import argparse
+import os
 import random
 import re
 import subprocess
@@ -31,14 +32,21 @@ def split(text):
     return re.split(r"(?m)^// -----.*\n", text)
 
 
+def run_upstream(text, *flags):
+    """A few inputs make it run for ever or fill the memory, and a few crash it."""
+    command = ["prlimit", "--cpu=5", "--core=0", f"--data={2**30}", *UPSTREAM, *flags]
+    quick = {**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1"}
+    return subprocess.run(
+        command, input=text, capture_output=True, encoding="utf-8", errors="replace", env=quick
+    )
+
+
 def upstream(texts, *flags):
     """What mlir-opt prints for each text, or "" where it refuses one. One process takes many."""
     if len(texts) <= BATCH:
-        # A few inputs make a pass of upstream's run for ever.
-        command = ["prlimit", "--cpu=5", "--core=0", *UPSTREAM, "--split-input-file", *flags]
         joined = SEPARATOR.join(f"{text}\n" for text in texts)
-        done = subprocess.run(command, input=joined.encode(), capture_output=True)
-        parts = split(done.stdout.decode(errors="replace"))
+        done = run_upstream(joined, "--split-input-file", *flags)
+        parts = split(done.stdout)
         if done.returncode in (0, 1) and len(parts) == len(texts):
             return [part.strip() for part in parts]
         if len(texts) <= 1:

@@ -11,7 +11,7 @@ from html import escape
 from pathlib import Path
 
 LEFT, RIGHT, TOP, ROW = 290, 740, 34, 32
-TICKS = 10, 25, 50, 100, 200, 400, 1000
+TICKS = 3, 10, 25, 50, 100, 200, 400, 2000
 
 
 def suites(page):

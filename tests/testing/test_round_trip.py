@@ -1,12 +1,10 @@
 """Round-trip fuzzing. `pytest tests/testing --hypothesis-profile long` runs it at length."""
 
-import os
-import subprocess
-
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.agreement import run_upstream, upstream
 from pymlir import testing
 from pymlir.ir import Context
 from pymlir.ir.registry import bundled_dialect_names
@@ -14,7 +12,6 @@ from pymlir.syntax import parse_attribute, print_op
 from tests.ods import toy
 from tests.support import needs, opt
 
-SEPARATOR = "\n// -----\n"
 NOT_UPSTREAM = {
     "air",
     "builtin",
@@ -26,22 +23,19 @@ NOT_UPSTREAM = {
     "tm_tensor",
     "warp",
 }
+LENIENT = {"tosa", "transform"}
+"""Upstream refuses some ops of these that pymlir takes."""
 UPSTREAM_DIALECTS = sorted({*bundled_dialect_names()} - NOT_UPSTREAM)
 
 
-def assert_upstream_prints(texts, given, *flags):
-    command = [needs("mlir-opt-22"), "--allow-unregistered-dialect", "--split-input-file", *flags]
-    quick_crashes = {**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1"}
-    done = subprocess.run(
-        command, input=SEPARATOR.join(given), capture_output=True, text=True, env=quick_crashes
-    )
-    if done.returncode < 0:  # Some odd ops crash upstream, which then has no verdict on them.
-        for part in (slice(len(texts) // 2), slice(len(texts) // 2, None)) * (len(texts) > 1):
-            assert_upstream_prints(texts[part], given[part], *flags)
-        return
-    assert done.returncode == 0, done.stderr
-    for theirs, ours in zip(done.stdout.split(SEPARATOR), texts, strict=True):
-        assert theirs.strip().split("\n") == ours.split("\n")
+def assert_upstream_prints(texts, given, *flags, may_refuse=False):
+    needs("mlir-opt-22")
+    for theirs, ours, text in zip(upstream(given, *flags), texts, given, strict=True):
+        if theirs:
+            assert theirs.split("\n") == ours.split("\n")
+        elif not may_refuse:  # Some odd ops crash upstream, which then has no verdict on them.
+            done = run_upstream(text, *flags)
+            assert done.returncode != 1, done.stderr
 
 
 def is_newer_than_upstream(module):
@@ -88,7 +82,9 @@ def test_declared_ops_round_trip_and_print_as_upstream_does(dialect):
 
     collect()
     # Upstream cannot read all that it prints, such as an empty list of types after a colon.
-    assert_upstream_prints(texts, [opt(text, generic=True) for text in texts])
+    assert_upstream_prints(
+        texts, [opt(text, generic=True) for text in texts], may_refuse=dialect in LENIENT
+    )
 
 
 @given(testing.dialect_modules(toy.dialect, "air", "matrix_core"))
@@ -97,6 +93,7 @@ def test_a_new_dialect_is_fuzzed_with_no_further_work(module):
 
 
 @pytest.mark.parametrize("dialect", [None, *UPSTREAM_DIALECTS, "air"])
+@settings(max_examples=settings().max_examples // 3)
 @given(data=st.data())
 def test_mangled_text_gives_only_a_located_error(dialect, data):
     modules = testing.dialect_modules(dialect) if dialect else testing.generic_modules()

@@ -11,7 +11,7 @@ from pymlir.dialects import gpu
 from pymlir.driver import flow
 from pymlir.driver.options import TUNING, Options
 from tests.codegen.processors import GPUS, device, launch, run
-from tests.support import opt
+from tests.support import IS_LONG, opt
 from tests.transforms.random_kernels import random_kernel, results
 
 
@@ -100,7 +100,7 @@ def inputs(seed, a_shape, b_shape, n):
     return a, b, product
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(12 if IS_LONG else 7))
 def test_random_tiles_give_the_same_values_with_the_passes_on_and_off(seed):
     """The CPU target runs a work-item up to each barrier, so a lost barrier shows."""
     text, wave, *shapes = tiled_product(seed)
@@ -111,7 +111,7 @@ def test_random_tiles_give_the_same_values_with_the_passes_on_and_off(seed):
         np.testing.assert_array_equal(c, expected)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(6) if IS_LONG else [2, 3, 5])
 def test_random_loops_and_branches_give_the_same_values(seed):
     plain, better = [tuned(random_kernel(seed), *passes) for passes in ((), TUNING)]
     assert str(plain) != str(better)

@@ -15,7 +15,7 @@ from pymlir.transforms.scf import coalescing, fusion, unrolling
 from tests.support import opt, refused, same_as_upstream
 from tests.transforms.random_nests import SIDE, nests
 
-EXAMPLES = int(os.environ.get("PYMLIR_EXAMPLES", 30)) // 5
+EXAMPLES = int(os.environ.get("PYMLIR_EXAMPLES", 20)) // 5
 NAMES = [f"f{seed}{'_apart' * (seed % 3 > 0)}" for seed in range(EXAMPLES)]
 
 

@@ -13,8 +13,8 @@ from pymlir.driver.options import Options
 from pymlir.driver.signatures import public_signatures
 from pymlir.ir.diagnostics import handle_diagnostics
 from tests.codegen.processors import emulator
+from tests.runtime.conftest import hip  # noqa: F401
 from tests.runtime.hip_stand_in import on_stand_in
-from tests.runtime.test_hip import hip  # noqa: F401
 from tests.transforms.random_tensors import Program
 from tests.transforms.test_bufferization import FIRST, SECOND
 

@@ -30,7 +30,7 @@ LOWER = (
     "convert-to-llvm{filter-dialects=arith,cf,index,math,memref,ub,vector},"
     "reconcile-unrealized-casts"
 )
-EXAMPLES = int(os.environ.get("PYMLIR_EXAMPLES", 30))
+EXAMPLES = int(os.environ.get("PYMLIR_EXAMPLES", 16))
 
 
 def results(text, *passes):

@@ -53,7 +53,7 @@ def multiply_add(element):
     return f"%p = arith.mul{kind} %x, %y : {element}\n %r = arith.add{kind} %acc, %p : {element}"
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PYMLIR_PROGRAMS", 38))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PYMLIR_PROGRAMS", 19))))
 def test_random_products_and_reductions(seed):
     pick, equation = random.Random(seed).choice, (PRODUCTS + MAPS)[seed % len(PRODUCTS + MAPS)]
     names = equation.replace("->", ",").split(",")

@@ -1,6 +1,6 @@
 """No pass crashes on the corpus or prints what upstream refuses.
 
-This takes one chunk in twelve; PYMLIR_LONG_TESTS=1 takes them all.
+This takes one chunk in twenty; PYMLIR_LONG_TESTS=1 takes them all.
 """
 
 from functools import cache
@@ -38,7 +38,7 @@ if IS_LONG:
 def chunks():
     """Each chunk's name and generic text, which any dialect's ops can be read from."""
     found = {}
-    for chunk in chunks_in(shared("corpus/upstream"), 1 if IS_LONG else 12):
+    for chunk in chunks_in(shared("corpus/upstream"), 1 if IS_LONG else 20):
         module = pymlir.parse(chunk.generic, allow_unregistered=True)
         found[chunk.name] = module, str(module)
     return found

@@ -119,6 +119,10 @@ class AtPositions(OnOps):
     is_inverted: bool = flag(default=False)
     is_all: bool = flag(default=False)
 
+    def verify_types(self) -> None:
+        if self.is_all == bool(self.listed) or (self.is_all and self.is_inverted):
+            raise self.error("takes either 'all', or a list of positions that may be inverted")
+
 
 class GetOperand(AtPositions, name="transform.get_operand"):
     """Operands of each op."""

@@ -109,14 +109,12 @@ class Body(OnOps, name="transform.match.structured.body"):
     contraction: Sequence[str] | None = attr(StrArrayAttr, default=None)
 
 
-class Dim(OnOps, name="transform.match.structured.dim"):
+class Dim(AtPositions, name="transform.match.structured.dim"):
     """The sizes of some loops, which may have to be of one kind."""
 
     format = _POSITIONS + _MAYBE_RESULT
 
     listed: Sequence[int] = attr(DenseI64ArrayAttr, name="raw_dim_list")
-    is_inverted: bool = flag(default=False)
-    is_all: bool = flag(default=False)
     parallel: bool = flag(default=False)
     reduction: bool = flag(default=False)
     output = optional_result(Params)
