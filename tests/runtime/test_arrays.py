@@ -101,6 +101,15 @@ def test_jax_arrays_are_read_and_never_written(program):
         program.add(X, X, given)
 
 
+def test_a_jax_array_is_not_taken_for_one_that_had_its_id(program):
+    jnp = pytest.importorskip("jax.numpy")
+    for length in range(1, 20):
+        given = jnp.asarray(wanted := np.arange(length, dtype=np.float32))
+        for _ in range(2):
+            np.testing.assert_array_equal(program.copy(given), wanted)
+        del given
+
+
 def test_opencl_takes_the_same_arrays():
     kernel = Program("kernel void k(global float *x) { x[get_global_id(0)] *= 2; }").build().k
     doubled = pymlir.to_device(X, "cpu")
