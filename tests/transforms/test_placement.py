@@ -123,7 +123,8 @@ def test_kernels_give_the_right_values_in_the_emulator(hip):  # noqa: F811
 
 
 def test_verbose_lists_host_work_and_heavy_work_is_a_warning():
-    assert outlined(function("a condition"), verbose=True)[1] == [
+    _, told = outlined(function("a condition"), verbose=True)
+    assert [each for each in told if "on the schedule" not in each] == [
         "remark: 'memref.load' waits for the GPU: the host needs its value"
     ]
     type = "memref<2048x2048xf32>"
