@@ -12,7 +12,7 @@ from pymlir.chips import find_chip
 from pymlir.dialects import gpu
 from pymlir.driver import flow
 from pymlir.driver.options import Options
-from pymlir.ir import constant_int
+from pymlir.ir import constant_int, lookup_symbol
 from pymlir.runtime.device import open_device
 from tests.codegen.code_objects import kernels, metadata
 from tests.codegen.emulator import run as run_emulated
@@ -83,7 +83,7 @@ def run(where, text, name, *arguments, **options):
         return
     emulate = emulator().run
     module, binary = compiled(text, where, **options)
-    (op,) = module.walk(gpu.LaunchFunc)
+    (op,) = lookup_symbol(module, name).walk(gpu.LaunchFunc)
     given = [field for value in op.arguments for field in fields(arguments[value.number])]
     grid, block = [[constant_int(each) for each in sizes] for sizes in (op.grid, op.threads)]
     memory = op.dynamic_shared_memory_size
