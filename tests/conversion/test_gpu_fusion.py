@@ -114,10 +114,27 @@ def test_attention_skips_masked_tiles_only_where_they_have_no_weight(where):
     p.output(p.sum("mn,nd->md", p.softmax(scores, "mn", "f16"), v))
     schedule = "schedules=64x32x16-lanes128-stages2-split1"
     module = pymlir.parse(str(p)).run(f"air-tile-linalg{{chip=sm_90a {schedule}}}")
-    assert str(module).count("air.launch") == 1 and "minnumf" in str(module)
+    assert str(module).count("air.launch") == 2 and "minnumf" in str(module)
     k.value[:, 0], q.value[70, 0] = 8, -2000  # This row's own scores are below the mask's.
     scores.value[(columns > rows) | (columns <= rows - 50)] = -1e4
     p.check(compile_for(where, module).f, 4e-3)
+
+
+@pytest.mark.parametrize("poisoned", ["keys", "values"])
+def test_a_nan_in_a_masked_tile_reaches_the_result(poisoned):
+    p = Writer()
+    q, k, v = [p.input(64, 16) for _ in range(3)]
+    scores = p.sum("mk,nk->mn", q, k)
+    added = "%z = arith.constant 0.0 : f32 %a = arith.select %is_kept, %z, %low : f32"
+    text = MASKED.format(scores, 64, "0xFF800000")
+    p.write(re.sub("%r = .*", added + " %r = arith.addf %s, %a : f32", text))
+    p.output(p.sum("mn,nd->md", p.softmax(scores, "mn"), v))
+    module = pymlir.parse(str(p)).run("air-tile-linalg{schedules=16x16x16-lanes32-stages1-split1}")
+    assert "minnumf" in str(module)
+    arrays, result = np.ones((3, 64, 16), "f"), np.zeros((64, 16), "f")
+    arrays[1 + (poisoned == "values"), 63, 5] = np.nan
+    pymlir.compile(module, "cpu").f(*arrays, result)
+    assert (np.isnan(result) == ((np.arange(16) == 5) | (poisoned == "keys"))).all()
 
 
 def small_matmul():

@@ -17,6 +17,7 @@ from pymlir.transforms.air.tile_linalg import schedules
 from pymlir.transforms.air.tile_linalg.contractions import scheduled
 from pymlir.transforms.air.tile_linalg.kernel import Job, Kernel, count, read_tile
 from pymlir.transforms.air.tile_linalg.masks import Mask
+from pymlir.transforms.air.tile_linalg.probes import Probes
 from pymlir.transforms.air.tile_linalg.schedules import Product, Schedule, points
 from pymlir.transforms.air.tile_linalg.staging import Factor
 from pymlir.transforms.indices import Index
@@ -30,6 +31,7 @@ from pymlir.transforms.tiles.evaluation import (
 )
 from pymlir.transforms.tiles.expressions import (
     Axis,
+    Load,
     Node,
     Reduce,
     Scalar,
@@ -148,9 +150,10 @@ class Attention(NamedTuple):
         width = max(power_of_two_above(points(self.d)), 16)
         tiling = [(self.b, 1), (self.m, schedule.rows), (self.d, width)]
         kernel = Kernel(self.job, tiling, schedule.lanes)
-        with kernel.launch() as (batch, rows, head):
+        probes = self._probes()
+        with kernel.launch(also=probes.nodes if probes else ()) as (batch, rows, head):
             band = _Band(self, kernel, schedule, batch, rows, head)
-            tiles, (top, total, sums) = band.tiles, band.run()
+            tiles, (top, total, sums) = band.tiles, band.run(probes)
             tiles.values[self.top] = converted(top, self.top.type)
             if self.total is not None:
                 tiles.values[self.total] = total = tiles.combined(self.total, total)
@@ -159,6 +162,24 @@ class Attention(NamedTuple):
                 sums = elementwise(arith.MulF, sums, share)
             tiles.values[self.product] = tiles.combined(self.product, sums)
             tiles.write(self.job.outputs)
+        if probes:
+            probes.free()
+
+    @property
+    def mask(self) -> Mask | None:
+        m, n = self.m, self.product.bound
+        return Mask.of(_bare(self.top.term), m[0], n[0]) if len(m) == len(n) == 1 else None
+
+    def _probes(self) -> Probes | None:
+        """Of the values, and of what an additive mask leaves in the scores that it rules out."""
+        if (mask := self.mask) is None:
+            return None
+        graph, (n,) = self.job.graph, self.product.bound
+        (filler,) = [each for each in mask.select.operands[1:] if each is not mask.kept]
+        left = graph.replaced(self.top.term, mask.select, filler).walk(lambda e: e is self.scores)
+        found = [self.key if e is self.scores else e for e in left if isinstance(e, Load | Reduce)]
+        floats = [each for each in found if isinstance(each.type, FloatType) and n in each.axes]
+        return Probes(graph, [self.value, *floats], self.b, n)
 
 
 class _Band:
@@ -175,7 +196,7 @@ class _Band:
     ) -> None:
         self.plan, self.kernel, self.schedule, self.batch = plan, kernel, schedule, batch
         n, k, self.score = plan.product.bound, plan.scores.bound, _bare(plan.top.term)
-        self.mask = Mask.of(self.score, plan.m[0], n[0]) if len(plan.m) == len(n) == 1 else None
+        self.mask = plan.mask
         if self.mask:  # The last rows have the most work, so they start first.
             bands = ix.divide_up(count(kernel.memory, plan.m), rows.size)
             last = ix.multiply(ix.subtract(bands, 1), rows.size)
@@ -189,22 +210,23 @@ class _Band:
         self.value = Factor(plan.value, plan.b, {"n": wide, "d": (plan.d, head.size)})
         self.queries = self.query.stage(kernel, batch, m=rows, k=self.depth)
 
-    def run(self) -> Sequence[Value]:
+    def run(self, probes: Probes | None) -> Sequence[Value]:
         zero, column, size = arith.Constant(0, f32), [self.rows.size, 1], self.schedule.columns
         first = broadcast(converted(self.tiles[self.plan.top.init], f32), column)
         state = [first, broadcast(zero, column), broadcast(zero, self.tiles.shape)]
         steps, mask = ix.divide_up(self.length, size), self.mask
-        if mask is None:
+        if mask is None or probes is None:
             return self._walk(0, steps, 0, state)
         start, end = mask.columns(self.rows, self.length, by_all=False)
         skipped = ix.divide(start := ix.minimum(start, self.length), size)
         needed = ix.subtract(ix.divide_up(ix.maximum(start, end), size), skipped)
+        are_ordinary = probes.are_ordinary(self.kernel, self.batch)
 
         def sweep(number: Value, *state: Value) -> Sequence[Value]:
             """The second takes the tiles that are ruled out, unless they have no weight."""
             least = vector.MultiReduction("minnumf", state[0], arith.Constant(inf, f32), [0, 1])
             is_high = arith.CmpF("ogt", least, arith.Constant(mask.threshold, f32))
-            is_enough = arith.OrI(is_high, ix.compare("eq", number, 0))
+            is_enough = arith.OrI(arith.AndI(is_high, are_ordinary), ix.compare("eq", number, 0))
             last = arith.Select(is_enough, ix.value(needed), ix.value(steps))
             return self._walk(ix.multiply(number, needed), last, skipped, state)
 

@@ -69,17 +69,17 @@ class Kernel:
         return [ix.divide_up(count(memory, axes), size) for axes, size in self.tiling]
 
     @contextmanager
-    def launch(self, band: int = 1) -> Iterator[list[Span]]:
+    def launch(self, band: int = 1, also: Sequence[Node] = ()) -> Iterator[list[Span]]:
         """Build the PE's body; gives the spans of its tile.
 
         With `band`, so many tiles of the last group but one are taken together, which keeps the
-        operands of a matmul in the L2 cache.
+        operands of a matmul in the L2 cache. `also` are nodes that it reads beside the job's.
         """
         with work_group(ix.product(self._tiles(Memory(self.job.graph)))) as number:
             self._herd = air.Herd.with_body([ix.value(1), ix.value(1)])
             self._herd.set_attribute(LANES, IntegerAttr(self.lanes))
             with inside(self._herd):
-                self.memory.prepare(self.job.nodes() + self.job.places())
+                self.memory.prepare([*self.job.nodes(), *self.job.places(), *also])
                 tiles = self._tiles(self.memory)
                 if band == 1:
                     position = coordinates(number, tiles)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from pymlir.analysis.forms import Form
 from pymlir.dialects import memref
-from pymlir.ir import MemRefType
+from pymlir.ir import MemRefType, Type
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air.tile_linalg.kernel import Job, Kernel, count
 from pymlir.transforms.indices import Index
 from pymlir.transforms.tiles.evaluation import Memory, Span
-from pymlir.transforms.tiles.expressions import Axis, Load, Reduce, size_of
+from pymlir.transforms.tiles.expressions import Axis, Graph, Load, Reduce, size_of
 
 
 class Parts(NamedTuple):
@@ -39,12 +39,17 @@ def split(job: Job, reduction: Reduce, axes: Sequence[Axis], parts: int) -> Part
     """Allocates the buffer for the parts. `axes` are those of the reduction's results."""
     graph = job.graph
     axis = graph.axis(parts, [*job.axes, *reduction.bound])
-    sizes = [size_of(each) for each in (axis, *axes)]
-    type = MemRefType([size if isinstance(size, int) else None for size in sizes], reduction.type)
+    place = temporary(graph, [axis, *axes], reduction.type)
+    total = graph.node(Reduce, reduction.type, (place, reduction.init), reduction.kind, (axis,))
+    outputs = [(each, graph.replaced(root, reduction, total)) for each, root in job.outputs]
+    return Parts(axis, place, reduction, job._replace(outputs=outputs, temporary=place.buffer))
+
+
+def temporary(graph: Graph, axes: Sequence[Axis], element: Type) -> Load:
+    """Allocates a buffer with an element for each point of the axes."""
+    sizes = list(map(size_of, axes))
+    type = MemRefType([size if isinstance(size, int) else None for size in sizes], element)
     unknown = [Memory(graph).raw(size) for size in sizes if not isinstance(size, int)]
     buffer = memref.Alloc(unknown, type=type)
     graph.equate(buffer, sizes)
-    place = graph.load(buffer, [Form.of(each) for each in (axis, *axes)])
-    total = graph.node(Reduce, reduction.type, (place, reduction.init), reduction.kind, (axis,))
-    outputs = [(each, graph.replaced(root, reduction, total)) for each, root in job.outputs]
-    return Parts(axis, place, reduction, job._replace(outputs=outputs, temporary=buffer))
+    return graph.load(buffer, list(map(Form.of, axes)))
