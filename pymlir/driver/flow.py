@@ -52,12 +52,13 @@ def compile(
         source = module.clone() if is_for_c else None
         outline_kernels(module, options)
         if source is not None:
-            _serve_overlapping_arguments(module, source, options)
+            _serve_any_arguments(module, source, options)
         watch("outlined", module)
         if options.goal in ("object", "shared", "header") or options.chip.has_host_memory:
             return Artifact(_ahead_of_time(module, options, watch))
         if options.goal == "mlir":
             Steps(module).run_if("gpu.launch_func", "gpu-reach-buffers", for_upstream=True)
+            Steps(module).run_if("cf.assert", "gpu-report-failures")
         else:
             Steps(module).run("gpu-merge-modules")
         for kernels in module.walk(gpu.Module):
@@ -207,13 +208,15 @@ def outline_kernels(module: Operation, options: Options, tuner: Any = None) -> N
         kernels.set_attribute(UNALIGNED, UNIT)
 
 
-def _serve_overlapping_arguments(module: Operation, source: Operation, options: Options) -> None:
+def _serve_any_arguments(module: Operation, source: Operation, options: Options) -> None:
     """Where a function would refuse its arguments, let it call a version that takes any."""
     from pymlir.codegen.gpu_runtime import general_versions as general
 
+    Steps(module).run(general.GuardAlignment().of(public_functions(module)))
     if general.guards_in(module):
         Steps(source).run(general.RenameFunctions())
-        outline_kernels(source, options._replace(arguments="any", schedules=(), verbose=False))
+        plain = options._replace(arguments="any", aligned=False, schedules=(), verbose=False)
+        outline_kernels(source, plain)
         Steps(module).run(general.CallGeneralVersions().of(source))
 
 

@@ -251,6 +251,13 @@ def test_the_file_that_pymlir_cc_wrote_uses_the_devices_pointer(hip):
     assert pymlir.compile(written, "hip").main() == 4 and "hipHostRegister" in hip.calls
     with pytest.raises(pymlir.MLIRError, match="host memory, which it cannot reach"):
         pymlir.compile(re.sub(r"llvm.call @mgpuMemHostRegister.*", "", written), "hip").main()
+    asserting = compiled(launch("%ok: i1", 'cf.assert %ok, "no"'), "gfx942", "mlir")[1]
+    hip.emulate = lambda *launch: launch[4][2].fill(0)
+    f = pymlir.compile(asserting, "hip").f
+    f(True)
+    hip.emulate = lambda *launch: launch[4][2].view(np.int32).fill(1)  # As a failure does.
+    with pytest.raises(pymlir.MLIRError, match="called abort"):
+        f(False)
     shift = pymlir.compile(compiled(SHIFTED, "gfx942", "mlir")[1], "hip").shift
     with pytest.raises(pymlir.MLIRError, match="called abort"):  # The first two overlap.
         shift(*[field for at in (1024, 1040, 2048) for field in (at, at, 0, 64, 1)])
@@ -272,6 +279,13 @@ def _c_program(hip):
     library._mlir_ciface_alone(descriptor, descriptor)
     assert len(hip.pending[5]) == 1 and hip.hipStreamSynchronize(5) is None
     assert (given.numpy() == 2 * X).all()
+
+    # A pointer that is no multiple of 16 bytes gets the general version.
+    given = pymlir.to_device(np.append(X, X), "hip")
+    descriptor[:2] = [read(given.__dlpack__()).address + 4] * 2
+    library._mlir_ciface_alone(descriptor, descriptor)
+    assert hip.hipStreamSynchronize(5) is None and "general" in hip.launches[-1][0]
+    assert (given.numpy() == np.append(X, X) * ([1] + [2] * 64 + [1] * 63)).all()
 
 
 def test_a_c_program_needs_only_the_driver(hip):

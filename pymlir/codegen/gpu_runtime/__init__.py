@@ -10,7 +10,6 @@ from importlib.resources import files
 from string import Template
 from typing import NamedTuple
 
-from pymlir.analysis.alignment import ARGUMENT_ALIGNMENT
 from pymlir.analysis.arguments import Access
 from pymlir.chips import Chip
 from pymlir.conversion.gpu_to_llvm import FLAGS
@@ -83,7 +82,6 @@ def source(vendor: Vendor, is_standalone: bool = False) -> str:
     values |= {name: at for record in (DEVICE, CALL, KERNEL) for at, name in enumerate(record)}
     values |= {"SHARED": SHARED, "CLEARED": CLEARED, "TEMPORARY": TEMPORARY}
     values |= {str(each.name): each.value for each in Access}
-    values |= {"misalignment": ARGUMENT_ALIGNMENT - 1}
     records = []
     for name in template.get_identifiers():
         if name.startswith("cu_"):

@@ -13,7 +13,6 @@ declare void @abort()
 @no_driver = private constant [46 x i8] c"error: the GPU's driver cannot be loaded: %s\0A\00"
 @plain_failure = private constant [11 x i8] c"error: %s\0A\00"
 @driver_failure = private constant [33 x i8] c"error: %s failed with status %d\0A\00"
-@crooked = private constant [60 x i8] c"an argument's aligned pointer is not a multiple of 16 bytes\00"
 
 ; A memref argument. Its rank and element size give its bytes, `low` to `high`; these become its
 ; cluster's. `copy` is then the device's copy of them, if one is needed.
@@ -281,14 +280,6 @@ place:
 point:
   %each = phi ptr [ %table, %place ], [ %following, %point ]
   call void @redirect(ptr %each, i64 1)
-  %descriptor = load ptr, ptr %each
-  %aligned = call i64 @word(ptr %descriptor, i64 1)
-  %access = call i64 @word(ptr %each, i64 3)
-  %is_used = call i1 @has(i64 %access, i64 ${DEVICE})
-  %is_odd = call i1 @has(i64 %aligned, i64 ${misalignment})
-  %is_crooked = and i1 %is_used, %is_odd
-  %is_straight = xor i1 %is_crooked, true
-  call i1 @require(i1 %is_straight, ptr @crooked, i64 0)
   %following = getelementptr %Argument, ptr %each, i64 1
   %is_last = icmp eq ptr %following, %end
   br i1 %is_last, label %done, label %point

@@ -52,8 +52,8 @@ class DeviceLowering:
 
     native_wave = 32
     private_space = 0
-    exit_intrinsic = "trap"
-    """Ends a work-item, or its wave."""
+    exit_intrinsic = ""
+    """Ends a work-item, or its wave, if the target can."""
 
     def __init__(
         self, module: gpu.Module, index_width: int = 64, bare_pointers: bool = False
@@ -139,7 +139,7 @@ class DeviceLowering:
 
     def _expand_assert(self, op: cf.Assert) -> list[Value]:
         with scf.when(arith.XOrI(op.condition, arith.Constant(1, i1))):
-            if REPORTED in op.attributes:
+            if REPORTED in op.attributes and self.exit_intrinsic:
                 intrinsic(self.exit_intrinsic)
             else:
                 self.fail(op.msg)

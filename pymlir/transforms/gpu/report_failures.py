@@ -10,7 +10,7 @@ from pymlir.ir import UNIT, MemRefType, Operation, Symbols, Value, after, before
 from pymlir.ods import FunctionOp
 from pymlir.ods.functions import attribute_lists
 from pymlir.rewrite import Pass
-from pymlir.transforms.gpu.reach_buffers import CLEARED, TEMPORARY
+from pymlir.transforms.gpu.reach_buffers import QUEUED, TEMPORARY
 
 REPORTED = "pymlir.reported"
 """On a `cf.assert` that need only end its work-item."""
@@ -24,9 +24,10 @@ class GpuReportFailures(Pass, name="gpu-report-failures"):
 
     def run(self, root: Operation) -> None:
         reached: _Reached = {}
+        launched = {launch.kernel.root for launch in root.walk(gpu.LaunchFunc)}
         for home in root.walk(gpu.Module):
             numbers = {op: number for number, op in enumerate(home.walk(cf.Assert), 1)}
-            if numbers:
+            if numbers and home.sym_name in launched:
                 reached |= _pass_status(home, numbers)
         symbols = Symbols()
         for launch in root.walk(gpu.LaunchFunc) if reached else ():
@@ -67,9 +68,12 @@ def _add_parameter(function: Operation | None) -> Value:
 
 def _raise_after(launch: gpu.LaunchFunc, asserts: dict[cf.Assert, int]) -> None:
     with before(launch):
-        status = gpu.Alloc(result_types=[_STATUS], attributes={CLEARED: UNIT, TEMPORARY: UNIT})
+        status = gpu.Alloc(result_types=[_STATUS], attributes={TEMPORARY: UNIT})
+        gpu.Memset(status.memref, arith.Constant(0, i32)).set_attribute(QUEUED, UNIT)
     launch.arguments = [*launch.arguments, status.memref]
     with after(launch):
+        if launch.results:
+            gpu.Wait(async_dependencies=launch.results, result_types=())
         gpu.Memcpy(copy := memref.Alloca(type=_STATUS), status.memref)
         gpu.Dealloc(status.memref)
         found = memref.Load(copy, [])
