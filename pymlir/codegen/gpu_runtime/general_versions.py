@@ -11,7 +11,7 @@ from pymlir.analysis.arguments import Access, BufferAccesses
 from pymlir.analysis.memory import is_memref
 from pymlir.codegen.cpu.symbols import rename_symbols
 from pymlir.dialects import arith, cf, func, gpu, llvm, memref
-from pymlir.ir import UNIT, Operation, Symbols, at_end, at_start, insert
+from pymlir.ir import UNIT, Operation, Symbols, Value, at_end, at_start, insert
 from pymlir.rewrite import Pass
 from pymlir.transforms import indices as ix
 from pymlir.transforms.linalg.overlaps import GUARD
@@ -26,8 +26,8 @@ def guards_in(module: Operation) -> list[cf.Assert]:
 class GuardAlignment(Pass):
     """Guard functions against arguments that their kernels cannot load 16 bytes from."""
 
-    def of(self, functions: Sequence[func.Func]) -> Self:
-        self._functions = functions
+    def of(self, functions: Sequence[Operation]) -> Self:
+        self._functions = [each for each in functions if isinstance(each, func.Func)]
         return self
 
     def run(self, root: Operation) -> None:
@@ -36,7 +36,8 @@ class GuardAlignment(Pass):
             given = filter(is_memref, function.body.arguments)
             if used := [each for each in given if Access.DEVICE in accesses[each]]:
                 with at_start(function.body.entry, function.site):
-                    bits = reduce(arith.OrI, map(memref.ExtractAlignedPointerAsIndex, used))
+                    starts: list[Value] = list(map(memref.ExtractAlignedPointerAsIndex, used))
+                    bits = reduce(arith.OrI, starts)
                     is_aligned = ix.compare("eq", ix.remainder(bits, ARGUMENT_ALIGNMENT), 0)
                     cf.Assert(is_aligned, "an argument is unaligned").set_attribute(GUARD, UNIT)
 
@@ -52,7 +53,8 @@ class RenameFunctions(Pass):
 
 
 def _can_copy(kernels: gpu.Module) -> bool:
-    return all(each.constant for each in kernels.walk(memref.Global | llvm.Global))
+    variables = [op for op in kernels.walk() if isinstance(op, memref.Global | llvm.Global)]
+    return all(each.constant for each in variables)
 
 
 class CallGeneralVersions(Pass):

@@ -30,7 +30,7 @@ class Probes:
         term = graph.node(Apply, f32, (graph.cast(operand, f32),), math.AbsF, ())
         if not (bound := sorted(term.axes - set(kept), key=lambda axis: axis.source[1])):
             return term
-        zero = graph.node(Scalar, f32, (), FloatAttr(0.0, f32))
+        zero = graph.node(Scalar, f32, (), FloatAttr.of(0.0, f32))
         total = graph.node(Reduce, f32, (term, zero), "add", tuple(bound))
         axes = [axis for axis in kept if axis in term.axes]
         self._places.append(place := temporary(graph, axes, f32))
