@@ -72,7 +72,7 @@ def parse(
 def compile(
     program: str | Bytes | Source | Module,
     target: str = "cpu",
-    wave_size: int = 64,
+    wave_size: int | None = None,
     fp_contract: bool = False,
     *,
     check: bool | None = None,

@@ -12,6 +12,7 @@ PASSES = {
     "cpu-drop-device-views": "cpu.gpu_calls",
     "cpu-expand-ops": "cpu.lowering",
     "cpu-hold-tensors": "cpu.held_memory",
+    "cpu-mark-temporaries": "cpu.held_memory",
     "cpu-lower-device-memory": "cpu.device_memory",
     "cpu-lower-failures": "cpu.failures",
     "cpu-order-gpu-ops": "cpu.gpu_calls",

@@ -80,7 +80,7 @@ def lower_ranks(module: Operation, options: Options) -> bool:
         steps.run_if(
             "air.channel.",
             "air-gpu-channel-to-cacheline",
-            wave_size=options.wave_size,
+            wave_size=options.lanes_of_pe,
             leave_others=True,
         )
         steps.run("air-rank-to-mpi", for_upstream=options.goal != "program")
@@ -125,7 +125,7 @@ def bufferize(module: Operation, options: Options) -> bool:
 def outline_kernels(module: Operation, options: Options, tuner: Any = None) -> None:
     """Leave host code with `gpu.launch_func`, and `gpu.module`s whose kernels are structured."""
     chip, wave_size, steps = options.chip, options.wave_size, Steps(module)
-    if not 1 <= wave_size <= 1024:
+    if wave_size is not None and not 1 <= wave_size <= 1024:
         raise MLIRError(f"the wave size must be from 1 to 1024, not {wave_size}")
     module.set_attribute(UNALIGNED, None if options.aligned else UNIT)
     if options.goal in ("program", "object", "shared") or chip.has_host_memory:
@@ -179,7 +179,9 @@ def outline_kernels(module: Operation, options: Options, tuner: Any = None) -> N
                 arguments=options.arguments,
             )
             steps.run(tiler.tuned_by(tuner))
-    steps.run_if("air.", "air-to-rocdl", wave_size=wave_size, chip=chip, explain=options.verbose)
+    steps.run_if(
+        "air.", "air-to-rocdl", wave_size=options.lanes_of_pe, chip=chip, explain=options.verbose
+    )
     steps.run_if("linalg.", "convert-linalg-to-loops")
     steps.run_if("affine.", "lower-affine")
     steps.run_if("gpu.terminator", "gpu-launch-sink-index-computations")
@@ -198,7 +200,7 @@ def outline_kernels(module: Operation, options: Options, tuner: Any = None) -> N
         steps.run("convert-xegpu-to-xevm", portable=portable)
     steps.run_if("gpu.subgroup_mma_", "gpu-lower-subgroup-mma", chip=chip)
     steps.run_if("matrix_core.", "convert-matrix-core")
-    steps.run_if("gpu.", "gpu-fit-launches", chip=chip, wave_size=wave_size)
+    steps.run_if("gpu.", "gpu-fit-launches", chip=chip, wave_size=wave_size or 0)
     if has_ranks:
         steps.run_if("gpu.func", "gpu-order-lanes")
         steps.run_if("scf.while", "fence-spin-loops", yields=chip.has_host_memory)
@@ -317,6 +319,8 @@ def _take_kernels(
     if not options.chip.has_host_memory:
         steps.run("gpu-reach-buffers", apart=options.arguments == "apart")
     steps.run_if(("memref.dealloc", "gpu.dealloc"), "buffer-plan-memory")
+    if options.goal == "program":
+        steps.run_if(("memref.alloc", "gpu.alloc"), "cpu-mark-temporaries")
     if not options.chip.has_host_memory:
         steps.run_if("cf.assert", "gpu-report-failures")
         steps.run("cpu-order-gpu-ops", test_status=runtime.calls_driver)

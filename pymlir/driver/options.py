@@ -24,7 +24,8 @@ Goal = Literal["program", "kernels", "mlir", "llvm", "isa", "binary", "object", 
 class Options(NamedTuple):
     chip: Chip = find_chip("gfx942")
     goal: Goal = "binary"
-    wave_size: int = 64
+    wave_size: int | None = None
+    """None leaves it to each kernel: see `gpu-fit-launches`."""
     fp_contract: bool = False
     check: bool | None = None
     """On the CPU. None tests bounds, cheaply; True watches each access; False tests nothing."""
@@ -45,3 +46,7 @@ class Options(NamedTuple):
     """The shared libraries whose functions a program in this process may call."""
     verbose: bool = False
     """Whether to remark on schedules, and on work that stays on a GPU's host or in one lane."""
+
+    @property
+    def lanes_of_pe(self) -> int:
+        return self.wave_size or 64

@@ -77,12 +77,10 @@ def insert(op: OpT) -> OpT:
     return op
 
 
-def refuse_as_condition() -> None:
-    """For an `i1` that a user's own builder code tests: Python would always take it for true."""
-    point, tester = current_point.get(), sys._getframe(2).f_globals.get("__name__", "")
-    if point is not None and point.site is None and not tester.startswith("pymlir."):
-        advice = "use arith.Select or scf.if_, or test `is not None`"
-        raise TypeError(f"an i1 has no value until the program runs: {advice}")
+def is_users_builder() -> bool:
+    """Whether the caller's caller is a user's own code that builds a program, and not a rewrite."""
+    point, module = current_point.get(), sys._getframe(2).f_globals.get("__name__", "")
+    return point is not None and point.site is None and not module.startswith("pymlir.")
 
 
 def current_site() -> Site:

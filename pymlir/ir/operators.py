@@ -23,7 +23,7 @@ def _binary(symbol: str, is_reflected: bool = False) -> Callable[[Any, Value | f
 
 
 class Operators:
-    """Integers are signed, and round down as Python's do. `==` stays identity: use `eq`."""
+    """Integers are signed, and round down as Python's do. Two values compare by `eq`, not `==`."""
 
     __slots__ = ()
     # Or `__getitem__` would make a value look like a sequence, and NumPy would take it apart.

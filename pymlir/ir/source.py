@@ -29,7 +29,8 @@ class Source:
         """A file's content: bytecode, or else UTF-8, whose stray bytes survive as surrogates."""
         view = memoryview(data).cast("B")
         if view[: len(MAGIC)] == MAGIC:
-            return Bytecode(view, name)
+            # Resources are views of it, which must not change under the module.
+            return Bytecode(view if view.readonly else memoryview(view.tobytes()), name)
         return Source(str(view, "utf-8-sig", "surrogateescape"), name)
 
     @cached_property

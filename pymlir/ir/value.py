@@ -17,6 +17,20 @@ if TYPE_CHECKING:
     from pymlir.ir.operation import Operation
 
 
+def _with_number(build: Callable[[Value, float], Value], if_same: bool) -> Callable[..., object]:
+    """By identity, `i == 0` in a builder would be false whatever `i` comes to hold."""
+
+    def compare(self: Value, other: object) -> object:
+        if isinstance(other, (int, float)):
+            from pymlir.ir.builder import is_users_builder
+
+            if is_users_builder():
+                return build(self, other)
+        return if_same if self is other else NotImplemented
+
+    return compare
+
+
 class Value(Operators):
     """An op's result or a block's argument."""
 
@@ -49,10 +63,15 @@ class Value(Operators):
 
         def __bool__(self):
             if self.type is i1:
-                from pymlir.ir.builder import refuse_as_condition
+                from pymlir.ir.builder import is_users_builder
 
-                refuse_as_condition()
+                if is_users_builder():  # Python would always take it for true.
+                    advice = "use arith.Select or scf.if_, or test `is not None`"
+                    raise TypeError(f"an i1 has no value until the program runs: {advice}")
             return True
+
+        __hash__ = object.__hash__
+        __eq__, __ne__ = _with_number(Operators.eq, True), _with_number(Operators.ne, False)
 
     @property
     def location(self) -> Location:

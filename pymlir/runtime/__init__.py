@@ -21,7 +21,7 @@ __all__ = ["Device", "compile", "register_target"]
 def compile(
     module: Source | Operation,
     target: str = "cpu",
-    wave_size: int = 64,
+    wave_size: int | None = None,
     fp_contract: bool = False,
     check: bool | None = None,
     libraries: Sequence[str | os.PathLike[str]] = (),

@@ -57,7 +57,7 @@ class Kernels:
         self,
         module: Operation,
         target: str = "cpu",
-        wave_size: int = 64,
+        wave_size: int | None = None,
         fp_contract: bool = False,
         check: bool | None = None,
         aligned: bool = True,

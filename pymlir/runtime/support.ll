@@ -46,7 +46,9 @@ run:
   br label %done
 done:
   %own = call ptr @pymlir.set_jump(ptr %outer)
-  %failed = icmp eq i32 %status, -1
+  %raised = icmp eq i32 %status, -1
+  %interrupted = icmp eq i32 %status, 2
+  %failed = or i1 %raised, %interrupted
   %first.held = load volatile ptr, ptr %held
   call void @let_go(ptr %first.held, i1 %failed)
   ret i32 %status

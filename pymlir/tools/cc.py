@@ -55,7 +55,7 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         choices=("HIP", "OpenCL"),
         help="whose printf AMD kernels call",
     )
-    add("--wave-size", type=int, default=64, metavar="N", help="the lanes of a wave (64)")
+    add("--wave-size", type=int, metavar="N", help="the lanes of a wave (usually 64)")
     add("--fp-contract", action="store_true", help="fuse multiplies and adds")
     add_schedules(parser)
     add("--no-tuning", action="store_true", help="skip the passes that only make kernels faster")

@@ -37,7 +37,7 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         "-e", "--e", dest="entry", default="main", help="the function to run (main)"
     )
     parser.add_argument("--target", help="cpu, hip, cuda, cuda:1...; a GPU if there is one")
-    parser.add_argument("--wave-size", type=int, default=64, help="the lanes of a wave (64)")
+    parser.add_argument("--wave-size", type=int, help="the lanes of a wave (usually 64)")
     parser.add_argument("--fp-contract", action="store_true", help="fuse multiplies and adds")
     parser.add_argument("--tune", action="store_true", help="time schedules, and keep the best")
     add_schedules(parser)

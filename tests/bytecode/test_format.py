@@ -138,6 +138,9 @@ def test_resources_are_views_of_the_input_and_run():
     assert data.index(weights.resource.data) % 64 == 0
     assert pickle.loads(pickle.dumps(weights)).resource.data == weights.resource.data
     assert pymlir.compile(data).at(1) == 7
+    module = pymlir.parse(reused := bytearray(data))
+    reused[:] = bytes(len(data))
+    assert pymlir.compile(module).at(1) == 7
 
 
 def test_files_of_one_name_are_not_mistaken_for_one_another_by_the_cache():

@@ -29,6 +29,16 @@ def test_ids_follow_the_programs_wave_size(where):
         assert out.tolist() == [[*t % wave], [*t // wave], [-(-96 // wave)] * 96, [wave] * 96]
 
 
+def test_a_kernel_that_shuffles_32_wide_has_warps(where):
+    body = """%x = arith.index_cast %t : index to i32
+      %five = arith.constant 5 : i32
+      %width = arith.constant 32 : i32
+      %y, %ok = gpu.shuffle xor %x, %five, %width : i32
+      memref.store %y, %out[%t] : memref<64xi32>"""
+    run(where, launch("%out: memref<64xi32>", body), "f", out := np.zeros(64, np.int32))
+    assert (out == np.arange(64) ^ 5).all()
+
+
 @pytest.mark.parametrize(("type", "dtype"), [("f64", np.float64), ("i16", np.int16)])
 def test_shuffles(where, type, dtype):
     modes = {"xor": lambda n: n ^ 5, "down": lambda n: n + 5, "up": lambda n: n - 5, "idx": lambda n: 0 * n + 5}  # fmt: skip

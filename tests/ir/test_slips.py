@@ -109,6 +109,17 @@ def test_a_condition_is_not_a_python_truth_value():
             bool(condition)
 
 
+def test_a_value_equals_a_number_when_the_program_runs():
+    with builtin.Module() as module, func.define("f", ir.i32, ir.f32) as (n, x):
+        with pytest.raises(TypeError, match="no value until the program runs"):
+            bool(n == 2)
+        assert n == n and n != x and x in [n, x]
+        func.Return([n == 2, x != 0.5])
+    assert n != 2
+    f = pymlir.compile(module).f
+    assert (f(2, 0.5), f(3, 1)) == ((True, False), (False, True))
+
+
 def test_invalid_ir_prints_in_the_generic_form():
     with builtin.Module() as module, func.define("f", ir.i32, ir.f32) as (x, y):
         arith.AddI(x, y)

@@ -311,7 +311,7 @@ def test_syntax_is_upstreams():
     }""")
 
 
-def test_a_call_that_fails_frees_its_tensors():
+def test_a_call_that_fails_frees_its_buffers():
     class Heap(ctypes.Structure):
         _fields_ = [(f"field{n}", ctypes.c_size_t) for n in range(10)]
 
@@ -322,12 +322,15 @@ def test_a_call_that_fails_frees_its_tensors():
     mallinfo = getattr(ctypes.CDLL(None), "mallinfo2", None) or pytest.skip("needs glibc")
     mallinfo.restype = Heap
     compiled = pymlir.compile("""
-    func.func @f(%x: tensor<?xi32>, %i: index) -> (tensor<?xi32>, i32) {
+    func.func @f(%x: tensor<?xi32>, %i: index) -> (tensor<?xi32>, i32, memref<?xi32>) {
       %zero = arith.constant 0 : i32
       %c0 = arith.constant 0 : index
       %t = tensor.insert %zero into %x[%c0] : tensor<?xi32>
+      %n = tensor.dim %x, %c0 : tensor<?xi32>
+      %m = memref.alloc(%n) : memref<?xi32>
+      memref.store %zero, %m[%c0] : memref<?xi32>
       %v = tensor.extract %t[%i] : tensor<?xi32>
-      return %t, %v : tensor<?xi32>, i32
+      return %t, %v, %m : tensor<?xi32>, i32, memref<?xi32>
     }""")
     x = np.ones(1 << 20, np.int32)
     assert compiled.f(x, 1)[0].sum() == len(x) - 1

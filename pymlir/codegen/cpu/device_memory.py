@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
+from pymlir.analysis.arguments import TENSOR
 from pymlir.analysis.sizes import byte_size
 from pymlir.codegen.cpu.group import CACHE_LINE
 from pymlir.codegen.cpu.launches import replace_async_op
@@ -29,7 +30,10 @@ def _lower(ops: list[Operation]) -> None:
         with before(op):
             if isinstance(op, gpu.Alloc):
                 type = op.results[0].type
-                results.append(memref.Alloc(op.dynamic_sizes, op.symbols, CACHE_LINE, type=type))
+                results.append(
+                    made := memref.Alloc(op.dynamic_sizes, op.symbols, CACHE_LINE, type=type)
+                )
+                made.set_attribute(TENSOR, op.attributes.get(TENSOR))
                 if CLEARED in op.attributes:
                     _clear(results[0])
             elif isinstance(op, gpu.Dealloc):

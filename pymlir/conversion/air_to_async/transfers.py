@@ -29,6 +29,7 @@ from pymlir.ir.builder import insert
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air.copies import lower_dma
 from pymlir.transforms.air.descriptions import describe_end
+from pymlir.transforms.air.overlaps import overlapping_dmas, stage
 from pymlir.transforms.air.structure import call_runtime, loop_nest
 from pymlir.transforms.air.traffic import channel_of
 from pymlir.transforms.air.windows import moved_count, padding
@@ -64,6 +65,7 @@ class Outliner:
     def __init__(self, module: Operation) -> None:
         self.module, self.symbols = module, Symbols()
         self.ends: list[EndCall] = []
+        self._overlapping = set(overlapping_dmas(module))
 
     def prepare(self, op: air.Transfer) -> Callable[[], object]:
         """Build the op's function and the call's arguments. Gives what builds the call."""
@@ -112,7 +114,8 @@ class Outliner:
         op.dependencies = ()
         twin = insert(op.clone(dict(inner)))
         if isinstance(twin, air.DmaMemcpyNd):
-            lower_dma(twin, wide=False)
+            for each in stage(twin)[1] if op in self._overlapping else [twin]:
+                lower_dma(each, wide=False)
             return
         assert isinstance(twin, air.ChannelEnd)
         channel, window = channel_of(twin, self.symbols), twin.window(twin.sides[0])

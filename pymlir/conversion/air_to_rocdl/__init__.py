@@ -71,6 +71,7 @@ def _simplify(launch: air.Launch) -> None:
     rewrite(launch)
     for transfer in launch.walk(air.Transfer):
         check_transfer(transfer)
+    buffers.stage_overlapping_dmas(launch)
 
 
 def _flatten(kernel: gpu.Launch, wave_size: int) -> list[Operation]:

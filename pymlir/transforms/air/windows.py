@@ -113,9 +113,9 @@ def element_count(
     return prod([size + sum(pad) for size, pad in zip(sizes, pads, strict=False)] or sizes)
 
 
-def moved_count(end: air.ChannelEnd) -> Index:
-    """Build the number of elements that a put or a get moves, with its padding."""
-    window = end.window(end.sides[0]).with_literals()
+def moved_count(end: air.Transfer, side: str = "") -> Index:
+    """Build the number of elements that a put, a get or a DMA's `side` moves, with its padding."""
+    window = end.window(side or end.sides[0]).with_literals()
     sizes = [
         memref.Dim(window.memref, ix.value(axis)) if size is None else size
         for axis, size in enumerate(_sizes(window))

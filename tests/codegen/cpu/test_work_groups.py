@@ -32,6 +32,23 @@ def run(text, grid, block, shared_bytes=0, **options):
     return out
 
 
+@pytest.mark.parametrize(("tested", "lanes"), [("%x", 32), ("%lane", 64)])
+def test_a_shuffles_width_implies_the_wave_size(tested, lanes):
+    body = f"""%lane = gpu.lane_id
+      %c32 = arith.constant 32 : index
+      %width = arith.constant 32 : i32
+      %is_first = arith.cmpi ult, {tested}, %c32 : index
+      %y = scf.if %is_first -> i32 {{
+        %got, %ok = gpu.shuffle idx %id, %id, %width : i32
+        scf.yield %got : i32
+      }} else {{ scf.yield %id : i32 }}
+      %own = arith.index_cast %lane : index to i32
+      %r = arith.addi %y, %own : i32
+      """
+    ids = np.arange(64)
+    assert (run(module(body + STORE), [1], [64]) == ids + ids % lanes).all()
+
+
 def test_three_dimensions():
     steps = "%n0 = arith.constant 0 : index\n"
     queries = [

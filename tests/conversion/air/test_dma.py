@@ -33,6 +33,18 @@ def test_addresses(check, source, expected):
     check(body, {"out": expected(a).ravel()}, a=a, out=zeros(8), n=4)
 
 
+@pytest.mark.parametrize("level", ["air.launch () in ()", "air.herd tile (%x) in (%nx=%c1)"])
+def test_a_window_may_overlap_its_source(check, level):
+    a = numbers(8, 8)
+    body = f"""{level} {{
+      dma (%a[0, 0] [8, 8] [8, 1], %a[0, 0] [8, 8] [1, 8])
+      dma (%a[0, %n] [40] [1], %a[0, 0] [40] [1])
+    }}"""
+    expected = a.T.ravel()
+    expected[3:43] = expected[:40].copy()
+    check(body, {"a": expected.reshape(8, 8)}, paths=["", "air-to-async"], a=a, n=3)
+
+
 def test_padding(check):
     a, pads = numbers(8, 8), "{pad_before = array<i32: 1, 2>, pad_after = array<i32: 2, 0>}"
     body = in_launch(f"dma (%out[0, 1] [6, 7] [9, 1], %a[2, 1] [3, %n] [8, 1]) {pads}")
