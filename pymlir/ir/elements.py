@@ -102,10 +102,12 @@ class DenseElementsAttr(ElementsAttr):
 
     @staticmethod
     def from_packed(type: ShapedType, data: bytes) -> DenseElementsAttr:
-        """The inverse of `packed`."""
+        """The inverse of `packed`. It also takes a byte for each boolean, as LLVM 23 writes."""
         if is_bit(type.element):
-            if data in (b"\0", b"\xff"):
+            if data in (b"\0", b"\xff") or data == b"\1" and type.num_elements > 8:
                 return DenseElementsAttr(type, bytes([data != b"\0"]))
+            if len(data) == type.num_elements > 1:
+                return DenseElementsAttr(type, bytes(data).translate(b"\0".ljust(256, b"\1")))
             if len(data) != (type.num_elements + 7) // 8:
                 raise MLIRError(f"elements hex data size is invalid for type '{type}'")
             bits = f"{int.from_bytes(data, 'little'):0{8 * len(data)}b}"[::-1][: type.num_elements]
