@@ -8,6 +8,7 @@ import runpy
 
 import pytest
 
+import pymlir
 from tests.support import ROOT
 
 LEVEL = os.environ.get("PYMLIR_TORCH")
@@ -78,6 +79,25 @@ def test_pytorch_runs_what_torch_mlir_lacks_and_draws_the_random_numbers():
             torch.manual_seed(1)
             found.append(each(x))
     torch.testing.assert_close(*found)
+
+
+def test_autograd_notices_that_a_call_wrote_a_saved_tensor():
+    copy = pymlir.compile("""
+    func.func @main(%from: memref<3xf32>, %to: memref<3xf32>) {
+      memref.copy %from, %to : memref<3xf32> to memref<3xf32>
+      return
+    }""").main
+    w = torch.ones(3, requires_grad=True)
+    for _ in range(2):  # The second call takes the fast way.
+        source, target = torch.full((3,), 2.0), torch.ones(3)
+        kept, spoilt = (w * source).sum(), (w * target).sum()
+        copy(source, target)
+        assert torch.autograd.grad(kept, w)[0].tolist() == [2, 2, 2]
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            spoilt.backward()
+    with torch.inference_mode():
+        copy(source, target := torch.ones(3))
+    assert target.tolist() == [2, 2, 2]
 
 
 @real_model

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import struct
 from collections.abc import Callable, Container, Sequence
 from functools import reduce
-from itertools import accumulate, combinations
+from itertools import combinations
 from operator import or_
 from types import TracebackType
 from typing import Any, Self
@@ -19,11 +20,11 @@ from pymlir.ir import MemRefType, MLIRError
 from pymlir.runtime import dlpack, fast_calls
 from pymlir.runtime.arrays import Array
 from pymlir.runtime.device import Device
-from pymlir.runtime.frameworks import HOST
+from pymlir.runtime.frameworks import HOST, torch_will_write
 from pymlir.runtime.parameters import Buffer, Parameter, pack_words
 from pymlir.runtime.queues import Queue
 from pymlir.runtime.values import WORD, Packet
-from pymlir.runtime.views import View
+from pymlir.runtime.views import View, is_torch
 
 Blame = Callable[[int, str], str]
 """From an argument's position and what is wrong with it to the whole message."""
@@ -75,17 +76,17 @@ class Binder:
         """The buffers whose alignment kernels rely on."""
         self.fast: fast_calls.FastCall = fast_calls.NEVER
         self._extra = extra
-        starts = list(accumulate([sum(each.slots) // WORD for each in parameters], initial=0))
-        self._bases = [starts[at] for at in self.buffers]
+        self._read_bases = struct.Struct(
+            "".join(
+                f"q{sum(each.slots) - WORD}x" if at in self.buffers else f"{sum(each.slots)}x"
+                for at, each in enumerate(parameters)
+            )
+        ).unpack_from
         self._fast_calls: dict[object, fast_calls.FastCall] = {}
 
-    def __contains__(self, base: object) -> bool:
-        """Whether `fast` has just passed this pointer."""
-        words = self.packet.words
-        for at in self._bases:
-            if words[at] == base:
-                return True
-        return False
+    def bases(self) -> tuple[int, ...]:
+        """The base pointers that `fast` has just passed. A nested call overwrites them."""
+        return self._read_bases(self.packet.words)
 
     def bind(self, values: Sequence[Any], queue: Queue) -> Bound:
         """There must be a value for each parameter."""
@@ -150,6 +151,9 @@ class Bound:
     def __enter__(self) -> Self:
         for other in self._others:
             self._queue.follow(other)
+        for at, view in self.views.items():
+            if is_torch(type(view.owner)) and Access.WRITE in self._binder.buffers[at].access:
+                torch_will_write(view.owner)
         if not self._binder.device.has_host_memory:
             try:
                 self._stage()

@@ -27,6 +27,7 @@ _UNUSUAL = TypeError, ValueError, OverflowError, RuntimeError, BufferError, MLIR
 _NAMES = {
     "word_at": c_size_t.from_address,
     "torch_stream": frameworks.torch_stream,
+    "torch_will_write": frameworks.torch_will_write,
     "view_by_dlpack": view_by_dlpack,
     "UNUSUAL": _UNUSUAL,
 }
@@ -110,6 +111,8 @@ class Writer:
             self._set_up.append(f"{name}_at = {reading.address.format(name)}")
             alignment = ARGUMENT_ALIGNMENT if is_wide else view.dtype.alignment
             self._tests.append(f"{name}_at and not {name}_at % {alignment}")
+            if Access.WRITE in parameter.access and is_torch(type(example)):
+                self._duties.append(f"torch_will_write({name})")
             if reading.duty:
                 self._duties.append(reading.duty.format(name))
                 self._stream = f"stream = torch_stream({view.device[1]}, queue.handle)"

@@ -1,4 +1,4 @@
-"""The current streams of PyTorch and CuPy. Neither is imported unless the program has done so."""
+"""What PyTorch and CuPy need around a call. Neither is imported unless the program has done so."""
 
 from __future__ import annotations
 
@@ -29,6 +29,11 @@ def torch_stream(ordinal: int, handle: int) -> Any:
     if (key := (ordinal, handle)) not in _torch_streams:
         _torch_streams[key] = sys.modules["torch"].cuda.current_stream(ordinal)
     return _torch_streams[key]
+
+
+def torch_will_write(tensor: Any) -> None:
+    """Autograd then refuses a gradient that needs the old elements, as after its own writes."""
+    sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
 def cupy_stream(ordinal: int) -> Any:

@@ -71,7 +71,8 @@ class Function:
             if not (arguments := pack(values, queue)):
                 return self._bind_and_run(values, queue)
             try:
-                return self._run(queue, self._entry, arguments, binder, is_on_device)
+                given = binder.bases() if self._results else ()
+                return self._run(queue, self._entry, arguments, given, is_on_device)
             finally:
                 if borrows:
                     binder.release(queue)
