@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial, update_wrapper
+from types import MethodType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,11 +13,31 @@ import pymlir
 from pymlir.codegen.toolchain import require
 
 jax, np = require("jax", "jax"), require("numpy", "jax")
+_lowering = require("jax.interpreters.mlir", "jax")
 
 __all__ = ["jit"]
 
 # For a platform that it does not know, JAX writes plain StableHLO and calls no library.
 _PLATFORMS = ("pymlir",)
+
+
+def _eigh(a: Any, *, lower: bool, subset_by_index: Any, **_: Any) -> Any:
+    """The call that JAX writes for the CPU, which pymlir turns into loops."""
+    name = {"f4": "ssyevd", "f8": "dsyevd", "c8": "cheevd", "c16": "zheevd"}[a.dtype.str[1:]]
+    types = (a.shape, a.dtype), (a.shape[:-1], a.real.dtype), (a.shape[:-2], np.int32)
+    by_columns = [*range(a.ndim - 2), a.ndim - 1, a.ndim - 2]
+    vectors, values, _ = jax.ffi.ffi_call(
+        f"lapack_{name}_ffi",
+        [jax.ShapeDtypeStruct(*each) for each in types],
+        input_layouts=[by_columns],
+        output_layouts=[by_columns, None, None],
+    )(a, mode=np.uint8(ord("V")), uplo=np.uint8(ord("L" if lower else "U")))
+    subset = slice(*subset_by_index or [None])
+    return vectors[..., subset], values[..., subset]
+
+
+# JAX has a rule for each of its own platforms, which this leaves alone, and none for others.
+_lowering.register_lowering(jax.lax.linalg.eigh_p, _lowering.lower_fun(_eigh))
 
 
 class Jitted:
@@ -46,6 +67,9 @@ class Jitted:
         # JAX remembers what it has traced, so calls that are alike give the same jaxpr.
         self._programs = WeakKeyDictionary[Any, Any]()
 
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
     def lower(self, *args: Any, **keywords: Any) -> str:
         """The StableHLO that these arguments give."""
         return _text(self._tracing.trace(*args, **keywords))
@@ -62,7 +86,7 @@ class Jitted:
             main = self._programs[traced.jaxpr] = pymlir.compile(_text(traced), self._target).main
         found = main(*map(_argument, leaves, traced.jaxpr.in_avals))
         types = traced.jaxpr.out_avals
-        results = map(_result, [found] if len(types) == 1 else found or (), types)
+        results = _results([found] if len(types) == 1 else found or (), types)
         return jax.tree.unflatten(traced.out_tree, results)
 
 
@@ -78,14 +102,31 @@ def _is_key(type: Any) -> bool:
 def _argument(leaf: Any, type: Any) -> Any:
     if _is_key(type):
         leaf = jax.random.key_data(leaf)
+    elif type.dtype == jax.dtypes.float0:
+        return np.zeros(type.shape, bool)
     elif not isinstance(leaf, jax.Array):
         return np.asarray(leaf, type.dtype)
     return np.asarray(leaf) if leaf.device.platform == "cpu" else leaf
 
 
-def _result(array: Any, type: Any) -> Any:
-    found = jax.device_put(array) if isinstance(array, np.ndarray) else jax.numpy.from_dlpack(array)
-    return jax.random.wrap_key_data(found, dtype=type.dtype) if _is_key(type) else found
+def _results(arrays: Sequence[Any], types: Sequence[Any]) -> list[Any]:
+    """One `device_put` for all, which takes a third of the time of one for each."""
+    found = jax.device_put(list(map(_shareable, arrays, types)))
+    return list(map(_typed, found, types))
+
+
+def _shareable(array: Any, type: Any) -> Any:
+    if not isinstance(array, np.ndarray):
+        return jax.numpy.from_dlpack(array)
+    # A Python number stays weakly typed, so that it does not widen what it is combined with.
+    is_number = type.weak_type and not type.shape and array.dtype.kind in "ifc"
+    return array.item() if is_number and jax.typeof(array.item()) == type else array
+
+
+def _typed(array: Any, type: Any) -> Any:
+    if type.dtype == jax.dtypes.float0:
+        return np.zeros(type.shape, type.dtype)
+    return jax.random.wrap_key_data(array, dtype=type.dtype) if _is_key(type) else array
 
 
 def jit(

@@ -32,3 +32,30 @@ def test_inside_a_transformation_it_is_traced():
 def test_an_error_points_at_the_python_line():
     with pytest.raises(pymlir.MLIRError, match=r"(?s)test_jax.py:\d+.*hidden state"):
         pymlir.jax.jit(lambda x: jax.lax.rng_uniform(x, x + 1, (2,)))(1.0)
+
+
+def test_methods_weak_types_and_gradients_of_integers():
+    class Model:
+        @pymlir.jax.jit(static_argnums=0)
+        def step(self, rate, count):
+            return rate / 2, jax.grad(lambda n: rate, allow_int=True)(count)
+
+    rate, gradient = Model().step(3.0, 1)
+    assert rate == 1.5 and (rate * jax.numpy.ones(2, "f2")).dtype == "f2"
+    assert gradient.dtype == jax.dtypes.float0
+
+
+def test_a_change_of_jaxs_settings_is_noticed():
+    scale = [1]
+    third = pymlir.jax.jit(lambda x: x * scale[0] / 3)
+    assert third(1.0) == np.float32(1 / 3)
+    with jax.enable_x64():
+        assert third(1.0).item() == 1 / 3
+    scale[0] = 6
+    jax.clear_caches()
+    assert third(1.0) == 2
+
+
+def test_a_long_constant_of_booleans():
+    mask = np.arange(300) % 7 == 0
+    assert pymlir.jax.jit(lambda x: x * mask)(np.int32(2)).tolist() == (2 * mask).tolist()

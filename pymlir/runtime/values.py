@@ -71,7 +71,7 @@ class Packet(threading.local):
 @cache
 def dtype_named(name: str) -> np.dtype[Any]:
     """NumPy's own, or one of ml_dtypes."""
-    home = require("ml_dtypes", "codegen") if name.startswith(("bfloat", "float8")) else None
+    home = None if name in np.sctypeDict else require("ml_dtypes", "codegen")
     try:
         return np.dtype(getattr(home, name, name))
     except TypeError:
@@ -86,13 +86,16 @@ def dtypes_for(element: Type) -> Sequence[np.dtype[Any]]:
     if isinstance(element, IntegerType | IndexType) and element.width in (8, 16, 32, 64):
         kinds = {"": "iu", "s": "i", "u": "u"}[element.sign]
         return [np.dtype(f"{kind}{element.width // 8}") for kind in kinds]
+    if isinstance(element, IntegerType) and element.width in (2, 4):
+        signs = {"": ("", "u"), "s": ("",), "u": ("u",)}[element.sign]
+        return [dtype_named(f"{sign}int{element.width}") for sign in signs]
     if element in (f16, f32, f64, ComplexType(f32), ComplexType(f64)):
         return [
             np.dtype(f"{'c' if isinstance(element, ComplexType) else 'f'}{bit_width(element) // 8}")
         ]
-    if isinstance(element, FloatType) and element.width in (8, 16):
-        name = "bfloat16" if element.width == 16 else f"float8_{element.keyword[2:].lower()}"
-        return [dtype_named(name)]
+    if isinstance(element, FloatType) and element.width in (4, 6, 8, 16):
+        name = f"float{element.width}_{element.keyword[2:].lower()}"
+        return [dtype_named("bfloat16" if element.width == 16 else name)]
     raise MLIRError(f"NumPy has no dtype for '{element}'")
 
 

@@ -123,6 +123,18 @@ add(
     i(0, 8, 40),
 )
 add(
+    "arrays of fewer than eight bits",
+    lambda a, x: (a.T, a[::-1].astype("f4"), a.astype(jnp.uint4), x.T, a.astype(x.dtype)),
+    i(-6, 7, 9, 40).astype(jnp.int4),
+    f(9, 40).astype(jnp.float4_e2m1fn),
+)
+add("scales", lambda x: x.astype(jnp.float8_e8m0fnu).view("u1"), np.r_[EDGES, f(30) * 9])
+add(
+    "branches in a reduction",
+    lambda x: lax.reduce(x, np.float32(0), lambda a, b: lax.cond(a > b, lambda: a, lambda: b), [1]),
+    f(4, 9),
+)
+add(
     "activations",
     each(
         jax.nn.gelu,
@@ -488,6 +500,23 @@ add(
     f(2, 5, 3),
     c(4, 3),
 )
+
+
+def eigh(a, **options):
+    """Signs and phases are arbitrary, so these are the values, the matrix and an identity."""
+    v, w = lax.linalg.eigh(a, **options)
+    return w, v * w[..., None, :] @ v.mT.conj(), v.mT.conj() @ v
+
+
+def svd(a, **options):
+    u, s, v = jnp.linalg.svd(a, **options)
+    whole = u[..., : s.shape[-1]] * s[..., None, :] @ v[..., : s.shape[-1], :]
+    return s, whole, u.mT.conj() @ u, v @ v.mT.conj()
+
+
+add("eigenvalues", eigh, f(2, 7, 7))
+add("complex eigenvalues", lambda a: eigh(a, lower=False, symmetrize_input=False), c(6, 6))
+add("singular values", svd, f(5, 3, dtype="f8"))
 add(
     "transforms",
     lambda z: (

@@ -18,7 +18,7 @@ from jax import export, lax  # noqa: E402
 from jax import numpy as jnp  # noqa: E402
 from jax.extend.backend import get_backend  # noqa: E402
 
-from tests.conversion.jax_programs import PROGRAMS, f  # noqa: E402
+from tests.conversion.jax_programs import PROGRAMS, c, eigh, f, svd  # noqa: E402
 
 IS_LONG = "PYMLIR_LONG_TESTS" in os.environ
 TARGET = os.environ.get("PYMLIR_TARGET", "cpu")
@@ -36,7 +36,7 @@ def assert_same(found, expected):
     for number, (ours, theirs) in enumerate(zip(found, expected, strict=True)):
         ours, theirs, message = np.asarray(ours), np.asarray(theirs), f"result {number}"
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), message
-        if ours.dtype.kind in "iub":
+        if not jnp.issubdtype(ours.dtype, jnp.inexact) or ours.itemsize == 1:
             np.testing.assert_array_equal(ours, theirs, message)
         else:
             error = {16: 4e-3, 32: 3e-5, 64: 1e-9}[jnp.finfo(ours.dtype).bits]
@@ -51,6 +51,29 @@ def test_programs(name):
     before = [np.copy(each) for each in arguments]
     assert_same(pymlir.jax.jit(function, target=TARGET)(*arguments), jax.jit(function)(*arguments))
     assert_same(arguments, before)
+
+
+DEGENERATE = np.stack([np.zeros((4, 4)), np.ones((4, 4)), np.eye(4), f(4, 4)])
+LAPACK = {
+    "solve": (lambda a: jnp.linalg.solve(a, a[0] + 1), f(5, 5)),
+    "singular lu": (lax.linalg.lu, DEGENERATE),
+    "tall lu": (lax.linalg.lu, c(5, 3)),
+    "cholesky": (lambda a: jnp.linalg.cholesky(jnp.stack([a @ a.T, -a @ a.T])), f(3, 9)),
+    "qr": (jnp.linalg.qr, c(4, 3)),
+    "eigh": (eigh, DEGENERATE),
+    "svd": (svd, f(2, 7, 4)),
+    "wide svd": (lambda a: svd(a, full_matrices=False), c(3, 5)),
+    "singular svd": (svd, DEGENERATE),
+    "huge svd": (lambda a: jnp.linalg.svdvals(a * 1e30) / 1e30, f(4, 4)),
+}
+
+
+@pytest.mark.parametrize("name", list(LAPACK)[:: 1 if IS_LONG else 6])
+def test_text_for_the_cpu_needs_no_lapack(name):
+    function, a = jax.jit(LAPACK[name][0]), LAPACK[name][1]
+    text = function.lower(a).as_text()
+    assert "lapack_" in text
+    assert_same(pymlir.compile(text, TARGET).main(a), function(a))
 
 
 DYNAMIC = {

@@ -28,7 +28,7 @@ from pymlir.rewrite import Converted, Pattern
 from pymlir.rewrite.folding import folded
 from pymlir.rewrite.patterns import annotated_roots
 from pymlir.transforms import indices as ix
-from pymlir.transforms.arith.numbers import Number, make_complex, signless
+from pymlir.transforms.arith.numbers import Number, make_complex, signless, where
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import builders, shapes
 
@@ -157,19 +157,34 @@ def apply_region(body: Region, arguments: Sequence[Number], new: Converted) -> l
             known[value] = Number(scalar_of(value if value.is_constant else new(value)), value.type)
         return known[value]
 
-    *ops, end = body.entry.ops
-    for op in ops:
-        if op.is_constant:
-            continue
-        if not isinstance(op, Value) or not _has_one_element(op):
-            raise op.error("cannot be lowered in a region that combines or compares elements")
-        if isinstance(op, stablehlo.Reshape | stablehlo.BroadcastInDim | stablehlo.Broadcast):
-            known[op] = number(op.input)
-        elif isinstance(op, stablehlo.ElementwiseOp | stablehlo.BitcastConvert):
-            known[op] = compute(op, list(map(number, op.operands)))
-        else:
-            raise op.error("cannot be lowered in a region that combines or compares elements")
-    return list(map(number, end.operands))
+    def run(region: Region) -> list[Number]:
+        *ops, end = region.entry.ops
+        for op in ops:
+            if not op.is_constant:
+                known.update(zip(op.results, results_of(op), strict=True))
+        return list(map(number, end.operands))
+
+    def results_of(op: Operation) -> list[Number]:
+        if all(map(_has_one_element, op.results)):
+            match op:
+                case stablehlo.Reshape() | stablehlo.BroadcastInDim() | stablehlo.Broadcast():
+                    return [number(op.input)]
+                case stablehlo.ElementwiseOp() | stablehlo.BitcastConvert():
+                    return [compute(op, list(map(number, op.operands)))]
+                case stablehlo.If():
+                    return either(number(op.pred), op.true_branch, run(op.false_branch))
+                case stablehlo.Case():
+                    found = run(op.branches[-1])
+                    for at, branch in enumerate(op.branches[:-1]):
+                        found = either(number(op.index).eq(at), branch, found)
+                    return found
+        raise op.error("cannot be lowered in a region that combines or compares elements")
+
+    def either(condition: Number, branch: Region, others: list[Number]) -> list[Number]:
+        """No op on scalars traps, so every branch may run."""
+        return [where(condition, *pair) for pair in zip(run(branch), others, strict=True)]
+
+    return run(body)
 
 
 def _has_one_element(value: Value) -> bool:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pymlir.conversion.stablehlo_to_linalg import householder, sorting
+from pymlir.conversion.stablehlo_to_linalg import lapack, sorting
 from pymlir.conversion.stablehlo_to_linalg.common import checked_size, indices_in, lowers, scalar_of
 from pymlir.conversion.stablehlo_to_linalg.reductions import Reducer, reduce_windows
 from pymlir.dialects import cf, stablehlo
@@ -56,12 +56,11 @@ def _approximate_top_k(op: CustomCall, new: Converted) -> Sequence[Value]:
 
 
 TARGETS: dict[str, Callable[[CustomCall, Converted], Sequence[Value]]] = {
+    **lapack.TARGETS,
     "ApproxTopK": _approximate_top_k,
     "LayoutConstraint": _unchanged,
-    "ProductOfElementaryHouseholderReflectors": lambda op, new: [
-        householder.product(*new(op.inputs))
-    ],
-    "Qr": lambda op, new: householder.factor(*new(op.inputs)),
+    "ProductOfElementaryHouseholderReflectors": lapack.orgqr,
+    "Qr": lapack.geqrf,
     "SPMDFullToShardShape": _unchanged,
     "SPMDShardToFullShape": _unchanged,
     "Sharding": _unchanged,

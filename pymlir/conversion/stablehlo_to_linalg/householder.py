@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pymlir.conversion.stablehlo_to_linalg.matrices import entry, identity
 from pymlir.conversion.stablehlo_to_linalg.scalars import sqrt
-from pymlir.dialects import scf, tensor
+from pymlir.dialects import scf
 from pymlir.dialects.tensor.base import type_of
 from pymlir.ir import Value
 from pymlir.transforms import indices as ix
@@ -13,18 +14,14 @@ from pymlir.transforms.arith.numbers import Number, constant, where
 from pymlir.transforms.linalg import builders, shapes
 
 
-def _at(matrix: Value, *place: Value) -> Number:
-    return Number(tensor.Extract(matrix, place))
-
-
 def _reflector(packed: Value, j: Value) -> Value:
     """Column `j`, with a one on the diagonal and zeros above it."""
 
-    def entry(at: list[Value]) -> Value:
-        stored, row = _at(packed, *at, j), Number(at[-1])
+    def element(at: list[Value]) -> Value:
+        stored, row = entry(packed, *at, j), Number(at[-1])
         return where(row > Number(j), stored, where(row.eq(Number(j)), stored.like(1), 0)).value
 
-    return builders.generate(shapes.sizes_of(packed)[:-1], entry)
+    return builders.generate(shapes.sizes_of(packed)[:-1], element)
 
 
 def _reflected(matrix: Value, packed: Value, taus: Value, j: Value, is_adjoint: bool) -> Value:
@@ -39,12 +36,12 @@ def _reflected(matrix: Value, packed: Value, taus: Value, j: Value, is_adjoint: 
         lambda a, b, total: builders.multiply_add(Number(a).conj().value, b, total),
     )
 
-    def entry(old: Value, a: Value, b: Value) -> list[Value]:
-        tau = _at(taus, *builders.point(len(batch)), j)
+    def element(old: Value, a: Value, b: Value) -> list[Value]:
+        tau = entry(taus, *builders.point(len(batch)), j)
         return [(Number(old) - (tau.conj() if is_adjoint else tau) * Number(a) * Number(b)).value]
 
     inputs = [(matrix, every), (v, [*batch, row]), (along, [*batch, column])]
-    return builders.parallel(shapes.sizes_of(matrix), inputs, entry)[0]
+    return builders.parallel(shapes.sizes_of(matrix), inputs, element)[0]
 
 
 def factor(a: Value) -> Sequence[Value]:
@@ -55,11 +52,11 @@ def factor(a: Value) -> Sequence[Value]:
 
     def step(j: Value, a: Value, taus: Value) -> list[Value]:
         def square_below(at: list[Value]) -> Value:
-            x = _at(a, *at, j)
+            x = entry(a, *at, j)
             return where(Number(at[-1]) > Number(j), x * x.conj(), 0).value
 
         def scales(rest: Value) -> list[Value]:
-            alpha = _at(a, *builders.point(rank), j, j)
+            alpha = entry(a, *builders.point(rank), j, j)
             norm = sqrt((alpha * alpha.conj() + Number(rest)).real)
             beta = where(alpha.real < 0, norm, -norm).to(element)
             is_done = Number(rest).real.eq(0) & alpha.eq(alpha.conj())
@@ -73,7 +70,7 @@ def factor(a: Value) -> Sequence[Value]:
             return [where(column.eq(Number(j)), own, Number(old)).value]
 
         def merged(at: list[Value]) -> Value:
-            return where(Number(at[-1]) > Number(j), _at(turned, *at), _at(packed, *at)).value
+            return where(Number(at[-1]) > Number(j), entry(turned, *at), entry(packed, *at)).value
 
         squares, zero = builders.generate([*batch, rows], square_below), constant(0, element).value
         (rest,) = builders.reduce(
@@ -92,11 +89,9 @@ def factor(a: Value) -> Sequence[Value]:
 def product(packed: Value, taus: Value) -> Value:
     """Q, in the shape of `packed`."""
     *_, rows, columns = shape = shapes.sizes_of(packed)
-    count, one = shapes.sizes_of(taus)[-1], constant(1, type_of(packed).element)
+    count = shapes.sizes_of(taus)[-1]
     shapes.require_at_most(count, ix.minimum(rows, columns), "there are too many reflectors")
-    start = builders.generate(
-        shape, lambda at: where(Number(at[-2]).eq(Number(at[-1])), one, 0).value
-    )
+    start = identity(shape, type_of(packed).element)
 
     def step(n: Value, q: Value) -> list[Value]:
         j = ix.value(ix.subtract(ix.subtract(count, 1), n))

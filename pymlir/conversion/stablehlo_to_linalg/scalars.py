@@ -11,7 +11,7 @@ from pymlir.conversion.stablehlo_to_linalg import special_functions
 from pymlir.dialects import arith, math, scf, stablehlo
 from pymlir.dialects import complex as complex_
 from pymlir.dialects.arith.floating import format_of
-from pymlir.ir import IntegerType, MLIRError, Operation, Value, element_type, f32
+from pymlir.ir import FloatType, IntegerType, MLIRError, Operation, Value, element_type, f32
 from pymlir.transforms.arith.numbers import (
     Number,
     computed_in,
@@ -143,6 +143,13 @@ def _reduce_precision(x: Number, exponent_bits: int, fraction_bits: int) -> Numb
     return where(x.ne(x), x, bits.bitcast(x.type))
 
 
+def _nearest_scale(x: Number, type: FloatType) -> Number:
+    """A power of two. arith's conversion would drop the sign and the fraction."""
+    x = x.to(f32)
+    exponent = (x.bits() + (1 << 22)) >> 23
+    return where(x > 0, exponent, type.format.nan).to(IntegerType(type.width)).bitcast(type)
+
+
 def in_total_order(x: Number) -> Number:
     """A number that compares as `x` does under IEEE 754's total order."""
     if not x.is_float:
@@ -232,6 +239,8 @@ def compute(op: Operation, numbers: Sequence[Number]) -> Number:
         )
         return lhs.compare(comparison.comparison_direction.lower(), rhs)
     match op:
+        case stablehlo.Convert() if isinstance(element, FloatType) and not element.format.signed:
+            return _nearest_scale(numbers[0], element)
         case stablehlo.Convert():
             return numbers[0].to(element)
         case stablehlo.BitcastConvert():
