@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from pymlir.conversion.air_to_async.claims import claim_queues
+from pymlir.conversion.air_to_async.lifetimes import free_once
 from pymlir.conversion.air_to_async.privates import replicate_private_buffers
 from pymlir.conversion.air_to_async.transfers import Outliner, lower_channel
 from pymlir.conversion.air_to_async.values import await_late
@@ -33,6 +34,7 @@ from pymlir.ods import LoopOp, is_effect_free
 from pymlir.rewrite import Pass, option
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air import structure
+from pymlir.transforms.air.dependency import unblock_early_gets
 from pymlir.transforms.air.tokens import token_of
 from pymlir.transforms.air.traffic import check_balance, wrap_broadcast_indices
 from pymlir.transforms.air.windows import check_transfer
@@ -50,6 +52,7 @@ class AirToAsync(Pass, name="air-to-async"):
 
     def run(self, root: Operation) -> None:
         structure.refuse_unrunnable(root)
+        unblock_early_gets(root)
         if (op := _first_gpu_op(root)) is not None:
             raise op.error("needs a work-group, which only air-to-rocdl gives")
         for level in root.walk(air.Hierarchy):
@@ -67,6 +70,7 @@ class AirToAsync(Pass, name="air-to-async"):
             for constant in [op for op in level.body.entry if op.is_constant]:
                 constant.move_before(level)
             _await_loose_tokens(level.body.entry)
+        free_once(root)
         for op in root.walk():
             for value in structure.values_defined_by(op):
                 value.type = _converted(value.type)
@@ -98,6 +102,7 @@ class AirChannelsToAsync(Pass, name="air-channels-to-async"):
         if any(root.walk(air.ChannelEnd)) and _first_gpu_op(root) is None:
             structure.refuse_unrunnable(root)
             structure.inline_device_calls(root)
+            unblock_early_gets(root)
             if _first_gpu_op(root) is None and not _suits_kernels(root):
                 structure.open_hierarchy(root)
                 wrap_broadcast_indices(root)

@@ -20,6 +20,7 @@ from pymlir.rewrite import Pass, convert, option, rewrite
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air import structure
 from pymlir.transforms.air.copies import lower_dma
+from pymlir.transforms.air.dependency import unblock_early_gets
 from pymlir.transforms.air.traffic import check_balance, wrap_broadcast_indices
 from pymlir.transforms.air.windows import check_transfer
 from pymlir.transforms.core.inlining import move_here
@@ -43,6 +44,7 @@ class AirToRocdl(Pass, name="air-to-rocdl"):
             raise MLIRError(f"wave-size must be a power of two from 1 to {MAX_ITEMS}")
         structure.refuse_unrunnable(root)
         structure.inline_device_calls(root)
+        unblock_early_gets(root)
         structure.open_hierarchy(root)
         wrap_broadcast_indices(root)
         check_balance(root)

@@ -44,7 +44,11 @@ def _delay(
     while op is not producer and op.next_op is not None:
         op = op.next_op
         uses = any(value.op in moved for inner in op.walk() for value in inner.operands)
-        if uses or queues & ends.get(op, set()):
+        wanted = {
+            (name, air.ChannelPut) for name, kind in ends.get(op, ()) if kind is air.ChannelGet
+        }
+        is_fed = op is not producer and air.token in op.result_types and bool(wanted & queues)
+        if uses or is_fed or queues & ends.get(op, set()):
             can_wait = air.token in op.result_types or (is_effect_free(op) and bool(op.results))
             if op is producer or not can_wait:
                 return

@@ -11,7 +11,7 @@ from pymlir.dialects._structured import inline_body
 from pymlir.dialects._views import as_value
 from pymlir.dialects.affine.composition import Applied, compose
 from pymlir.ir import AffineExpr, Value, at_start, before
-from pymlir.ods import FunctionOp
+from pymlir.ods import FunctionOp, IsolatedFromAbove
 
 
 def combine(
@@ -74,8 +74,12 @@ def promote_single_iteration(loop: affine.For) -> bool:
         return False
     lower, first = loop.lower_bound, loop.induction_variable
     if first.has_uses and lower.map.constants:
-        function = loop.enclosing(FunctionOp)
-        with at_start(function.regions[0].entry, loop.site) if function else before(loop):  # type: ignore[attr-defined]
+        scope = next((op for op in loop.ancestors() if op.has(IsolatedFromAbove)), None)
+        with (
+            at_start(scope.regions[0].entry, loop.site)
+            if isinstance(scope, FunctionOp)
+            else before(loop)
+        ):
             first = as_value(lower.map.constants[0])
     elif first.has_uses:
         with before(loop):

@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pymlir.analysis.memory import Origins, is_memref, viewed
-from pymlir.dialects import air, func, gpu, linalg, memref, scf
+from pymlir.dialects import affine, air, func, gpu, linalg, memref, scf
 from pymlir.ir import Block, IntegerAttr, Operation, Value, before, i32
 from pymlir.ir.builder import insert
 from pymlir.ods import CallOp, is_effect_free
 from pymlir.rewrite import Pass
+from pymlir.transforms.affine.unrolling import unroll
+from pymlir.transforms.air.early_gets import early_gets, is_needed_by
 from pymlir.transforms.air.hazards import ANYWHERE, Access, Hazards, shares_origin
 from pymlir.transforms.air.tokens import Carrier, Passage, in_execute, token_of, with_token
 
@@ -25,13 +27,26 @@ class AirDependency(Pass, name="air-dependency"):
 
     def run(self, root: Operation) -> None:
         called = {call.callee for call in root.walk(func.Call)}
+        early = early_gets(root)
+        starved = {get.chan_name for get in early}
+        for waiter in dict.fromkeys(early.values()):
+            level = waiter.enclosing(air.Hierarchy)
+            for loop in list(waiter.walk(affine.For, post_order=True)):
+                if loop.enclosing(air.Hierarchy) is level:
+                    unroll(loop)  # It could not pass a token on.
         for function in root.walk(func.Func):
-            tracer = _Tracer(function, Hazards(root))
+            tracer = _Tracer(function, Hazards(root), starved)
             # Its tasks must not outlive its stack, or the token of a call to it.
             must_wait = function.sym_name in called or any(function.walk(memref.Alloca))
             for block in function.body.blocks:
                 tracer.trace_alone(block, must_wait or len(function.body.blocks) > 1)
         _number(root)
+
+
+def unblock_early_gets(root: Operation) -> None:
+    """Give the program tokens if, in the order of its text, it would be sure to deadlock."""
+    if early_gets(root):
+        AirDependency().run(root)
 
 
 def _number(root: Operation) -> None:
@@ -79,8 +94,9 @@ class _Scope:
 
 
 class _Tracer:
-    def __init__(self, function: func.Func, hazards: Hazards) -> None:
-        self.hazards = hazards
+    def __init__(self, function: func.Func, hazards: Hazards, starved: set[str]) -> None:
+        """The gets of the `starved` channels stand before all their puts."""
+        self.function, self.hazards, self.starved = function, hazards, starved
         self.nodes: dict[Value, _Node] = {}
         self.were_asynchronous: set[_Node] = set()
         for op in [op for op in function.walk() if _is_wrapped(op)]:
@@ -138,10 +154,17 @@ class _Tracer:
 
     def conflict(self, node: _Node, op: Operation, accesses: Sequence[Access]) -> bool:
         conflict = self.hazards.conflict
-        if any(conflict(first, second) for first in node.firm for second in accesses):
+        firm = [each for each in node.firm if not self.starves(each.op, op)]
+        if any(conflict(first, second) for first in firm for second in accesses):
             return True
         pairs = [(a, b) for a in node.loose for b in accesses if shares_origin(a, b)]
         return any(conflict(*pair) for pair in pairs) and not may_converse(node.token.op, op)
+
+    def starves(self, get: Operation, op: Operation) -> bool:
+        """Whether `op` must not wait for an earlier `get`, which waits for it."""
+        if not isinstance(get, air.ChannelGet) or get.chan_name not in self.starved:
+            return False
+        return any(op.walk(air.ChannelPut)) and is_needed_by(op, get.chan_name, self.function)
 
     def feeders(self, op: Operation, scope: _Scope) -> set[_Node]:
         """For a get, the levels before it that put what it takes, and want nothing back."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pymlir
-from pymlir.dialects import affine, air, builtin, func, scf
+from pymlir.dialects import affine, air, builtin, func, memref, scf
 from pymlir.ir import MemRefType, f32, i32, index
 from tests.codegen.processors import compiled
 from tests.conversion.air.programs import numbers, run, zeros
@@ -104,3 +104,38 @@ def test_the_manuals_matmul_runs_on_a_gpu(manuals_matmul, where):
     a, b, c = (manuals_matmul[name] for name in "ABC")
     run(where, manuals_matmul["module"], "matmul", a, b, found := np.zeros_like(c))
     np.testing.assert_allclose(found, c, rtol=1e-4)
+
+
+def test_gets_may_stand_before_the_levels_that_feed_them(where):
+    matrix = MemRefType([2, 8], i32)
+    with builtin.Module() as module, func.define("f", matrix, matrix) as (a, out):
+        middle, drain = air.channel("middle", [2]), air.channel("drain", [2])
+        with air.launch():
+            with affine.loop(0, 2) as pe:
+                air.get(drain, out[pe], at=[pe])
+            with air.segment(), air.herd(2) as (pe,):
+                air.get(middle, row := air.alloc([8], i32), at=[1 - pe])
+                air.put(drain, row[::-1], at=[pe])
+            with air.segment(), air.herd(2) as (pe,):
+                air.copy(row := air.alloc([8], i32), a[pe])
+                air.put(middle, row, at=[pe])
+    a, out = numbers(2, 8), zeros(2, 8)
+    run(where, module, "f", a, out)
+    np.testing.assert_array_equal(out, a[::-1, ::-1])
+
+
+def test_tasks_free_a_buffer_once_however_often_the_program_does():
+    matrix = MemRefType([4, 8], i32)
+    with builtin.Module() as module, func.define("f", matrix, matrix) as (a, out):
+        with air.herd(1):
+            often, never = air.alloc([8], i32), air.alloc([8], i32)
+            with scf.loop(0, 4) as i:
+                air.copy(often, a[i])
+                air.copy(never, often)
+                air.copy(out[i], never)
+                memref.Dealloc(often)
+    frees = list(module.run("air-to-async").walk(memref.Dealloc))
+    assert len(frees) == 2 and not any(each.enclosing(scf.For) for each in frees)
+    a, out = numbers(4, 8), zeros(4, 8)
+    pymlir.compile(module).f(a, out)
+    np.testing.assert_array_equal(out, a)
