@@ -34,8 +34,10 @@ from pymlir.transforms.xegpu.levels import (
     subgroup_range,
 )
 from pymlir.transforms.xegpu.normalization import normalize, remove_unused_descriptors
+from pymlir.transforms.xegpu.scalars import update_once
 from pymlir.transforms.xegpu.sharing import Subgroups
 
+_SHARED = VectorType, xegpu.TensorDesc, xegpu.MemDesc
 _ACCESSES: dict[type, Callable[..., Any]] = {
     xegpu.LoadNd: blocks.load,
     xegpu.StoreNd: blocks.store,
@@ -87,15 +89,26 @@ def _hints(ops: Collection[Operation], subgroups: Subgroups) -> list[tuple[Value
     return sorted(found, key=lambda pair: -prod(pair[1].shape))
 
 
+def _shared_values(kernel: gpu.Func) -> list[Value]:
+    return [each for each in _values(kernel.body.walk()) if isinstance(each.type, _SHARED)]
+
+
+def _update_scalars_once(kernel: gpu.Func, level: Level, portable: bool) -> None:
+    given = dict.fromkeys(_shared_values(kernel), Varies.NEVER)
+    if VECTOR_COMPUTE in kernel.attributes:
+        ids = [op for op in kernel.walk() if isinstance(op, gpu.ThreadId | gpu.GlobalId)]
+        given |= dict.fromkeys(ids, Varies.BY_WAVE)
+    update_once(kernel, level, given, portable)
+
+
 def _check_uniformity(kernel: gpu.Func, level: Level) -> None:
     """All who share a tile must agree on how it is made."""
-    shared = VectorType, xegpu.TensorDesc, xegpu.MemDesc
-    agreed = [each for each in _values(kernel.body.walk()) if isinstance(each.type, shared)]
+    agreed = _shared_values(kernel)
     agreed += [op.operands[0] for op in kernel.walk() if subgroup_range(op)]
     varies = Uniformity(kernel, dict.fromkeys(agreed, Varies.NEVER))
     most, who = (Varies.NEVER, "work-items") if level == "workgroup" else (Varies.BY_WAVE, "lanes")
     for op in kernel.walk():
-        if any(isinstance(each, shared) for each in (*op.operand_types, *op.result_types)):
+        if any(isinstance(each, _SHARED) for each in (*op.operand_types, *op.result_types)):
             levels = [varies[each] for each in op.operands if not op.is_terminator]
             if max(varies.of_control(op), *levels, Varies.NEVER) > most:
                 raise op.error(f"is for a whole {level}, but its {who} may disagree on it")
@@ -118,10 +131,11 @@ def _isolate(scope: Operation) -> None:
                 )
 
 
-def _prepare(kernel: gpu.Func, level: Level) -> list[dict[str, Any]]:
+def _prepare(kernel: gpu.Func, level: Level, portable: bool = False) -> list[dict[str, Any]]:
     """The arguments of a distribution for the kernel, and for each range of its subgroups."""
     for op in kernel.walk():
         check_layouts(op)
+    _update_scalars_once(kernel, level, portable)
     if VECTOR_COMPUTE not in kernel.attributes:
         _check_uniformity(kernel, level)
     give_lanes(kernel)
@@ -167,7 +181,7 @@ class _Distribute(Pass):
     def run(self, root: Operation) -> None:
         for kernel, level in _kernels(root):
             if level == self.level:
-                distributions = _prepare(kernel, level)
+                distributions = _prepare(kernel, level, self.portable)
                 if self.portable:
                     _fence_stores(kernel)
                 for arguments in distributions:

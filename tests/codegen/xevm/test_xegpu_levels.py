@@ -261,3 +261,27 @@ def test_vector_ops_become_xegpu():
     expected = np.pad(x[1], ((0, 1), (0, 0))) @ y.T + np.pad(bias, (0, 4), constant_values=7)
     run(text, x, y, bias, z := np.zeros((7, 16), "f4"))
     assert (z == expected).all() and (bias[8:11] == expected[0, :3]).all()
+
+
+@pytest.mark.parametrize(
+    ("layout", "times"), [("", 2), (", #xegpu.layout<sg_layout = [2, 1], sg_data = [4, 16]>", 1)]
+)
+def test_a_scalar_update_is_made_once_by_those_who_share_its_tile(layout, times):
+    tile = f"!xegpu.tensor_desc<8x16xi32{layout}>"
+    body = f"""%one_more = arith.constant 1 : i64
+      %drawn = memref.atomic_rmw addi %one_more, %next[%c0] : (i64, memref<1xi64>) -> i64
+      %ticket = arith.index_cast %drawn : i64 to index
+      %row = arith.muli %ticket, %c8 : index
+      %d = xegpu.create_nd_tdesc %a : memref<16x16xi32> -> {tile}
+      %v = xegpu.load_nd %d[%row, 0] : {tile} -> vector<8x16xi32>
+      %zero = arith.constant 0 : i32
+      %sum = vector.multi_reduction <add>, %v, %zero [0, 1] : vector<8x16xi32> to i32
+      %before = memref.atomic_rmw addi %sum, %out[%c2] : (i32, memref<3xi32>) -> i32
+      %old = memref.load %out[%ticket] : memref<3xi32>
+      %new = arith.addi %old, %sum : i32
+      memref.store %new, %out[%ticket] : memref<3xi32>"""
+    a, tickets, out = numbers((16, 16), "i32"), np.zeros(1, np.int64), np.zeros(3, np.int32)
+    signature = "%a: memref<16x16xi32>, %next: memref<1xi64>, %out: memref<3xi32>"
+    run(kernel(signature, body, 2), a, tickets, out)
+    sums = a.reshape(2, -1).sum(1) * [1, times - 1]
+    assert tickets == times and out.tolist() == [*sums, sums.sum()]
