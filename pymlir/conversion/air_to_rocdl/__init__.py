@@ -46,6 +46,7 @@ class AirToRocdl(Pass, name="air-to-rocdl"):
         structure.inline_device_calls(root)
         unblock_early_gets(root)
         structure.open_hierarchy(root)
+        buffers.place_globals(root)
         wrap_broadcast_indices(root)
         check_balance(root)
         tokens.start_producers_first(root)

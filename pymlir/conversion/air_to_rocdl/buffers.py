@@ -15,6 +15,7 @@ from pymlir.ir import (
     IntegerAttr,
     MemRefType,
     Operation,
+    Symbols,
     Type,
     Value,
     after,
@@ -36,7 +37,7 @@ _Allocation = memref.Alloc | memref.Alloca
 
 
 def in_space(type: Type, space: int) -> Type:
-    moved: Type = type.with_(memory_space=IntegerAttr(space))
+    moved: Type = type.with_(memory_space=IntegerAttr(space) if space else None)
     return moved
 
 
@@ -69,10 +70,25 @@ def place_temporaries(kernel: gpu.Launch, wave_size: int) -> None:
         if isinstance(alloc, _Allocation) and not is_local(alloc):
             is_own = isinstance(alloc, memref.Alloca) or not has_lanes
             space = air.PRIVATE if is_own and alloc.enclosing(air.Herd) else air.SHARED
-            for view in views_of(alloc):
-                if any(user.is_terminator or _passes_on(user, view) for user in view.users):
-                    raise alloc.error("in a launch needs memory space 1 or 2")
-                view.type = in_space(view.type, space)
+            _move(alloc, space, "in a launch needs memory space 1 or 2")
+
+
+def place_globals(root: Operation) -> None:
+    """There is one of each, such as a lookup table, so it is in global memory whatever it says."""
+    symbols = Symbols()
+    uses = [op for op in root.walk(memref.GetGlobal) if is_local(op)]
+    names = {op.symbol for op in uses if op.enclosing(air.Hierarchy)}
+    for op in [op for op in uses if op.symbol in names]:
+        _move(op, air.GLOBAL, "of memory space 1 or 2 cannot be passed on by a loop or a branch")
+        if isinstance(holder := symbols.lookup(op, op.symbol), memref.Global):
+            holder.memref_type = holder.memref_type.with_(memory_space=None)
+
+
+def _move(buffer: _Allocation | memref.GetGlobal, space: int, refusal: str) -> None:
+    for view in views_of(buffer):
+        if any(user.is_terminator or _passes_on(user, view) for user in view.users):
+            raise buffer.error(refusal)
+        view.type = in_space(view.type, space)
 
 
 def _passes_on(user: Operation, buffer: Value) -> bool:

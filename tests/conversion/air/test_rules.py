@@ -457,5 +457,23 @@ def test_what_cannot_run_is_refused(body, message):
     refused(program(body, a=zeros(4), n=4), message, "air-to-rocdl")
 
 
+def test_a_herd_with_no_launch_swaps_its_buffers_and_reads_a_table(check):
+    top = 'memref.global "private" constant @table : memref<4xi32, 2> = dense<[2, 3, 5, 7]>'
+    body = """air.herd tile (%x) in (%n=%c2) {
+      %p = alloc 4xi32, 2
+      %q = alloc 4xi32, 2
+      %table = memref.get_global @table : !p
+      dma (%p[*], %a[%x, 0] [4] [1])
+      %last, %spare = scf.for %k = %c0 to %c3 step %c1 iter_args(%old = %p, %new = %q) -> (!p, !p) {
+        linalg.mul ins(%old, %table : !p, !p) outs(%new : !p)
+        scf.yield %new, %old : !p, !p
+      }
+      %row = vector.load %last[%c0] : !p, vector<4xi32>
+      vector.store %row, %out[%x, %c0] : !out, vector<4xi32>
+    }"""
+    a = numbers(2, 4)
+    check(body, {"out": a * np.array([2, 3, 5, 7]) ** 3}, top, a=a, out=zeros(2, 4))
+
+
 def test_aie_is_not_supported():
     refused(program("air.launch () in () { }"), "AIE is not supported", "air-to-aie")
