@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from numbers import Integral, Real
+from typing import TypeVar
 
-from pymlir.dialects import arith
+from pymlir.dialects import arith, vector
 from pymlir.ir import (
+    AffineMap,
     FloatType,
     IndexType,
     IntegerType,
+    MemRefType,
     MLIRError,
     Type,
     Value,
+    VectorType,
     constant_int,
     element_type,
     i1,
@@ -21,6 +25,7 @@ from pymlir.ir import (
 from pymlir.ir.builder import current_point, current_site
 from pymlir.ods import FloatLike, SignlessIntegerOrIndexLike
 
+_Operand = TypeVar("_Operand")
 _Build = Callable[[Value, Value], Value]
 
 
@@ -82,7 +87,30 @@ def _is_float(symbol: str, value: Value) -> bool:
     return False
 
 
+def _loaded(operand: _Operand) -> _Operand | Value:
+    """In a herd, whose lanes share the work, a tile stands for the vector of its elements."""
+    type, point = getattr(operand, "type", None), current_point.get()
+    owner = point.block.parent_op if point is not None and point.block is not None else None
+    if not (isinstance(operand, Value) and isinstance(type, MemRefType) and owner is not None):
+        return operand
+    if not type.is_static or all(op.name != "air.herd" for op in (owner, *owner.ancestors())):
+        return operand
+    start, identity = [arith.Constant(0, index)] * type.rank, AffineMap.identity(type.rank)
+    padding, whole = arith.Constant(0, type.element), VectorType(type.static_shape, type.element)
+    return vector.TransferRead(
+        operand, start, identity, padding, None, [True] * type.rank, type=whole
+    )
+
+
+def _spread(operand: Value, like: Value) -> Value:
+    is_scalar = isinstance(like.type, VectorType) and operand.type is like.type.element
+    return vector.Broadcast(operand, type=like.type) if is_scalar else operand
+
+
 def binary(symbol: str, value: Value, other: object, is_reflected: bool = False) -> Value:
+    value, other = _loaded(value), _loaded(other)
+    if isinstance(other, Value):
+        value, other = _spread(value, other), _spread(other, value)
     is_float = _is_float(symbol, value)
     lhs, rhs = (value, as_type(other, value.type))[:: -1 if is_reflected else 1]
     if symbol in _PREDICATES:
@@ -100,10 +128,12 @@ def binary(symbol: str, value: Value, other: object, is_reflected: bool = False)
 
 
 def negate(value: Value) -> Value:
+    value = _loaded(value)
     return arith.NegF(value) if _is_float("-", value) else binary("-", value, 0, True)
 
 
 def invert(value: Value) -> Value:
+    value = _loaded(value)
     if _is_float("~", value):
         raise error(f"'~' is not defined for '{value.type}'")
     return binary("^", value, -1)

@@ -10,6 +10,7 @@ from pymlir.dialects._views import Mixed, as_value
 from pymlir.dialects.affine.lifting import lifted
 from pymlir.dialects.arith import MaxSI
 from pymlir.ir import (
+    AffineMap,
     MemRefType,
     ShapedType,
     TensorType,
@@ -104,6 +105,15 @@ def get_item(whole: Value, key: object) -> Value:
     return read(whole, [as_value(each) for each in point])
 
 
+def _write(elements: Value, place: Value) -> None:
+    type = place.type
+    assert isinstance(type, MemRefType)
+    if not isinstance(elements.type, VectorType) or elements.type.shape != type.shape:
+        raise error(f"cannot store '{elements.type}' in a slice of shape {list(type.shape)}")
+    start, identity = [as_value(0)] * type.rank, AffineMap.identity(type.rank)
+    vector.TransferWrite(elements, place, start, identity, None, [True] * type.rank)
+
+
 def set_item(whole: Value, key: object, new: object) -> None:
     ranges = _ranges(whole, key)
     if not isinstance(whole.type, MemRefType):
@@ -113,5 +123,7 @@ def set_item(whole: Value, key: object, new: object) -> None:
         memref.Store(as_type(new, element_type(whole.type)), whole, point)
     elif isinstance(new, Value) and isinstance(new.type, MemRefType):
         memref.Copy(new, _slice(whole, ranges))
+    elif isinstance(new, Value) and getattr(new.type, "element", None) is whole.type.element:
+        _write(new, _slice(whole, ranges))
     else:
         linalg.Fill([as_type(new, element_type(whole.type))], [_slice(whole, ranges)])

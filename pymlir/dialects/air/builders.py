@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from numbers import Integral
+from typing import Any, TypeVar
 
 from pymlir.dialects import memref
 from pymlir.dialects._operators import as_index, error
@@ -37,6 +38,7 @@ from pymlir.ir.builder import current_point, current_site
 from pymlir.ir.symbols import nearest_symbol_table
 from pymlir.ods import is_effect_free
 
+_Entry = TypeVar("_Entry")
 _Level = AbstractContextManager[Sequence[Value]]
 
 
@@ -49,8 +51,20 @@ def _surroundings() -> list[Operation]:
     return [owner, *owner.ancestors()]
 
 
+def _listed(entries: Sequence[_Entry], what: str) -> Sequence[_Entry]:
+    if isinstance(entries, Integral | Value):
+        raise error(f"{what} is a list, even if it has one entry")
+    return entries
+
+
 def _indices(entries: Sequence[Mixed]) -> list[Value]:
-    return [as_value(as_index(each)) for each in entries]
+    return [as_value(as_index(each)) for each in _listed(entries, "`at`")]
+
+
+def _name_of(channel: object) -> str:
+    if not isinstance(channel, Channel):
+        raise error("the first argument is a channel, as `air.channel` gives it")
+    return channel.sym_name
 
 
 @contextmanager
@@ -98,8 +112,10 @@ def alloc(shape: Sequence[Mixed], element: Type, space: int | None = None) -> Va
         level = next((op for op in _surroundings() if isinstance(op, Hierarchy)), None)
         is_group = isinstance(level, Segment | Launch)
         space = PRIVATE if isinstance(level, Herd) else SHARED if is_group else GLOBAL
-    sizes = [as_index(each) for each in shape]
+    sizes = [as_index(each) for each in _listed(shape, "a shape")]
     static = [size if isinstance(size, int) else None for size in sizes]
+    if not isinstance(element, Type) or any(size is not None and size < 0 for size in static):
+        raise error("a buffer needs sizes that are not negative, and a type such as `ir.f32`")
     type = MemRefType(static, element, None, IntegerAttr(space) if space else None)
     return memref.Alloc([size for size in sizes if isinstance(size, Value)], type=type)
 
@@ -107,7 +123,8 @@ def alloc(shape: Sequence[Mixed], element: Type, space: int | None = None) -> Va
 def _window(buffer: Value) -> Window:
     """A slice as offsets, sizes and strides in what it is a slice of."""
     if not isinstance(getattr(buffer, "type", None), MemRefType):
-        raise error(f"expected a memref or a slice of one, not {getattr(buffer, 'type', buffer)}")
+        found = buffer.type if isinstance(buffer, Value) else buffer.__class__.__name__
+        raise error(f"expected a memref or a slice of one, not {found}")
     if isinstance(buffer, memref.SubView):
         type = buffer.source.type
         own = type.strided.strides if isinstance(type, MemRefType) and type.strided else [None]
@@ -135,14 +152,16 @@ def channel(
     if broadcast_shape:
         attributes["broadcast_shape"] = ArrayAttr([IntegerAttr(n) for n in broadcast_shape])
     with detached(current_site()):
-        made = Channel(name, shape or [1] * len(broadcast_shape), attributes=attributes)
+        made = Channel(
+            name, _listed(shape, "a shape") or [1] * len(broadcast_shape), attributes=attributes
+        )
     Symbols().insert(module, made, next((op for op in around if op.parent_op is module), None))
     return made
 
 
 def put(channel: Channel, source: Value, at: Sequence[Mixed] = (), **fields: Any) -> ChannelPut:
     """Send a memref, or a slice of one, to the queue `at` these indices."""
-    return ChannelPut(channel.sym_name, _indices(at), **_window(source).fields("src"), **fields)
+    return ChannelPut(_name_of(channel), _indices(at), **_window(source).fields("src"), **fields)
 
 
 def get(
@@ -150,4 +169,4 @@ def get(
 ) -> ChannelGet:
     """Fill a memref, or a slice of one, from the queue `at` these indices."""
     window = _window(destination)
-    return ChannelGet(channel.sym_name, _indices(at), **window.fields("dst"), **fields)
+    return ChannelGet(_name_of(channel), _indices(at), **window.fields("dst"), **fields)

@@ -139,3 +139,35 @@ def test_tasks_free_a_buffer_once_however_often_the_program_does():
     a, out = numbers(4, 8), zeros(4, 8)
     pymlir.compile(module).f(a, out)
     np.testing.assert_array_equal(out, a)
+
+
+def test_operators_work_on_whole_tiles_in_a_herd(where):
+    matrix = MemRefType([8, 16], i32)
+    with builtin.Module() as module, func.define("f", matrix, matrix) as (a, out):
+        with air.herd(2) as (pe,):
+            rows = slice(pe * 4, pe * 4 + 4)
+            air.copy(tile := air.alloc([4, 16], i32), a[rows])
+            tile[:] = a[0, 1] * -tile + a[:4]
+            out[rows] += tile
+            with pytest.raises(pymlir.MLIRError, match=r"in a slice of shape \[16\]"):
+                out[0] = tile + 1
+    a, out = numbers(8, 16), zeros(8, 16) + 1
+    run(where, module, "f", a, out)
+    np.testing.assert_array_equal(out, 1 - a[0, 1] * a + np.tile(a[:4], (2, 1)))
+
+
+@pytest.mark.parametrize(
+    ("slip", "cause"),
+    [
+        (lambda a: air.alloc(8, f32), "a shape is a list"),
+        (lambda a: air.alloc([8], np.float32), "a type such as"),
+        (lambda a: air.channel("c", 2), "a shape is a list"),
+        (lambda a: air.put(air.channel("c", [2]), a, at=1), "`at` is a list"),
+        (lambda a: air.get(a, air.channel("c")), "expected a memref|is a channel"),
+        (lambda a: air.put("c", a), "is a channel"),
+    ],
+)
+def test_a_slip_is_named_at_its_line(slip, cause):
+    with builtin.Module(), func.define("f", MemRefType([8], f32)) as (a,):
+        with pytest.raises(pymlir.MLIRError, match=f"test_builders.py.*({cause})"):
+            slip(a)
