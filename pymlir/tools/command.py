@@ -115,5 +115,8 @@ def exit_code(command: Callable[[], int]) -> int:
     except KeyboardInterrupt:
         return 130
     finally:
+        # This makes them old without a scan, which the usual thresholds would start at once.
+        gc.freeze()
+        gc.unfreeze()
         gc.set_threshold(*thresholds)
     return 1
