@@ -150,9 +150,12 @@ class _Calls:
         return UnrankedDescriptor.build(types, old.rank(), target).value
 
     def lower_return(self, op: func.Return, new: Converted) -> Operation | None:
-        if not isinstance(op.parent_op, llvm.Func):
+        types = _convention(new, function := op.parent_op)
+        # As upstream's, a function that only its arguments keep from being lowered returns anew.
+        is_waiting = isinstance(function, func.Func) and types.can_convert(*function.input_types)
+        if is_waiting or not types.can_convert(*op.operand_types):
             return None
-        types, values = _convention(new, op.parent_op), new(op.values)
+        values = new(op.values)
         for number, type in enumerate(op.operand_types):
             if types.is_bare(type):
                 values[number] = llvm.ExtractValue(values[number], (0,))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
 
-from pymlir.ir import Dialect, InsertionPoint, MLIRError, Operation
+from pymlir.ir import Dialect, InsertionPoint, MLIRError, Operation, Value
 from pymlir.ir.listener import Listener, listening
 from pymlir.ir.registry import check_op_name
 from pymlir.ods import Op
@@ -98,6 +98,8 @@ class _Driver(Listener):
         self.built.append(op)
 
     def run(self, root: Operation) -> None:
+        if self.fold:
+            self.fold_original_ops(root)
         ops = list(root.walk())
         seen = set(ops)
         pending = [(op, 0) for op in reversed(ops[1:])]
@@ -106,7 +108,7 @@ class _Driver(Listener):
             if op.block is None or not (self.index[type(op)] or self.fold) or self.legality(op):
                 continue
             self.built = []
-            name = self.lower(op)
+            name = self.lower(op, self.fold and generation > 0)
             if name and self.tracer is not None:
                 self.tracer(name, op)
             if name and generation > MAX_GENERATIONS:
@@ -122,13 +124,32 @@ class _Driver(Listener):
             if name:
                 pending += [(each, generation + 1) for each in reversed(fresh)]
 
-    def lower(self, op: Operation) -> str | None:
+    def folded(self, op: Operation) -> Sequence[Value] | None:
+        try:
+            values = not op.is_constant and try_fold(op)
+            values = try_fold(op) if values is True else values
+        except Exception as error:
+            blame(error, "fold", op)
+            raise
+        return None if isinstance(values, bool) else values
+
+    def fold_original_ops(self, root: Operation) -> None:
+        """Each fold sees its operands as they were before the conversion, as upstream's do."""
+        ops = [op for op in list(root.walk())[1:] if not self.legality(op)]
+        for op, values in reversed([(op, self.folded(op)) for op in ops]):
+            # In a graph region, a fold may give what a later op makes.
+            if values is not None and all(each.block is not None for each in values):
+                op.replace_with(values)
+                if self.tracer is not None:
+                    self.tracer("fold", op)
+
+    def lower(self, op: Operation, fold: bool) -> str | None:
         """Gives the name of the pattern that applied."""
         point, name = self.point, "fold"
+        if fold and (values := self.folded(op)) is not None:
+            op.replace_with(values)
+            return name
         try:
-            if self.fold and not op.is_constant and not isinstance(values := try_fold(op), bool):
-                op.replace_with(values)
-                return name
             for each in self.index[type(op)]:
                 point.block, point.anchor, point.site = op.block, op, op.site
                 name = each.name

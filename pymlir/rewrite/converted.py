@@ -107,15 +107,15 @@ class Converted:
         `combine` may build, at the block's start, what stands for an old argument from new ones.
         """
         replaced = []
-        with at_start(block):
-            for old in list(block.arguments):
-                types = tuple(types_for(old) if types_for else self.types.expand(old.type))
-                if types != (old.type,):
-                    new = [block.add_argument(type, old.site, at=old.number) for type in types]
-                    if old.has_uses:
+        for old in list(block.arguments):
+            types = tuple(types_for(old) if types_for else self.types.expand(old.type))
+            if types != (old.type,):
+                new = [block.add_argument(type, old.site, at=old.number) for type in types]
+                if old.has_uses:
+                    with at_start(block):
                         whole = combine(old, new) if combine else new
                         old.replace_all_uses_with(self.cast(whole, old.type))
-                    replaced.append(old)
+                replaced.append(old)
         block.erase_arguments([old.number for old in replaced])
 
     def convert_region(self, region: Region) -> None:

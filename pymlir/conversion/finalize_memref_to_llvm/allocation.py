@@ -50,11 +50,24 @@ _NOT_ALLOCATED = 0xDEADBEEF
 """What the descriptor of a global has for the pointer to free, as upstream's does."""
 
 
-def _contiguous(
-    types: LLVMTypeConverter, type: Type, allocated: Value, aligned: Value, sizes: Sequence[Mixed]
-) -> Value:
-    strides = LLVMIndices(types).row_major(sizes)
-    return MemRefDescriptor.build(types, type, allocated, aligned, 0, sizes, strides).value
+class _Dense:
+    """The sizes, strides and count of elements of a row-major buffer, as lowered values."""
+
+    def __init__(self, types: LLVMTypeConverter, shape: Sequence[Mixed]) -> None:
+        self.types, self.sizes = types, list(map(types.index, shape))
+        self.strides: list[Value] = []
+        self.count, known = types.index(1), 1
+        for entry, size in zip(shape[::-1], self.sizes[::-1], strict=True):
+            self.strides.insert(0, self.count)
+            is_first, known = known == 1, known * entry if isinstance(entry, int) else 0
+            if is_first:
+                self.count = size
+            else:
+                self.count = types.index(known) if known else llvm.Mul(self.count, size)
+
+    def at(self, type: Type, allocated: Value, aligned: Value) -> Value:
+        fields = allocated, aligned, 0, self.sizes, self.strides
+        return MemRefDescriptor.build(self.types, type, *fields, sizes_first=True).value
 
 
 def is_contiguous(type: MemRefType) -> bool:
@@ -107,7 +120,8 @@ class Library:
         self, op: memref.Alloc | memref.Realloc, types: LLVMTypeConverter, sizes: Sequence[Mixed]
     ) -> Value:
         type, index = ranked(op), types.index
-        size = size_in_bytes(types, types(type.element), LLVMIndices(types).product(sizes))
+        dense = _Dense(types, sizes)
+        size = size_in_bytes(types, types(type.element), dense.count)
         alignment = op.alignment or _natural_alignment(type.element)
         if self.aligned_alloc:
             alignment = max(alignment, _MALLOC_ALIGNMENT)
@@ -121,7 +135,7 @@ class Library:
         if alignment > 1 and not self.aligned_alloc:
             negated = llvm.Sub(index(0), llvm.PtrToInt(allocated, type=types.index_type))
             aligned = llvm.GetElementPtr(allocated, [llvm.And(negated, index(alignment - 1))], i8)
-        return _contiguous(types, type, allocated, aligned, sizes)
+        return dense.at(type, allocated, aligned)
 
     def _free(self, pointer: Value) -> None:
         self._call("free", [_in_space(pointer, llvm.ptr)])
@@ -197,9 +211,11 @@ def lower_alloca(op: memref.Alloca, new: Converted) -> Value | None:
     if (sizes := _sizes(op, new)) is None:
         return None
     types, type = llvm_types(new), ranked(op)
-    count = types.index(LLVMIndices(types).product(sizes))
-    memory = llvm.Alloca(count, types(type.element), op.alignment, type=types.pointer_to(type))
-    return _contiguous(types, type, memory, memory, sizes)
+    dense = _Dense(types, sizes)
+    memory = llvm.Alloca(
+        dense.count, types(type.element), op.alignment, type=types.pointer_to(type)
+    )
+    return dense.at(type, memory, memory)
 
 
 @lowering
@@ -238,6 +254,7 @@ def lower_global(op: memref.Global, new: Converted) -> Sequence[Value]:
 @lowering
 def lower_get_global(op: memref.GetGlobal, new: Converted) -> Value:
     types, type = llvm_types(new), ranked(op)
+    dense = _Dense(types, type.static_shape)
     address = llvm.AddressOf(op.symbol, type=types.pointer_to(type))
     nothing = llvm.IntToPtr(types.index(_NOT_ALLOCATED), type=address.type)
-    return _contiguous(types, type, nothing, address, type.static_shape)
+    return dense.at(type, nothing, address)

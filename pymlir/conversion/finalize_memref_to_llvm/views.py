@@ -85,7 +85,10 @@ def lower_reinterpret_cast(op: memref.ReinterpretCast, new: Converted) -> Value:
         [entry if isinstance(entry, int) else new(entry) for entry in entries]
         for entries in (op.mixed_offsets, op.mixed_sizes, op.mixed_strides)
     )
-    return _view(head_descriptor(new, op.source), op.type, offsets[0], sizes, strides)
+    source = head_descriptor(new, op.source)
+    whole = llvm.Poison(type=new(op.type))
+    pointers = source.allocated(), source.aligned()
+    return source.build(source.types, op.type, *pointers, offsets[0], sizes, strides, whole).value
 
 
 @lowering

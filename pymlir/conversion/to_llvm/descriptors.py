@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Self
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Self, TypeVar
 
 from pymlir.conversion.to_llvm.type_converter import LLVMTypeConverter
 from pymlir.dialects import llvm
 from pymlir.ir import MemRefType, MLIRError, StridedLayout, Type, Value
 
+Part = TypeVar("Part")
+Field = int | Value | Callable[[], Value]
 
-def pack(type: Type, parts: Iterable[tuple[Sequence[int], Value]]) -> Value:
-    """An aggregate with a value at each position."""
-    whole: Value = llvm.Poison(type=type)
-    for position, value in parts:
-        whole = llvm.InsertValue(whole, value, position)
+
+def pack(
+    start: Type | Value, parts: Iterable[tuple[Sequence[int], Value | Callable[[], Value]]]
+) -> Value:
+    """An aggregate with a value at each position. A function builds its value just before that."""
+    whole = start if isinstance(start, Value) else llvm.Poison(type=start)
+    for position, part in parts:
+        whole = llvm.InsertValue(whole, part if isinstance(part, Value) else part(), position)
     return whole
+
+
+def by_dimension(parts: Iterable[tuple[Sequence[int], Part]]) -> list[tuple[Sequence[int], Part]]:
+    """A descriptor's fields, with each stride after its size: upstream's order for most ops."""
+    return sorted(parts, key=lambda part: tuple(part[0][1:]))
 
 
 def field_positions(rank: int) -> list[tuple[int, ...]]:
@@ -36,15 +47,21 @@ class MemRefDescriptor:
         cls,
         types: LLVMTypeConverter,
         type: Type,
-        allocated: Value,
-        aligned: Value,
-        offset: int | Value,
-        sizes: Sequence[int | Value],
-        strides: Sequence[int | Value],
+        allocated: Field,
+        aligned: Field,
+        offset: Field,
+        sizes: Sequence[Field],
+        strides: Sequence[Field],
+        start: Value | None = None,
+        sizes_first: bool = False,
     ) -> Self:
-        fields = [allocated, aligned, *map(types.index, (offset, *sizes, *strides))]
+        fields = [
+            partial(types.index, each) if isinstance(each, int) else each
+            for each in (allocated, aligned, offset, *sizes, *strides)
+        ]
         parts = zip(field_positions(len(sizes)), fields, strict=True)
-        return cls(types, type, pack(types(type), parts))
+        ordered = parts if sizes_first else by_dimension(parts)
+        return cls(types, type, pack(start or types(type), ordered))
 
     @classmethod
     def of_pointer(

@@ -42,7 +42,7 @@ def one_to_one(
     def lower(op: Operation, new: Converted) -> Value | None:
         if not llvm_types(new).can_convert(*op.operand_types, *op.result_types):
             return None
-        keywords = settings(op) if settings else {}
+        keywords = {"attributes": op.discardable_attributes, **(settings(op) if settings else {})}
         return unrolled(
             lambda type, *parts: target(*parts, type=type, **keywords),
             new(op.operands),

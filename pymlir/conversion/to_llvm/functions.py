@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pymlir.conversion.to_llvm.descriptors import MemRefDescriptor, field_positions, pack
+from pymlir.conversion.to_llvm.descriptors import (
+    MemRefDescriptor,
+    by_dimension,
+    field_positions,
+    pack,
+)
 from pymlir.conversion.to_llvm.type_converter import LLVMTypeConverter, llvm_types
 from pymlir.dialects import llvm
 from pymlir.ir import (
@@ -46,7 +51,9 @@ def join_argument(types: LLVMTypeConverter, type: Type, parts: Sequence[Value]) 
     if types.is_bare(type):
         return MemRefDescriptor.of_pointer(types, type, parts[0]).value
     positions = _positions(type)
-    return parts[0] if positions is None else pack(types(type), zip(positions, parts, strict=True))
+    if positions is None:
+        return parts[0]
+    return pack(types(type), by_dimension(zip(positions, parts, strict=True)))
 
 
 def pass_arguments(
