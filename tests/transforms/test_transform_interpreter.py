@@ -3,6 +3,7 @@
 # ruff: noqa: E501
 
 import re
+import subprocess
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from pymlir.chips import find_chip
 from pymlir.driver import flow
 from pymlir.driver.options import Options
 from pymlir.ir import handle_diagnostics
-from tests.support import opt, refused, upstream_opt
+from tests.support import needs, opt, refused, upstream_opt
 
 
 def with_script(payload, script, sequences=""):
@@ -23,7 +24,7 @@ def with_script(payload, script, sequences=""):
     ]
     script = "\n".join([*matches, re.sub(r'%all\("\w+\.(\w+)"\)', r"%\1", script)])
     text = f"""{sequences}
-    transform.named_sequence @__transform_main(%root: H) {{
+    transform.named_sequence @__transform_main(%root: H {{transform.consumed}}) {{
       {script}
       transform.yield
     }}"""
@@ -367,3 +368,53 @@ def test_an_op_becomes_loops_that_a_later_step_unrolls():
     transform.loop.unroll %each#2 {{factor = 5}} : H"""
     module = transformed(BUFFERS, script)
     assert str(module).count("arith.mulf") == 5 and product_by(module)
+
+
+MATCHER = """transform.named_sequence @has_producer(%op: H {transform.readonly}) -> H {
+  %unused = transform.get_producer_of_operand %op[0] : 1
+  transform.yield %op : H
+}"""
+
+
+@pytest.mark.parametrize("step", ["cse", "canonicalize"])
+def test_an_unused_query_is_dead_unless_its_failure_steers_the_script(step):
+    script = """%parent = transform.get_parent_op %root : 1
+    %found = transform.collect_matching @has_producer in %root : 1
+    transform.annotate %found "seen" : H"""
+    cleaned = opt(with_script("", script, MATCHER), step)
+    assert "get_parent_op" not in cleaned
+    assert "get_producer_of_operand" in cleaned
+
+
+def sequence(marks, body=""):
+    return f"transform.named_sequence @s(%op: H {{{marks}}}) {{ {body}\n transform.yield }}"
+
+
+UNROLL = "transform.loop.unroll %op {factor = 2} : H\n"
+INCLUDE = "transform.include @s failures(propagate) (%root) : (H) -> ()"
+ILL_FORMED = {
+    "consumed in the body": ("", sequence("transform.readonly", UNROLL)),
+    "both readonly and consumed": ("", sequence("transform.readonly, transform.consumed")),
+    "must provide consumed/readonly": (INCLUDE, sequence("")),
+    "more than one potential consumer": (
+        f"transform.sequence %root : H failures(propagate) {{ ^bb0(%op: H): {UNROLL * 2} }}",
+        "",
+    ),
+    "types of its operands": (
+        "transform.foreach %root : H { ^bb0(%op: !transform.any_value): }",
+        "",
+    ),
+    "do not take or give": (
+        "%r = transform.foreach_match in %root @has_producer -> @has_producer : 1",
+        MATCHER,
+    ),
+}
+
+
+@pytest.mark.parametrize("message", ILL_FORMED)
+def test_a_script_that_misstates_its_handles_is_refused(message):
+    text = with_script("", *ILL_FORMED[message])
+    refused(text, message)
+    assert subprocess.run(
+        [needs("mlir-opt-22")], input=text.encode(), capture_output=True
+    ).returncode

@@ -5,8 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar
 
-from pymlir.ir import DYNAMIC, Type, Value, i32
-from pymlir.ods import Dialect, Directive, Enum, IntegerEnumKind, Op, TypeDef, any_of, operand
+from pymlir.ir import DYNAMIC, Type, Value, i32, symbol_name
+from pymlir.ods import (
+    Dialect,
+    Directive,
+    Effect,
+    Enum,
+    IntegerEnumKind,
+    Op,
+    TypeDef,
+    any_of,
+    operand,
+)
 from pymlir.ods.mixed_lists import merge_mixed, parse_mixed, print_mixed
 from pymlir.syntax import OperandRef, Parser, Printer
 
@@ -55,6 +65,7 @@ Sizes = Ops | Params
 Anything = Ops | Params | any_of(AnyValueType)
 OnFailure = IntegerEnumKind(Enum({"propagate": 1, "suppress": 2}), i32)
 
+ENTRY_POINT = "__transform_main"
 SIGNATURE = " attr-dict `:` functional-type(operands, results)"
 
 
@@ -63,6 +74,24 @@ class TransformOp(Op):
 
     consumes: ClassVar[Sequence[str]] = ()
     """The operands whose payload it may erase. They, and all handles into it, become invalid."""
+
+    def consumed(self) -> list[Value]:
+        return [each for name in self.consumes if (each := getattr(self, name)) is not None]
+
+
+class Query(TransformOp):
+    """A step that changes no payload. As upstream's, it is dead if its results are unused.
+
+    Unlike upstream's it stays where its failure may choose what the script does next.
+    """
+
+    can_fail: ClassVar[bool] = True
+
+    def effects(self) -> list[Effect] | None:
+        parent = self.parent_op
+        if self.can_fail and (parent is None or symbol_name(parent) != ENTRY_POINT):
+            return None
+        return [Effect("read"), *[Effect("allocate", each) for each in self.results]]
 
 
 class OnOps(TransformOp):

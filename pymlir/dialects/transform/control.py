@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.dialects.transform.base import SIGNATURE, Anything, OnFailure, Ops, TransformOp
-from pymlir.ir import ArrayAttr, DictionaryAttr, SymbolRefAttr, Symbols, Type, Value
+from pymlir.ir import ArrayAttr, DictionaryAttr, Operation, SymbolRefAttr, Symbols, Type, Value
 from pymlir.ods import (
     AttrSizedOperandSegments,
     Directive,
@@ -46,6 +46,8 @@ class Yield(Op, name="transform.yield"):
             )
             if len(wanted) != len(self.values):
                 raise self.error(f"expects {len(wanted)} operands, one for each result")
+            if not isinstance(parent, Foreach) and tuple(wanted) != self.operand_types:
+                raise self.error("expects its operands to have the types of the results")
 
 
 class NamedSequence(Function, name="transform.named_sequence"):
@@ -54,6 +56,33 @@ class NamedSequence(Function, name="transform.named_sequence"):
     def verify(self) -> None:
         if len(self.body.blocks) > 1:
             raise self.error("expects a body of one block")
+        if self.enclosing(TransformOp) or self.enclosing(NamedSequence):
+            raise self.error("cannot be defined inside another transform op")
+        table = self.parent_op
+        if table is not None and "transform.with_named_sequence" not in table.attributes:
+            raise self.error("expects its module to have 'transform.with_named_sequence'")
+        if not self.is_external and not isinstance(self.body.entry.last_op, Yield):
+            raise self.error("expects its body to end with 'transform.yield'")
+        self.verify_marks(are_required=self.is_external)
+
+    def verify_marks(self, are_required: bool) -> None:
+        """Callers learn from an argument's mark whether its handle outlives the call."""
+        for number, marks in enumerate(self.argument_attributes):
+            is_consumed, is_readonly = "transform.consumed" in marks, "transform.readonly" in marks
+            if is_consumed and is_readonly:
+                raise self.error(f"argument #{number} cannot be both readonly and consumed")
+            if are_required and not is_consumed and not is_readonly:
+                raise self.error(
+                    "must provide consumed/readonly status for arguments of external or called ops"
+                )
+            if is_readonly and not self.is_external and _consumers(self.body.arguments[number]):
+                raise self.error(
+                    f"argument #{number} is consumed in the body but is not marked as such"
+                )
+
+
+def _consumers(handle: Value) -> list[Operation]:
+    return [op for op in handle.users if isinstance(op, TransformOp) and handle in op.consumed()]
 
 
 def sequence_named(user: Op, name: SymbolRefAttr, symbols: Symbols) -> NamedSequence:
@@ -76,9 +105,11 @@ class Include(TransformOp, name="transform.include"):
     outputs = variadic_result(Anything)
 
     def verify_symbol_uses(self, symbols: Symbols) -> None:
-        type = sequence_named(self, self.callee, symbols).function_type
-        if (len(type.inputs), len(type.results)) != (len(self.operands), len(self.results)):
+        callee = sequence_named(self, self.callee, symbols)
+        type = callee.function_type
+        if (type.inputs, len(type.results)) != (self.operand_types, len(self.results)):
             raise self.error(f"does not match the type of {self.callee}, which is '{type}'")
+        callee.verify_marks(are_required=True)
 
 
 def _parse_bindings(
@@ -116,6 +147,21 @@ class InlineSequence(TransformOp, name="transform.sequence"):
     outputs = variadic_result(Ops)
     body = region(blocks=1)
 
+    def verify(self) -> None:
+        block = self.body.entry
+        if not block.arguments or not Ops.accepts(block.arguments[0].type):
+            raise self.error("expects its first block argument to be a handle to ops")
+        if self.root is not None and block.argument_types != self.operand_types:
+            raise self.error("expects its block arguments to have the types of its operands")
+        if self.root is None and self.enclosing(InlineSequence):
+            raise self.error("expects operands to be provided for a nested op")
+        for handle in [*block.arguments, *[each for op in block for each in op.results]]:
+            if len(consumers := set(_consumers(handle))) > 1:
+                error = self.error("has a handle with more than one potential consumer")
+                for op in sorted(consumers, key=list(self.walk()).index):
+                    error.note("used here as operand", op.site)
+                raise error
+
 
 class Alternatives(TransformOp, name="transform.alternatives"):
     """Tries its regions on copies of `scope`, and keeps the work of the first that succeeds."""
@@ -144,6 +190,10 @@ class Foreach(TransformOp, name="transform.foreach"):
     with_zip_shortest: bool = flag(default=False)
     outputs = variadic_result(Anything)
     body = region(blocks=1)
+
+    def verify(self) -> None:
+        if self.body.entry.argument_types != self.operand_types:
+            raise self.error("expects its block arguments to have the types of its operands")
 
 
 def _parse_rules(parser: Parser) -> tuple[list[SymbolRefAttr], list[SymbolRefAttr]]:
@@ -182,6 +232,19 @@ class ForeachMatch(TransformOp, name="transform.foreach_match"):
     flatten_results: bool = flag(default=False)
     updated = result(Ops, name="updated_root")
     outputs = variadic_result(Anything)
+
+    def verify_symbol_uses(self, symbols: Symbols) -> None:
+        if len(self.matchers) != len(self.actions):
+            raise self.error("expected the same number of matchers and actions")
+        for first, second in zip(self.matchers, self.actions, strict=True):
+            matcher, action = (sequence_named(self, name, symbols) for name in (first, second))
+            matcher.verify_marks(are_required=True)
+            action.verify_marks(are_required=True)
+            counts = len(self.operands), len(action.input_types), len(self.outputs)
+            if counts != tuple(
+                map(len, (matcher.input_types, matcher.output_types, action.output_types))
+            ):
+                raise self.error(f"passes handles that {first} and {second} do not take or give")
 
 
 class CollectMatching(TransformOp, name="transform.collect_matching"):

@@ -13,6 +13,7 @@ from pymlir.dialects.transform.base import (
     Ops,
     Params,
     Positions,  # noqa: F401  (formats name it)
+    Query,
     TransformOp,
 )
 from pymlir.ir import (
@@ -45,7 +46,7 @@ from pymlir.ods import (
 )
 
 
-class Match(OnOps, name="transform.structured.match"):
+class Match(OnOps, Query, name="transform.structured.match"):
     """The ops in `target` that meet every condition given, inner ones first."""
 
     format = f"""
@@ -64,16 +65,17 @@ class Match(OnOps, name="transform.structured.match"):
     output = result(Ops)
 
 
-class Select(OnOps, name="transform.select"):
+class Select(OnOps, Query, name="transform.select"):
     """Those of the ops that have this name."""
 
+    can_fail = False
     format = "$op_name `in` $target" + SIGNATURE
 
     op_name: str = attr(StrAttr)
     output = result(Ops)
 
 
-class Cast(OnOps, name="transform.cast"):
+class Cast(OnOps, Query, name="transform.cast"):
     """The same ops, under another type of handle."""
 
     format = "$target attr-dict `:` type($target) `to` type($output)"
@@ -81,7 +83,7 @@ class Cast(OnOps, name="transform.cast"):
     output = result(Ops)
 
 
-class GetParentOp(OnOps, name="transform.get_parent_op"):
+class GetParentOp(OnOps, Query, name="transform.get_parent_op"):
     """For each op, the `nth_parent` around it of those that meet the conditions."""
 
     isolated_from_above: bool = flag(default=False)
@@ -92,7 +94,7 @@ class GetParentOp(OnOps, name="transform.get_parent_op"):
     output = result(Ops)
 
 
-class GetProducerOfOperand(OnOps, name="transform.get_producer_of_operand"):
+class GetProducerOfOperand(OnOps, Query, name="transform.get_producer_of_operand"):
     """For each op, the one that defines an operand."""
 
     format = "$target `[` $operand_number `]`" + SIGNATURE
@@ -101,7 +103,7 @@ class GetProducerOfOperand(OnOps, name="transform.get_producer_of_operand"):
     output = result(Ops)
 
 
-class GetConsumersOfResult(OnOps, name="transform.get_consumers_of_result"):
+class GetConsumersOfResult(OnOps, Query, name="transform.get_consumers_of_result"):
     """The ops that use a result of one op."""
 
     format = "$target `[` $result_number `]`" + SIGNATURE
@@ -124,19 +126,19 @@ class AtPositions(OnOps):
             raise self.error("takes either 'all', or a list of positions that may be inverted")
 
 
-class GetOperand(AtPositions, name="transform.get_operand"):
+class GetOperand(AtPositions, Query, name="transform.get_operand"):
     """Operands of each op."""
 
     output = result(AnyValueType)
 
 
-class GetResult(AtPositions, name="transform.get_result"):
+class GetResult(AtPositions, Query, name="transform.get_result"):
     """Results of each op."""
 
     output = result(AnyValueType)
 
 
-class GetDefiningOp(TransformOp, name="transform.get_defining_op"):
+class GetDefiningOp(Query, name="transform.get_defining_op"):
     """The op that defines each value."""
 
     format = "$values" + SIGNATURE
@@ -145,9 +147,10 @@ class GetDefiningOp(TransformOp, name="transform.get_defining_op"):
     output = result(Ops)
 
 
-class GetType(TransformOp, name="transform.get_type"):
+class GetType(Query, name="transform.get_type"):
     """The type of each value, or that of its elements."""
 
+    can_fail = False
     format = "(`elemental` $elemental^)? $values" + SIGNATURE
 
     values: Value = operand(AnyValueType)
@@ -155,9 +158,10 @@ class GetType(TransformOp, name="transform.get_type"):
     output = result(Params)
 
 
-class MergeHandles(TransformOp, name="transform.merge_handles"):
+class MergeHandles(Query, name="transform.merge_handles"):
     """All that its operands hold, in order."""
 
+    can_fail = False
     traits = [SameOperandsAndResultType]
     format = "(`deduplicate` $deduplicate^)? $handles attr-dict `:` type($output)"
 
@@ -166,7 +170,7 @@ class MergeHandles(TransformOp, name="transform.merge_handles"):
     output = result(Anything)
 
 
-class SplitHandle(TransformOp, name="transform.split_handle"):
+class SplitHandle(Query, name="transform.split_handle"):
     """A handle for each entry of one. Any that are left go to the `overflow_result`."""
 
     format = "$handle" + SIGNATURE
@@ -178,9 +182,10 @@ class SplitHandle(TransformOp, name="transform.split_handle"):
     outputs = variadic_result(Anything)
 
 
-class Replicate(OnOps, name="transform.replicate"):
+class Replicate(OnOps, Query, name="transform.replicate"):
     """Each of `handles`, repeated once for each op of `target`."""
 
+    can_fail = False
     traits = [TypeFrom("outputs", "handles", list)]
     format = "`num` `(` $target `)` $handles attr-dict `:` type($target) `,` type($handles)"
 
@@ -188,18 +193,20 @@ class Replicate(OnOps, name="transform.replicate"):
     outputs = variadic_result(Anything)
 
 
-class NumAssociations(TransformOp, name="transform.num_associations"):
+class NumAssociations(Query, name="transform.num_associations"):
     """How many entries a handle has."""
 
+    can_fail = False
     format = "$handle" + SIGNATURE
 
     handle: Value = operand(Anything)
     output = result(Params)
 
 
-class ParamConstant(TransformOp, name="transform.param.constant"):
+class ParamConstant(Query, name="transform.param.constant"):
     """An attribute, as a parameter."""
 
+    can_fail = False
     format = "$value attr-dict `->` type($output)"
 
     value: Attribute = attr(AnyAttr)
@@ -233,18 +240,20 @@ class Print(TransformOp, name="transform.print"):
     skip_regions: bool = flag(default=False)
 
 
-class EmitRemarkAt(TransformOp, name="transform.debug.emit_remark_at"):
+class EmitRemarkAt(Query, name="transform.debug.emit_remark_at"):
     """A remark at each op or value."""
 
+    can_fail = False
     format = "$at `,` $message attr-dict `:` type($at)"
 
     at: Value = operand(Anything)
     message: str = attr(StrAttr)
 
 
-class EmitParamAsRemark(TransformOp, name="transform.debug.emit_param_as_remark"):
+class EmitParamAsRemark(Query, name="transform.debug.emit_param_as_remark"):
     """A remark that shows parameters: here, or at each op of `anchor`."""
 
+    can_fail = False
     format = """
         $param (`,` $message^)? (`at` $anchor^)? attr-dict `:` type($param) (`,` type($anchor)^)?
     """

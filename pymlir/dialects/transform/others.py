@@ -12,6 +12,7 @@ from pymlir.dialects.transform.base import (
     AnyValueType,
     OnOps,
     Ops,
+    Query,
     Sizes,
     shared_result_type,
 )
@@ -52,13 +53,20 @@ class _Row(OnOps):
     pass
 
 
+class _Query(OnOps, Query):
+    pass
+
+
 def _row(name: str, summary: str, middle: str = "", gives: str = "", **fields: Any) -> None:
     """An op written `$target middle : (types) -> types`, unless `fields` has a format."""
     members = {"format": f"$target {middle} {SIGNATURE}", **fields}
     members |= {f"{each}_result": result(Anything, name=each) for each in gives.split()}
     if "format" not in fields:
-        members |= {"consumes": ("target",)} | ({} if gives else {"output": result(Anything)})
-    declare_op(_Row, f"transform.{name}", summary, **members)
+        members |= {} if gives else {"output": result(Anything)}
+        members |= {} if name.startswith("match.") else {"consumes": ("target",)}
+    declare_op(
+        _Query if name.endswith("tile_sizes") else _Row, f"transform.{name}", summary, **members
+    )
 
 
 def _number(default: int | None = None) -> Any:

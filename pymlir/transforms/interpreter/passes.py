@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from pymlir.dialects.builtin import Module
+from pymlir.dialects.transform.base import ENTRY_POINT
 from pymlir.dialects.transform.control import InlineSequence, NamedSequence
 from pymlir.ir import MLIRError, Operation, Source, StringAttr, verify
 from pymlir.rewrite import Pass, option
@@ -29,7 +30,7 @@ __all__ = ["EraseSchedule", "PreloadLibrary", "TransformInterpreter"]
 class TransformInterpreter(Pass, name="transform-interpreter"):
     """Run a transform.named_sequence of the module on the module."""
 
-    entry_point: str = option(default="__transform_main", help="the sequence's name")
+    entry_point: str = option(default=ENTRY_POINT, help="the sequence's name")
     debug_payload_root_tag: str = option(
         default="", help="run on the op whose transform.target_tag is this"
     )

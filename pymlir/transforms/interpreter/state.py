@@ -99,8 +99,8 @@ class State:
     def _step(self, op: Operation, suppress: bool) -> None:
         stale: list[Value] = []
         try:
-            for name in op.consumes if isinstance(op, TransformOp) else ():
-                stale += self._handles_into(getattr(op, name))
+            for handle in op.consumed() if isinstance(op, TransformOp) else ():
+                stale += self._handles_into(handle)
             outcome = list(apply(op, self) or ())
             if len(outcome) != len(op.results):
                 raise Silenceable(f"has {len(op.results)} results, but gives {len(outcome)}")
@@ -113,9 +113,9 @@ class State:
                 self[handle] = ()
         self._consumers |= dict.fromkeys([each for each in stale if each.op is not op], op)
 
-    def _handles_into(self, handle: Value | None) -> list[Value]:
+    def _handles_into(self, handle: Value) -> list[Value]:
         """The handles to the ops of this one, and to what is inside those."""
-        ops = self[handle] if handle is not None else []
+        ops = self[handle]
         doomed: set[Any] = {inner for op in ops for inner in op.walk()}
         doomed |= {result for op in doomed for result in op.results}
         return [each for each, payload in self._payloads.items() if not doomed.isdisjoint(payload)]
