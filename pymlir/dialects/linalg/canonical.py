@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.dialects import tensor
-from pymlir.dialects._views import as_value, sizes_agree
+from pymlir.dialects._views import Mixed, as_value, known_int, sizes_agree, slice_fields
 from pymlir.dialects.linalg.base import StructuredOp, element_of, is_buffer, is_tensor, shape_of
 from pymlir.dialects.linalg.composite import Softmax
 from pymlir.dialects.linalg.generic import Broadcast, Generic, Transpose
@@ -17,9 +17,11 @@ from pymlir.dialects.tensor.canonical_casts import (
     rebuilt,
     with_shape,
 )
+from pymlir.dialects.tensor.canonical_padding import sum_of
 from pymlir.dialects.tensor.casts import before_cast, cast_to, knows_all_of
+from pymlir.dialects.tensor.slices import slice_type
 from pymlir.ir import AffineDim, MLIRError, Operation, Region, Value, before, insert
-from pymlir.ods import Op
+from pymlir.ods import Op, split_mixed
 from pymlir.rewrite.patterns import canonical
 
 
@@ -192,6 +194,15 @@ def merge_broadcasts(op: Broadcast) -> Operation | None:
     return Broadcast(inner.input, op.init, added)
 
 
+def _sizes(value: Value) -> list[Mixed]:
+    shape = enumerate(shape_of(value))
+    return [tensor.Dim(value, as_value(dim)) if size is None else size for dim, size in shape]
+
+
+def _empty(sizes: Sequence[Mixed], like: Value) -> Value:
+    return tensor.Empty(split_mixed(sizes)[0], type=slice_type(like, sizes))
+
+
 @canonical
 def transpose_before_broadcast(op: Transpose) -> Operation | None:
     inner = op.input.op
@@ -199,19 +210,50 @@ def transpose_before_broadcast(op: Transpose) -> Operation | None:
         return None
     kept = [dim for dim in range(len(op.permutation)) if dim not in inner.dimensions]
     order = [kept.index(dim) for dim in op.permutation if dim in kept]
-    shape = [shape_of(inner.input)[dim] for dim in order]
-    sizes = [
-        tensor.Dim(inner.input, as_value(dim))
-        for dim in order
-        if shape_of(inner.input)[dim] is None
-    ]
-    small = Transpose(inner.input, tensor.Empty(sizes, type=with_shape(inner.input, shape)), order)
+    sizes = _sizes(inner.input)
+    small = Transpose(inner.input, _empty([sizes[dim] for dim in order], inner.input), order)
     return Broadcast(small.results[0], op.init, list(map(op.permutation.index, inner.dimensions)))
 
 
 @canonical
 def padding_of_fill(op: tensor.Pad) -> Operation | None:
     scalar = _filler(op.source)
-    if scalar is None or scalar is not op.padding_value or not type_of(op).is_static:
+    if scalar is None or scalar is not op.padding_value:
         return None
-    return Fill([scalar], [tensor.Empty(type=op.type)])
+    sizes: list[Mixed] = []
+    for dim, (old, new) in enumerate(zip(shape_of(op.source), shape_of(op), strict=True)):
+        if new is None:
+            size = tensor.Dim(op.source, as_value(dim)) if old is None else old
+            sizes.append(as_value(sum_of(size, op.mixed_low[dim], op.mixed_high[dim])))
+        else:
+            sizes.append(new)
+    return Fill([scalar], [_empty(sizes, op)])
+
+
+def _are_apart(first: tensor.InsertSlice, second: tensor.InsertSlice) -> bool:
+    """Whether static offsets and sizes show that two slices share no element."""
+    lists = [(op.mixed_offsets, op.mixed_sizes, op.mixed_strides) for op in (first, second)]
+    for entries in zip(*lists[0], *lists[1], strict=True):
+        if len(known := [each for each in entries if isinstance(each, int)]) == 6:
+            (a, size_a, step_a), (b, size_b, step_b) = known[:3], known[3:]
+            is_rising = step_a > 0 and step_b > 0
+            if is_rising and (a + (size_a - 1) * step_a < b or b + (size_b - 1) * step_b < a):
+                return True
+    return False
+
+
+@canonical
+def insert_without_padding(op: tensor.InsertSlice) -> Value | None:
+    """The padding need not be written where the destination is filled with it already."""
+    pad, below = op.source, op.dest
+    if not isinstance(pad, tensor.Pad) or type_of(pad).rank != type_of(op).rank:
+        return None
+    while isinstance(below, tensor.InsertSlice) and _are_apart(op, below):
+        below = below.dest
+    if pad.padding_value is None or pad.padding_value is not _filler(below):
+        return None
+    if any(known_int(each) != 1 for each in op.mixed_strides):
+        return None
+    offsets = list(map(sum_of, pad.mixed_low, op.mixed_offsets))
+    fields = slice_fields(offsets, _sizes(pad.source), op.mixed_strides)
+    return tensor.InsertSlice(pad.source, op.dest, *fields)

@@ -6,7 +6,17 @@ from collections.abc import Iterable
 
 from pymlir.dialects.llvm.enums import FastMath, FloatPredicate, IntegerPredicate, Overflow
 from pymlir.dialects.llvm.types import AnyLLVM, Floats, Integers, Pointers, scalar_or_vector
-from pymlir.ir import Folded, IntegerAttr, IntegerType, Value, constant_int, i1, with_element_type
+from pymlir.ir import (
+    DenseElementsAttr,
+    Folded,
+    IntegerAttr,
+    IntegerType,
+    Value,
+    VectorType,
+    constant_int,
+    i1,
+    with_element_type,
+)
 from pymlir.ir.strings import quote
 from pymlir.ods import (
     AllTypesMatch,
@@ -204,10 +214,13 @@ class ICmp(OpValue, name="llvm.icmp"):
     res = result(Booleans)
 
     def fold(self) -> Folded:
-        if self.predicate not in ("eq", "ne") or self.type is not i1:
+        if self.predicate not in ("eq", "ne"):
             return None
         if self.lhs is self.rhs:
-            return IntegerAttr(self.predicate == "eq", i1)
+            outcome, type = IntegerAttr(self.predicate == "eq", i1), self.type
+            return (
+                DenseElementsAttr.of(type, [outcome]) if isinstance(type, VectorType) else outcome
+            )
         makers = [value.op and value.op.name for value in (self.lhs, self.rhs)]
         if makers == ["llvm.alloca", "llvm.mlir.zero"]:
             return IntegerAttr(self.predicate == "ne", i1)

@@ -1,6 +1,6 @@
 """The tensor dialect: making and taking apart immutable n-D arrays."""
 
-from pymlir.dialects.tensor import canonical_casts, canonical_values  # noqa: F401
+from pymlir.dialects.tensor import canonical_casts, canonical_padding, canonical_values  # noqa: F401
 from pymlir.dialects.tensor.base import dialect
 from pymlir.dialects.tensor.casts import Bitcast, Cast, CollapseShape, ExpandShape, Reshape
 from pymlir.dialects.tensor.elements import (

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from pymlir.dialects import arith
-from pymlir.dialects._views import Mixed, as_value, known_int
 from pymlir.dialects.tensor.base import type_of
 from pymlir.dialects.tensor.casts import CollapseShape, ExpandShape, Reshape
 from pymlir.dialects.tensor.elements import (
@@ -17,9 +16,9 @@ from pymlir.dialects.tensor.elements import (
     Insert,
     Splat,
 )
-from pymlir.dialects.tensor.slices import InsertSlice, Pad
-from pymlir.ir import AffineMap, AffineSymbol, Value, index, insert
-from pymlir.ods import is_effect_free, split_mixed
+from pymlir.dialects.tensor.slices import InsertSlice
+from pymlir.ir import Value, index, insert
+from pymlir.ods import is_effect_free
 from pymlir.rewrite.patterns import canonical
 
 
@@ -65,28 +64,3 @@ def reshape_by_making_anew(op: CollapseShape | ExpandShape) -> Value | None:
     if isinstance(source, Splat):
         return Splat(source.input, type=op.type)
     return FromElements(source.elements, type=op.type) if isinstance(source, FromElements) else None
-
-
-def _sum(first: Mixed, second: Mixed) -> Mixed:
-    from pymlir.dialects import affine
-
-    known = [each for each in map(known_int, (first, second)) if each is not None]
-    values = [as_value(each) for each in (first, second) if known_int(each) is None]
-    total = sum(map(AffineSymbol, range(len(values))), sum(known))
-    return (
-        total
-        if isinstance(total, int)
-        else affine.Apply(AffineMap(0, len(values), (total,)), values)
-    )
-
-
-@canonical
-def merge_paddings(op: Pad) -> Value | None:
-    inner, value = op.source, op.padding_value
-    if not isinstance(inner, Pad) or op.nofold or inner.nofold:
-        return None
-    if value is None or value is not inner.padding_value:
-        return None
-    high, static_high = split_mixed(list(map(_sum, op.mixed_high, inner.mixed_high)))
-    low, static_low = split_mixed(list(map(_sum, op.mixed_low, inner.mixed_low)))
-    return Pad(inner.source, low, high, static_low, static_high, type=op.type, regions=op.regions)

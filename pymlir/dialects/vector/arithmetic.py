@@ -275,7 +275,8 @@ class Contract(OpValue, MaskableOp, name="vector.contract"):
             raise parser.error("expected 'iterator_types' array attribute", start)
         names = [e.value if isinstance(e, StringAttr) else e for e in iterators.elements]
         attributes["iterator_types"] = array_of(IteratorType).attribute(names)
-        return cls.create(parser.resolve_all(refs, [*types, output]), [output], attributes)
+        # Upstream's own tests write the accumulator's type too, which its parser passes over.
+        return cls.create(parser.resolve_all(refs, [*types[:2], output]), [output], attributes)
 
     def print(self, printer: Printer) -> str:
         shown = {name: self.attributes[name] for name in _CONTRACTION_TRAITS}

@@ -8,22 +8,25 @@ from math import prod
 from typing import Any
 
 from pymlir.dialects import arith
-from pymlir.dialects.vector.base import POISON_INDEX, dims_of, linearize, shape_of, type_of
+from pymlir.dialects.arith.constant import uniform
+from pymlir.dialects.vector.base import POISON_INDEX, Dim, dims_of, linearize, shape_of, type_of
 from pymlir.dialects.vector.elements import (
     MAX_COPIED_CONSTANT,
     Broadcast,
     Extract,
     FromElements,
     Insert,
+    Step,
+    ToElements,
     VScale,
     is_broadcastable,
     splat_source,
 )
 from pymlir.dialects.vector.extract_folds import is_broadcast_like
-from pymlir.dialects.vector.masks import ConstantMask, CreateMask
+from pymlir.dialects.vector.masks import ConstantMask, CreateMask, mask_state
 from pymlir.dialects.vector.shapes import Interleave, ShapeCast, Shuffle, Transpose
 from pymlir.dialects.vector.slices import ExtractStridedSlice, InsertStridedSlice
-from pymlir.ir import Type, Value, VectorType, constant_int, index
+from pymlir.ir import Type, Value, VectorType, constant_int, constant_of, index
 from pymlir.rewrite.patterns import canonical
 
 
@@ -83,6 +86,15 @@ def gather_insertions(op: Insert) -> Value | None:
     return FromElements([value for _, value in sorted(elements.items())], type=type)
 
 
+def _is_set(position: int | Value, bound: Value, dim: Dim) -> bool | None:
+    """Whether a position lies below a mask's bound, if that is known."""
+    if (known := constant_int(bound)) is None:
+        return None
+    if isinstance(position, int):
+        return position < known
+    return True if known >= dim[0] and not dim[1] else None
+
+
 @canonical
 def extract_from_producer(op: Extract) -> Value | None:
     source, type = op.source, op.type
@@ -93,30 +105,31 @@ def extract_from_producer(op: Extract) -> Value | None:
     if isinstance(source, ShapeCast) and type_of(source).num_elements == type.num_elements:
         is_whole = sum(type.scalable) == sum(type_of(source).scalable)
         return ShapeCast(source.source, type=type) if is_whole else None
-    if op.dynamic_position or POISON_INDEX in op.static_position:
+    if POISON_INDEX in op.static_position:
         return None
-    if isinstance(source, FromElements):
+    if isinstance(source, FromElements) and not op.dynamic_position:
         first = linearize(op.static_position, shape_of(source.type))
         return FromElements(source.elements[first : first + type.num_elements], type=type)
     if isinstance(source, CreateMask) and 0 < len(op.static_position) < type_of(source).rank:
-        bounds = map(constant_int, source.bounds)
-        inside = [
-            None if n is None else at < n for at, n in zip(op.static_position, bounds, strict=False)
-        ]
-        if False in inside:
+        inside = list(map(_is_set, op.position, source.bounds, dims_of(source.type)))
+        if False in inside or mask_state(source) == "none":
             return arith.Constant(0, type)
         return None if None in inside else CreateMask(source.bounds[len(inside) :], type=type)
     return None
 
 
 @canonical
-def reshape_whole_vector(op: FromElements) -> Value | None:
-    """All the elements of one vector, in their order, are a shape cast of it."""
+def reshape_subvector(op: FromElements) -> Value | None:
+    """All the elements of a vector or subvector, in their order, are a shape cast of it."""
     first = op.elements[0]
     if not isinstance(first, Extract) or type_of(first.source).is_scalable:
         return None
-    shape = shape_of(first.source.type)
-    for number, each in enumerate(op.elements):
+    shape, count = shape_of(first.source.type), len(op.elements)
+    start = linearize(first.static_position, shape)
+    depths = [depth for depth in range(len(shape) + 1) if prod(shape[depth:]) == count]
+    if not depths or start % count:
+        return None
+    for number, each in enumerate(op.elements, start):
         if (
             not isinstance(each, Extract)
             or each.source is not first.source
@@ -125,15 +138,41 @@ def reshape_whole_vector(op: FromElements) -> Value | None:
             return None
         if POISON_INDEX in each.static_position or linearize(each.static_position, shape) != number:
             return None
-    return ShapeCast(first.source, type=op.type) if prod(shape) == len(op.elements) else None
+    return ShapeCast(Extract.at(first.source, *first.static_position[: depths[-1]]), type=op.type)
+
+
+@canonical
+def elements_of_broadcast(op: ToElements) -> list[Value] | None:
+    source = op.source
+    if not isinstance(source, Broadcast) or not isinstance(source.source.type, VectorType):
+        return None
+    if type_of(source).is_scalable:
+        return None
+    inner, shape = shape_of(source.source.type), shape_of(source.type)
+    elements, lead = ToElements(source.source).results, len(shape) - len(inner)
+    return [
+        elements[linearize([n % size for n, size in zip(at[lead:], inner, strict=True)], inner)]
+        for at in product(*map(range, shape))
+    ]
+
+
+@canonical
+def compare_step(op: arith.CmpI) -> Value | None:
+    """No lane of a step reaches its length."""
+    limit, predicate = uniform(constant_of(op.rhs)), op.predicate
+    if not isinstance(op.lhs, Step) or type_of(op).is_scalable or predicate.startswith("s"):
+        return None
+    if limit is None or limit + (predicate in ("ule", "ugt")) < type_of(op).num_elements:
+        return None
+    return arith.Constant(int(predicate in ("ult", "ule", "ne")), op.type)
 
 
 @canonical
 def simplify_shuffle(op: Shuffle) -> Value | None:
     first, mask = type_of(op.first), list(op.mask)
-    if not first.rank:
-        return Broadcast(op.operands[mask[0]], type=op.type) if mask in ([0], [1]) else None
-    if first.rank > 1 or op.second.type is not first or len(mask) != 2 * first.shape[0]:
+    if not first.rank and mask in ([0], [1]):
+        return Broadcast(op.operands[mask[0]], type=op.type)
+    if first.rank > 1 or op.second.type is not first or len(mask) != 2 * first.num_elements:
         return None
     is_interleaving = mask[::2] + mask[1::2] == list(range(len(mask)))
     return Interleave(op.first, op.second) if is_interleaving else None
@@ -229,7 +268,7 @@ def _as_extract(op: ExtractStridedSlice, offsets: list[int]) -> Value | None:
     )
     if whole.is_scalable or not count or set(shape[:count]) != {1} or count == whole.rank:
         return None
-    while count < whole.rank - 1 and shape[count] == 1:
+    while count < len(op.sizes) - 1 and shape[count] == 1:
         count += 1
     return ShapeCast(Extract.at(op.source, *offsets[:count]), type=op.type)
 

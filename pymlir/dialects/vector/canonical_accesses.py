@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.dialects import arith
+from pymlir.dialects._views import same_entry, slice_fields
 from pymlir.dialects.arith.constant import uniform
 from pymlir.dialects.vector.arithmetic import Contract, MultiReduction, Reduction
-from pymlir.dialects.vector.base import dense_of, dims_of, suits, type_of
+from pymlir.dialects.vector.base import dense_of, dims_of, suits, type_of, vector_with
 from pymlir.dialects.vector.combining import combine
-from pymlir.dialects.vector.elements import Extract, Step
+from pymlir.dialects.vector.elements import Broadcast, Extract, Step
 from pymlir.dialects.vector.masks import Mask, mask_state
 from pymlir.dialects.vector.memory import (
     CompressStore,
@@ -21,10 +22,11 @@ from pymlir.dialects.vector.memory import (
     Scatter,
     Store,
     is_contiguous,
+    shaped,
 )
-from pymlir.dialects.vector.shapes import ShapeCast
-from pymlir.dialects.vector.transfers import TransferWrite
-from pymlir.ir import Operation, Value, VectorType, constant_of
+from pymlir.dialects.vector.shapes import ShapeCast, Transpose
+from pymlir.dialects.vector.transfers import TransferRead, TransferWrite
+from pymlir.ir import Operation, Value, VectorType, before, constant_of
 from pymlir.rewrite.patterns import canonical
 
 
@@ -88,21 +90,95 @@ def overwrite_dead_write(op: TransferWrite) -> bool:
 
 
 @canonical
-def reduce_one_element(op: Reduction | MultiReduction) -> Value | None:
-    dims = dims_of(op.source.type)
-    reduced = op.reduction_dims if isinstance(op, MultiReduction) else range(len(dims))
-    if op.enclosing_mask or any(d != (1, False) for axis, d in enumerate(dims) if axis in reduced):
+def write_before_cast(op: TransferWrite) -> list[Value] | None:
+    if op.base.op is None or op.base.op.name != "tensor.cast" or op.enclosing_mask:
         return None
-    if not suits(op.kind, type_of(op.source).element):
+    from pymlir.dialects.tensor.canonical_casts import absorb_casts_into_destinations
+
+    return absorb_casts_into_destinations(op, [op.base])
+
+
+@canonical
+def write_into_slice(op: TransferWrite) -> bool:
+    """A vector that only passes through a tensor on its way to a slice is written to the slice."""
+    if not op.results or op.is_masked or not op.fills_base or not op.results[0].has_one_use:
+        return False
+    from pymlir.dialects.tensor import ExtractSlice, InsertSlice
+
+    (part,) = op.results[0].users
+    if not isinstance(part, ExtractSlice) or not part.has_one_use:
+        return False
+    (put,) = part.users
+    if not isinstance(put, InsertSlice) or put.source is not part:
+        return False
+    sizes, rank = put.mixed_sizes, len(op.indices)
+    if not len(sizes) == len(shaped(part).shape) == rank:
+        return False
+    wanted = [*sizes, *[0] * rank, *[1] * 2 * rank]
+    found = [*part.mixed_sizes, *part.mixed_offsets, *part.mixed_strides, *put.mixed_strides]
+    if not all(map(same_entry, wanted, found)):
+        return False
+    with before(put):
+        fields = slice_fields(put.mixed_offsets, sizes, put.mixed_strides)
+        target = ExtractSlice(put.dest, *fields, type=part.type)
+        write = TransferWrite(
+            op.value, target, op.indices, op.permutation_map, None, [False] * rank
+        )
+    put.source = write.results[0]
+    part.erase()
+    op.erase()
+    return True
+
+
+@canonical
+def rearrange_written_vector(op: TransferRead) -> Value | None:
+    """A read of just what was written is that vector, broadcast and transposed."""
+    write = op.base.op
+    if not isinstance(write, TransferWrite) or not write.is_plain or not op.is_plain:
         return None
-    only: Value
-    if isinstance(op.type, VectorType):
-        only = ShapeCast(op.source, type=op.type)
+    dims, element = dims_of(op.type), type_of(op).element
+    written = dict(zip(write.axes, dims_of(write.value.type), strict=False))
+    if len(op.axes) != len(dims) or len(written) != type_of(write.value).rank:
+        return None
+    read = {axis: dim for axis, dim in zip(op.axes, dims, strict=True) if axis is not None}
+    if read != written or element is not type_of(write.value).element:
+        return None
+    if not all(map(same_entry, op.indices, write.indices)):
+        return None
+    added = [dim for axis, dim in zip(op.axes, dims, strict=True) if axis is None]
+    fresh = iter(range(len(added)))
+    order = [next(fresh) if a is None else len(added) + write.axes.index(a) for a in op.axes]
+    widened = Broadcast(write.value, type=vector_with([*added, *written.values()], element))
+    return Transpose(widened, order)
+
+
+def _without_unit_dims(vector: Value, like: Value) -> Value:
+    """The one element of `vector` for each of `like`."""
+    if isinstance(like.type, VectorType):
+        return ShapeCast(vector, type=like.type.with_(element=type_of(vector).element))
+    return Extract.at(vector, *[0] * type_of(vector).rank)
+
+
+@canonical
+def reduce_one_element(op: Reduction | MultiReduction | Mask) -> Value | None:
+    mask, inner = (op.mask, op.masked) if isinstance(op, Mask) else (None, op)
+    if not isinstance(inner, Reduction | MultiReduction) or inner.enclosing_mask is not mask:
+        return None
+    dims, acc = dims_of(inner.source.type), inner.acc
+    reduced = inner.reduction_dims if isinstance(inner, MultiReduction) else range(len(dims))
+    if any(dims[axis] != (1, False) for axis in reduced) or (mask and not acc):
+        return None
+    if not suits(inner.kind, type_of(inner.source).element):
+        return None
+    is_set = mask and _without_unit_dims(mask, inner)
+    only = _without_unit_dims(inner.source, inner)
+    if acc is None:
+        return only
+    if isinstance(inner, MultiReduction):
+        combined = combine(inner.kind, acc, only)
     else:
-        only = Extract.at(op.source, *[0] * len(dims))
-    if isinstance(op, MultiReduction):
-        return combine(op.kind, op.acc, only)
-    return combine(op.kind, only, op.acc, op.fastmath) if op.acc else only
+        combined = combine(inner.kind, only, acc, inner.fastmath)
+    return arith.Select(is_set, combined, acc) if is_set else combined
 
 
 @canonical

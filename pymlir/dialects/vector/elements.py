@@ -73,6 +73,13 @@ def splat_source(value: Value) -> Value | None:
     return value.operands[0] if is_splat and isinstance(value, Op) else None
 
 
+def _number_of(value: Value) -> IntegerAttr | FloatAttr | None:
+    """A scalar constant. Those of the llvm dialect may differ in type from their attributes."""
+    constant = constant_of(value)
+    is_number = isinstance(constant, IntegerAttr | FloatAttr) and constant.type is value.type
+    return cast("IntegerAttr | FloatAttr", constant) if is_number else None
+
+
 class Broadcast(OpValue, name="vector.broadcast"):
     """Repeats a scalar or a vector along new leading dimensions, and along those of size 1."""
 
@@ -97,9 +104,8 @@ class Broadcast(OpValue, name="vector.broadcast"):
             if all(old == new for old, new in pairs):
                 self.source = source.source
                 return True
-        constant = constant_of(source)
-        if isinstance(constant, IntegerAttr | FloatAttr) and constant.type is type.element:
-            return DenseElementsAttr.of(type, [constant])
+        if number := _number_of(source):
+            return DenseElementsAttr.of(type, [number])
         return resized_splat(source, type) or poison_of(source)
 
 
@@ -238,14 +244,14 @@ class Insert(_Positioned, name="vector.insert"):
         return POISON if POISON_INDEX in self.static_position else self._constant() or changed
 
     def _constant(self) -> Attribute | None:
-        dest, part, type = dense_of(self.dest), constant_of(self.value), type_of(self)
+        dest, type = dense_of(self.dest), type_of(self)
         if dest is None or self.dynamic_position or type.is_scalable:
             return None
         if type.num_elements > (
             MAX_SEPARATE_ELEMENTS if self.dest.has_one_use else MAX_COPIED_CONSTANT
         ):
             return None
-        if not isinstance(part, DenseElementsAttr | IntegerAttr | FloatAttr):
+        if (part := dense_of(self.value) or _number_of(self.value)) is None:
             return None
         new = part.elements() if isinstance(part, DenseElementsAttr) else [part]
         if len(new) != prod(type.shape[len(self.static_position) :]):
@@ -273,9 +279,8 @@ class FromElements(OpValue, name="vector.from_elements"):
         if isinstance(first, ToElements) and first.source.type is self.type:
             if first.results == self.elements:
                 return first.source
-        constants = [constant_of(each) for each in self.elements]
-        numbers = [each for each in constants if isinstance(each, IntegerAttr | FloatAttr)]
-        if len(numbers) == len(constants):
+        numbers = [number for each in self.elements if (number := _number_of(each))]
+        if len(numbers) == len(self.elements):
             return DenseElementsAttr.of(type_of(self), numbers)
         return None
 

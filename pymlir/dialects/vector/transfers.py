@@ -104,9 +104,13 @@ class TransferOp(MaskableOp, IndexedAccess):
         return self.axes == list(range(map.num_dims - len(map.results), map.num_dims))
 
     @property
+    def is_masked(self) -> bool:
+        return self.mask is not None or self.enclosing_mask is not None
+
+    @property
     def is_plain(self) -> bool:
         """Whether it moves every element of the vector."""
-        return all(self.in_bounds) and self.mask is None and self.enclosing_mask is None
+        return all(self.in_bounds) and not self.is_masked
 
     @property
     def expected_mask_type(self) -> VectorType:
@@ -117,6 +121,13 @@ class TransferOp(MaskableOp, IndexedAccess):
             return None
         sizes = dict(zip(self.axes, self.vector_type.static_shape, strict=False))
         return [sizes.get(axis, 1) for axis in range(len(self.indices))]
+
+    @property
+    def fills_base(self) -> bool:
+        """Whether the vector has the shape of `base`, and starts at its origin."""
+        is_placed = all(self.in_bounds) or all(constant_int(each) == 0 for each in self.indices)
+        is_whole = None not in self.axes and len(self.axes) == len(self.indices)
+        return is_placed and is_whole and self.extents() == list(shaped(self.base).shape)
 
     def touches_same(self, other: TransferOp) -> bool:
         """Whether both move the same elements, given the same base."""
@@ -241,7 +252,7 @@ class TransferRead(OpValue, TransferOp, name="vector.transfer_read"):
     def fold(self) -> Folded:
         write = self.base.op
         while isinstance(write, TransferWrite):
-            if write.is_plain and self.is_plain and self.touches_same(write):
+            if write.is_plain and not self.is_masked and self.touches_same(write):
                 return write.value
             write = write.base.op if self.is_disjoint(write) else None
         if _fold_in_place(self):
@@ -307,9 +318,8 @@ class TransferWrite(Op, TransferOp, name="vector.transfer_write"):
     def fold(self) -> Folded:
         read = self.value
         if self.results and isinstance(read, TransferRead) and read.base.type is self.base.type:
-            if self.touches_same(read) and self.is_plain and read.is_plain:
-                is_whole = self.is_minor_identity and shaped(self.base).shape == type_of(read).shape
-                if read.base is self.base or (is_whole and not type_of(read).is_scalable):
+            if self.touches_same(read) and not self.is_masked and not read.is_masked:
+                if read.base is self.base or (self.is_plain and read.is_plain and self.fills_base):
                     return read.base
         return _fold_in_place(self)
 
