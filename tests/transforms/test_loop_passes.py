@@ -166,6 +166,28 @@ def test_a_producer_is_fused_into_a_buffer_of_one_element():
     assert "memref.dealloc %alloc : memref<1xf32>" in fused
 
 
+def test_a_consumer_is_interchanged_so_that_its_producer_fits_in():
+    text = """
+    func.func @f(%out: memref<6x4xi32>) {
+      %t = memref.alloc() : memref<6x4xi32>
+      affine.for %i = 0 to 6 { affine.for %j = 0 to 4 {
+        %n = arith.index_cast %i : index to i32
+        affine.store %n, %t[%i, %j] : memref<6x4xi32>
+      } }
+      affine.for %k = 0 to 3 { affine.for %i = 0 to 6 { affine.for %j = 0 to 4 {
+        %x = affine.load %t[%i, %j] : memref<6x4xi32>
+        %y = affine.load %out[%i, %j] : memref<6x4xi32>
+        %z = arith.muli %x, %y : i32
+        affine.store %z, %out[%i, %j] : memref<6x4xi32>
+      } } }
+      return
+    }"""
+    same_as_upstream(text, "affine-loop-fusion")
+    out = np.full((6, 4), 2, np.int32)
+    pymlir.compile(opt(text, "affine-loop-fusion")).f(out)
+    assert (out == 2 * np.arange(6)[:, None] ** 3).all()
+
+
 def test_reductions_are_parallelized_only_on_request():
     text = """
     func.func @f(%a: memref<9xi32>, %start: i32) -> i32 {

@@ -9,8 +9,9 @@ from pymlir.analysis.dependences import Dependences, accesses_in, is_local
 from pymlir.analysis.sizes import byte_size
 from pymlir.dialects import affine, memref
 from pymlir.dialects.memref.base import ranked
-from pymlir.ir import IntegerAttr, MemRefType, MLIRError, Operation, Value, at_start, before
+from pymlir.ir import Block, IntegerAttr, MemRefType, MLIRError, Operation, Value, at_start, before
 from pymlir.rewrite import option
+from pymlir.transforms.affine.interchange import sink_sequential_loops
 from pymlir.transforms.affine.loops import constant_trips, promote_single_iteration
 from pymlir.transforms.affine.private_buffers import Box, private_box, redirect
 from pymlir.transforms.affine.slices import Element, Slice, loops_around
@@ -28,6 +29,13 @@ def _pairs(
     """Each access of this kind in the source, with each load of its buffer in the target."""
     loads = list(target.walk(affine.Load))
     return [(op, load) for op in source.walk(kind) for load in loads if op.memref is load.memref]
+
+
+def _are_siblings(source: affine.For, target: affine.For) -> bool:
+    """Whether both only read a buffer of their block, or of the function whose body that is."""
+    shared = _pairs(source, target, affine.Load)
+    is_near = any(load.memref.block is target.block for _, load in shared)
+    return is_near and not _pairs(source, target, affine.Store)
 
 
 def _cost(loop: affine.For, singles: Collection[affine.For] = ()) -> float:
@@ -181,10 +189,18 @@ class AffineLoopFusion(Reordering, name="affine-loop-fusion"):
         rounds = ("producer", "sibling", "producer") if self.mode == "greedy" else (self.mode,)
         for op in root.walk(post_order=True):
             for block in [block for region in op.regions for block in region.blocks]:
-                for mode in rounds:
-                    for target in reversed(block.ops):
-                        while isinstance(target, affine.For) and self._fuse_into(target, mode):
-                            pass
+                if sum(isinstance(each, affine.For) for each in block) > 1:
+                    for mode in rounds:
+                        self._fuse_in(block, mode)
+
+    def _fuse_in(self, block: Block, mode: str) -> None:
+        for target in [op for op in reversed(block.ops) if isinstance(op, affine.For)]:
+            if target.is_erased:
+                continue
+            if mode == "producer":
+                target = sink_sequential_loops(target, self.dependences())
+            while self._fuse_into(target, mode):
+                pass
 
     def _fuse_into(self, target: affine.For, mode: str) -> bool:
         dependences, source = self.dependences(), target.previous_op
@@ -192,7 +208,7 @@ class AffineLoopFusion(Reordering, name="affine-loop-fusion"):
         while source is not None:
             if isinstance(source, affine.For):
                 is_producer = bool(_pairs(source, target, affine.Store))
-                if is_producer == (mode == "producer"):
+                if is_producer if mode == "producer" else _are_siblings(source, target):
                     privates = fuse(source, target, tolerance=tolerance, dependences=dependences)
                     if privates is not None:
                         self._place(privates)

@@ -10,7 +10,7 @@ from pymlir.analysis.iterations import Iteration
 from pymlir.dialects import affine
 from pymlir.dialects.affine.composition import Applied, compose
 from pymlir.dialects.affine.flattening import ZERO, linear_terms
-from pymlir.ir import AffineExpr, Operation, Value
+from pymlir.ir import AffineExpr, Operation, Value, before
 from pymlir.transforms.affine.loops import combine, constant_trips
 from pymlir.transforms.affine.slices import Element, Slice, loops_around, subscripts
 
@@ -86,8 +86,14 @@ def private_box(buffer: Value, slice: Slice) -> Box | None:
 
 def redirect(users: Sequence[Operation], private: Value, box: Box) -> None:
     """Make these accesses use `private`, whose first element is the box's corner."""
+    is_shifted = any(start.map.results != (ZERO,) for start in box.corner)
     for op in users:
         assert isinstance(op, Element)
+        if is_shifted and not op.map.is_identity:
+            # Unused, but upstream leaves them, and the CHECK lines written for it count on that.
+            with before(op):
+                for expr in op.map.results:
+                    affine.Apply(*op.applied.with_results([expr]))
         dims: list[Value] = []
         symbols: list[Value] = []
         results: list[AffineExpr] = []

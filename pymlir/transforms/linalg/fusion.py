@@ -16,9 +16,10 @@ from pymlir.dialects.affine.canonical import compose_and_simplify
 from pymlir.dialects.linalg import canonical
 from pymlir.dialects.tensor import canonical_casts, canonical_values
 from pymlir.ir import AffineDim, AffineMap, Operation, at_start, before, insert
-from pymlir.rewrite import Pass, Pattern, pattern, rewrite
+from pymlir.rewrite import Pass, Pattern, pattern
 from pymlir.transforms.linalg import generics, reshapes
 from pymlir.transforms.linalg.generics import Operand, covers, operands_of, remake
+from pymlir.transforms.simplify import simplify
 
 __all__ = ["FuseElementwiseOps", "can_fuse", "fuse"]
 
@@ -119,7 +120,7 @@ class FuseElementwiseOps(Pass, name="linalg-fuse-elementwise-ops", thread_safe=T
     """Fuse each elementwise linalg.generic on tensors into its only user, across reshapes."""
 
     def run(self, root: Operation) -> None:
-        rewrite(
+        simplify(
             root,
             [
                 fuse_only_use,

@@ -36,6 +36,7 @@ from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import generics, shapes
 from pymlir.transforms.linalg.fusion import RESHAPE_FORMS
 from pymlir.transforms.linalg.generics import Operand, covers, remake
+from pymlir.transforms.simplify import simplify
 
 __all__ = ["FoldUnitExtentDims", "ResolveRankedResultDims", "ResolveResultDims", "drop_unit_loops"]
 
@@ -236,7 +237,7 @@ class FoldUnitExtentDims(Pass, name="linalg-fold-unit-extent-dims", thread_safe=
                     op.replace_with(results)
                 elif isinstance(op, tensor.Pad) and (padded := _drop_unit_padding(op)):
                     op.replace_with(padded)
-        rewrite(
+        simplify(
             root,
             [
                 generics.read_outputs_as_inputs,
@@ -246,6 +247,7 @@ class FoldUnitExtentDims(Pass, name="linalg-fold-unit-extent-dims", thread_safe=
                 canonical.move_of_fill,
                 canonical.reshape_of_fill,
                 canonical.padding_of_fill,
+                canonical.insert_without_padding,
                 canonical.concatenation_of_fills,
                 *RESHAPE_FORMS,
                 Pattern(canonical_casts.fold_constant_sizes.function, [tensor.Empty]),

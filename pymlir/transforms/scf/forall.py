@@ -42,6 +42,21 @@ def loop_nest(
     return loops, build(*inits)
 
 
+def _without_results(loop: scf.Forall) -> scf.Forall:
+    """Nothing reads what the iterations write to the shared tensors."""
+    body, rank = loop.body.entry, len(loop.steps)
+    for insertion in body.terminator.regions[0].entry.ops:
+        insertion.erase()
+    for argument, tensor in zip(body.arguments[rank:], loop.shared, strict=True):
+        argument.replace_all_uses_with(tensor)
+    body.erase_arguments(range(rank, len(body.arguments)))
+    with before(loop):
+        bare = scf.Forall.of(loop.lower_bounds, loop.upper_bounds, loop.steps, [])
+    bare.body.take_blocks(loop.body)
+    loop.erase()
+    return bare
+
+
 def to_for_loops(loop: scf.Forall | scf.Parallel) -> list[scf.For]:
     """Replace the loop by a nest that runs its iterations in order."""
 
@@ -55,6 +70,8 @@ def to_for_loops(loop: scf.Forall | scf.Parallel) -> list[scf.For]:
         anchor.erase()
         return results
 
+    if isinstance(loop, scf.Forall) and loop.shared and loop.is_unused:
+        loop = _without_results(loop)
     with before(loop):
         inits = loop.shared if isinstance(loop, scf.Forall) else loop.inits
         loops, results = loop_nest(list(zip(*_bounds(loop), strict=True)), inits, body)

@@ -8,11 +8,11 @@ from pymlir.dialects import affine, arith, scf
 from pymlir.dialects._views import as_value
 from pymlir.dialects.affine.builders import apply, composed, greatest, least, s0, s1, s2
 from pymlir.dialects.affine.composition import compose
-from pymlir.dialects.memref.canonical import replace_known_metadata
 from pymlir.ir import AffineMap, Operation, Value, before, constant_int, index, insert
 from pymlir.rewrite import Pass, option, pattern, rewrite
 from pymlir.transforms.indices import integers
 from pymlir.transforms.loops import continuation
+from pymlir.transforms.simplify import simplify
 
 __all__ = ["ForLoopCanonicalization", "ForLoopPeeling", "peel", "peel_front"]
 
@@ -95,10 +95,10 @@ class ForLoopPeeling(Pass, name="scf-for-loop-peeling"):
     skip_partial: bool = option(default=True, help="leave the loops inside a partial iteration")
 
     def run(self, root: Operation) -> None:
-        rewrite(root, [replace_known_metadata])
+        simplify(root)
         for loop in list(root.walk(scf.For, post_order=not self.skip_partial)):
             (peel_front if self.peel_front else peel)(loop)
-        rewrite(root)
+        simplify(root)
 
 
 class ForLoopCanonicalization(Pass, name="scf-for-loop-canonicalization"):
