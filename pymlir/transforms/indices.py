@@ -120,6 +120,14 @@ def maximum(a: Index, b: Index) -> Index:
     return a if a is b else arith.MaxSI(value(a), value(b))
 
 
+def if_less(a: Index, b: Index, then: Index, otherwise: Index) -> Index:
+    if isinstance(a, int) and isinstance(b, int):
+        return then if a < b else otherwise
+    if then == otherwise:
+        return then
+    return arith.Select(compare("slt", a, b), value(then), value(otherwise))
+
+
 def trip_count(lower: Index, upper: Index, step: Index) -> Index:
     """Build how often a loop with these signed bounds runs."""
     span = subtract(literal(upper), literal(lower))

@@ -86,6 +86,22 @@ def test_random_products_and_reductions(seed):
     np.testing.assert_array_equal(c.astype(float), wanted.astype(c.dtype).astype(float))
 
 
+@pytest.mark.parametrize("options", ["cores=1", "vector-bytes=64 registers=32 cores=3"])
+def test_one_dynamic_matmul_serves_short_and_tall_products(options):
+    text = generic("ik,kj->ij", [[1, 1]] * 3, "f32", multiply_add("f32"), dynamic=True)
+    product = pymlir.compile(pymlir.parse(text).run(f"linalg-vectorize-for-cpu{{{options}}}")).f
+    generator = np.random.default_rng(0)
+    for m in (0, 1, 2, 4, 7, 12, 13, 400):
+        for n, k in ((0, 3), (5, 0), (1, 300), (64, 9), (129, 8), (200, 17), (2100, 20), (140, 4200)):
+            a, b, c = [
+                generator.integers(-2, 3, shape).astype(np.float32)
+                for shape in ((m, k), (k, n), (m, n))
+            ]
+            wanted, b.flags.writeable = a @ b + c, False
+            product(a, b, c)
+            np.testing.assert_array_equal(c, wanted)
+
+
 @pytest.mark.parametrize("layout", ["nhwc_hwcf", "nchw_fchw"])
 def test_a_convolution_gives_the_values_of_plain_loops(layout):
     order = [[0, 1, 2, 3]] * 2 if layout[1] == "h" else [[0, 3, 1, 2], [3, 2, 0, 1]]

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple
 
@@ -33,9 +34,17 @@ _PANEL_BYTES = 1024
 _BLOCK_ROWS = 384
 _FEWEST_ROWS, _FEWEST_COLUMNS = 3, 4
 """With fewer, packing costs more than it saves."""
-_FEW_TILES, _FEW_CONVERTING_TILES = 24, 3
+_FEW_TILES = 2
 """So few register tiles down the result read B where it lies, if its rows are contiguous."""
+_STREAMS, _STREAM_BYTES, _SHORT_ROW_BYTES = 8, 8192, 512
+"""They take so many rows of B at a time, and so much of each, as the hardware prefetches those."""
+_MOST_PARTIAL_SUMS = 512
+_ROWS_AHEAD, _LINE_BYTES = 4, 64
+_MOST_ROWS_IN_PLACE = 6
+"""Of A. More could all fall in one set of the L1 cache, and not fit."""
 
+_Rows = tuple[Value, Sequence[Index]]
+"""A buffer, and where each of a tile's rows of A starts in it."""
 _Loader = Callable[[Index, int], Value]
 """Builds a vector of B, given the step of the reduction and the column within the tile."""
 
@@ -157,36 +166,49 @@ class Contraction:
             height = -(-self.m // -(-self.m // height))
         self.height, self.width = height, self.vectors * self.lanes
 
+    def _choose_blocks(self) -> Index:
+        """Whether B is packed, and how much of it is taken at a time. Gives the most columns."""
+        size, few_rows = byte_size(self.type), _FEW_TILES * self.height
+        can_stay = len(self.depth) == 1 and self._is_b_adjacent()
+        self.packs_b = ix.if_less(few_rows, self.m, 1, 0) if can_stay else 1
+        streams = ix.maximum(ix.divide_up(self.run, _MOST_PARTIAL_SUMS), _STREAMS)
+        streams = ix.if_less(_SHORT_ROW_BYTES // size, self.n, ix.minimum(streams, _DEPTH), _DEPTH)
+        self.most_steps = ix.if_less(0, self.packs_b, _DEPTH, streams)
+        packed, streamed = [
+            each // size // self.width * self.width for each in (_PANEL_BYTES, _STREAM_BYTES)
+        ]
+        self.packed_columns = (
+            self.width if self.packs_b == 0 else _bounded(self.n, packed, self.width)
+        )
+        self.sums_size = max(
+            (self.packs_b != 0) * _bounded(self.m, _BLOCK_ROWS, self.height) * self.packed_columns,
+            (self.packs_b != 1) * few_rows * _bounded(self.n, streamed, self.width),
+        )
+        return ix.if_less(0, self.packs_b, packed, streamed)
+
     def build(self) -> None:
         nest = self.nest
         self.m, self.n, batches = map(nest.count, (self.rows, self.columns, self.batch))
         self.run, self.runs = nest.sizes[self.depth[-1]], nest.count(self.depth[:-1])
         self._choose_tile()
-        converts = self.b.ops or self.b.value.type is not self.type
-        self.reads_b_in_place = (
-            isinstance(self.m, int)
-            and self.m <= self.height * (_FEW_CONVERTING_TILES if converts else _FEW_TILES)
-            and len(self.depth) == 1
-            and self._is_b_adjacent()
-        )
+        most_columns = self._choose_blocks()
         cycles = ix.divide(ix.product([batches, self.m, self.n, self.run, self.runs]), self.lanes)
         wanted = self.processor.tasks_for(cycles)
-        most_columns = _PANEL_BYTES // byte_size(self.type) // self.width * self.width or self.width
         across, down = ix.divide_up(self.n, most_columns), ix.divide_up(self.m, _BLOCK_ROWS)
         # Each task packs its own panels, so no more are made than keep the cores busy.
         cores = ix.minimum(wanted, self.processor.cores)
         parts = ix.maximum(ix.product([batches, across, down]), 1)
         total = ix.multiply(ix.divide_up(parts, cores), cores)
-        if isinstance(self.m, int) and isinstance(self.n, int) and self.m < self.n:
-            across = ix.divide_up(total, ix.maximum(ix.multiply(batches, down), 1))
-        else:
-            down = ix.divide_up(total, ix.maximum(ix.multiply(batches, across), 1))
+        across, down = [
+            ix.if_less(self.m, self.n, *choices)
+            for choices in (
+                (ix.divide_up(total, ix.maximum(ix.multiply(batches, down), 1)), across),
+                (down, ix.divide_up(total, ix.maximum(ix.multiply(batches, across), 1))),
+            )
+        ]
         rows, down = _split(self.m, down, self.height)
         columns, across = _split(self.n, across, self.width)
-        self.block = (
-            _bounded(rows, _BLOCK_ROWS, self.height),
-            _bounded(columns, most_columns, self.width),
-        )
+        self.sums_pitch = columns
         count = ix.product([batches, down, across])
         is_parallel = wanted != 1 and count != 1
         with tasks(count, is_parallel) as task, self._scratch(is_parallel):
@@ -203,21 +225,18 @@ class Contraction:
     @contextmanager
     def _scratch(self, on_stack: bool) -> Iterator[None]:
         steps = ix.multiply(self.run, self.runs)
-        self.is_deep = not isinstance(steps, int) or steps > _DEPTH
+        self.is_deep = ix.if_less(self.most_steps, steps, 1, 0) != 0
         # Whole vectors are stored past the end of a run, and rows must not share cache sets.
         self.pitch = _bounded(steps, _DEPTH, self.lanes) + max(self.lanes, SIDE)
-        rows, columns = self.block
-        sizes = (
-            self.height * self.pitch,
-            self.pitch * columns,
-            (rows if self.is_deep else self.height) * columns,
-        )
+        sizes = self.height * self.pitch, self.pitch * self.packed_columns, self.sums_size
+        # One allocation: the C library gives the pages of several back after each call.
+        *starts, total = accumulate([0, *[round_up(each, _LINE_BYTES) for each in sizes]])
+        self.packed_a, self.packed_b, self.sums = starts
         kind = memref.Alloca if on_stack else memref.Alloc
-        buffers = [kind(alignment=64, type=MemRefType([size], self.type)) for size in sizes]
-        self.packed_a, self.packed_b, self.sums = buffers
+        self.scratch = kind(alignment=_LINE_BYTES, type=MemRefType([total], self.type))
         yield
-        for buffer in () if on_stack else buffers:
-            memref.Dealloc(buffer)
+        if not on_stack:
+            memref.Dealloc(self.scratch)
 
     def _task(self, batch: Index, top: Index, bottom: Index, left: Index, columns: Index) -> None:
         nest = self.nest
@@ -227,8 +246,11 @@ class Contraction:
         ]
         # An empty reduction still takes one turn, in which the result gets its first value.
         run, runs = ix.maximum(self.run, 1), ix.maximum(self.runs, 1)
-        length = ix.divide_up(run, ix.divide_up(run, _DEPTH))
-        together = ix.divide_up(runs, ix.divide_up(runs, ix.divide(_DEPTH, length)))
+        length = ix.divide_up(run, ix.divide_up(run, self.most_steps))
+        together = ix.divide_up(runs, ix.divide_up(runs, ix.divide(self.most_steps, length)))
+        # A last panel that is not full is always packed, as masks would not leave enough registers.
+        unpacked = ix.if_less(0, self.packs_b, 0, ix.subtract(columns, self._odd_columns(columns)))
+        packed = 0 if unpacked is columns else ix.subtract(columns, unpacked)
         with rolled_loop(0, runs, together) as first_run, rolled_loop(0, run, length) as start:
             stretch = _Stretch(
                 first_run,
@@ -236,20 +258,27 @@ class Contraction:
                 start,
                 ix.minimum(length, ix.subtract(self.run, start)),
             )
-            if not self.reads_b_in_place:
-                self._pack_b(b, stretch, left, columns)
+            if packed != 0:
+                self._pack_b(b, stretch, ix.add(left, unpacked), packed)
             with rolled_loop(top, bottom, self.height) as row:
-                self._pack_a(a, stretch, row)
-                held = ix.multiply(ix.subtract(row, top), self.block[1]) if self.is_deep else 0
-                is_first = ix.compare("eq", ix.add(first_run, start), 0)
-                with rolled_loop(0, columns, self.width) as column:
-                    rest = ix.subtract(columns, column)
-                    if self.reads_b_in_place:
-                        corner = ix.add(b, ix.add(left, column))
-                        load_b = partial(self._load_b, corner, start, rest)
-                    else:
-                        load_b = partial(self._load_packed_b, column)
-                    self._multiply(stretch, load_b, ix.add(held, column), rest, is_first)
+                held = (
+                    ix.dot([ix.subtract(row, top)], [self.sums_pitch], self.sums)
+                    if self.is_deep
+                    else self.sums
+                )
+                rows_of_a = self._rows_of_a(a, stretch, row)
+                if unpacked != 0:
+                    tiles = partial(
+                        self._tiles_in_place, stretch, rows_of_a, ix.add(b, left), held, unpacked
+                    )
+                    heights = (
+                        {self.height}
+                        if isinstance(self.m, int)
+                        else {1, self.height // 2, self.height}
+                    )
+                    _least_of(heights, ix.subtract(bottom, row), tiles)
+                if packed != 0:
+                    self._packed_tiles(stretch, rows_of_a, ix.add(held, unpacked), packed)
                 ends = [
                     ix.compare("sge", ix.add(first_run, together), runs),
                     ix.compare("sge", ix.add(start, length), run),
@@ -263,6 +292,11 @@ class Contraction:
                         left,
                         columns,
                     )
+
+    def _odd_columns(self, columns: Index) -> Index:
+        """How many of a task's columns are left after its full panels."""
+        is_full = isinstance(self.n, int) and self.n % self.width == 0
+        return 0 if is_full else ix.remainder(columns, self.width)
 
     def _prepared(self, factor: Factor, element: Value, lanes: Lanes) -> Value:
         values: dict[Any, Any] = {factor.element: element}
@@ -283,18 +317,30 @@ class Contraction:
                 ix.multiply(run, stretch.length),
             )
 
-    def _pack_a(self, start: Index, stretch: _Stretch, top: Index) -> None:
-        """Rows past the end repeat the last."""
-        stream, stride = self.a.stream, self.a.stream.strides[self.depth[-1]]
+    def _row_start(self, top: Index, number: Index) -> Index:
+        """In A. Rows past the end repeat the last."""
+        row = ix.minimum(ix.add(top, number), ix.subtract(self.m, 1))
+        return self.nest.offset(self.a.stream, self.rows, row)
 
-        def row_start(number: Index) -> Index:
-            row = ix.minimum(ix.add(top, number), ix.subtract(self.m, 1))
-            return self.nest.offset(stream, self.rows, row)
+    def _rows_of_a(self, start: Index, stretch: _Stretch, top: Index) -> _Rows:
+        """Where they lie, if a tile can use them as they are; or else packed."""
+        a, numbers = self.a, range(self.height)
+        is_ready = not a.ops and a.value.type is self.type and self.height <= _MOST_ROWS_IN_PLACE
+        if is_ready and [a.stream.strides[loop] for loop in self.depth] == [1]:
+            start = ix.add(start, stretch.start)
+            return a.buffer, [ix.add(start, self._row_start(top, each)) for each in numbers]
+        self._pack_a(start, stretch, top)
+        return self.scratch, [self.packed_a + each * self.pitch for each in numbers]
+
+    def _pack_a(self, start: Index, stretch: _Stretch, top: Index) -> None:
+        stride, row_start = self.a.stream.strides[self.depth[-1]], partial(self._row_start, top)
 
         def copy(source: Index, target: Index, step: Index, lanes: Lanes) -> None:
             element = lanes.load(self.a.buffer, ix.dot([step], [stride], source))
             Lanes(lanes.count).store(
-                self._prepared(self.a, element, lanes), self.packed_a, ix.add(target, step)
+                self._prepared(self.a, element, lanes),
+                self.scratch,
+                ix.add(ix.add(target, step), self.packed_a),
             )
 
         if stride == 1:
@@ -327,40 +373,68 @@ class Contraction:
 
     def _pack_b(self, start: Index, stretch: _Stretch, left: Index, columns: Index) -> None:
         """Panels of `width` columns, one after another."""
-        stream, width = self.b.stream, self.width
-        stride = stream.strides[self.depth[-1]]
-        is_adjacent = self._is_b_adjacent()
-        turns = stride == 1 and not is_adjacent and self.lanes % SIDE == 0
-        with rolled_loop(0, columns, width) as panel:
-            first, target = ix.add(left, panel), ix.multiply(panel, self.pitch)
-            if turns:
+        if self._is_b_adjacent():
+            return self._pack_b_by_rows(ix.add(start, left), stretch, columns)
+        stride = self.b.stream.strides[self.depth[-1]]
+        with rolled_loop(0, columns, self.width) as panel:
+            first, target = ix.add(left, panel), ix.dot([panel], [self.pitch], self.packed_b)
+            if stride == 1 and self.lanes % SIDE == 0:
                 return self._pack_b_transposed(start, stretch, first, target)
-            is_full = isinstance(self.n, int) and self.n % width == 0
-            parts = [
-                (
-                    at,
-                    Lanes(
-                        self.lanes,
-                        None if is_full else ix.subtract(ix.subtract(columns, panel), at),
-                    ),
-                )
-                for at in range(0, width, self.lanes)
-            ]
-            offsets = [] if is_adjacent else [self._offsets(ix.add(first, at)) for at, _ in parts]
-            with (
-                self._each_run(self.b, start, stretch) as (source, done),
-                rolled_loop(0, stretch.length) as step,
-            ):
-                source = ix.dot([step], [stride], source)
-                row = ix.dot([ix.add(done, step)], [width], target)
-                for number, (at, lanes) in enumerate(parts):
-                    if is_adjacent:
-                        element = lanes.load(self.b.buffer, ix.add(ix.add(source, first), at))
-                    else:
-                        element = lanes.gather(self.b.buffer, source, offsets[number])
-                    Lanes(self.lanes).store(
-                        self._prepared(self.b, element, lanes), self.packed_b, ix.add(row, at)
+            parts = self._parts_of_panel(
+                None if self._odd_columns(columns) == 0 else ix.subtract(columns, panel)
+            )
+            offsets = [self._offsets(ix.add(first, at)) for at, _ in parts]
+            with self._each_step_of_b(start, stretch) as (source, row):
+                for (at, lanes), each in zip(parts, offsets, strict=True):
+                    self._store_b(
+                        lanes.gather(self.b.buffer, source, each),
+                        lanes,
+                        ix.add(ix.add(target, row), at),
                     )
+
+    def _pack_b_by_rows(self, start: Index, stretch: _Stretch, columns: Index) -> None:
+        """In the order of memory: down a panel, each load would miss the cache and the TLB."""
+        buffer, odd = self.b.buffer, self._odd_columns(columns)
+        full = ix.subtract(columns, odd)
+        ahead = ix.multiply(self.b.stream.strides[self.depth[-1]], _ROWS_AHEAD)
+        with self._each_step_of_b(start, stretch) as (source, row):
+
+            def copy(panel: Index, on: Index | None) -> None:
+                target = ix.dot([panel], [self.pitch], ix.add(row, self.packed_b))
+                for at, lanes in self._parts_of_panel(on):
+                    place = ix.add(ix.add(source, panel), at)
+                    if at * byte_size(self.b.element.type) % _LINE_BYTES == 0:
+                        later = [ix.value(ix.add(place, ahead))]
+                        memref.Prefetch(buffer, later, is_write=False, locality=2, is_data=True)
+                    self._store_b(lanes.load(buffer, place), lanes, ix.add(target, at))
+
+            with rolled_loop(0, full, self.width) as panel:
+                copy(panel, None)
+            if odd != 0:
+                with scf.when(ix.compare("ne", odd, 0)):
+                    copy(full, odd)
+
+    def _parts_of_panel(self, on: Index | None) -> list[tuple[int, Lanes]]:
+        """The first column of each vector, with its lanes. Only `on` columns exist, if given."""
+        return [
+            (at, Lanes(self.lanes, None if on is None else ix.subtract(on, at)))
+            for at in range(0, self.width, self.lanes)
+        ]
+
+    @contextmanager
+    def _each_step_of_b(self, start: Index, stretch: _Stretch) -> Iterator[tuple[Index, Index]]:
+        """Gives where a row starts in B, and where in a panel."""
+        with (
+            self._each_run(self.b, start, stretch) as (source, done),
+            rolled_loop(0, stretch.length) as step,
+        ):
+            yield (
+                ix.dot([step], [self.b.stream.strides[self.depth[-1]]], source),
+                ix.multiply(ix.add(done, step), self.width),
+            )
+
+    def _store_b(self, element: Value, lanes: Lanes, place: Index) -> None:
+        Lanes(self.lanes).store(self._prepared(self.b, element, lanes), self.scratch, place)
 
     def _offsets(self, first: Index) -> Value:
         """In B, of a vector's columns."""
@@ -394,56 +468,48 @@ class Contraction:
                 for n, column in enumerate(
                     transposed([self._prepared(self.b, each, lanes) for each in rows])
                 ):
-                    Lanes(SIDE).store(column, self.packed_b, ix.add(corner, n * self.width))
+                    Lanes(SIDE).store(column, self.scratch, ix.add(corner, n * self.width))
 
-    def _load_packed_b(self, column: Index, step: Index, at: int) -> Value:
-        place = ix.dot([column, step], [self.pitch, self.width], at)
-        return Lanes(self.lanes).load(self.packed_b, place)
-
-    def _load_b(self, corner: Index, start: Index, columns: Index, step: Index, at: int) -> Value:
-        is_full = isinstance(self.n, int) and self.n % self.width == 0
-        lanes = Lanes(self.lanes, None if is_full else ix.subtract(columns, at))
-        stride = self.b.stream.strides[self.depth[-1]]
-        place = ix.dot([ix.add(start, step)], [stride], ix.add(corner, at))
-        return self._prepared(self.b, lanes.load(self.b.buffer, place), lanes)
-
-    def _multiply(
-        self, stretch: _Stretch, load_b: _Loader, corner: Index, left: Index, is_first: Value
+    def _tiles_in_place(
+        self, stretch: _Stretch, rows: _Rows, start: Index, held: Index, columns: Index, height: int
     ) -> None:
-        """A register tile, with no more vectors than the columns that are left need."""
+        lanes, stride = Lanes(self.lanes), self.b.stream.strides[self.depth[-1]]
+        with rolled_loop(0, columns, self.width) as column:
+            corner = ix.dot([stretch.start], [stride], ix.add(start, column))
 
-        def tile(vectors: int) -> None:
-            self._register_tile(
-                ix.multiply(stretch.runs, stretch.length), load_b, corner, vectors, is_first
-            )
+            def load(step: Index, at: int) -> Value:
+                place = ix.dot([step], [stride], ix.add(corner, at))
+                return self._prepared(self.b, lanes.load(self.b.buffer, place), lanes)
 
-        def narrowest(choices: Sequence[int]) -> None:
-            if len(choices) == 1:
-                return tile(choices[0])
-            fits = ix.compare("sle", left, choices[0] * self.lanes)
-            scf.if_(fits, lambda: tile(choices[0]), lambda: narrowest(choices[1:]))
+            lowest = rows[0], rows[1][:height]
+            self._register_tile(stretch, lowest, load, ix.add(held, column), self.width)
 
+    def _packed_tiles(self, stretch: _Stretch, rows: _Rows, held: Index, columns: Index) -> None:
+        """The last has no more vectors than its columns need."""
+        widths = set(range(self.lanes, self.width + 1, self.lanes))
         if isinstance(self.n, int):
-            narrowest(sorted({self.vectors, -(-(self.n % self.width) // self.lanes)} - {0}))
-        else:
-            narrowest(range(1, self.vectors + 1))
+            widths &= {self.width, round_up(self.n % self.width, self.lanes)}
+        with rolled_loop(0, columns, self.width) as column:
+
+            def load(step: Index, at: int) -> Value:
+                place = ix.dot([column, step], [self.pitch, self.width], self.packed_b + at)
+                return Lanes(self.lanes).load(self.scratch, place)
+
+            tile = partial(self._register_tile, stretch, rows, load, ix.add(held, column))
+            _least_of(widths, ix.subtract(columns, column), tile)
 
     def _register_tile(
-        self, steps: Index, load_b: _Loader, corner: Index, vectors: int, is_first: Value
+        self, stretch: _Stretch, rows: _Rows, load_b: _Loader, corner: Index, width: int
     ) -> None:
-        lanes = Lanes(self.lanes)
-        places = [
-            (row, at)
-            for row in range(self.height)
-            for at in range(0, vectors * self.lanes, self.lanes)
-        ]
+        lanes, (buffer, starts), columns = Lanes(self.lanes), rows, range(0, width, self.lanes)
+        places = [(row, at) for row in range(len(starts)) for at in columns]
 
         def step(number: Index, *sums: Value) -> list[Value]:
-            b = {at: load_b(number, at) for _, at in places[:vectors]}
+            b = {at: load_b(number, at) for at in columns}
             new: list[Value] = []
             for (row, at), total in zip(places, sums, strict=True):
                 if not at:
-                    a = lanes.wide(lanes.load(self.packed_a, ix.add(number, row * self.pitch), 0))
+                    a = lanes.wide(lanes.load(buffer, ix.add(number, starts[row]), 0))
                 is_float = isinstance(self.type, FloatType)
                 new.append(
                     math.Fma(a, b[at], total)
@@ -453,16 +519,18 @@ class Contraction:
             return new
 
         zero = arith.Constant(0, lanes.type(self.type))
+        steps = ix.multiply(stretch.runs, stretch.length)
         sums = rolled_for(0, steps, 1, [zero] * len(places), step)
-        addresses = [ix.add(corner, row * self.block[1] + at) for row, at in places]
+        addresses = [ix.dot([row], [self.sums_pitch], ix.add(corner, at)) for row, at in places]
 
         def with_earlier() -> list[Value]:
-            earlier = [lanes.load(self.sums, each) for each in addresses]
+            earlier = [lanes.load(self.scratch, each) for each in addresses]
             return [combine("add", *pair) for pair in zip(earlier, sums, strict=True)]
 
+        is_first = ix.compare("eq", ix.add(stretch.first_run, stretch.start), 0)
         totals = scf.if_(is_first, lambda: sums, with_earlier) if self.is_deep else sums
         for total, address in zip(totals, addresses, strict=True):
-            lanes.store(total, self.sums, address)
+            lanes.store(total, self.scratch, address)
 
     def _finish(
         self, start: Index, held: Index, top: Index, rows: Index, left: Index, columns: Index
@@ -480,7 +548,7 @@ class Contraction:
             for column, lanes in self._vectors(columns):
                 place = ix.dot([ix.add(left, column)], [stride], line)
                 sums = Lanes(self.lanes).load(
-                    self.sums, ix.dot([row], [self.block[1]], ix.add(held, column))
+                    self.scratch, ix.dot([row], [self.sums_pitch], ix.add(held, column))
                 )
                 old = self.nest.fills.get(output) or lanes.load(buffer, place, stride)
                 total = combine(
@@ -498,6 +566,16 @@ class _Stretch(NamedTuple):
     runs: Index
     start: Index
     length: Index
+
+
+def _least_of(sizes: set[int], needed: Index, build: Callable[[int], None]) -> None:
+    """Build a version for each size. The least that is enough runs, or else the largest."""
+    least = min(sizes)
+    if larger := sizes - {least}:
+        is_enough = ix.compare("sle", needed, least)
+        scf.if_(is_enough, lambda: build(least), lambda: _least_of(larger, needed, build))
+    else:
+        build(least)
 
 
 def _split(size: Index, parts: Index, unit: int) -> tuple[Index, Index]:

@@ -33,7 +33,7 @@ _SHORT_SUM = 128
 _ACCUMULATORS = 4
 """Vectors in flight, to hide the latency of a combiner."""
 _TYPICAL_SIZE = 256
-_BAND_ROWS, _BAND_COLUMNS = 16, 2048
+_BAND_ROWS, _BAND_COLUMNS = 8, 2048
 """What a reduction across the lanes' direction takes at a time, so that it streams through rows."""
 
 
