@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from pymlir import chips
 from pymlir.codegen.cpu.gpu_calls import KERNEL_RECORD
 from pymlir.codegen.cpu.launches import SIZES, Launch
 from pymlir.codegen.workers import side_by_side
@@ -44,21 +45,25 @@ timing = _Timing()
 
 
 class Launcher:
-    """Stands for one `gpu.launch_func`. Host code calls it, unless it can call the driver."""
+    """Stands for one `gpu.launch_func`. Host code calls it, where it cannot launch by itself."""
 
     def __init__(self, launch: Launch, device: Device, module: Any) -> None:
         self.launch, self._device = launch, device
         self.kernel = device.kernel(module, launch.kernel)
         self._last: tuple[Sequence[int], Any] = (), None
+        self.entry: int | None = None
+        """Of a CPU's kernel, if host code may launch it without this object."""
 
     def prepare(self) -> None:
         """The CPU compiles a kernel for each block size: now, if that is a constant."""
         if isinstance(self.kernel, cpu.Kernel) and min(self.launch.block) > 0:
             x, y, z = self.launch.block
             try:
-                self.kernel.source.compiled(self.launch.kernel, (x, y, z))
+                code = self.kernel.source.compiled(self.launch.kernel, (x, y, z))
             except MLIRError as error:
                 raise error.at(self.launch.site) from None
+            if cpu.launches_itself(self._device):
+                self.entry = code.addresses[self.launch.kernel]
 
     def __call__(self, arguments: int, results: int) -> None:
         """The arguments are the launch's sizes, then the kernel's."""
@@ -116,6 +121,10 @@ class Build:
                     each.prepare()
 
         side_by_side(lambda name: load_host() if name is None else prepare(name), [None, *modules])
+        for each in self.launchers:
+            if each.entry and (helper := self.loaded.helpers.get(each.launch.symbol)) is not None:
+                most_bytes = chips.CPU.total_workgroup_bytes
+                self.loaded.library.add_shortcut(helper, each.entry, most_bytes, each.launch.site)
 
 
 class Builds:

@@ -18,10 +18,9 @@ from pymlir.driver import flow
 from pymlir.driver.artifact import HostCode
 from pymlir.driver.options import Options
 from pymlir.ir import MLIRError
-from pymlir.runtime import native
+from pymlir.runtime import native, threads
 from pymlir.runtime.device import Device, Size3
 from pymlir.runtime.loading import Loaded, runtime_of
-from pymlir.runtime.threads import pool
 
 _allocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
     ("aligned_alloc", native.libc)
@@ -77,7 +76,7 @@ class Kernel(NamedTuple):
         if prod(grid) >= 2**63:
             raise MLIRError(f"a grid of {grid} has too many work-groups")
         code = self.source.compiled(self.name, block)
-        return pool().bind(code.addresses[self.name], grid, block, shared_bytes)
+        return threads.bind(code.addresses[self.name], grid, block, shared_bytes)
 
 
 class CPU(Device):
@@ -137,6 +136,11 @@ class CPU(Device):
 
     def elapsed(self, start: Any, end: Any) -> float:
         return float(end - start) * 1000
+
+
+def launches_itself(device: Device) -> bool:
+    """False for a subclass that has to see each launch."""
+    return type(device).launch is CPU.launch
 
 
 def connect() -> Device:

@@ -32,7 +32,7 @@ def bind(
         )
     if not all(grid):
         return lambda parameters: None
-    if type(device).launch is cpu.CPU.launch:
+    if cpu.launches_itself(device):
         bound: Callable[[int], None] = kernel.bind(_three(grid), _three(block), shared_bytes)
         return bound
     return partial(device.launch, kernel, _three(grid), _three(block), shared_bytes)

@@ -76,8 +76,9 @@ class Loaded:
             or handler_for(find_helper(function.name, device) or fail, function, site)
             for function, site in code.helpers
         ]
+        self.helpers = {function.name: n for n, (function, _) in enumerate(code.helpers)}
         exports = [*code.entries.values(), *code.constructors, *code.defined_variables]
-        self._library = library = native.Library(
+        self.library = library = native.Library(
             code.source, exports, imports, handlers, code.images
         )
         self.addresses = {name: library[symbol] for name, symbol in code.entries.items()}

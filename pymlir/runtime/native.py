@@ -22,21 +22,24 @@ from pymlir.codegen.cpu.entries import DISPATCH
 from pymlir.codegen.cpu.machine import machine_code, support_source
 from pymlir.codegen.cpu.symbols import c_library
 from pymlir.codegen.llvm_ir.images import Image
-from pymlir.ir import MLIRError
+from pymlir.ir import MLIRError, Site
 from pymlir.runtime import crashes
 
 Handler = Callable[[int, int], None]
 """A helper as compiled code sees it: it takes the addresses of the two arrays of pointers."""
 
 libc = c_library()
-_Dispatch = CFUNCTYPE(c_int, c_int64, c_void_p, c_void_p)
+_Dispatch = CFUNCTYPE(c_int, c_int64, c_void_p, c_void_p, c_int)
 _SUPPORT = "pymlir.support"
-_EXPORTS = ("call", "serve", "leave", "launch", "key", "actions", "crashed")
+_EXPORTS = ("call", "serve", "leave", "launch", "shared", "key", "actions", "crashed")
 _names = count()
 _linking = threading.RLock()
 _code: dict[int, int] = {}
 """For each entry, the address of a pair: the start and the size of its library's code."""
 _START = "pymlir.start"
+_statuses = count(256)
+_passed_on: dict[int, BaseException] = {}
+"""The failure of a worker, by a status that no signal has. A launch reports one of them."""
 
 
 class _Running(threading.local):
@@ -73,8 +76,9 @@ def _link(name: str, code: bytes, exports: Sequence[str], imports: Mapping[str, 
 
 @cache
 def support() -> Any:
-    """The symbols of support.ll."""
-    source = support_source() + files(__package__).joinpath("support.ll").read_text()
+    """The symbols of support.ll and launching.ll."""
+    own = [files(__package__).joinpath(each).read_text() for each in ("support.ll", "launching.ll")]
+    source = "\n".join([support_source(), *own])
     symbols = _link(_SUPPORT, machine_code(source), [f"pymlir.{each}" for each in _EXPORTS], {})
     libc.pthread_key_create(c_void_p(symbols["pymlir.key"]), None)
     crashes.catch(symbols["pymlir.crashed"], symbols["pymlir.actions"])
@@ -102,8 +106,15 @@ def call(entry: int, first: Any = None, second: Any = None, inner: int = 0) -> N
 
 def failure_of(status: int) -> BaseException:
     """The exception for what this thread's guard gave: what a helper raised, or the crash."""
-    failure, running.failure = running.failure, None
+    failure, running.failure = _passed_on.pop(status, running.failure), None
     return failure or (KeyboardInterrupt() if status == SIGINT else crashes.describe(status))
+
+
+def status_of(failure: BaseException) -> int:
+    """One for which `failure_of` gives this, on any thread."""
+    _passed_on[status := next(_statuses)] = failure
+    _passed_on.pop(status - 64, None)  # Its launch had a failure of its own to report.
+    return status
 
 
 class Library:
@@ -117,16 +128,26 @@ class Library:
         handlers: Sequence[Handler],
         images: Mapping[str, Image] = {},
     ) -> None:
-        def run(number: int, arguments: int, results: int) -> int:
+        shortcuts = self._shortcuts = dict[int, tuple[object, Site]]()
+
+        def run(number: int, arguments: int, results: int, status: int) -> int:
             try:
+                if status:
+                    failure = failure_of(status)
+                    raise (
+                        failure.at(shortcuts[number][1])
+                        if isinstance(failure, MLIRError)
+                        else failure
+                    )
                 handlers[number](arguments, results)
-            except BaseException as failure:
-                running.failure = failure
-                return 1
+            except BaseException as raised:
+                running.failure = raised
+                return -1
             return 0
 
-        self._dispatch = _Dispatch(run)
-        imports = {**imports, DISPATCH: ctypes.cast(self._dispatch, c_void_p).value or 0}
+        self._run = _Dispatch(run)
+        self._dispatch = (c_void_p * (1 + len(handlers)))(ctypes.cast(self._run, c_void_p))
+        imports = {**imports, DISPATCH: ctypes.addressof(self._dispatch)}
         self._memory = {name: _Mapped(image) for name, image in images.items()}
         imports |= {name: each.address for name, each in self._memory.items()}
         exports = [name for name in exports if name not in images]
@@ -139,6 +160,12 @@ class Library:
                 self._symbols = _link(f"pymlir.{next(_names)}", code, marked, imports)
             if _START in marked:
                 self._note_code(code, exports)
+
+    def add_shortcut(self, helper: int, entry: int, most_bytes: int, site: Site) -> None:
+        """Let a helper that only launches this kernel do so without Python, where it can."""
+        record = (c_int64 * 3)(entry, _code.get(entry, 0), most_bytes)
+        self._shortcuts[helper] = record, site
+        self._dispatch[1 + helper] = ctypes.addressof(record)
 
     def _note_code(self, code: bytes, exports: Sequence[str]) -> None:
         sections = toolchain.llvm().ObjectFileRef.from_data(code).sections()

@@ -24,6 +24,7 @@ from pymlir.runtime.parameters import Tensor, parameter_for
 from pymlir.runtime.profiles import KernelTime, Profile
 from pymlir.runtime.queues import Queue
 from pymlir.runtime.results import Results
+from pymlir.runtime.threads import launches_through_python
 from pymlir.runtime.values import AnyMemRef, words_at
 from pymlir.runtime.views import View, view_of
 
@@ -83,7 +84,8 @@ class Function:
         """Make one call, and wait for it. The profile has the call's `result` too."""
         launches = timing.launches = list[Timed]()
         try:
-            result = self._bind_and_run(values, self._device.queue(stream), launches)
+            with launches_through_python():
+                result = self._bind_and_run(values, self._device.queue(stream), launches)
         except MLIRError as error:
             raise error.at(self._signature.site) from None
         finally:

@@ -124,15 +124,35 @@ done:
   ret void
 }
 
-; Calls a helper in Python, out of which nothing may jump.
+; Python's function for a library's helpers, and for each helper a %Shortcut or null.
+%Dispatch = type { ptr, [0 x ptr] }
+
+; Calls a helper in Python, out of which nothing may jump. After a launch that failed without
+; Python, that only raises the failure. After Ctrl-C it is not entered: it would raise too early.
 define void @pymlir.help(ptr %dispatch, i64 %number, ptr %arguments, ptr %results) {
+start:
   %jump = call ptr @pymlir.set_jump(ptr null)
-  %status = call i32 %dispatch(i64 %number, ptr %arguments, ptr %results)
+  %place = getelementptr %Dispatch, ptr %dispatch, i64 0, i32 1, i64 %number
+  %shortcut = load ptr, ptr %place
+  %outcome = call { i1, i32 } @take_shortcut(ptr %shortcut, ptr %arguments)
+  %taken = extractvalue { i1, i32 } %outcome, 0
+  %failure = extractvalue { i1, i32 } %outcome, 1
+  %sound = icmp eq i32 %failure, 0
+  %stopped = icmp eq i32 %failure, 2
+  %settled = or i1 %sound, %stopped
+  %served = and i1 %taken, %settled
+  br i1 %served, label %back, label %ask
+ask:
+  %python = load ptr, ptr %dispatch
+  %answer = call i32 %python(i64 %number, ptr %arguments, ptr %results, i32 %failure)
+  br label %back
+back:
+  %status = phi i32 [ %failure, %start ], [ %answer, %ask ]
   %none = call ptr @pymlir.set_jump(ptr %jump)
   %fine = icmp eq i32 %status, 0
   br i1 %fine, label %done, label %leave
 leave:
-  call void @_longjmp(ptr %jump, i32 -1)
+  call void @_longjmp(ptr %jump, i32 %status)
   unreachable
 done:
   ret void
@@ -263,7 +283,8 @@ start:
   ret ptr %outer
 }
 
-define internal void @unwatch(ptr %code, ptr %outer) {
+; Gives whether Ctrl-C came meanwhile.
+define internal i1 @unwatch(ptr %code, ptr %outer) {
   %none = icmp eq ptr %code, null
   br i1 %none, label %done, label %stop
 stop:
@@ -276,27 +297,15 @@ open:
   %now = call i64 @time(ptr null)
   store volatile i64 %now, ptr @opened_at
   store atomic ptr null, ptr @closed seq_cst, align 8
-  br label %done
+  ret i1 true
 done:
-  ret void
+  ret i1 false
 }
 
 ; As the guard. With `code`, Ctrl-C stops the call.
 define i32 @pymlir.call(ptr %entry, ptr %first, ptr %second, ptr %code) {
   %outer = call ptr @watch(ptr %code)
   %status = call i32 @pymlir.guard(ptr %entry, ptr %first, ptr %second)
-  call void @unwatch(ptr %code, ptr %outer)
-  ret i32 %status
-}
-
-; Gives what the guard gives, for the calling thread's share.
-define i32 @pymlir.launch(ptr %plan, ptr %arguments, ptr %code) {
-  %pool = load ptr, ptr %plan
-  store volatile ptr %code, ptr @launched
-  %outer = call ptr @watch(ptr %code)
-  %status = call i32 @pymlir.guard(ptr @pymlir.open, ptr %plan, ptr %arguments)
-  call void @pymlir.close(ptr %pool)
-  call void @unwatch(ptr %code, ptr %outer)
-  store volatile ptr null, ptr @launched
+  %interrupted = call i1 @unwatch(ptr %code, ptr %outer)
   ret i32 %status
 }

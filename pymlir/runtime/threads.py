@@ -6,66 +6,86 @@ import ctypes
 import os
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from ctypes import c_int32, c_int64, c_void_p
 from functools import cache, partial
 
 from pymlir._cores import core_count
+from pymlir._forks import held_at_fork
 from pymlir.runtime import native
 from pymlir.runtime.device import Size3
 
-_CHUNKS_PER_THREAD = 16
-# A plan and a %Pool, as in codegen/cpu/pool.ll.
-_Plan = ctypes.c_uint64 * 13
 _POOL = struct.Struct("4q2i96x")
-_Launch = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)
+"""A %Pool, as in codegen/cpu/pool.ll."""
+_Launch = ctypes.CFUNCTYPE(ctypes.c_int, *[c_void_p] * 4)
+_changing = threading.Lock()
+held_at_fork.append(_changing)
+_pools: list[object] = []
 
 
-class Pool:
-    """It runs one launch at a time."""
+class _Shared(ctypes.Structure):
+    """As in launching.ll."""
 
-    def __init__(self) -> None:
-        self._support, self._threads = native.support(), core_count()
-        self._state = ctypes.create_string_buffer(_POOL.size)
-        self._launch = _Launch(self._support["pymlir.launch"])
-        self._pipe = os.pipe()
-        self._reset()
-        # A forked child has none of the threads, and maybe the traces of one at work.
-        os.register_at_fork(after_in_child=self._reset)
-        for _ in range(self._threads - 1):
-            threading.Thread(target=self._serve, name="pymlir", daemon=True).start()
-
-    def _reset(self) -> None:
-        _POOL.pack_into(self._state, 0, 0, 0, 0, 0, *self._pipe)
-        self._launching = threading.Lock()
-        self._failures: list[BaseException] = []
-
-    def _serve(self) -> None:
-        while True:
-            try:
-                native.call(self._support["pymlir.serve"], self._state)
-            except BaseException as failure:
-                self._failures.append(failure)
-                native.call(self._support["pymlir.leave"], self._state)
-
-    def bind(
-        self, entry: int, grid: Size3, block: Size3, shared_bytes: int
-    ) -> Callable[[int], None]:
-        """A function that runs the grid, given the address of the arguments."""
-        groups = grid[0] * grid[1] * grid[2]
-        chunk = groups // (self._threads * _CHUNKS_PER_THREAD) or 1
-        plan = _Plan(
-            ctypes.addressof(self._state), 0, groups, chunk, entry, *grid, *block, shared_bytes
-        )
-        return partial(self._run, entry, plan)
-
-    def _run(self, entry: int, plan: object, parameters: int) -> None:
-        with self._launching:
-            self._failures.clear()
-            if status := self._launch(plan, parameters, native.interruptible(entry)):
-                raise native.failure_of(status)
-            if self._failures:
-                raise self._failures[0]
+    _fields_ = (
+        ("pool", c_void_p),
+        ("threads", c_int64),
+        ("is_taken", c_int32),
+        ("failure", c_int32),
+        ("profiles", c_int64),
+    )
 
 
-pool = cache(Pool)
-os.register_at_fork(after_in_child=pool.cache_clear)
+@cache
+def _shared() -> _Shared:
+    found = _Shared.from_address(native.support()["pymlir.shared"])
+    # A forked child has none of the threads, and maybe the traces of one at work.
+    clear = partial(ctypes.memset, ctypes.addressof(found), 0, ctypes.sizeof(found))
+    os.register_at_fork(after_in_child=clear)
+    return found
+
+
+@contextmanager
+def launches_through_python() -> Iterator[None]:
+    """Meanwhile, host code takes no shortcut."""
+    with _changing:
+        _shared().profiles += 1
+    try:
+        yield
+    finally:
+        with _changing:
+            _shared().profiles -= 1
+
+
+def _start_pool() -> None:
+    """It runs one launch at a time. Meanwhile, other callers do their work themselves."""
+    with _changing:
+        if not (shared := _shared()).pool:
+            _pools.append(pool := ctypes.create_string_buffer(_POOL.pack(0, 0, 0, 0, *os.pipe())))
+            shared.threads, shared.pool = core_count(), ctypes.addressof(pool)
+            for _ in range(shared.threads - 1):
+                threading.Thread(target=_serve, args=[pool], name="pymlir", daemon=True).start()
+
+
+def _serve(pool: object) -> None:
+    support, shared = native.support(), _shared()
+    while True:
+        try:
+            native.call(support["pymlir.serve"], pool)
+        except BaseException as failure:
+            shared.failure = shared.failure or native.status_of(failure)
+            native.call(support["pymlir.leave"], pool)
+
+
+def bind(entry: int, grid: Size3, block: Size3, shared_bytes: int) -> Callable[[int], None]:
+    """A function that runs the grid, given the address of the arguments."""
+    launch, shared = _Launch(native.support()["pymlir.launch"]), _shared()
+    sizes = (c_int64 * 7)(*grid, *block, shared_bytes)
+
+    def run(parameters: int) -> None:
+        if not shared.pool:
+            _start_pool()
+        if status := launch(entry, sizes, parameters, native.interruptible(entry)):
+            raise native.failure_of(status)
+
+    return run

@@ -4,8 +4,10 @@ import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import pymlir
@@ -142,8 +144,15 @@ func.func @kernel(%m: memref<?xf32>, %n: index) {
     gpu.terminator
   }
   return
+}
+func.func @launches(%m: memref<?xf32>, %n: index) {
+  %c1 = arith.constant 1 : index
+  affine.for %i = 0 to %n {
+    func.call @kernel(%m, %c1) : (memref<?xf32>, index) -> ()
+  }
+  return
 }''')
-for function in (program.host, program.kernel, program.host):
+for function in (program.host, program.kernel, program.kernel, program.launches, program.host):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     other = np.zeros(9, np.float32)
     bystander = threading.Thread(target=program.host, args=(other, 2 * 10**7))
@@ -159,4 +168,48 @@ for function in (program.host, program.kernel, program.host):
 
 
 def test_ctrl_c_stops_the_main_threads_call_and_no_other(tmp_path):
-    assert run(ENDLESS, tmp_path) == "1.0 0.739\n" * 3
+    assert run(ENDLESS, tmp_path) == "1.0 0.739\n" * 5
+
+
+COUNTING = """func.func @count(%m: memref<?xi32>, %groups: index, %times: index) {
+  %c1 = arith.constant 1 : index
+  affine.for %i = 0 to %times {
+    gpu.launch blocks(%b, %by, %bz) in (%gx = %groups, %gy = %c1, %gz = %c1)
+               threads(%t, %ty, %tz) in (%sx = %c1, %sy = %c1, %sz = %c1) {
+      %x = memref.load %m[%b] : memref<?xi32>
+      %one = arith.constant 1 : i32
+      %y = arith.addi %x, %one : i32
+      memref.store %y, %m[%b] : memref<?xi32>
+      gpu.terminator
+    }
+  }
+  return
+}"""
+
+
+def test_launches_do_not_enter_python():
+    count, counts, entered = pymlir.compile(COUNTING).count, np.zeros(9, np.int32), []
+    count(counts, 9, 1)
+    sys.setprofile(lambda *event: entered.append(event))
+    try:
+        count(counts, 9, 5000)
+    finally:
+        sys.setprofile(None)
+    assert counts.tolist() == [5001] * 9 and len(entered) < 5000
+    assert count.profile(counts, 9, 3).kernels[0].launches == 3
+
+
+def test_threads_that_launch_at_once_each_get_their_own_results_and_failures():
+    count = pymlir.compile(COUNTING).count
+
+    def work(size):
+        counts = np.zeros(size, np.int32)
+        for _ in range(20):
+            count(counts, size, 50)
+            with pytest.raises(pymlir.MLIRError, match=f"is {size}\\b"):
+                count(counts.copy(), size + 1, 1)
+        return counts.tolist()
+
+    sizes = 1, 50, 3000, 7
+    with ThreadPoolExecutor(len(sizes)) as threads:
+        assert list(threads.map(work, sizes)) == [[1000] * size for size in sizes]

@@ -92,7 +92,16 @@ def test_one_dynamic_matmul_serves_short_and_tall_products(options):
     product = pymlir.compile(pymlir.parse(text).run(f"linalg-vectorize-for-cpu{{{options}}}")).f
     generator = np.random.default_rng(0)
     for m in (0, 1, 2, 4, 7, 12, 13, 400):
-        for n, k in ((0, 3), (5, 0), (1, 300), (64, 9), (129, 8), (200, 17), (2100, 20), (140, 4200)):
+        for n, k in (
+            (0, 3),
+            (5, 0),
+            (1, 300),
+            (64, 9),
+            (129, 8),
+            (200, 17),
+            (2100, 20),
+            (140, 4200),
+        ):
             a, b, c = [
                 generator.integers(-2, 3, shape).astype(np.float32)
                 for shape in ((m, k), (k, n), (m, n))

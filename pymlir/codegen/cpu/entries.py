@@ -21,14 +21,13 @@ from pymlir.ir import (
     Value,
     at_end,
     before,
-    i32,
     i64,
 )
 from pymlir.ir.symbols import referenced_symbols
 from pymlir.rewrite import Pass, option
 
 DISPATCH = "pymlir.dispatch"
-"""Takes a helper's number and the two arrays; gives whether the helper failed."""
+"""A %Dispatch of runtime/support.ll, which the loader supplies."""
 _HELP = "pymlir.help"
 _pointer = llvm.PointerType()
 _USERS = llvm.Call, llvm.AddressOf
@@ -121,9 +120,9 @@ def stack_slots(types: Sequence[Type]) -> tuple[Value, list[Value]]:
 
 
 def _define_as_helpers(module: Operation, declarations: Sequence[llvm.Func]) -> None:
-    """Give each declaration a body that calls `DISPATCH` with its position in the list."""
+    """Give each declaration a body that calls the helper at its position in `DISPATCH`."""
     with at_end(module.regions[0].entry, module.site):
-        llvm.Func(DISPATCH, llvm.FuncType(i32, [i64, _pointer, _pointer]))
+        llvm.Global(DISPATCH, i64, linkage="external")
         llvm.Func(_HELP, llvm.FuncType(llvm.VoidType(), [_pointer, i64, _pointer, _pointer]))
 
     def define(function: llvm.Func, number: Value, given: Sequence[Value]) -> None:

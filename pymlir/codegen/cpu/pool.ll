@@ -101,8 +101,26 @@ define void @pymlir.leave(ptr %pool) {
   ret void
 }
 
-; A plan is a pool and a launch without arguments. The caller works too, so it never has to wait
-; for a worker that has not started.
+; A plan is a pool and a launch without arguments. Each thread takes about 16 chunks of groups.
+define void @pymlir.plan(ptr %plan, ptr %pool, i64 %threads, ptr %entry, [7 x i64] %sizes) {
+  %x = extractvalue [7 x i64] %sizes, 0
+  %y = extractvalue [7 x i64] %sizes, 1
+  %z = extractvalue [7 x i64] %sizes, 2
+  %plane = mul i64 %x, %y
+  %total = mul i64 %plane, %z
+  %chunks = mul i64 %threads, 16
+  %share = udiv i64 %total, %chunks
+  %chunk = call i64 @llvm.umax.i64(i64 %share, i64 1)
+  %with.pool = insertvalue { ptr, %Launch } zeroinitializer, ptr %pool, 0
+  %with.total = insertvalue { ptr, %Launch } %with.pool, i64 %total, 1, 1
+  %with.chunk = insertvalue { ptr, %Launch } %with.total, i64 %chunk, 1, 2
+  %with.entry = insertvalue { ptr, %Launch } %with.chunk, ptr %entry, 1, 3
+  %whole = insertvalue { ptr, %Launch } %with.entry, [7 x i64] %sizes, 1, 4
+  store { ptr, %Launch } %whole, ptr %plan
+  ret void
+}
+
+; The caller works too, so it never has to wait for a worker that has not started.
 define void @pymlir.open(ptr %plan, ptr %arguments) noinline {
 start:
   %whole = load { ptr, %Launch }, ptr %plan

@@ -47,11 +47,6 @@ done:
 define void @pymlir.run_grid(ptr %entry, [7 x i64] %sizes, ptr %arguments) noinline {
 start:
   %plan = alloca { ptr, %Launch }
-  %x = extractvalue [7 x i64] %sizes, 0
-  %y = extractvalue [7 x i64] %sizes, 1
-  %z = extractvalue [7 x i64] %sizes, 2
-  %plane = mul i64 %x, %y
-  %total = mul i64 %plane, %z
   %locked = call i32 @pthread_mutex_lock(ptr @pymlir.pool.mutex)
   %process = call i32 @getpid()
   %owner = load i32, ptr @pymlir.pool.process
@@ -62,14 +57,7 @@ begin:
   br label %run
 run:
   %threads = load i64, ptr @pymlir.pool.threads
-  %chunks = mul i64 %threads, 16
-  %share = udiv i64 %total, %chunks
-  %chunk = call i64 @llvm.umax.i64(i64 %share, i64 1)
-  %with.total = insertvalue { ptr, %Launch } { ptr @pymlir.pool, %Launch zeroinitializer }, i64 %total, 1, 1
-  %with.chunk = insertvalue { ptr, %Launch } %with.total, i64 %chunk, 1, 2
-  %with.entry = insertvalue { ptr, %Launch } %with.chunk, ptr %entry, 1, 3
-  %whole = insertvalue { ptr, %Launch } %with.entry, [7 x i64] %sizes, 1, 4
-  store { ptr, %Launch } %whole, ptr %plan
+  call void @pymlir.plan(ptr %plan, ptr @pymlir.pool, i64 %threads, ptr %entry, [7 x i64] %sizes)
   call void @pymlir.open(ptr %plan, ptr %arguments)
   call void @pymlir.close(ptr @pymlir.pool)
   %unlocked = call i32 @pthread_mutex_unlock(ptr @pymlir.pool.mutex)
