@@ -8,7 +8,7 @@ from enum import Flag, auto
 from functools import reduce
 from operator import or_
 
-from pymlir.analysis.memory import Aliases, Origins, is_memref
+from pymlir.analysis.memory import Aliases, Origins, is_memref, viewed
 from pymlir.dialects import func, gpu, memref
 from pymlir.ir import Operation, Symbols, Value, i1
 from pymlir.ods import FunctionOp, IntegerFunction, Op
@@ -100,9 +100,11 @@ class BufferAccesses:
             return (found & Access.WRITE) | Access.DEVICE if found else found
         if isinstance(user, memref.Dealloc | gpu.Dealloc):
             return Access.FREE
+        if isinstance(user, memref.Prefetch):
+            return side
         if isinstance(user, memref.Realloc):
             return Access.FREE | Access.WRITE | side
-        if isinstance(user, ViewLike | SelectLike):
+        if isinstance(user, ViewLike | SelectLike) or value in map(viewed, user.results):
             return Access.NONE
         if user.is_terminator or isinstance(user, gpu.HostRegister | gpu.HostUnregister):
             return Access.NONE

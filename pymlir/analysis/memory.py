@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from pymlir.analysis.dataflow import ForwardAnalysis
+from pymlir.dialects.builtin import UnrealizedConversionCast
 from pymlir.ir import MemRefType, Operation, UnrankedMemRefType, Value
 from pymlir.ods import FunctionOp, Op
 from pymlir.ods.interfaces import Convergent, OwnsBuffers, SelectLike, SymbolAddress, ViewLike
@@ -23,6 +24,8 @@ def is_memref(value: Value) -> bool:
 def viewed(buffer: Value) -> Value | None:
     """The memref that this one is a view of."""
     op = buffer.op
+    if isinstance(op, UnrealizedConversionCast) and len(op.operands) == len(op.results) == 1:
+        return op.operands[0] if is_memref(op.operands[0]) and is_memref(buffer) else None
     return op.viewed(buffer) if isinstance(op, ViewLike) and is_memref(buffer) else None
 
 
