@@ -26,20 +26,28 @@ take:
   %wanted = add i64 %first, %chunk
   %end = call i64 @llvm.umin.i64(i64 %wanted, i64 %total)
   %some = icmp ult i64 %first, %total
-  br i1 %some, label %run, label %done
-run:
-  %group = phi i64 [ %first, %take ], [ %next, %run ]
-  %x = urem i64 %group, %width
+  br i1 %some, label %locate, label %done
+locate:
+  %group = phi i64 [ %first, %take ], [ %next, %wrap ]
+  %first.x = urem i64 %group, %width
   %row = udiv i64 %group, %width
   %y = urem i64 %row, %height
   %z = udiv i64 %row, %height
-  store i64 %x, ptr %ids
   store i64 %y, ptr %y.place
   store i64 %z, ptr %z.place
+  br label %run
+run:
+  %current = phi i64 [ %group, %locate ], [ %next, %wrap ]
+  %x = phi i64 [ %first.x, %locate ], [ %next.x, %wrap ]
+  store i64 %x, ptr %ids
   call void %entry(ptr %arguments, ptr %ids)
-  %next = add i64 %group, 1
+  %next = add i64 %current, 1
   %more = icmp ult i64 %next, %end
-  br i1 %more, label %run, label %take
+  br i1 %more, label %wrap, label %take
+wrap:
+  %next.x = add i64 %x, 1
+  %same.row = icmp ult i64 %next.x, %width
+  br i1 %same.row, label %run, label %locate
 done:
   ret void
 }
