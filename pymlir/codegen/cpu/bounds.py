@@ -23,7 +23,13 @@ from pymlir.chips import CPU
 from pymlir.codegen.cpu.building import is_scalar, remove_dead_ops
 from pymlir.codegen.cpu.group import Group
 from pymlir.codegen.cpu.loop_ranges import BOTH, HIGH, LOW, LoopRanges, Point, Span, varies
-from pymlir.codegen.cpu.touched import Scattered, bounds_of, bounds_of_lanes, masks_of
+from pymlir.codegen.cpu.touched import (
+    Scattered,
+    all_lanes_inside,
+    bounds_of,
+    bounds_of_lanes,
+    masks_of,
+)
 from pymlir.dialects import arith, cf, gpu, llvm, memref, scf, vector
 from pymlir.ir import InsertionPoint, Operation, Site, Value, at_end, before, bit_width, i1, insert
 from pymlir.ods import CallOp
@@ -169,6 +175,8 @@ class _Tests:
                 stack.enter_context(self._unless_fits(whole))
                 fits = [ix.compare("ult", *test.bound[1:3]) for test in whole if test.bound]
                 stack.enter_context(scf.when(_negated(ix.all_of(fits))))
+            elif isinstance(op, Scattered) and (are_inside := all_lanes_inside(op)) is not None:
+                stack.enter_context(scf.when(_negated(are_inside)))
             for what, position, size, counts in bounds_of_lanes(op, self._is_strict):
                 require_inside(what, position, size, [ix.compare("eq", n, 0) for n in counts])
 

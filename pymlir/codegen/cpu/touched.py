@@ -94,6 +94,18 @@ def masks_of(op: Operation) -> list[Value]:
     return [each.mask for each in holders if each.mask is not None]
 
 
+def all_lanes_inside(op: Scattered) -> Value | None:
+    """Build a quick test that ignores the mask, for a row of lanes in a flat buffer."""
+    type = _lanes(op.indices).with_(element=index)
+    if not isinstance(op.base.type, MemRefType) or (op.base.type.rank, type.rank) != (1, 1):
+        return None
+    offsets = op.indices if op.indices.type is type else arith.IndexCast(op.indices, type=type)
+    first, size = [
+        vector.Broadcast(ix.value(n), type=type) for n in (*op.offsets, *sizes_of(op.base))
+    ]
+    return vector.Reduction("and", arith.CmpI("ult", arith.AddI(first, offsets), size))
+
+
 def bounds_of_lanes(op: Operation, is_strict: bool) -> Iterator[Bound]:
     """Build the bounds of the lowest and the highest element among the lanes that are on."""
     given = reduce(arith.AndI, masks_of(op))
