@@ -76,6 +76,31 @@ def test_text_for_the_cpu_needs_no_lapack(name):
     assert_same(pymlir.compile(text, TARGET).main(a), function(a))
 
 
+@pytest.mark.parametrize("length", [250, 2, 1, 3, 16, 63, 64, 67, 122, 134, 512, 1155][:: 1 if IS_LONG else 12])  # fmt: skip
+def test_fourier_transforms_of_any_length(length):
+    def transforms(z):
+        real = jnp.fft.rfft(z.real), jnp.fft.irfft(z, length)
+        return (*real, jnp.fft.fft(z), jnp.fft.ifft(z.T, axis=0)) if IS_LONG else real
+
+    z = c(3, length).astype("c16")
+    for ours, theirs in zip(
+        pymlir.jax.jit(transforms, target=TARGET)(z), transforms(z), strict=True
+    ):
+        assert np.linalg.norm(ours - theirs) < 2e-15 * np.linalg.norm(theirs)
+
+
+@pytest.mark.parametrize("make, lower", [(f, False), (c, True), (f, True), (c, False)][: 4 if IS_LONG else 1])  # fmt: skip
+def test_factors_and_solves_of_several_panels(make, lower):
+    def solve(a, b):
+        factor = lax.linalg.cholesky(a, symmetrize_input=False)
+        triangle = factor if lower else factor.mT
+        return factor, lax.linalg.triangular_solve(triangle, b, left_side=True, lower=lower)
+
+    a = make(2, 83, 83)
+    a, b = np.tril(a @ a.mT.conj() / 83 + np.eye(83, dtype="f4")), make(2, 83, 5)
+    assert_same(pymlir.jax.jit(solve, target=TARGET)(a, b), solve(a, b))
+
+
 DYNAMIC = {
     "softmax": lambda x, w: jax.nn.softmax(x @ w, 0) - x.mean(),
     "reshapes": lambda x, w: (x.reshape(-1)[1:], x.T.reshape(2, -1) * 2, jnp.concatenate([x, w.T])[::2], x[::-1]),
@@ -84,6 +109,7 @@ DYNAMIC = {
     "windows": lambda x, w: (lax.conv(x[None, None], w[None, None], (2, 1), "SAME"), lax.reduce_window(x, 0.0, lax.add, (2, 2), (1, 1), "SAME")),
     "scan": lambda x, w: lax.scan(lambda h, row: (h + row @ w, h), w[0], x),
     "transform": lambda x, w: jnp.fft.rfft(x),
+    "factors": lambda x, w: lax.linalg.triangular_solve(jnp.linalg.cholesky(x @ x.T + jnp.identity(x.shape[0], "f4")), x, left_side=True, lower=True),
 }  # fmt: skip
 
 

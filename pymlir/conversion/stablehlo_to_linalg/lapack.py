@@ -43,7 +43,7 @@ def _potrf(op: CustomCall, new: Converted) -> Sequence[Value]:
 
 
 def _trsm(op: CustomCall, new: Converted) -> Sequence[Value]:
-    a, b = new(op.inputs)
+    a, b = new(op.inputs[:2])
     solution = stablehlo.TriangularSolve(
         a,
         b,

@@ -1,13 +1,14 @@
-"""Cholesky factors and triangular solves, a column or a row at a time."""
+"""Cholesky factors and triangular solves, by substitution in panels of rows."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pymlir.conversion.stablehlo_to_linalg.common import lowers, map_numbers
+from pymlir.conversion.stablehlo_to_linalg.matrices import entry, transposed
 from pymlir.conversion.stablehlo_to_linalg.reductions import convert
 from pymlir.conversion.stablehlo_to_linalg.scalars import sqrt
-from pymlir.dialects import scf, stablehlo, tensor
+from pymlir.dialects import scf, stablehlo
 from pymlir.dialects.tensor.base import type_of
 from pymlir.ir import Value
 from pymlir.rewrite import Converted
@@ -16,14 +17,12 @@ from pymlir.transforms.arith.numbers import Number, constant, where
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import builders, shapes
 
+_PANEL = 36
+"""Rows that one matmul brings up to date. Whole register tiles and vectors of 4 fit in it."""
+
 
 def _widened(matrix: Value) -> Value:
     return builders.convert(matrix, builders.accumulator_type(type_of(matrix).element))
-
-
-def _transposed(matrix: Value, wanted: bool = True) -> Value:
-    *batch, rows, columns = range(type_of(matrix).rank)
-    return builders.transpose(matrix, [*batch, columns, rows]) if wanted else matrix
 
 
 def _block(matrix: Value, starts: Sequence[Index], sizes: Sequence[Index]) -> Value:
@@ -31,39 +30,83 @@ def _block(matrix: Value, starts: Sequence[Index], sizes: Sequence[Index]) -> Va
     return shapes.extract_slice(matrix, [*[0] * len(batch), *starts], [*batch, *sizes])
 
 
-def _less_product(start: Value, a: Value, b: Value, is_adjoint: bool = False) -> Value:
-    """`start - a b`, or the same with the adjoint of `b`."""
+def _less_product(start: Value, a: Value, b: Value, is_adjoint: bool) -> Value:
+    """`start - a b`, or the same with the adjoint of `a`."""
     *batch, i, j, k = range(type_of(start).rank + 1)
 
     def step(a: Value, b: Value, total: Value) -> list[Value]:
-        return [builders.multiply_add(a, Number(b).conj().value if is_adjoint else b, total)]
+        return [builders.multiply_add(Number(a).conj().value if is_adjoint else a, b, total)]
 
-    inputs = [(a, [*batch, i, k]), (b, [*batch, j, k] if is_adjoint else [*batch, k, j])]
+    inputs = [(a, [*batch, k, i] if is_adjoint else [*batch, i, k]), (b, [*batch, k, j])]
     zeros = shapes.filled(shapes.sizes_of(start), constant(0, type_of(start).element).value)
     return map_numbers([start, *builders.reduction(k + 1, inputs, [zeros], step)], Number.__sub__)
 
 
+def _substitute(
+    a: Value | None, b: Value, is_forward: bool, finish: Callable[[Value, Index, Index], Value]
+) -> Value:
+    """The `x` of `a x = b`. With no `a`, that is the adjoint of `x`, which is upper triangular.
+
+    `finish` takes a row less what the earlier ones give it, its number and its first column.
+    """
+    *batch, size, columns = shape = shapes.sizes_of(b)
+
+    def first_of(step: Index, count: Index, total: Index = size) -> Index:
+        """The lowest of the rows that so many steps make."""
+        return step if is_forward else ix.subtract(ix.subtract(total, step), count)
+
+    def add_panel(top: Index, x: Value) -> list[Value]:
+        height = size if is_single else ix.minimum(ix.subtract(size, top), _PANEL)
+        left = top if a is None else 0
+        width = ix.subtract(columns, left)
+
+        def less_known(rows: Value, x: Value, step: Index, count: Index, known: Index) -> Value:
+            """Of the rows of `count` steps, for the `known` steps before them."""
+            own, others = first_of(step, count), first_of(ix.subtract(step, known), known)
+            if a is None:
+                weights = _block(x, [others, own], [known, count])
+            else:
+                weights = _block(a, [own, others], [count, known])
+            return _less_product(
+                rows, weights, _block(x, [others, left], [known, width]), a is None
+            )
+
+        def add_row(number: Value, x: Value) -> list[Value]:
+            step, row = (
+                ix.add(top, number),
+                _block(panel, [first_of(number, 1, height), 0], [1, width]),
+            )
+            row = finish(less_known(row, x, step, 1, number), i := first_of(step, 1), left)
+            return [shapes.insert_slice(row, x, [*[0] * len(batch), i, left])]
+
+        panel = _block(b, [first_of(top, height), left], [height, width])
+        panel = panel if is_single else less_known(panel, x, top, height, top)
+        return list(scf.for_(0, height, 1, [x], add_row))
+
+    is_single = isinstance(size, int) and size <= 2 * _PANEL
+    zeros = shapes.filled(shape, constant(0, type_of(b).element).value)
+    return (add_panel(0, zeros) if is_single else scf.for_(0, size, _PANEL, [zeros], add_panel))[0]
+
+
 @lowers
 def lower_cholesky(op: stablehlo.Cholesky, new: Converted) -> Value:
-    a = _transposed(_widened(new(op.a)), not op.lower)
+    a = transposed(_widened(new(op.a)), op.lower)
     *batch, rows, columns = shapes.sizes_of(a)
-    size, element, rank = shapes.same_size(rows, columns), type_of(a).element, len(batch) + 2
+    size, element = shapes.same_size(rows, columns), type_of(a).element
 
-    def add_column(j: Value, factor: Value) -> list[Value]:
-        done, row = _block(factor, [0, 0], [size, j]), _block(factor, [j, 0], [1, j])
-        rest = _less_product(_block(a, [0, j], [size, 1]), done, row, is_adjoint=True)
+    def finish(row: Value, i: Index, left: Index) -> Value:
+        diagonal = Number(ix.value(ix.subtract(i, left)))
 
-        def scaled(entry: Value) -> Value:
-            at = builders.point(rank)
-            root = sqrt(Number(tensor.Extract(rest, [*at[:-2], j, at[-1]])).real).to(element)
-            below = where(Number(at[-2]) > Number(j), Number(entry) / root, 0)
-            return where(Number(at[-2]).eq(Number(j)), root, below).value
+        def scaled(own: Number) -> Number:
+            *outer, column = builders.point(len(batch) + 2)
+            root = sqrt(entry(row, *outer, diagonal.value).real).to(element)
+            beyond = where(Number(column) > diagonal, own / root, 0)
+            return where(Number(column).eq(diagonal), root, beyond)
 
-        column = builders.elementwise([rest], scaled)
-        return [shapes.insert_slice(column, factor, [*[0] * (rank - 1), j])]
+        return map_numbers([row], scaled)
 
-    (factor,) = scf.for_(0, size, 1, [shapes.empty([*batch, size, size], element)], add_column)
-    return convert(_transposed(factor, not op.lower), element, type_of(op).element)
+    upper = _substitute(None, shapes.with_sizes(a, [*batch, size, size]), True, finish)
+    return convert(transposed(upper, op.lower), element, type_of(op).element)
 
 
 @lowers
@@ -71,8 +114,8 @@ def lower_triangular_solve(op: stablehlo.TriangularSolve, new: Converted) -> Val
     # `x a = b` is `a' x' = b'`.
     is_flipped = (op.transpose_a != "NO_TRANSPOSE") == op.left_side
     a, b = (
-        _transposed(_widened(new(op.a)), is_flipped),
-        _transposed(_widened(new(op.b)), not op.left_side),
+        transposed(_widened(new(op.a)), is_flipped),
+        transposed(_widened(new(op.b)), not op.left_side),
     )
     if op.transpose_a == "ADJOINT":
         a = map_numbers([a], Number.conj)
@@ -80,17 +123,13 @@ def lower_triangular_solve(op: stablehlo.TriangularSolve, new: Converted) -> Val
     batch = list(map(shapes.same_size, batch, shapes.sizes_of(a)))
     size, element = shapes.same_size(rows, *shapes.sizes_of(a)[-2:]), type_of(b).element
 
-    def add_row(step: Value, x: Value) -> list[Value]:
-        is_forward = op.lower != is_flipped
-        i = step if is_forward else ix.subtract(ix.subtract(size, 1), step)
-        first = 0 if is_forward else ix.add(i, 1)
-        weights, done = _block(a, [i, first], [1, step]), _block(x, [first, 0], [step, columns])
-        row = _less_product(_block(b, [i, 0], [1, columns]), weights, done)
-        if not op.unit_diagonal:
-            row = map_numbers(
-                builders.broadcast_together([row, _block(a, [i, i], [1, 1])]), Number.__truediv__
-            )
-        return [shapes.insert_slice(row, x, [*[0] * len(batch), i, 0])]
+    def finish(row: Value, i: Index, _: Index) -> Value:
+        if op.unit_diagonal:
+            return row
+        both = builders.broadcast_together([row, _block(a, [i, i], [1, 1])])
+        return map_numbers(both, Number.__truediv__)
 
-    (x,) = scf.for_(0, size, 1, [shapes.empty([*batch, size, columns], element)], add_row)
-    return convert(_transposed(x, not op.left_side), element, type_of(op).element)
+    x = _substitute(
+        a, shapes.with_sizes(b, [*batch, size, columns]), op.lower != is_flipped, finish
+    )
+    return convert(transposed(x, not op.left_side), element, type_of(op).element)

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 
 from pymlir.conversion.tosa_to_linalg.common import element_of, extreme, limits
-from pymlir.dialects import complex, linalg, tosa
+from pymlir.dialects import linalg, tosa
 from pymlir.dialects.tensor.base import type_of
 from pymlir.dialects.tosa.operators import Fourier
 from pymlir.ir import FloatType, Value
@@ -73,13 +73,13 @@ def lower_fourier(op: Fourier, real: Value, *imaginary: Value) -> list[Value]:
     if not height or not width:
         raise op.error("cannot be lowered unless the height and the width are static")
     zero = constant(0, type_of(real).element).value
-    value = builders.elementwise([real, *(imaginary or [zero])], complex.Create)
     sign = 1 if getattr(op, "inverse", False) else -1
-    value = transform(value, 2, width, sign)
+    given = [real, *(imaginary or [shapes.filled([batch, height, width], zero)])]
+    planes = transform([shapes.with_sizes(each, [batch, height, width]) for each in given], 2, sign)
     if not imaginary:
-        value = shapes.extract_slice(value, [0] * 3, [batch, height, width // 2 + 1])
-    value = transform(value, 1, height, sign)
-    return [builders.elementwise([value], part) for part in (complex.Re, complex.Im)]
+        kept = [batch, height, width // 2 + 1]
+        planes = [shapes.extract_slice(each, [0] * 3, kept) for each in planes]
+    return list(transform(planes, 1, sign))
 
 
 LOWERINGS = lower_reduction, lower_fourier
