@@ -159,6 +159,7 @@ def outline_kernels(module: Operation, options: Options, tuner: Any = None) -> N
         on_device=not chip.has_host_memory,
     )
     if chip.back_end == "cpu":
+        steps.run_if("complex.", "convert-complex-to-standard")
         steps.run_if(
             "linalg.",
             "linalg-vectorize-for-cpu",

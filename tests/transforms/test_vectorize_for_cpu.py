@@ -86,9 +86,9 @@ def test_random_products_and_reductions(seed):
     np.testing.assert_array_equal(c.astype(float), wanted.astype(c.dtype).astype(float))
 
 
-@pytest.mark.parametrize("options", ["cores=1", "vector-bytes=64 registers=32 cores=3"])
-def test_one_dynamic_matmul_serves_short_and_tall_products(options):
-    text = generic("ik,kj->ij", [[1, 1]] * 3, "f32", multiply_add("f32"), dynamic=True)
+@pytest.mark.parametrize("equation, options", [("ik,kj->ij", "cores=3"), ("ik,jk->ij", "vector-bytes=64 registers=32")])  # fmt: skip
+def test_one_dynamic_matmul_serves_short_and_tall_products(equation, options):
+    text = generic(equation, [[1, 1]] * 3, "f32", multiply_add("f32"), dynamic=True)
     product = pymlir.compile(pymlir.parse(text).run(f"linalg-vectorize-for-cpu{{{options}}}")).f
     generator = np.random.default_rng(0)
     for m in (0, 1, 2, 4, 7, 12, 13, 400):
@@ -106,7 +106,8 @@ def test_one_dynamic_matmul_serves_short_and_tall_products(options):
                 generator.integers(-2, 3, shape).astype(np.float32)
                 for shape in ((m, k), (k, n), (m, n))
             ]
-            wanted, b.flags.writeable = a @ b + c, False
+            wanted, b = a @ b + c, b if "kj" in equation else b.T.copy()
+            b.flags.writeable = False
             product(a, b, c)
             np.testing.assert_array_equal(c, wanted)
 
@@ -169,8 +170,60 @@ def test_booleans_and_small_strides():
       return
     }""")
     x = np.random.default_rng(0).integers(0, 99, 110, np.int32)
-    program.f(x, on := x[:37] % 2 == 0, (out := np.ones(40, bool))[:37])
+    (on := x[:37] % 2 == 0).flags.writeable = False
+    program.f(x, on, (out := np.ones(40, bool))[:37])
     assert out.view(np.uint8).tolist() == [*((x[1::3] < x[36::-1]) ^ on), 1, 1, 1]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PYMLIR_PROGRAMS", 4))))
+def test_complex_numbers(seed):
+    pick, generator = random.Random(seed).choice, np.random.default_rng(seed)
+    equation = [*MAPS, *PRODUCTS][5 * seed % len(MAPS + PRODUCTS)]
+    names = equation.replace("->", ",").split(",")
+    sizes = {each: pick([3, 8, 21, 70]) for each in sorted(set("".join(names)))}
+    shapes = [[sizes[each] for each in name] for name in names]
+    (part, dtype), strided = pick([("f32", "c8"), ("f64", "c16")]), seed % 4 == 3
+    body = f"""%p = complex.mul %x, %y : complex<{part}>
+      %unit = complex.constant [0.0 : {part}, 1.0 : {part}] : complex<{part}>
+      %same = complex.eq %x, %y : complex<{part}>
+      %q = arith.select %same, %unit, %p : complex<{part}>
+      %r = complex.add %acc, %q : complex<{part}>"""
+    text = generic(equation, shapes, f"complex<{part}>", body, pick([False, True]), strided)
+    a, b, c = [
+        np.asarray(generator.integers(-2, 3, (*shape, 2)) @ [1, 1j], dtype) for shape in shapes
+    ]
+    if strided:
+        a, b, c = [np.flip(each) if each.ndim else each for each in (a, b, c)]
+    plain = pymlir.parse(text).run("convert-linalg-to-loops")
+    pymlir.compile(plain).f(a, b, wanted := c.copy())
+    a.flags.writeable = b.flags.writeable = False
+    pymlir.compile(text).f(a, b, c)
+    np.testing.assert_array_equal(c, wanted)
+
+
+def test_an_op_in_place_touches_each_element_once():
+    text = generic("ij,i->ij", [[3, 4117], [3], [3, 4117]], "f32", multiply_add("f32"))
+    a, b = np.arange(3 * 4117, dtype=np.float32).reshape(3, -1), np.float32([1, 2, 3])
+    wanted = a * (b[:, None] + 1)
+    pymlir.compile(text).f(a, b, a)
+    np.testing.assert_array_equal(a, wanted)
+
+
+def test_repeated_ops_share_a_function():
+    names, type = "abcde", "memref<?x?xi32>"
+    layers = [
+        f"""linalg.fill ins(%start : i32) outs(%{out} : {type})
+        linalg.matmul ins(%{last}, %a : {type}, {type}) outs(%{out} : {type})"""
+        for last, out in zip(names, names[1:], strict=False)
+    ]
+    arguments = ", ".join(f"%{each}: {type}" for each in names)
+    text = f"func.func @f(%start: i32, {arguments}) {{ {' '.join(layers)} return }}"
+    module = pymlir.parse(text).run("linalg-vectorize-for-cpu{cores=2}")
+    assert str(module).count("gpu.launch ") == 3  # The fills, a @ a, and the other products.
+    a, *others = np.random.default_rng(0).integers(-3, 4, (5, 19, 19), np.int32)
+    pymlir.compile(module).f(7, a, *others)
+    for last, out in zip([a, *others], others, strict=False):
+        np.testing.assert_array_equal(out, last @ a + 7)
 
 
 def test_a_combiner_that_is_not_associative_keeps_its_order():

@@ -3,15 +3,16 @@ a function's length."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 from pymlir.analysis.memory import is_memref, root_of
 from pymlir.dialects import func, memref, scf
-from pymlir.ir import FunctionType, Operation, Symbols, Value, at_end, before, detached, insert
-from pymlir.ir.equivalence import structure
+from pymlir.ir import Operation
 from pymlir.rewrite import Pass
+from pymlir.transforms.core.outlining import Outliner, likeness, used_by
 
 _LOOPS = scf.For, scf.While, scf.Parallel, scf.Forall
+_NAME = "pymlir.loops"
 _LEVELS = 12
 """The innermost so many stay together, which is all that matters to speed."""
 _LONG_FUNCTION = 600
@@ -24,13 +25,13 @@ class CpuOutlineDeepLoops(Pass, name="cpu-outline-deep-loops"):
 
     def run(self, root: Operation) -> None:
         levels: dict[Operation | None, int] = {}
-        outliner = _Outliner(root)
+        outliner = Outliner(root, _NAME)
         for op in root.walk(post_order=True):
             height, parent = levels.get(op, 0), op.parent_op
             if isinstance(op, _LOOPS):
                 height += 1
                 if height >= _LEVELS and any(isinstance(each, _LOOPS) for each in op.ancestors()):
-                    outliner.outline(op)
+                    outliner.outline([op], likeness([op]))
                     height = 0
             if height:
                 levels[parent] = max(levels.get(parent, 0), height)
@@ -40,14 +41,14 @@ class CpuOutlineLoopNests(Pass, name="cpu-outline-loop-nests"):
     """Move the nests of loops in a long function into functions. Equal nests share one."""
 
     def run(self, root: Operation) -> None:
-        outliner = _Outliner(root)
+        outliner = Outliner(root, _NAME)
         for function in root.regions[0].entry.ops:
             is_long = isinstance(function, func.Func) and _length(function) > _LONG_FUNCTION
             for loop in list(_nests_in(function)) if is_long else ():
                 # LLVM keeps an array on the stack in registers, if no call sees it.
-                roots = map(root_of, filter(is_memref, _used_by(loop)))
+                roots = map(root_of, filter(is_memref, used_by([loop])))
                 if not any(isinstance(each, memref.Alloca) for each in roots):
-                    outliner.outline(loop)
+                    outliner.outline([loop], likeness([loop]))
 
 
 def _nests_in(root: Operation) -> Iterator[Operation]:
@@ -60,31 +61,3 @@ def _nests_in(root: Operation) -> Iterator[Operation]:
 
 def _length(op: Operation) -> int:
     return len(list(op.walk()))
-
-
-def _used_by(loop: Operation) -> list[Value]:
-    inside = [each for region in loop.regions for each in region.captured_values()]
-    return list(dict.fromkeys([*loop.operands, *inside]))
-
-
-class _Outliner:
-    def __init__(self, module: Operation) -> None:
-        self._module, self._symbols = module, Symbols()
-        self._names: dict[Hashable, str] = {}
-
-    def outline(self, loop: Operation) -> None:
-        used = _used_by(loop)
-        constants = [each.op for each in used if each.op is not None and each.op.is_constant]
-        passed = [each for each in used if each.op not in constants]
-        type = FunctionType(tuple([each.type for each in passed]), tuple(loop.result_types))
-        if (key := structure([*constants, loop], passed)) not in self._names:
-            with detached(loop.site):
-                function = func.Func("pymlir.loops", type, "private")
-            with at_end(function.body.add_block(type.inputs), loop.site):
-                mapping = dict(zip(passed, function.body.arguments, strict=True))
-                copies = [insert(op.clone(mapping)) for op in (*constants, loop)]
-                func.Return(copies[-1].results)
-            self._names[key] = self._symbols.insert(self._module, function)
-        with before(loop):
-            call = func.Call(self._names[key], passed, no_inline=True, result_types=type.results)
-        loop.replace_with(call.results)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from pymlir.dialects import memref
+from pymlir.dialects import builtin, memref
 from pymlir.dialects._views import slice_fields, static_or_none
 from pymlir.dialects.memref.base import layout_of, ranked
-from pymlir.ir import MemRefType, StridedLayout, Value
+from pymlir.ir import MemRefType, StridedLayout, Type, Value
 from pymlir.transforms import indices as ix
 from pymlir.transforms.indices import Index
 
@@ -18,6 +18,12 @@ def strided_metadata(buffer: Value) -> tuple[Index, list[Index], list[Index]]:
     held = memref.ExtractStridedMetadata(buffer).results[1:] if None in static else ()
     found = [held[n] if entry is None else entry for n, entry in enumerate(static)]
     return found[0], found[1 : 1 + type.rank], found[1 + type.rank :]
+
+
+def retyped(buffer: Value, element: Type) -> Value:
+    """The same descriptor, whose offset, sizes and strides now count other elements."""
+    type = ranked(buffer).with_element(element)
+    return builtin.UnrealizedConversionCast([buffer], result_types=[type]).results[0]
 
 
 def flat_view(buffer: Value) -> tuple[Value, Index]:

@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
+from math import prod
+from typing import Any
+
 from pymlir.analysis.memory import Aliases
-from pymlir.dialects import linalg
+from pymlir.dialects import linalg, scf
+from pymlir.dialects.builtin import Module
 from pymlir.ir import MLIRError, Operation, Value, before
-from pymlir.ods import effects_of
+from pymlir.ods import Pure, effects_of
 from pymlir.rewrite import Pass, option
+from pymlir.transforms import indices as ix
+from pymlir.transforms.core.outlining import Outliner, likeness
 from pymlir.transforms.linalg.cpu.contractions import Contraction
 from pymlir.transforms.linalg.cpu.nest import Nest, is_vectorizable
 from pymlir.transforms.linalg.cpu.splitting import build_in_parts
 from pymlir.transforms.linalg.cpu.sweeps import Sweep
 from pymlir.transforms.linalg.cpu.tasks import Processor
 from pymlir.transforms.linalg.overlaps import is_host_op_on_memrefs
+
+_LARGE, _FEWEST_REPEATS = 4096, 3
+"""The points of an op that is worth a call, and how many of it are worth a function."""
+
+_Group = Sequence[linalg.StructuredOp]
+"""An op, after the fills that it starts from."""
 
 
 class LinalgVectorizeForCpu(Pass, name="linalg-vectorize-for-cpu"):
@@ -34,22 +47,48 @@ class LinalgVectorizeForCpu(Pass, name="linalg-vectorize-for-cpu"):
         ops = list(filter(is_vectorizable, ops))
         fills = {op: _fills_before(op) for op in ops}
         absorbed = {fill for found in fills.values() for fill in found.values()}
-        for op in ops:
-            if op not in absorbed:
-                with before(op):
-                    nest = Nest(op, {output: fill.ins[0] for output, fill in fills[op].items()})
-                    if 0 not in nest.sizes_of_parallel_loops:
-                        _build(nest, processor)
-                    nest.release()
-        for op in ops:
-            op.erase()
+        groups = [[*fills[op].values(), op] for op in ops if op not in absorbed]
+        for *own_fills, op in _share_functions(root, groups):
+            with before(op):
+                nest = Nest(op, {fill.outs[0]: fill.ins[0] for fill in own_fills})
+                if 0 not in nest.sizes_of_parallel_loops:
+                    _build(nest, processor)
+                nest.release()
+            for each in (*own_fills, op):
+                each.erase()
+
+
+def _share_functions(module: Operation, groups: Sequence[_Group]) -> list[_Group]:
+    """Let the layers of a model call one function, which is built once. Gives what is to build."""
+    alike: dict[Hashable, list[_Group]] = {}
+    for group in groups:
+        op = group[-1]
+        is_large = prod(_LARGE if size is None else size for size in op.loop_sizes) >= _LARGE
+        # A failure must still point at its own line.
+        places = [each.site for each in op.payload.ops[:-1] if not each.has(Pure)]
+        is_shared = is_large and op.enclosing(Module) is module
+        alike.setdefault((likeness(group), *places) if is_shared else op, []).append(group)
+    outliner, left = Outliner(module, "pymlir.linalg"), list[Any]()
+    for key, found in alike.items():
+        is_repeated = len(found) >= _FEWEST_REPEATS
+        left += (
+            filter(None, [outliner.outline(each, key) for each in found]) if is_repeated else found
+        )
+    return left
 
 
 def _build(nest: Nest, processor: Processor) -> None:
-    if contraction := Contraction.of(nest, processor):
+    if (contraction := Contraction.of(nest, processor)) is None:
+        if not build_in_parts(sweep := Sweep(nest, processor)):
+            sweep.build()
+    elif contraction.may_pack_for_one_row():
+        scf.if_(
+            ix.compare("eq", nest.count(contraction.rows), 1),
+            lambda: Sweep(nest.with_one_trip(contraction.rows), processor).build(),
+            contraction.build,
+        )
+    else:
         contraction.build()
-    elif not build_in_parts(sweep := Sweep(nest, processor)):
-        sweep.build()
 
 
 def _fills_before(op: linalg.StructuredOp) -> dict[Value, linalg.StructuredOp]:

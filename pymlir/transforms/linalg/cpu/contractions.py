@@ -153,6 +153,11 @@ class Contraction:
     def _is_b_adjacent(self) -> bool:
         return len(self.columns) == 1 and self.b.stream.strides[self.columns[0]] == 1
 
+    def may_pack_for_one_row(self) -> bool:
+        """As when a model of any length decodes a token: a matrix times a vector needs no GEMM."""
+        is_dynamic = ix.integers([self.nest.sizes[loop] for loop in self.rows]) is None
+        return is_dynamic and [self.b.stream.strides[loop] for loop in self.depth] == [1]
+
     def _choose_tile(self) -> None:
         """The vectors and rows of accumulators that fill the registers and waste the least."""
         most = 4 if self.processor.registers >= 32 else 2

@@ -7,7 +7,7 @@ from typing import Any
 
 from pymlir.analysis.forms import Atom, Form
 from pymlir.analysis.integers import Integers
-from pymlir.dialects import affine, arith, builtin, linalg, memref, vector
+from pymlir.dialects import affine, arith, linalg, memref, scf, vector
 from pymlir.dialects.arith.integer import width_of
 from pymlir.dialects.memref.base import ranked
 from pymlir.ir import (
@@ -33,7 +33,7 @@ from pymlir.transforms.arith.approximations import APPROXIMATIONS
 from pymlir.transforms.arith.narrow_floats import to_float
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg.cpu.nest import Nest
-from pymlir.transforms.memref.metadata import flat_view, strided_metadata
+from pymlir.transforms.memref.metadata import flat_view, retyped, strided_metadata
 
 _WIDEST_STRIDE = 4
 """Up to this, loading all and shuffling is faster than a gather."""
@@ -41,8 +41,7 @@ _WIDEST_STRIDE = 4
 
 def _as_bytes(booleans: Value) -> Value:
     """A vector of i1 packs its bits, and a memref gives each a byte."""
-    type = ranked(booleans).with_element(i8)
-    return builtin.UnrealizedConversionCast([booleans], result_types=[type]).results[0]
+    return retyped(booleans, i8)
 
 
 def is_lane_type(type: Type) -> bool:
@@ -133,6 +132,19 @@ class Lanes:
         else:
             vector.MaskedStore(buffer, place, self.mask, value)
 
+    def _doubled(self) -> Lanes:
+        return Lanes(2 * self.count, None if self.mask is None else ix.multiply(self.on, 2))
+
+    def load_part(self, buffer: Value, first: Index, part: int) -> Value:
+        """Of neighbouring complex numbers. `first` is the place of that part in the first."""
+        both = self._doubled().load(buffer, ix.subtract(first, part))
+        return vector.Shuffle(both, both, range(part, 2 * self.count, 2))
+
+    def store_parts(self, real: Value, imaginary: Value, buffer: Value, first: Index) -> None:
+        order = [lane + half for lane in range(self.count) for half in (0, self.count)]
+        both = vector.Shuffle(self.wide(real), self.wide(imaginary), order)
+        self._doubled().store(both, buffer, first)
+
     def run(
         self, ops: Iterable[Operation], values: dict[Any, Any], ramps: Mapping[Value, int] = {}
     ) -> None:
@@ -195,7 +207,16 @@ class Lanes:
         total = self.wide(ix.value(offset))
         for subscript, stride in zip(subscripts, strides, strict=True):
             total = arith.AddI(total, arith.MulI(self.wide(subscript), self.wide(ix.value(stride))))
-        return self.gather(buffer, 0, total)
+        if self.mask is not None or not _may_be_neighbours(op, slopes, values):
+            return self.gather(buffer, 0, total)
+        # Subscripts that are clamped or wrapped are neighbours in most vectors.
+        first = vector.Extract.at(total, 0)
+        are_neighbours = vector.Reduction("and", arith.CmpI("eq", total, self.ramp(first, 1)))
+        return scf.if_(
+            are_neighbours,
+            lambda: [self.load(buffer, first)],
+            lambda: [self.gather(buffer, 0, total)],
+        )[0]
 
 
 _DIVISIONS = (
@@ -209,6 +230,19 @@ _DIVISIONS = (
 _AFFINE: dict[str, Any] = {
     "+": arith.AddI, "*": arith.MulI, "floordiv": arith.FloorDivSI, "ceildiv": arith.CeilDivSI,
 }  # fmt: skip
+
+
+def _may_be_neighbours(
+    op: memref.Load, slopes: Sequence[int | None], values: Mapping[Any, Any]
+) -> bool:
+    """Whether just the last subscript differs between the lanes, and not by what they have read."""
+    sources = [op.indices[-1]]
+    for each in sources:
+        if isinstance(values.get(each, each).type, VectorType):
+            if each.op is None or isinstance(each, memref.Load):
+                return False
+            sources += [operand for operand in each.op.operands if operand not in sources]
+    return all(each == 0 for each in slopes[:-1])
 
 
 def _slope(subscript: Value, values: Mapping[Any, Any], ramps: Mapping[Value, int]) -> int | None:

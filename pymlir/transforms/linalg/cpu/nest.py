@@ -25,6 +25,7 @@ from pymlir.ir.block import erase_blocks
 from pymlir.ods import effects_of
 from pymlir.transforms import indices as ix
 from pymlir.transforms.indices import Index
+from pymlir.transforms.linalg.cpu.complex_parts import interleaved, is_complex, parts_of, split_body
 from pymlir.transforms.memref.metadata import flat_view, strided_metadata
 
 
@@ -34,6 +35,12 @@ class Stream(NamedTuple):
     buffer: Value | None
     start: Index
     strides: Sequence[Index]
+    part: int | None = None
+    """0 for the real parts of complex numbers, and 1 for the imaginary ones, which come next."""
+
+    def is_adjacent(self, loop: int) -> bool:
+        """Whether a loop stays at one element, or goes to the next."""
+        return self.strides[loop] in (0, 1 if self.part is None else 2)
 
 
 def is_vectorizable(op: linalg.StructuredOp) -> bool:
@@ -79,7 +86,7 @@ class Nest:
         ]
         self.is_reduction = [kind == "reduction" for kind in op.iterators]
         self.streams: dict[Value, Stream] = {}
-        self.outputs = self.body.arguments[len(op.ins) :]
+        self.outputs: Sequence[Value] = self.body.arguments[len(op.ins) :]
         self.fills: dict[Value, Value] = {
             a: fills[v] for a, v in zip(self.outputs, op.outs, strict=True) if v in fills
         }
@@ -94,6 +101,24 @@ class Nest:
             steps = [int(loop == index.dim) for loop in range(len(self.sizes))]
             self.streams[index] = Stream(None, 0, steps)
         self._merge_loops()
+        if any(is_complex(v) for op in self.body for v in op.operands):
+            self._split_complex_numbers()
+
+    def _split_complex_numbers(self) -> None:
+        pairs = split_body(self.body)
+        self.outputs = [part for each in self.outputs for part in pairs.get(each, [each])]
+        for whole, pair in pairs.items():
+            if whole in self.fills:
+                self.fills.update(zip(pair, parts_of(self.fills.pop(whole)), strict=True))
+            if (stream := self.streams.pop(whole, None)) and stream.buffer is not None:
+                buffer, strides = (
+                    interleaved(stream.buffer),
+                    [ix.multiply(n, 2) for n in stream.strides],
+                )
+                for part, key in enumerate(pair):
+                    self.streams[key] = Stream(
+                        buffer, ix.dot([stream.start], [2], part), strides, part
+                    )
 
     @property
     def sizes_of_parallel_loops(self) -> list[Index]:
@@ -174,6 +199,13 @@ class Nest:
             key: each._replace(start=ix.dot([first], [each.strides[loop]], each.start))
             for key, each in self.streams.items()
         }
+        return part
+
+    def with_one_trip(self, loops: Sequence[int]) -> Nest:
+        part = copy(self)
+        part.sizes = [1 if loop in loops else size for loop, size in enumerate(self.sizes)]
+        part.streams = dict(self.streams)
+        part._merge_loops()
         return part
 
     def release(self) -> None:

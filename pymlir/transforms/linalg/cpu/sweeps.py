@@ -18,7 +18,7 @@ from pymlir.transforms.linalg.combiners import Combiner, combiner_of
 from pymlir.transforms.linalg.cpu.lanes import Lanes, has_vector_form
 from pymlir.transforms.linalg.cpu.nest import Nest
 from pymlir.transforms.linalg.cpu.tasks import Processor, tasks
-from pymlir.transforms.scf.annotations import rolled_for
+from pymlir.transforms.scf.annotations import rolled_for, rolled_loop
 
 Values = Sequence[Value]
 Places = dict[Value, Index]
@@ -32,6 +32,8 @@ _SHORT_SUM = 128
 """The most terms that one f32 accumulator takes; longer sums are kept in f64."""
 _ACCUMULATORS = 4
 """Vectors in flight, to hide the latency of a combiner."""
+_UNROLLED_OPS = 40
+"""A reduction's innermost loop that has no more in all its trips is written out."""
 _TYPICAL_SIZE = 256
 _BAND_ROWS, _BAND_COLUMNS = 8, 2048
 """What a reduction across the lanes' direction takes at a time, so that it streams through rows."""
@@ -70,7 +72,7 @@ class Sweep:
         for each in self.reduced:
             repeats *= max(self.typical_size(each), 1)
         for key, stream in nest.streams.items():
-            if stream.buffer is not None and stream.strides[loop] not in (0, 1):
+            if stream.buffer is not None and not stream.is_adjacent(loop):
                 cost += 4 / repeats if key in nest.outputs else 2
         return cost + 16 / repeats * nest.is_reduction[loop]
 
@@ -81,6 +83,8 @@ class Sweep:
             most = count * _ACCUMULATORS
             while count < most and (size % (2 * count) == 0 or size >= 8 * count):
                 count *= 2
+        elif size >= 8 * count and any(op.name in APPROXIMATIONS for op in self.nest.body):
+            count *= 2  # A polynomial is one long chain, which another can overlap.
         return min(count, max(2, 1 << (size - 1).bit_length()))
 
     def _sum_type(self, number: int) -> Type:
@@ -144,7 +148,7 @@ class Sweep:
     def _block(self) -> int:
         assert self.along is not None
         streams = [each for each in self.nest.streams.values() if each.buffer is not None]
-        if self.across and any(each.strides[self.along] not in (0, 1) for each in streams):
+        if self.across and not all(each.is_adjacent(self.along) for each in streams):
             return _STRIDED_BLOCK
         return 4 * _STRIDED_BLOCK if self.reduced else _BLOCK
 
@@ -179,13 +183,23 @@ class Sweep:
         )
 
     def _step(self, places: Places, start: Index, end: Index) -> None:
-        along = self.along
+        along, inner = self.along, [n for n in range(len(self.nest.sizes)) if n not in self.across]
+        # LLVM cannot tell that the stores leave these alone, and so would hoist nothing.
+        self.fixed = {
+            key: memref.Load(each.buffer, [ix.value(places[key])])
+            for key, each in self.nest.streams.items()
+            if each.buffer is not None
+            and key not in self.nest.outputs
+            and all(each.strides[loop] == 0 for loop in inner)
+        }
         if along is None:
             self._in_order(places, Lanes(1))
         elif along in self.reduced:
             self._as_tree(places, along)
         elif self.is_banded:
             self._in_bands(self._moved(places, along, start), along, ix.subtract(end, start))
+        elif self._can_overlap(self.nest.sizes[along]):
+            self._with_overlap(places, along, start, end)
         else:
             self._in_vectors(
                 start,
@@ -194,21 +208,54 @@ class Sweep:
                 lambda at, lanes, _: self._in_order(self._moved(places, along, at), lanes),
             )
 
+    def _can_overlap(self, size: Index) -> bool:
+        """Whether the last block has more than a vector, and a part of one at its end."""
+        return (
+            isinstance(size, int) and size % self.count != 0 and size % self._block() > self.count
+        )
+
+    def _with_overlap(self, places: Places, along: int, start: Index, end: Index) -> None:
+        """The last vector reaches back, as masked stores are slow without AVX-512.
+
+        It is computed first, since the op may work in place.
+        """
+        whole, last = Lanes(self.count), ix.subtract(end, self.count)
+        totals = self._totals(final := self._moved(places, along, last), whole)
+        with rolled_loop(start, last, self.count) as at:
+            self._in_order(self._moved(places, along, at), whole)
+        self._finish(totals, final, whole)
+
     def _stride(self, key: Value) -> Index:
         return 0 if self.along is None else self.nest.streams[key].strides[self.along]
 
+    def _in_pairs(self, key: Value, lanes: Lanes) -> bool:
+        """Whether the lanes are one part of neighbouring complex numbers."""
+        return self.nest.streams[key].part is not None and self._stride(key) == 2 <= lanes.count
+
+    def _load(self, key: Value, places: Places, lanes: Lanes) -> Value:
+        buffer, _, _, part = self.nest.streams[key]
+        assert buffer is not None
+        if key in self.fixed:
+            return self.fixed[key]
+        if self._in_pairs(key, lanes):
+            return lanes.load_part(buffer, places[key], part or 0)
+        return lanes.load(buffer, places[key], self._stride(key))
+
     def _initial(self, number: int, places: Places, lanes: Lanes) -> Value:
         key = self.nest.outputs[number]
-        buffer = self.nest.streams[key].buffer
-        assert buffer is not None
-        value = self.nest.fills.get(key) or lanes.load(buffer, places[key], self._stride(key))
+        value = self.nest.fills.get(key) or self._load(key, places, lanes)
         return converted(value, self.types[number])
 
     def _finish(self, totals: Values, places: Places, lanes: Lanes) -> None:
-        for key, total in zip(self.nest.outputs, totals, strict=True):
-            buffer = self.nest.streams[key].buffer
+        outputs = self.nest.outputs
+        values = [converted(each, key.type) for key, each in zip(outputs, totals, strict=True)]
+        for number, key in enumerate(outputs):
+            buffer, _, _, part = self.nest.streams[key]
             assert buffer is not None
-            lanes.store(converted(total, key.type), buffer, places[key], self._stride(key))
+            if not self._in_pairs(key, lanes):
+                lanes.store(values[number], buffer, places[key], self._stride(key))
+            elif part == 0:
+                lanes.store_parts(values[number], values[number + 1], buffer, places[key])
 
     def _over(
         self,
@@ -223,20 +270,31 @@ class Sweep:
         def trip(number: Index, *carried: Value) -> Values:
             return self._over(loops[1:], self._moved(places, loops[0], number), carried, body)
 
-        return rolled_for(0, self.nest.sizes[loops[0]], 1, inits, trip)
+        size = self.nest.sizes[loops[0]]
+        if (
+            len(loops) == 1
+            and isinstance(size, int)
+            and size * len(self.nest.body.ops) <= _UNROLLED_OPS
+        ):
+            for number in range(size):
+                inits = trip(number, *inits)
+            return inits
+        return rolled_for(0, size, 1, inits, trip)
 
     def _in_order(self, places: Places, lanes: Lanes) -> Values:
+        self._finish(self._totals(places, lanes), places, lanes)
+        return ()
+
+    def _totals(self, places: Places, lanes: Lanes) -> Values:
         inits = [
             lanes.wide(self._initial(number, places, lanes))
             if key.has_uses or self.reduced
             else key
             for number, key in enumerate(self.nest.outputs)
         ]
-        totals = self._over(
+        return self._over(
             self.reduced, places, inits, lambda at, held: self._point(at, lanes, held)
         )
-        self._finish(totals, places, lanes)
-        return ()
 
     def _neutrals(self, types: Sequence[Type]) -> Values:
         pairs, whole = zip(self.kinds, types, strict=True), Lanes(self.count)
@@ -320,7 +378,7 @@ class Sweep:
                 values[key] = lanes.ramp(places[key], stride)
                 ramps[key] = int(stride != 0)
             elif key not in nest.outputs:
-                values[key] = lanes.load(stream.buffer, places[key], stride)
+                values[key] = self._load(key, places, lanes)
         combined = {each.op for each in self.combiners if each}
         lanes.run([op for op in nest.body.ops[:-1] if op not in combined], values, ramps)
         return [
