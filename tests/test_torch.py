@@ -3,6 +3,7 @@
 PYMLIR_TORCH=1 runs the small ones; PYMLIR_TORCH=models also downloads and runs two real models.
 """
 
+import copy
 import os
 import runpy
 
@@ -19,6 +20,10 @@ backend = pytest.importorskip("pymlir.torch").backend
 real_model = pytest.mark.skipif(LEVEL != "models", reason="set PYMLIR_TORCH=models")
 DEVICE = os.environ.get("PYMLIR_TORCH_DEVICE", "cpu")
 
+from torch.utils._pytree import tree_leaves  # noqa: E402
+
+from tests.torch_programs import PROGRAMS  # noqa: E402
+
 
 @pytest.fixture(autouse=True)
 def seeded():
@@ -30,6 +35,38 @@ def check(function, *arguments, **settings):
     with torch.no_grad():
         found = torch.compile(function, backend=backend, fullgraph=True, **settings)(*arguments)
         torch.testing.assert_close(found, function(*arguments), equal_nan=True)
+
+
+@pytest.mark.filterwarnings("ignore:pymlir cannot")
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_programs(name, dynamic):
+    function, arguments, trains = PROGRAMS[name]
+
+    def run(wrap):
+        own = copy.deepcopy(function)
+        given = [each.to(DEVICE, copy=True) for each in arguments]
+        leaves = [each.requires_grad_() for each in given if trains and each.is_floating_point()]
+        state = own.to(DEVICE).state_dict(keep_vars=True) if hasattr(own, "state_dict") else {}
+        found = tree_leaves(wrap(own)(*given))
+        if trains:
+            weighted = [y.flatten() * torch.arange(y.numel()).to(y).cos() for y in found]
+            torch.cat(weighted).sum().backward()
+        return found, given, state, [each.grad for each in (*leaves, *state.values())]
+
+    found = run(lambda each: torch.compile(each, backend=backend, dynamic=dynamic))
+    error = 2e-2 if name == "half" else 2e-4
+    torch.testing.assert_close(
+        found, run(lambda each: each), atol=error, rtol=error, equal_nan=True
+    )
+
+
+@pytest.mark.parametrize("row", [4, -5])
+def test_an_index_out_of_range_raises(row):
+    x, rows = torch.ones(4, 3, device=DEVICE), torch.tensor([0, row], device=DEVICE)
+    for function in lambda x, rows: x[rows], lambda x, rows: x.index_put((rows,), x[0]):
+        with pytest.raises(pymlir.MLIRError, match="index is out of range"):
+            torch.compile(function, backend=backend)(x, rows)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -61,7 +98,7 @@ def test_gradients_and_updates_in_place():
     torch.testing.assert_close(compiled, gradients(lambda function: function), atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.filterwarnings("error:torch-mlir cannot")
+@pytest.mark.filterwarnings("error:pymlir cannot")
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_pytorchs_own_transformer(dynamic):
     layer = torch.nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval().to(DEVICE)
@@ -69,7 +106,7 @@ def test_pytorchs_own_transformer(dynamic):
     check(lambda x: (layer(x), layer.linear1(x), layer.self_attn(x, x, x)), x, dynamic=dynamic)
 
 
-def test_pytorch_runs_what_torch_mlir_lacks_and_draws_the_random_numbers():
+def test_pytorch_runs_what_has_no_rule_and_draws_the_random_numbers():
     def function(x):
         return torch.nn.functional.dropout(x.exp()).median(1).values * 2 + x[:, 0]
 

@@ -158,7 +158,7 @@ def in_total_order(x: Number) -> Number:
     return where(bits < 0, bits ^ ((1 << x.width - 1) - 1), bits)
 
 
-_FUNCTIONS: dict[str, Function] = {
+FUNCTIONS: dict[str, Function] = {
     "abs": abs,
     "acos": _elementary(math.Acos, _acos),
     "acosh": _elementary(math.Acosh, _acosh),
@@ -247,4 +247,4 @@ def compute(op: Operation, numbers: Sequence[Number]) -> Number:
             return numbers[0].bitcast(element)
         case stablehlo.ReducePrecision():
             return _reduce_precision(numbers[0], op.exponent_bits, op.mantissa_bits)
-    return _FUNCTIONS[name](*numbers)
+    return FUNCTIONS[name](*numbers)
