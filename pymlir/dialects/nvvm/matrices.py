@@ -91,7 +91,9 @@ class MmaSync(OpValue, Instruction, Convergent, name="nvvm.mma.sync"):
         if not _are_partners(a, b):
             raise self.error("needs factors of one kind, in multiplicandAPtxType and BPtxType")
         is_volta = (m, n, k, a) == (8, 8, 4, "f16")
-        depths = {8: [4]} if a == "f64" else {16: [128 // _BITS[a], 256 // _BITS[a]]}
+        depths = {16: [128 // _BITS[a], 256 // _BITS[a]]}
+        if a == "f64":  # Upstream lacks those of 16 rows, which came with sm_90.
+            depths = {8: [4], 16: [4, 8, 16]}
         if _is_integer(a):
             depths[8] = [128 // _BITS[a]]
         if not is_volta and (n != 8 or k not in depths.get(m, ())):

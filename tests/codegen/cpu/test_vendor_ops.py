@@ -95,6 +95,12 @@ def test_matrix_instructions_in_the_emulator(chip, row):
 
 
 @pytest.mark.parametrize(("chip", "row"), NVIDIA)
+def test_matrix_instructions_reach_ptx(chip, row):
+    _, ptx = compiled(product_kernel(row), chip, "isa")
+    assert f"mma.sync.aligned.m{row.m}n{row.n}k{row.k}".encode() in ptx
+
+
+@pytest.mark.parametrize(("chip", "row"), NVIDIA)
 def test_matrix_instructions_on_an_nvidia_gpu(chip, row):
     if row not in device("cuda").record_of_chip().matrix_instructions:
         pytest.skip("the GPU lacks this instruction")
