@@ -18,6 +18,8 @@ _LOG_BYTES = 4096
 _CAPABILITY = 75, 76
 _ERROR_LOG = 5, 6
 """The options for the buffer, and for its size."""
+_LARGE_STATIC_MEMORY = 13_000
+"""The first driver that takes more than 48 KiB of static shared memory, as sm_90a's kernels do."""
 
 
 class CudaDevice(Gpu):
@@ -32,7 +34,8 @@ class CudaDevice(Gpu):
         known, own = [chip.version for chip in all_chips("nvptx")], 10 * major + minor
         chip = f"sm_{max([each for each in known if each <= own], default=own)}"
         # A chip with instructions that later ones lack has a record of its own, after the plain.
-        chip = [chip, *[each.name for each in all_chips("nvptx") if each.version == own]][-1]
+        if driver.number("DriverGetVersion") >= _LARGE_STATIC_MEMORY:
+            chip = [chip, *[each.name for each in all_chips("nvptx") if each.version == own]][-1]
         context = driver.number("DevicePrimaryCtxRetain", device)
         super().__init__(driver, ordinal, context, name.value.decode(), chip)
 
