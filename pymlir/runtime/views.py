@@ -18,10 +18,14 @@ from pymlir.runtime.frameworks import HOST
 from pymlir.runtime.queues import Queue
 from pymlir.runtime.values import dtype_named, row_major, span_of, strided_at
 
-_IMMUTABLE = ("jax", "jaxlib", "tensorflow")
+_JAX = "jax", "jaxlib"
+_IMMUTABLE = *_JAX, "tensorflow"
 """Their capsules do not say so."""
 _seen: dict[int, tuple[dlpack.Tensor, tuple[int, int], object]] = {}
 """What the capsules of their living arrays say, by id. A model's weights come again and again."""
+_loans = weakref.WeakValueDictionary[tuple[int, Queue], "_Loan"]()
+"""Those of JAX's arrays that a queue still holds, and so has waited for. Asking JAX again takes
+longer than a small kernel; holding on for longer would keep it from reusing the memory."""
 
 
 class View(NamedTuple):
@@ -134,8 +138,18 @@ def _of_torch(tensor: Any) -> View:
     )
 
 
+class _Loan:
+    """Keeps a producer's memory."""
+
+    def __init__(self, capsule: object, value: object) -> None:
+        self.capsule, self.value = capsule, value
+
+
 def view_by_dlpack(value: Any, queue: Queue) -> View:
-    seen, package = _seen.get(id(value)), type(value).__module__.partition(".")[0]
+    seen = _seen.get(id(value))
+    if seen and (loan := _loans.get((id(value), queue))) and not value.is_deleted():
+        return View(*seen[0], seen[1], loan, (), True)
+    package = type(value).__module__.partition(".")[0]
     device = seen[1] if seen else dlpack.normal(tuple(value.__dlpack_device__()))
     ordering, streams = {}, []
     if device == queue.device.dlpack_device != HOST:
@@ -150,7 +164,10 @@ def view_by_dlpack(value: Any, queue: Queue) -> View:
     if not seen and package in _IMMUTABLE:
         tensor = tensor._replace(is_writable=False)
         _seen[id(value)] = tensor, device, weakref.ref(value, partial(_seen.pop, id(value)))
-    return View(*tensor, device, (capsule, value), streams, True)
+    loan = _Loan(capsule, value)
+    if package in _JAX:
+        _loans[id(value), queue] = loan
+    return View(*tensor, device, loan, streams, True)
 
 
 def _of_cuda_interface(value: object, interface: dict[str, Any], queue: Queue) -> View:

@@ -11,6 +11,8 @@ import pytest
 
 import pymlir
 from pymlir.opencl import Program
+from pymlir.runtime.device import open_device
+from pymlir.runtime.views import contiguous_copy, view_of
 from tests.codegen.processors import launch
 
 M, T = "memref<?xf32>", "{pymlir.tensor}"
@@ -108,6 +110,20 @@ def test_a_jax_array_is_not_taken_for_one_that_had_its_id(program):
         for _ in range(2):
             np.testing.assert_array_equal(program.copy(given), wanted)
         del given
+
+
+def test_jax_is_asked_again_only_once_its_array_was_let_go():
+    given, queue = pytest.importorskip("jax.numpy").asarray(X), open_device("cpu").queue()
+    pending = view_of(given, queue)
+    assert view_of(given, queue).owner is pending.owner
+    loan = weakref.ref(pending.owner)
+    del pending
+    assert loan() is None
+    pending = view_of(given, queue)
+    given.delete()
+    with pytest.raises(pymlir.MLIRError, match="deleted"):
+        view_of(given, queue)
+    assert (contiguous_copy(pending).owner == X).all()
 
 
 def test_opencl_takes_the_same_arrays():
