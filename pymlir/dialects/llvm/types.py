@@ -11,7 +11,7 @@ from pymlir.dialects.llvm.base import dialect
 from pymlir.ir import FloatType, IntegerType, MLIRError, OpaqueType, Type, VectorType
 from pymlir.ir.shaped import VectorElement
 from pymlir.ir.strings import quote
-from pymlir.ods import Directive, SignlessInteger, TypeConstraint, TypeDef
+from pymlir.ods import SignlessInteger, TypeConstraint, TypeDef
 from pymlir.ods.constraints import Constraint, as_constraint
 from pymlir.syntax import AttributeParser, AttributePrinter
 from pymlir.syntax.cursor import token
@@ -40,9 +40,6 @@ def inner_type_text(printer: AttributePrinter, type: Type) -> str:
     text = printer.type(type)
     is_short = isinstance(type, LLVMType) and not is_float(type) and is_compatible(type)
     return text.removeprefix("!llvm.") if is_short else text
-
-
-InnerType = Directive(parse_inner_type, inner_type_text)
 
 
 class VoidType(LLVMType, name="llvm.void"):

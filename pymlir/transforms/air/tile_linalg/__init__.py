@@ -5,12 +5,9 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, Self
 
-from pymlir.analysis.alignment import WIDEST_ACCESS
 from pymlir.analysis.memory import ProgramAliases, root_of, views_of
-from pymlir.analysis.sizes import byte_size
 from pymlir.chips import PORTABLE, Chip, find_chip
 from pymlir.dialects import gpu, linalg, memref, scf
-from pymlir.dialects.memref.base import layout_of, ranked
 from pymlir.ir import MLIRError, Operation, Value, before
 from pymlir.ir.diagnostics import emit
 from pymlir.rewrite import Pass, option
@@ -18,13 +15,12 @@ from pymlir.transforms import indices as ix
 from pymlir.transforms.air.tile_linalg import elements, placement
 from pymlir.transforms.air.tile_linalg.contractions import Contraction
 from pymlir.transforms.air.tile_linalg.fusion import FREES, Plan, Run, runs_in
-from pymlir.transforms.air.tile_linalg.kernel import Job
 from pymlir.transforms.air.tile_linalg.rows import Rows
 from pymlir.transforms.air.tile_linalg.schedules import Schedule
 from pymlir.transforms.air.tile_linalg.trials import Tuner, can_try, trial
 from pymlir.transforms.tiles.evaluation import Memory
 
-__all__ = ["AirTileLinalg", "Schedule", "byte_size", "layout_of", "ranked", "WIDEST_ACCESS", "Job"]
+__all__ = ["AirTileLinalg", "Schedule"]
 
 _CHIPS = {"none": PORTABLE, "mfma": find_chip("gfx942"), "mma-sync": find_chip("sm_80")}
 _RANGES = {
