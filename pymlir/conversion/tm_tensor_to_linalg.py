@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pymlir.conversion.stablehlo_to_linalg.indexing import Scatter
-from pymlir.conversion.stablehlo_to_linalg.reductions import running_totals
+from pymlir.conversion.stablehlo_to_linalg.scatter import Scatter
 from pymlir.conversion.stablehlo_to_linalg.sorting import Precedes, leading, sort
 from pymlir.dialects import arith, cf, linalg, tensor, tm_tensor
 from pymlir.dialects.stablehlo import GatherDimensions
@@ -17,6 +16,7 @@ from pymlir.transforms import indices as ix
 from pymlir.transforms.arith.numbers import Number, where
 from pymlir.transforms.core.inlining import splice
 from pymlir.transforms.linalg import builders, shapes
+from pymlir.transforms.linalg.scans import running_totals
 
 __all__ = ["TmTensorToLinalg"]
 

@@ -113,6 +113,8 @@ def bufferize(module: Operation, options: Options) -> bool:
         steps.run("tensor-decompose-ops")
         steps.run_if("cf.assert", "linalg-hoist-assertions")
         steps.run("linalg-fuse-tensors")
+        if not options.chip.has_host_memory:
+            steps.run_if("tensor.insert_slice", "linalg-insertions-to-selects")
         steps.run("tensor-reuse-carried")
         steps.run("one-shot-bufferize", bufferize_function_boundaries=True, managed=True)
         steps.run("drop-equivalent-buffer-results")

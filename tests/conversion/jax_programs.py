@@ -292,6 +292,13 @@ add(
     f(1000),
     i(0, 310, 1000),
 )
+add(
+    "windows set",
+    lambda x, at: (x.at[1:-1, ::2].multiply(3), jax.vmap(lambda r, a: r.at[a].add(1))(x, at)),
+    f(5, 6),
+    np.array([0, 5, 6, -7, 2], "i4"),
+)
+add("many updates", lambda x, at, u: x.at[at].set(u), f(20, 2), i(-23, 23, 33, 35), f(33, 35, 2))
 add("gradient of a gather", gradient(lambda x: x[np.array([[1, 4], [1, 0]])] ** 2), f(5, 3))
 
 add(

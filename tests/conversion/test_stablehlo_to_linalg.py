@@ -5,11 +5,13 @@ PYMLIR_LONG_TESTS=1 runs every program, and PYMLIR_TARGET=cuda runs them on a GP
 
 import importlib.util
 import os
+import re
 
 import numpy as np
 import pytest
 
 import pymlir
+from tests.conversion.linalg_programs import compile_for
 from tests.support import refused, shared
 
 jax = pytest.importorskip("jax")
@@ -222,12 +224,40 @@ def test_a_dynamic_size_of_one_is_repeated():
 
 
 @pytest.mark.parametrize(
-    "name", ["segments", "slices out of range", *["rearranging", "scatters"] * IS_LONG]
+    "name",
+    [
+        "many updates",
+        "windows set",
+        "slices out of range",
+        *["segments", "rearranging", "scatters"] * IS_LONG,
+    ],
 )
 def test_the_forms_for_a_gpu(name):
     function, *arguments = PROGRAMS[name]
-    module = pymlir.parse(pymlir.jax.jit(function).lower(*arguments)).run(LOWER + "{for-gpu}")
-    assert_same(pymlir.compile(module).main(*arguments), jax.jit(function)(*arguments))
+    main = compile_for("simulated-sm_90a", pymlir.jax.jit(function).lower(*arguments)).main
+    assert_same(main(*arguments), jax.jit(function)(*arguments))
+
+
+def grouped(x, w):
+    layout = "NHWC", "HWIO", "NHWC"
+    return lax.conv_general_dilated(x, w, (1, 1), "VALID", None, None, layout, 2)
+
+
+FUSED = {
+    "join": (["map"], lambda x: jnp.concatenate([-x[:, 8:], x[:, :8] + 1], 1) * 2, f(9, 16)),
+    "pad": (["map"], lambda x: lax.pad(jnp.tanh(x), 2.0, [(1, 2, 0), (3, 0, 1)]) + 1, f(7, 6, dtype="f8")),
+    "maximum of narrowed": (["reduction"], lambda x: x.astype("f2").max(1), f(3, 99)),
+    "groups": (["contraction"], lambda *both: abs(grouped(*both)), f(1, 5, 5, 8), f(3, 3, 4, 6)),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_the_kernels_for_a_gpu(name, capsys):
+    kinds, function, *arguments = FUSED[name]
+    text = pymlir.jax.jit(function).lower(*arguments)
+    main = compile_for("simulated-sm_90a", text, verbose=True).main
+    assert re.findall(r"is this (\w+), on", capsys.readouterr().err) == kinds
+    assert_same(main(*arguments), jax.jit(function)(*arguments))
 
 
 def test_halves_are_summed_in_f32():

@@ -10,6 +10,7 @@ from pymlir.conversion.stablehlo_to_linalg import (  # noqa: F401  (each adds to
     moving,
     products,
     random_bits,
+    scatter,
     triangular,
 )
 from pymlir.conversion.stablehlo_to_linalg.common import PATTERNS, Lowering, as_pattern
@@ -24,8 +25,7 @@ from pymlir.transforms.core.symbol_dce import SymbolDCE
 __all__ = ["LegalizeToLinalg"]
 
 _FOR_GPU: list[Lowering] = [
-    indexing.scatter_in_threads,
-    moving.concatenate_by_index,
+    scatter.scatter_in_threads,
     moving.slice_in_kernel,
     moving.update_in_kernel,
 ]

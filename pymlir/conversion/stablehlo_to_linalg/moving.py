@@ -13,7 +13,7 @@ from pymlir.conversion.stablehlo_to_linalg.common import (
     scalar_of,
     shape_in,
 )
-from pymlir.dialects import arith, linalg, scf, stablehlo, tensor
+from pymlir.dialects import arith, scf, stablehlo, tensor
 from pymlir.dialects._views import slice_fields
 from pymlir.dialects.tensor.base import type_of
 from pymlir.ir import Value, at_end, i32, index
@@ -172,31 +172,6 @@ def lower_concatenate(op: stablehlo.Concatenate, new: Converted) -> Value:
         if len(parts) == len(inputs):
             return tensor.FromElements([each for part in parts for each in part], type=new(op.type))
     return shapes.concatenate(inputs, op.dimension)
-
-
-def concatenate_by_index(op: stablehlo.Concatenate, new: Converted) -> Value | Sequence[Value]:
-    """One op that can fuse into its consumer, where each input would else be copied by a kernel."""
-    inputs, dim = new(op.inputs), op.dimension
-    is_computed = any(isinstance(each.op, linalg.StructuredOp) for each in inputs)
-    is_static = all(
-        type_of(each).is_static and type_of(each).num_elements for each in (*inputs, op)
-    )
-    if is_computed or is_small(op) or len(inputs) > 4 or not is_static:
-        return lower_concatenate(op, new)
-
-    def element(at: list[Value]) -> Value:
-        start = 0
-        found: Value | None = None
-        for each in inputs:
-            size, place = type_of(each).static_shape[dim], ix.subtract(at[dim], start)
-            inside = [*at[:dim], ix.value(clamp_start(place, 1, size)), *at[dim + 1 :]]
-            own = tensor.Extract(each, inside)
-            found = own if found is None else arith.Select(ix.compare("sge", place, 0), own, found)
-            start += size
-        assert found is not None
-        return found
-
-    return builders.generate(type_of(op).static_shape, element)
 
 
 @lowers

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from pymlir.conversion.stablehlo_to_linalg.common import apply_region, lowers, numbers, scalar_of
-from pymlir.dialects import arith, math, scf, stablehlo, tensor
+from pymlir.dialects import arith, stablehlo, tensor
 from pymlir.dialects.arith.constant import uniform_of
-from pymlir.dialects.tensor.casts import cast_to
 from pymlir.ir import Region, Type, Value, element_type, f32, i1, i32
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
@@ -16,6 +15,7 @@ from pymlir.transforms.arith.numbers import Number
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import builders, shapes
 from pymlir.transforms.linalg.builders import Window
+from pymlir.transforms.linalg.scans import map_all, running_totals
 
 
 def convert(value: Value, old: Type, wanted: Type) -> Value:
@@ -114,47 +114,12 @@ def _is_one_less(side: Index, size: Index) -> bool:
     return size is (total.lhs.input if isinstance(total.lhs, arith.IndexCast) else total.lhs)
 
 
-def step_count(size: Index) -> Index:
-    """How often a run of one element must double to reach `size`."""
-    if isinstance(size, int):
-        return max(size - 1, 0).bit_length()
-    return arith.SubI(ix.value(64), math.CtLz(ix.value(shapes.at_least(ix.subtract(size, 1), 0))))
-
-
 def _scan(
     inputs: Sequence[Value], reducer: Reducer, dim: int, is_reversed: bool
 ) -> Sequence[Value]:
-    start = _map_all(inputs, lambda *each: reducer.widened(each))
+    start = map_all(inputs, lambda *each: reducer.widened(each))
     totals = running_totals(start, reducer.combine, dim, is_reversed)
-    return _map_all(totals, lambda *each: reducer.combine(*reducer.inits, *each))
-
-
-def _map_all(values: Sequence[Value], compute: builders.Compute) -> Sequence[Value]:
-    shape = shapes.same_shape(values)
-    return builders.parallel(shape, [(each, range(len(shape))) for each in values], compute)
-
-
-def running_totals(
-    inputs: Sequence[Value], combine: builders.Compute, dim: int, is_reversed: bool = False
-) -> Sequence[Value]:
-    """In log n parallel steps, each of which doubles the reach (Hillis-Steele)."""
-    shape, count = shapes.same_shape(inputs), len(inputs)
-
-    def double(step: Value, *totals: Value) -> Sequence[Value]:
-        reach, last = arith.ShLI(ix.value(1), step), ix.value(ix.subtract(shape[dim], 1))
-
-        def element(*own: Value) -> list[Value]:
-            at = builders.point(len(shape))
-            other = (arith.AddI if is_reversed else arith.SubI)(at[dim], reach)
-            is_inside = ix.compare("ule", other, last)
-            at[dim] = arith.Select(is_inside, other, at[dim])
-            far = [tensor.Extract(each, at) for each in totals]
-            found = combine(*own, *far) if is_reversed else combine(*far, *own)
-            return [arith.Select(is_inside, found[n], own[n]) for n in range(count)]
-
-        return list(map(cast_to, _map_all(totals, element), [each.type for each in totals]))
-
-    return scf.for_(0, step_count(shape[dim]), 1, inputs, double)
+    return map_all(totals, lambda *each: reducer.combine(*reducer.inits, *each))
 
 
 @lowers

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from pymlir.conversion.stablehlo_to_linalg.common import apply_region, lowers, numbers, width_of
-from pymlir.conversion.stablehlo_to_linalg.reductions import step_count
 from pymlir.conversion.stablehlo_to_linalg.scalars import in_total_order
 from pymlir.dialects import arith, chlo, linalg, scf, stablehlo, tensor
 from pymlir.dialects.tensor.base import type_of
@@ -15,6 +14,7 @@ from pymlir.transforms import indices as ix
 from pymlir.transforms.arith.numbers import Number, where
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import builders, shapes
+from pymlir.transforms.linalg.scans import step_count
 
 _MOST_SELECTED = 128
 """For more of the top elements than this, sorting a row is the quicker way."""

@@ -4,6 +4,7 @@ PASSES = {
     "linalg-fold-unit-extent-dims": "unit_dims",
     "linalg-fuse-elementwise-ops": "fusion",
     "linalg-fuse-tensors": "fusion_planning",
+    "linalg-insertions-to-selects": "insertions",
     "linalg-generalize-named-ops": "generalize",
     "linalg-guard-arguments": "overlaps",
     "linalg-hoist-assertions": "assertions",

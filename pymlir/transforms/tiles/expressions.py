@@ -14,13 +14,15 @@ from itertools import product
 from typing import Any, TypeVar
 
 from pymlir.analysis.forms import Atom, Form
-from pymlir.dialects import arith, linalg, memref
+from pymlir.dialects import affine, arith, linalg, memref
 from pymlir.dialects.linalg.base import element_of, is_buffer, shape_of
 from pymlir.dialects.vector.combining import neutral
 from pymlir.ir import (
     AffineConstant,
     AffineDim,
     AffineExpr,
+    AffineMap,
+    AffineSymbol,
     Attribute,
     FloatType,
     IndexType,
@@ -43,6 +45,8 @@ Axis = Atom
 N = TypeVar("N", bound="Node")
 
 _LONGEST_AXIS = 2**40
+_MOST_NODES = 3000
+"""A stack of stencils grows exponentially when it is inlined."""
 
 
 class Inexpressible(Exception):
@@ -183,15 +187,17 @@ def _is_only_combined(total: Value) -> bool:
     return total.has_one_use and is_last
 
 
-def _form_of(expr: AffineExpr, loops: Sequence[Form]) -> Form:
+def _form_of(expr: AffineExpr, loops: Sequence[Form], symbols: Sequence[Form] = ()) -> Form:
     def leaf(each: AffineExpr) -> Form:
         if isinstance(each, AffineDim):
             return loops[each.position]
+        if isinstance(each, AffineSymbol):
+            return symbols[each.position]
         assert isinstance(each, AffineConstant)
         return Form(each.value)
 
     def combine(kind: str, a: Form, b: Form) -> Form:
-        if kind == "+" or (kind == "*" and not b.terms):
+        if kind == "+" or (kind == "*" and not (a.terms and b.terms)):
             return a + b if kind == "+" else a * b
         if a.low < 0 or b.terms or b.constant < 1:
             raise Inexpressible("a map divides what may be negative")
@@ -265,8 +271,13 @@ class Graph:
                 done[node] = self.node(type(node), *fields)
         return done[root]
 
-    def outputs(self, op: linalg.StructuredOp) -> tuple[list[Axis], list[tuple[Load, Node]]]:
-        """The op's parallel axes; and each place that it writes, with what it writes there."""
+    def outputs(
+        self, op: linalg.StructuredOp, cuts: Mapping[Axis, int] = {}
+    ) -> tuple[list[Axis], list[tuple[Load, Node]]]:
+        """The op's parallel axes; and each place that it writes, with what it writes there.
+
+        An axis in `cuts` becomes two, of which the inner has that size.
+        """
         written = [map.positions for map in op.maps[len(op.ins) :]]
         parallel = [loop for loop, kind in enumerate(op.iterators) if kind == "parallel"]
         if any(each is None or sorted(each) != parallel for each in written):
@@ -274,10 +285,18 @@ class Graph:
         axes: dict[int, Axis] = {}
         for loop in written[-1] or ():
             axes[loop] = self.axis(self.size(*op.loop_extents[loop]), list(axes.values()))
-        scope = tuple([axis for axis in axes.values() if axis.high])
+        forms, parts = {loop: Form.of(axis) for loop, axis in axes.items()}, list[Axis]()
+        for loop, axis in axes.items():
+            if inner := cuts.get(axis):
+                for size in ((axis.high + 1) // inner, inner):
+                    parts.append(self.axis(size, [*axes.values(), *parts]))
+                forms[loop] = Form.of(parts[-2]) * inner + Form.of(parts[-1])
+            elif axis.high:
+                parts.append(axis)
+        scope = tuple(parts)
         found: list[tuple[Load, Node]] = []
         for output, loops in zip(op.outs, written, strict=True):
-            at = tuple([Form.of(axes[loop]) for loop in loops or ()])
+            at = tuple([forms[loop] for loop in loops or ()])
             found.append((self.load(output, at), self._result(op, len(found), at, scope)))
         return list(scope), found
 
@@ -285,6 +304,8 @@ class Graph:
         if (found := self._producer(op, buffer)) is None:
             self.reads.add((op, load := self.load(buffer, at)))
             return load
+        if len(self._nodes) > _MOST_NODES:
+            raise Inexpressible("its producers are read at too many places")
         producer, output = found
         if shape_of(output) != shape_of(buffer):
             number = Form()
@@ -354,7 +375,8 @@ class Graph:
                 attributes = tuple(joint.attributes.items())
                 made = self.node(Apply, type, operands, joint.__class__, attributes)
         else:
-            may_fuse = all("contract" in getattr(each, "fastmath", ()) for each in (result, other))
+            flags = [getattr(each, "fastmath", None) or () for each in (result, other)]
+            may_fuse = all("contract" in each for each in flags)
             made = self.node(Reduce, type, (term(loops, inner), made), kind, tuple(bound), may_fuse)
         return self.cast(made, init.type)
 
@@ -397,9 +419,8 @@ class Graph:
     ) -> Node:
         needed, body = {result}, op.payload
         for inner in reversed(body.ops[:-1]):
-            is_plain = (
-                inner.has(Elementwise) or inner.is_constant or isinstance(inner, linalg.Index)
-            )
+            is_index = isinstance(inner, linalg.Index | affine.Apply)
+            is_plain = inner.has(Elementwise) or inner.is_constant or is_index
             if not (isinstance(inner, memref.Load) or (is_plain and is_effect_free(inner))):
                 raise Inexpressible(f"its body has '{inner.name}', which is not elementwise")
             if needed.intersection(inner.results).difference(given):
@@ -422,6 +443,8 @@ class Graph:
             value = inner.results[0]
             if isinstance(inner, linalg.Index):
                 nodes[value] = self.node(Coordinate, index, (), loops[inner.dim])
+            elif isinstance(inner, affine.Apply):
+                nodes[value] = self._applied(inner.map, [node_of(each) for each in inner.operands])
             elif isinstance(inner, memref.Load):
                 subscripts = tuple([node_of(each) for each in inner.indices])
                 nodes[value] = load = self.node(Load, value.type, subscripts, inner.operands[0])
@@ -435,6 +458,13 @@ class Graph:
         if others := [each.type for each in nodes.values() if not _is_number(each.type)]:
             raise Inexpressible(f"its body works on '{others[0]}'")
         return node_of(result)
+
+    def _applied(self, map: AffineMap, operands: Sequence[Node]) -> Node:
+        forms = [each.form for each in operands if isinstance(each, Coordinate)]
+        if len(forms) < len(operands):
+            raise Inexpressible("its body applies a map to what is no index of a loop")
+        form = _form_of(map.results[0], forms, forms[map.num_dims :])
+        return self.node(Coordinate, index, (), form)
 
     def _scalar(self, value: Value) -> Node:
         if not _is_number(value.type):

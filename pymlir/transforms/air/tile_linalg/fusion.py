@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 from math import prod
 
+from pymlir.analysis.forms import Form
 from pymlir.analysis.memory import (
     ProgramAliases,
     own_accesses,
@@ -17,9 +18,10 @@ from pymlir.analysis.memory import (
     viewed,
     views_of,
 )
+from pymlir.analysis.sizes import byte_size
 from pymlir.chips import Chip
 from pymlir.dialects import arith, cf, gpu, linalg, memref
-from pymlir.dialects.linalg.base import shape_of
+from pymlir.dialects.linalg.base import element_of, shape_of
 from pymlir.dialects.memref.base import ranked
 from pymlir.ir import AffineDim, AffineExpr, Block, Operation, Value
 from pymlir.ods import is_effect_free
@@ -27,14 +29,19 @@ from pymlir.transforms.air.tile_linalg.attention import Attention
 from pymlir.transforms.air.tile_linalg.contractions import Contraction
 from pymlir.transforms.air.tile_linalg.kernel import Job
 from pymlir.transforms.air.tile_linalg.rows import Map, Rows
+from pymlir.transforms.air.tile_linalg.schedules import points
 from pymlir.transforms.tiles.expressions import (
     Apply,
+    Axis,
+    Coordinate,
     Graph,
     Inexpressible,
     Load,
     Node,
+    Reduce,
     Size,
     is_op,
+    size_of,
 )
 
 Plan = Map | Rows | Contraction | Attention
@@ -103,6 +110,33 @@ def _is_short(op: Op) -> bool:
     # Lanes are to read neighbouring elements of the largest input.
     is_across = bool(kept(max(inputs, key=lambda each: len(kept(each)), default=())[-1:]))
     return terms <= 4 or (is_across and not is_product)
+
+
+def _is_long(op: Op) -> bool:
+    return "reduction" in op.iterators and not _is_short(op)
+
+
+def _is_repeated(place: Load) -> bool:
+    """Whether the points of its axes are clearly more than the elements of its buffer."""
+    type = ranked(place.buffer)
+    return type.is_static and 4 * points(list(place.axes)) > 5 * type.num_elements
+
+
+def _merged_sides(axes: Sequence[Axis], roots: Sequence[Node]) -> dict[Axis, int]:
+    """Where a reshape has made one axis of two that a product's factors use differently."""
+    sums = [each for root in roots for each in root.find(Reduce)]
+    if len(sums) != 1 or (factors := sums[0].factors) is None:
+        return {}
+    left, right = [
+        {atom for node in each.find(Coordinate) for atom in node.form.terms} for each in factors
+    ]
+    shared = {Form.of(each): each for each in factors[0].axes & factors[1].axes if each in axes}
+    cuts = {}
+    for atom in sorted(left ^ right, key=lambda each: (each.kind, each.high)):
+        if atom.parts and (axis := shared.get(atom.parts[0])) and isinstance(size_of(axis), int):
+            if (axis.high + 1) % atom.parts[1].constant == 0:
+                cuts[axis] = atom.parts[1].constant
+    return cuts
 
 
 class Run:
@@ -280,7 +314,14 @@ class Run:
         graph = Graph(producer, self.same[root], _is_short)
         try:
             axes, outputs = graph.outputs(root)
+            if cuts := _merged_sides(axes, [node for _, node in outputs]):
+                graph = Graph(producer, self.same[root], _is_short)
+                axes, outputs = graph.outputs(root, cuts)
         except Inexpressible:
+            return None
+        if any(_is_repeated(place) for op, place, _ in graph.inlined if _is_long(op)):
+            return None
+        if any(op is not root and self._rounds_sums(op, load) for op, load in graph.reads):
             return None
         others = [[(place, node) for op, place, node in graph.inlined if op is e] for e in stored]
         if any(len(each) != 1 for each in others):
@@ -296,6 +337,18 @@ class Run:
             return None
         return (
             plan if self._is_safe(root, group, stored, job) and self._is_good(plan, alone) else None
+        )
+
+    def _rounds_sums(self, op: Op, load: Load) -> bool:
+        """Whether the op alone reads wide sums and narrows them. It belongs in their kernel."""
+        maker, _ = self.sources.get((op, load.buffer)) or (None, None)
+        return (
+            maker is not None
+            and _is_long(maker)
+            and maker not in self.needed
+            and self.readers[maker] == {op}
+            and all(byte_size(element_of(each)) < byte_size(load.type) for each in op.outs)
+            and [shape_of(each) for each in op.outs] == [shape_of(load.buffer)]
         )
 
     def _is_safe(self, root: Op, group: set[Op], stored: Sequence[Op], job: Job) -> bool:

@@ -1,0 +1,249 @@
+"""Scatter, in one thread or in many."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import prod
+
+from pymlir.conversion.stablehlo_to_linalg.common import (
+    apply_region,
+    lowers,
+    numbers,
+    to_index,
+)
+from pymlir.conversion.stablehlo_to_linalg.indexing import Layout
+from pymlir.conversion.stablehlo_to_linalg.reductions import converted
+from pymlir.dialects import arith, scf, stablehlo, tensor
+from pymlir.dialects._views import slice_fields
+from pymlir.ir import Type, Value, at_end, i32, index
+from pymlir.rewrite import Converted
+from pymlir.transforms import indices as ix
+from pymlir.transforms.arith.numbers import Number
+from pymlir.transforms.indices import Index
+from pymlir.transforms.linalg import bit_sets, builders, shapes
+
+_THREADS = 65536
+"""About how many threads a scatter is spread over."""
+_FEW_UPDATES = 256
+"""Up to so many, each thread reads all the indices."""
+_MOST_OWNERS, _MOST_MARKS = 1024, 2**31
+"""Each owner has a bit for each update. With more, marking takes longer than it saves."""
+_Boxes = tuple[Sequence[Value], Sequence[Index], Sequence[Index]]
+"""Parts of the inputs, with their offsets and sizes."""
+
+
+def _nest(
+    sizes: dict[int, Index],
+    at: dict[int, Index],
+    carried: Sequence[Value],
+    body: Callable[[dict[int, Index], Sequence[Value]], Sequence[Value]],
+) -> Sequence[Value]:
+    """A loop for each of `sizes`, whose variable joins `at`."""
+    if not sizes:
+        return body(at, carried)
+    (dim, size), *others = sizes.items()
+    if size == 1:
+        return _nest(dict(others), {**at, dim: 0}, carried, body)
+    return scf.for_(
+        0, size, 1, carried, lambda n, *inner: _nest(dict(others), {**at, dim: n}, inner, body)
+    )
+
+
+class Scatter:
+    """Applies the updates in order, so that the result is the same from run to run.
+
+    For a GPU, each thread owns a box of the result, and applies the updates that fall into it.
+    Where no two can meet, each has a thread of its own.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Value],
+        indices: Value,
+        updates: Sequence[Value],
+        dims: stablehlo.GatherDimensions,
+        combine: builders.Compute,
+        index_type: Type | None = None,
+    ) -> None:
+        """`combine` takes the old elements, then the updates. `index_type` may give a sign."""
+        self.inputs, self.indices, self.updates, self.combine = inputs, indices, updates, combine
+        self.index_type = index_type or indices.type
+        self.limits, self.sizes = shapes.same_shape(self.inputs), shapes.same_shape(self.updates)
+        self.layout = layout = Layout(dims, self.inputs[0], self.indices)
+        self.indexed = layout.dims.start_index_map
+        for dim, place in layout.batch.items():
+            shapes.same_size(self.sizes[place], shapes.size_of(self.indices, dim))
+        for dim, place in layout.window.items():
+            shapes.require_at_most(self.sizes[place], self.limits[dim], "an update is too large")
+
+    def in_one_thread(self) -> Sequence[Value]:
+        return self._update(self.inputs, [0] * len(self.limits), self.limits, {})
+
+    def in_threads(self, are_unique: bool = False) -> Sequence[Value]:
+        """`are_unique` is the program's promise that no two updates meet."""
+        if 0 in self.sizes or 0 in self.limits:
+            return self.inputs
+        layout = self.layout
+        searched = [place for place in layout.batch.values() if place not in layout.walked.values()]
+        are_unique |= all(self.sizes[place] == 1 for place in searched)
+        # A loop of one trip is folded away, and the host would then wait for the index.
+        if are_unique and any(size != 1 for size in self.sizes):
+            return self._in_boxes(self.sizes, self._own_element)
+        own = {
+            dim: place for dim, place in sorted(layout.walked.items()) if dim not in self.indexed
+        }
+        counts = [self.sizes[place] for place in own.values()]
+        # Without a size to go by, take a dimension to be of a middling one.
+        guesses = [each if isinstance(each, int) else 256 for each in (*counts, *self.limits)]
+        shared = max(self.indexed, key=lambda dim: guesses[len(own) + dim], default=None)
+        owners = _THREADS // max(prod(guesses[: len(own)]), 1)
+        owners = 1 if shared is None else max(min(owners, guesses[len(own) + shared]), 1)
+        marks: Sequence[Value] = ()
+        total = ix.product([self.sizes[place] for place in searched])
+        is_plain = len(searched) == len(layout.batch) and shared not in layout.walked
+        if shared is not None and is_plain and isinstance(total, int) and total > _FEW_UPDATES:
+            owners = max(min(owners, _MOST_OWNERS, _MOST_MARKS // total), 1)
+            marks = bit_sets.partition(self._owners_of_updates(shared, owners), owners)
+
+        def own_box(variables: Sequence[Value], wholes: Sequence[Value]) -> _Boxes:
+            owner, *threads = variables
+            offsets: list[Index] = [0] * len(self.limits)
+            sizes = shapes.sizes_in_type(self.inputs[0])
+            for dim, thread in zip(own, threads, strict=True):
+                offsets[dim], sizes[dim] = thread, 1
+            if shared is not None and owners > 1:
+                limit, share = self.limits[shared], ix.divide_up(self.limits[shared], owners)
+                offsets[shared] = ix.minimum(ix.multiply(owner, share), limit)
+                sizes[shared] = ix.minimum(share, ix.subtract(limit, offsets[shared]))
+            boxes = [shapes.extract_slice(each, offsets, sizes) for each in wholes]
+            fixed: dict[int, Index] = dict(zip(own.values(), threads, strict=True))
+            if not marks:
+                return self._update(boxes, offsets, sizes, fixed), offsets, sizes
+
+            def apply(number: Value, carried: Sequence[Value]) -> Sequence[Value]:
+                at = ix.digits(number, [self.sizes[place] for place in reversed(searched)])
+                known = fixed | dict(zip(reversed(searched), at, strict=True))
+                return self._update(carried, offsets, sizes, known)
+
+            return bit_sets.for_members(marks, owner, boxes, apply), offsets, sizes
+
+        return self._in_boxes([owners, *counts], own_box)
+
+    def _in_boxes(
+        self, threads: Sequence[Index], work: Callable[[Sequence[Value], Sequence[Value]], _Boxes]
+    ) -> Sequence[Value]:
+        """From its numbers and the inputs, each thread's `work` makes new boxes of those."""
+        rank = len(threads)
+        loop = scf.Forall.of([0] * rank, threads, [1] * rank, self.inputs)
+        with at_end(loop.body.add_block([*[index] * rank, *loop.result_types])):
+            boxes, offsets, sizes = work(loop.induction_variables, loop.shared_arguments)
+            fields = slice_fields(offsets, sizes, [1] * len(sizes))
+            with at_end(scf.InParallel().regions[0].add_block()):
+                for box, whole in zip(boxes, loop.shared_arguments, strict=True):
+                    tensor.ParallelInsertSlice(box, whole, *fields)
+        return loop.results
+
+    def _own_element(self, variables: Sequence[Value], wholes: Sequence[Value]) -> _Boxes:
+        """The box of one element of the updates. It is empty if that falls outside."""
+        at: dict[int, Index] = dict(enumerate(variables))
+        offsets, sizes = self._place(self._starts(at), at), list[Index]([1] * len(self.limits))
+        for dim in self.indexed:
+            is_inside = ix.compare("ult", offsets[dim], self.limits[dim])
+            offsets[dim] = arith.Select(is_inside, ix.value(offsets[dim]), ix.value(0))
+            sizes[dim] = arith.Select(is_inside, ix.value(1), ix.value(0))
+        boxes = [shapes.extract_slice(each, offsets, sizes) for each in wholes]
+        return self._combine(boxes, [0] * len(sizes), sizes, at), offsets, sizes
+
+    def _owners_of_updates(self, dim: int, owners: int) -> Value:
+        """For each index vector in turn, the owner of its place along `dim`; or -1."""
+        places, limit = list(self.layout.batch.values()), self.limits[dim]
+        sizes, share = [self.sizes[place] for place in places], ix.divide_up(limit, owners)
+
+        def owner(point: list[Value]) -> Value:
+            at = ix.digits(point[0], sizes[::-1])[::-1]
+            start = self._starts(dict(zip(places, at, strict=True)))[dim]
+            number = ix.value(ix.divide(start, ix.maximum(share, 1)))
+            found = arith.Select(ix.compare("ult", start, limit), number, ix.value(-1))
+            return arith.IndexCast(found, type=i32)
+
+        return builders.generate([ix.product(sizes)], owner)
+
+    def _starts(self, at: dict[int, Index]) -> list[Index]:
+        """Of the window of the updates at these coordinates."""
+        starts: list[Index] = [0] * len(self.limits)
+        for number, dim in enumerate(self.indexed):
+            components = self.layout.component(number)
+            subscripts = [ix.value(at[s] if isinstance(s, int) else number) for s in components]
+            starts[dim] = to_index(
+                Number(tensor.Extract(self.indices, subscripts), self.index_type)
+            )
+        return starts
+
+    def _place(self, starts: Sequence[Index], at: dict[int, Index]) -> list[Index]:
+        walked = self.layout.walked
+        return [
+            ix.add(each, at[walked[d]]) if d in walked else each for d, each in enumerate(starts)
+        ]
+
+    def _update(
+        self,
+        boxes: Sequence[Value],
+        offsets: Sequence[Index],
+        sizes: Sequence[Index],
+        fixed: dict[int, Index],
+    ) -> Sequence[Value]:
+        """Apply to a box of each input the updates whose coordinates include those `fixed`."""
+        layout = self.layout
+        outer, inner = [
+            {place: self.sizes[place] for place in places.values() if place not in fixed}
+            for places in (layout.batch, layout.window)
+        ]
+
+        def apply_window(at: dict[int, Index], carried: Sequence[Value]) -> Sequence[Value]:
+            starts = self._starts(at)
+
+            def apply(at: dict[int, Index], carried: Sequence[Value]) -> Sequence[Value]:
+                place = list(map(ix.subtract, self._place(starts, at), offsets))
+                return self._combine(carried, place, sizes, at)
+
+            return _nest(inner, at, carried, apply)
+
+        return _nest(outer, fixed, boxes, apply_window)
+
+    def _combine(
+        self,
+        boxes: Sequence[Value],
+        place: Sequence[Index],
+        sizes: Sequence[Index],
+        at: dict[int, Index],
+    ) -> Sequence[Value]:
+        """Apply the update `at` to a place in boxes of these sizes, if it lies in them."""
+        here, there = list(map(ix.value, place)), [ix.value(at[n]) for n in range(self.layout.rank)]
+
+        def combined() -> list[Value]:
+            old = [tensor.Extract(each, here) for each in boxes]
+            found = self.combine(*old, *[tensor.Extract(each, there) for each in self.updates])
+            return [tensor.Insert(each, box, here) for each, box in zip(found, boxes, strict=True)]
+
+        inside = [ix.compare("ult", place[dim], sizes[dim]) for dim in self.indexed]
+        return scf.if_(ix.all_of(inside), combined, lambda: boxes) if inside else combined()
+
+
+def _scatter(op: stablehlo.Scatter, new: Converted) -> Scatter:
+    def combine(*elements: Value) -> list[Value]:
+        given = numbers(elements, [*op.results, *op.updates])
+        widened = map(Number.to, given, [each.type for each in given[: len(op.results)]] * 2)
+        return [each.value for each in apply_region(op.body, list(widened), new)]
+
+    inputs = list(map(converted, new(op.inputs), op.inputs, op.results))
+    indices, updates = new(op.indices), new(op.updates)
+    return Scatter(inputs, indices, updates, op.dimension_numbers, combine, op.indices.type)
+
+
+@lowers
+def lower_scatter(op: stablehlo.Scatter, new: Converted) -> Sequence[Value]:
+    return _scatter(op, new).in_one_thread()
+
+
+def scatter_in_threads(op: stablehlo.Scatter, new: Converted) -> Sequence[Value]:
+    return _scatter(op, new).in_threads(op.unique_indices)
