@@ -14,6 +14,7 @@ from pymlir.ods import CallOp, is_effect_free
 from pymlir.rewrite import Pass
 from pymlir.transforms.affine.unrolling import unroll
 from pymlir.transforms.air.early_gets import early_gets, is_needed_by
+from pymlir.transforms.air.fission import part_early_gets
 from pymlir.transforms.air.hazards import ANYWHERE, Access, Hazards, shares_origin
 from pymlir.transforms.air.tokens import Carrier, Passage, in_execute, token_of, with_token
 
@@ -27,6 +28,7 @@ class AirDependency(Pass, name="air-dependency"):
 
     def run(self, root: Operation) -> None:
         called = {call.callee for call in root.walk(func.Call)}
+        part_early_gets(root, split=False)
         early = early_gets(root)
         starved = {get.chan_name for get in early}
         for waiter in dict.fromkeys(early.values()):
@@ -46,6 +48,7 @@ class AirDependency(Pass, name="air-dependency"):
 def unblock_early_gets(root: Operation) -> None:
     """Give the program tokens if, in the order of its text, it would be sure to deadlock."""
     if early_gets(root):
+        part_early_gets(root, split=True)
         AirDependency().run(root)
 
 

@@ -164,14 +164,14 @@ class Hazards:
 
     def conflict(self, first: Access, second: Access) -> bool:
         """Whether one may write what the other uses, in one iteration of the loops around both."""
-        return _may_clash(first, second) and _Meeting(first, second).is_possible()
+        return may_clash(first, second) and _Meeting(first, second).is_possible()
 
     def may_follow(self, first: Access, second: Access, level: Operation, is_synced: bool) -> bool:
         """Whether `second` may conflict with a `first` that came earlier in one run of `level`.
 
         Instances of a level are in some order only if something in it `is_synced`.
         """
-        if not _may_clash(first, second):
+        if not may_clash(first, second):
             return False
         meeting = _Meeting(first, second, level)
         around = [op for op in first.op.ancestors() if op is level or level.contains(op)]
@@ -189,7 +189,8 @@ class Hazards:
         return _precedes(first.op, second.op) and meeting.is_possible()
 
 
-def _may_clash(first: Access, second: Access) -> bool:
+def may_clash(first: Access, second: Access) -> bool:
+    """Whether one writes a buffer that the other may use, at any element."""
     if not (first.writes or second.writes):
         return False
     if shares_origin(first, second):

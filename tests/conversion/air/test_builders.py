@@ -124,6 +124,25 @@ def test_gets_may_stand_before_the_levels_that_feed_them(where):
     np.testing.assert_array_equal(out, a[::-1, ::-1])
 
 
+def test_a_loop_of_puts_and_early_gets_is_split(where):
+    matrix = MemRefType([4, 8], i32)
+    with builtin.Module() as module, func.define("f", matrix, matrix) as (a, out):
+        feed, drain = air.channel("feed"), air.channel("drain")
+        with air.launch():
+            with scf.loop(0, 4) as i:
+                air.put(feed, a[i])
+                air.get(drain, out[i])
+            with air.segment(), air.herd(1):
+                air.get(feed, whole := air.alloc([4, 8], i32))
+                air.put(drain, whole[::-1])
+    a, out = numbers(4, 8), zeros(4, 8)
+    run(where, module, "f", a, out)
+    np.testing.assert_array_equal(out, a[::-1])
+    if where == "cpu":
+        with pytest.raises(pymlir.MLIRError, match="overlap"):
+            run(where, module, "f", a, a)
+
+
 def test_tasks_free_a_buffer_once_however_often_the_program_does():
     matrix = MemRefType([4, 8], i32)
     with builtin.Module() as module, func.define("f", matrix, matrix) as (a, out):

@@ -26,7 +26,7 @@ class AirDmaToChannel(Pass, name="air-dma-to-channel"):
     def run(self, root: Operation) -> None:
         planner, symbols = Planner(root), Symbols()
         plans = [plan for plan in map(planner.plan, root.walk(air.DmaMemcpyNd)) if plan]
-        planner.promise_apart()
+        planner.promises.mark()
         splitter = Splitter(root, symbols, _free_names(root, symbols))
         for plan in plans:
             splitter.split(plan)

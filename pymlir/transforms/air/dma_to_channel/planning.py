@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 from pymlir.analysis.forms import Form
 from pymlir.analysis.integers import counter_of
-from pymlir.analysis.memory import function_of, is_memref
-from pymlir.dialects import affine, air, func, scf
-from pymlir.ir import UNIT, AffineMap, IntegerSet, Operation, Value
+from pymlir.dialects import affine, air, scf
+from pymlir.ir import AffineMap, IntegerSet, Operation, Value
 from pymlir.ir.diagnostics import emit
 from pymlir.ods import is_effect_free
-from pymlir.ods.functions import attribute_lists
 from pymlir.transforms import indices as ix
-from pymlir.transforms.air.hazards import Access, Hazards, passed, shares_origin
+from pymlir.transforms.air.hazards import Hazards, passed
+from pymlir.transforms.air.promises import Promises
 from pymlir.transforms.air.tokens import token_of
 from pymlir.transforms.air.windows import element_count, padding
 
@@ -76,8 +75,7 @@ class Planner:
     def __init__(self, module: Operation) -> None:
         self.hazards = Hazards(module)
         self._accesses = cache(self.hazards.accesses)
-        self._calls = list(module.walk(func.Call))
-        self._apart: dict[Value, func.Func] = {}
+        self.promises = Promises(module, self.hazards)
 
     def plan(self, dma: air.DmaMemcpyNd) -> Plan | None:
         """None if it has to stay a DMA."""
@@ -165,43 +163,7 @@ class Planner:
             is_beside = token_of(op if op.is_before(level) else level) is not None
             if op is not level and is_beside and any(op.walk(air.ChannelEnd)):
                 rivals += [(own, a) for a in self._accesses(op) if self.hazards.conflict(own, a)]
-        promises = [self._argument_between(*pair) for pair in rivals]
-        if None in promises:
-            return True
-        self._apart.update(filter(None, promises))
-        return False
-
-    def _argument_between(self, first: Access, second: Access) -> tuple[Value, func.Func] | None:
-        """The argument that keeps two accesses apart if it overlaps no other."""
-        for access in sorted((first, second), key=lambda each: not each.writes):
-            origin, *others = access.origins
-            are_arguments = all(isinstance(each, Value) for each in first.origins | second.origins)
-            if (
-                isinstance(origin, Value)
-                and are_arguments
-                and not (others or shares_origin(first, second))
-            ):
-                function = function_of(origin)
-                if isinstance(function, func.Func) and self._is_passed_apart(origin, function):
-                    return origin, function
-        return None
-
-    def _is_passed_apart(self, argument: Value, function: func.Func) -> bool:
-        """Whether the module's own calls give it an array that no other argument overlaps."""
-        return not any(
-            self.hazards.aliases.may_alias(call.operands[argument.number], other)
-            for call in self._calls
-            if call.callee == function.sym_name
-            for number, other in enumerate(call.operands)
-            if number != argument.number and is_memref(other)
-        )
-
-    def promise_apart(self) -> None:
-        """Mark the arguments that the plans take to overlap no other, for callers to check."""
-        for argument, function in self._apart.items():
-            attributes = [dict(each) for each in function.argument_attributes]
-            attributes[argument.number]["llvm.noalias"] = UNIT
-            function.attributes.update(attribute_lists(attributes, []))
+        return not self.promises.keep_apart(rivals)
 
 
 def _space(dma: air.DmaMemcpyNd, side: str) -> int:
