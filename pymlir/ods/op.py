@@ -243,7 +243,8 @@ def _attribute_accessor(field: AttrField) -> property:
 def _all_traits(kind: type[Op]) -> tuple[Trait, ...]:
     traits: list[Trait] = []
     for base in reversed(kind.__mro__):
-        own = base.__dict__.get("traits", ())
+        if (own := base.__dict__.get("traits")) is None:
+            continue
         if not isinstance(own, Sequence) or not all(isinstance(trait, Trait) for trait in own):
             raise TypeError("`traits` must be a list of traits")
         traits += own

@@ -13,8 +13,7 @@ from pymlir.syntax.cursor import Cursor, token
 
 _NAME = token(r"[\w.-]+")
 _BRACED = r"""\{(?:[^{}"']|"[^"]*"|'[^']*'|\{[^{}]*\})*\}"""
-_OPTIONS = token(_BRACED)
-_SETTING = re.compile(rf"""([^\s=]+)(?:=("[^"]*"|'[^']*'|{_BRACED}|\S*))?""")
+_SETTING = rf"""([^\s=]+)(?:=("[^"]*"|'[^']*'|{_BRACED}|\S*))?"""
 _MAX_NESTING = 64
 _BOOLEANS = {"true": True, "1": True, "": True, "false": False, "0": False}
 
@@ -48,7 +47,7 @@ def make_pass(name: str, options: str = "") -> Pass:
     kind = find_pass(name)
     fields = {option.name: field for field, option in kind.options.items()}
     settings = {}
-    for key, text in _SETTING.findall(options):
+    for key, text in re.findall(_SETTING, options) if options else ():
         if key not in fields:
             hint = did_you_mean(key, fields) or f"; it has: {', '.join(fields) or 'none'}"
             raise MLIRError(f"pass '{name}' has no option '{key}'{hint}")
@@ -71,7 +70,7 @@ def parse_pipeline(text: str) -> list[Step]:
         if cursor.peek("("):
             return Nested(name, cursor.delimited("(", lambda: step(depth + 1)))
         try:
-            return make_pass(name, (cursor.scan(_OPTIONS) or "{}")[1:-1])
+            return make_pass(name, (cursor.scan(token(_BRACED)) or "{}")[1:-1])
         except MLIRError as error:
             raise error.at((cursor.source, start)) from None
 

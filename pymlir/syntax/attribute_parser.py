@@ -45,7 +45,7 @@ _LITERAL_START = re.compile(r'[-"0-9]|dense|sparse')
 _NUMBER = token(rf"-?(?:{TABLES.patterns['NUMBER']})")
 _ATTRIBUTE_ID = token(TABLES.patterns["ATTRIBUTE_ID"])
 _DIMENSION = token(r"(?:[0-9]+|\?)\s*x")
-_OPAQUE_PIECE = re.compile(rf'{TABLES.patterns["STRING"]}|[#!][\w$.]+(?!<)\b|->|>=|[][<>(){{}}"\0]')
+_OPAQUE_PIECE = rf'{TABLES.patterns["STRING"]}|[#!][\w$.]+(?!<)\b|->|>=|[][<>(){{}}"\0]'
 _PARTNERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
 
 
@@ -313,7 +313,7 @@ class AttributeParser(Cursor):
         """Balanced text from the `<` at the cursor. Aliases in it are spelt out, to last."""
         copied, pieces = self.position, []
         open_marks: list[str] = []
-        for match in _OPAQUE_PIECE.finditer(self.text, self.position):
+        for match in re.compile(_OPAQUE_PIECE).finditer(self.text, self.position):
             piece = match[0]
             if piece in self.aliases:
                 pieces += [self.text[copied : match.start()], str(self.aliases[piece])]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from pymlir.ir.diagnostics import MLIRError
@@ -16,12 +17,6 @@ if TYPE_CHECKING:
 Token = tuple[str, int]
 """A terminal's text and offset."""
 
-_MARKS = sorted((mark for mark in TABLES.literals if not mark[0].isalpha()), key=len, reverse=True)
-_LEXER = re.compile(
-    "(?:"
-    + "".join(f"(?P<{name}>{pattern})|" for name, pattern in TABLES.patterns.items())
-    + f"(?P<MARK>{'|'.join(map(re.escape, _MARKS))})|(?P<OTHER>)){SPACE}"
-)
 # Up to this many symbols stand on the stack for each level of nesting.
 _MAX_STACK = 6 * MAX_DEPTH
 _RULES = {
@@ -43,9 +38,20 @@ _TERMINALS = {name: f"'{text}'" for text, name in TABLES.literals.items()} | {
 }
 
 
+@cache
+def _lexer() -> re.Pattern[str]:
+    """Compiled on first use: plain types and attributes are read without it."""
+    marks = sorted((m for m in TABLES.literals if not m[0].isalpha()), key=len, reverse=True)
+    return re.compile(
+        "(?:"
+        + "".join(f"(?P<{name}>{pattern})|" for name, pattern in TABLES.patterns.items())
+        + f"(?P<MARK>{'|'.join(map(re.escape, marks))})|(?P<OTHER>)){SPACE}"
+    )
+
+
 def read(rule: str, cursor: AttributeParser, reductions: object) -> Any:
     """Read the longest text at the cursor that `rule` matches, and give what it reduces to."""
-    states, literals = TABLES.states, TABLES.literals
+    states, literals, lexer = TABLES.states, TABLES.literals, _lexer()
     stack, offsets = [TABLES.starts[rule]], [cursor.position]
     values: list[Any] = [None]
     match: Any = None
@@ -54,7 +60,7 @@ def read(rule: str, cursor: AttributeParser, reductions: object) -> Any:
         moves, move, looks_ahead = states[stack[-1]]
         if looks_ahead:
             if match is None:
-                match = _LEXER.match(cursor.text, cursor.position)
+                match = lexer.match(cursor.text, cursor.position)
                 kind = match.lastgroup
                 text = match[kind]
             found = moves.get(literals.get(text, ""), moves.get(kind))
