@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import pymlir
-from tests.support import opt, refused, same_as_upstream, upstream_opt
+from benchmarks.agreement import upstream
+from tests.support import needs, opt, refused, same_as_upstream, upstream_opt
 
 DTYPES = {
     "f32": np.float32,
@@ -212,7 +213,7 @@ def test_syntax_is_upstreams():
         (("add", "3xf32 4xf32", "4xf32", ""), "broadcast-compatible"),
         (("maximum", "3xf32 3xf32", "3xf32", "nan_mode = MAYBE"), "no value of nan_mode"),
         (("reduce_sum", "3xf32", "1xf32", "axis = 1 : i32"), "the axis 1"),
-        (("reshape", "3x4xf32 [5]", "5xf32", ""), "disagree"),
+        (("reshape", "3x4xf32 [5]", "5xf32", ""), "cannot reshape 12"),
         (("slice", "3xf32 [2] [2]", "2xf32", ""), "does not lie within"),
         (("exp", "3xi32", "3xi32", ""), "elements of type 'i32'"),
         (("custom", "3xf32", "3xf32", 'operator_name = "x", domain_name = "", implementation_attrs = ""'), "unknown operator 'x'"),
@@ -220,3 +221,26 @@ def test_syntax_is_upstreams():
 )  # fmt: skip
 def test_bad_input_is_named(case, message):
     refused(function(0, *case), message, "tosa-to-linalg-pipeline")
+
+
+CONVOLVED = f"{IMAGE} 3x2x3x4xf32 3xf32 {ZERO} {ZERO}"
+ILL_TYPED = {
+    "shape must be ?x4x5x?": ("conv2d", CONVOLVED, "2x4x6x3xf32", f"{CONV} f32"),
+    "must accumulate 'f32' in f32": ("conv2d", CONVOLVED, "2x4x5x3xf32", f"{CONV} f16"),
+    "does not divide": ("max_pool2d", "2x8x6x4xf32", "2x4x7x4xf32", POOL),
+    "zero point of 0": ("negate", "9xi32 =5:1xi32 =0:1xi32", "9xi32", ""),
+    "min_val <= max_val": ("clamp", "9xf32", "9xf32", "min_val = 3.0 : f32, max_val = 2.0 : f32"),
+    "shape must be 3x6": ("concat", "3x4xf32 3x2xf32", "3x7xf32", "axis = 1 : i32"),
+    "shape must be 4x9": ("pad", "3x4xf32 [1,0,2,3] =1.5:1xf32", "4x8xf32", ""),
+    "shape must be 2x?": ("gather", "2x5x3xf32 3x2xi32", "2x2x3xf32", ""),
+    "shape must be 2x4x5": ("rfft2d", "2x4x8xf32", "2x4x8xf32 2x4x8xf32", ""),
+    "shape must be ?x14x16x?": ("resize", f"{IMAGE} [4,2,3,1] [-1,0] [1,0]", "2x14x15x4xf32", "mode = BILINEAR"),
+}  # fmt: skip
+
+
+def test_shapes_and_types_are_verified_as_upstream_does():
+    texts = [function(0, *case) for case in ILL_TYPED.values()]
+    for text, message in zip(texts, ILL_TYPED, strict=True):
+        refused(text, message)
+    needs("mlir-opt-22")
+    assert not any(upstream(texts))

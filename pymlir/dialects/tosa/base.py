@@ -9,10 +9,13 @@ from pymlir.dialects._views import sizes_agree
 from pymlir.ir import (
     UNIT,
     Attribute,
+    DenseElementsAttr,
     ElementsAttr,
+    IntegerType,
     TensorType,
     Type,
     Value,
+    constant_of,
     element_type,
     insert,
 )
@@ -110,6 +113,18 @@ def shape_of(value: Value) -> Sequence[int | None] | None:
     return value.type.shape if isinstance(value.type, TensorType) else None
 
 
+def shape_with_rank(value: Value, rank: int) -> Sequence[int | None]:
+    return shape_of(value) or [None] * rank
+
+
+def known_sizes(shape: Value) -> list[int] | None:
+    """Those of a constant shape."""
+    given, type = constant_of(shape), shape.type
+    if not isinstance(given, DenseElementsAttr) or not isinstance(type, ShapeType):
+        return None
+    return [int(each.value) for each in given.elements()[: type.rank]]
+
+
 class TosaOp(Op):
     """Written as `operands {attributes} : (types) -> types`, with enums as bare words."""
 
@@ -160,6 +175,14 @@ class TosaOp(Op):
             raise self.error(
                 f"has '{value.type}' where the shape must be {shape_text(wanted)[:-1] or 'empty'}"
             )
+
+    def check_zero_point(self, point: Value, of: Value, may_be_set: bool = False) -> None:
+        self.check_elements(point, of)
+        given = constant_of(point)
+        if isinstance(given, DenseElementsAttr) and given.element().value and not may_be_set:
+            element = given.type.element
+            if not isinstance(element, IntegerType) or element.width != 8:
+                raise self.error("needs a zero point of 0, for all but 8-bit integers")
 
     def check_axis(self, value: Value, axis: int) -> None:
         shape = shape_of(value)

@@ -3,9 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 
-from pymlir.dialects.tosa.base import OneElement, ShapeType, Tensor, TosaOp, of_rank, shape_of
-from pymlir.ir import Attribute, DenseElementsAttr, ElementsAttr, Folded, TensorType, Value, index
+from pymlir.dialects.tosa.base import (
+    OneElement,
+    ShapeType,
+    Tensor,
+    TosaOp,
+    known_sizes,
+    of_rank,
+    shape_of,
+    shape_with_rank,
+)
+from pymlir.ir import (
+    Attribute,
+    DenseElementsAttr,
+    ElementsAttr,
+    Folded,
+    TensorType,
+    Value,
+    element_type,
+    i32,
+    i64,
+    index,
+)
 from pymlir.ods import (
     ConstantLike,
     DenseI32ArrayAttr,
@@ -116,6 +137,8 @@ class _Moving(TosaOp, OpValue):
 
     def verify_types(self) -> None:
         self.check_elements(self.input1, self)
+        if not isinstance(self, Reshape) and (given := shape_of(self.input1)) is not None:
+            self.check_shape(self, [None] * len(given))
         shape = shape_of(self if isinstance(self, Reshape) else self.input1)
         for type in self.operand_types if shape is not None else ():
             if isinstance(type, ShapeType) and type.rank != len(shape or ()) * (
@@ -129,12 +152,39 @@ class Reshape(_Moving, name="tosa.reshape"):
 
     shape: Value = operand(ShapeType)
 
+    def verify_types(self) -> None:
+        super().verify_types()
+        if (sizes := known_sizes(self.shape)) is None:
+            return
+        if sizes.count(-1) > 1 or min(sizes, default=0) < -1:
+            raise self.error("expected sizes of which at most one is -1, and no other negative")
+        self.check_shape(self, [None if size == -1 else size for size in sizes])
+        old, new = self.input1.type, self.type
+        if isinstance(old, TensorType) and old.is_static:
+            if isinstance(new, TensorType) and new.is_static:
+                sizes = list(new.static_shape)
+            count, is_exact = prod(n for n in sizes if n != -1), -1 not in sizes
+            if count != old.num_elements and (is_exact or not count or old.num_elements % count):
+                raise self.error(f"cannot reshape {old.num_elements} elements into '{new}'")
+
 
 class Pad(_Moving, name="tosa.pad"):
     """Adds `pad_const` before and after each dimension."""
 
     padding: Value = operand(ShapeType)
     pad_const: Value = operand(OneElement)
+
+    def verify_types(self) -> None:
+        super().verify_types()
+        self.check_elements(self.pad_const, self)
+        shape, amounts = shape_of(self.input1), known_sizes(self.padding)
+        if shape and amounts:
+            if min(amounts) < -1:
+                raise self.error("expected paddings that are not negative, or are -1")
+            sides = zip(shape, amounts[::2], amounts[1::2], strict=True)
+            self.check_shape(
+                self, [None if n is None or -1 in (a, b) else n + a + b for n, a, b in sides]
+            )
 
 
 class Slice(_Moving, name="tosa.slice"):
@@ -148,6 +198,11 @@ class Tile(_Moving, name="tosa.tile"):
     """Repeats the tensor along each dimension."""
 
     multiples: Value = operand(ShapeType)
+
+    def verify_types(self) -> None:
+        super().verify_types()
+        if any(each < 1 and each != -1 for each in known_sizes(self.multiples) or ()):
+            raise self.error("expected multiples that are positive, or are -1")
 
 
 class Reverse(_Moving, name="tosa.reverse"):
@@ -188,20 +243,50 @@ class Concat(TosaOp, OpValue, name="tosa.concat"):
         ):
             raise self.error("requires operands, all of one rank")
         self.check_axis(self.inputs[0], self.axis)
+        shapes, axis = [s for s in map(shape_of, self.inputs) if s is not None], self.axis
+        for shape in shapes:
+            for value in (*self.inputs, self):
+                self.check_shape(value, [*shape[:axis], None, *shape[axis + 1 :]])
+        sizes = [size for shape in shapes for size in shape[axis : axis + 1] if size is not None]
+        if len(sizes) == len(self.inputs):
+            self.check_shape(self, [*shapes[0][:axis], sum(sizes), *shapes[0][axis + 1 :]])
+
+
+_Indices = of_rank(2).where("of i32 or i64", lambda type: element_type(type) in (i32, i64))
+
+
+def _check_indexed(op: TosaOp, table: Value, indices: Value, entries: Value) -> None:
+    """`entries[n, w, c]` stands for `table[n, indices[n, w], c]`."""
+    op.check_elements(table, entries)
+    batch, _, channels = shape_with_rank(table, 3)
+    op.check_shape(indices, [batch, None])
+    op.check_shape(entries, [batch, None, channels])
+    op.check_shape(entries, [*shape_with_rank(indices, 2), None])
 
 
 class Gather(TosaOp, OpValue, name="tosa.gather"):
     """`output[n, w, c]` is `values[n, indices[n, w], c]`."""
 
     values: Value = operand(of_rank(3))
-    indices: Value = operand(of_rank(2))
+    indices: Value = operand(_Indices)
     output = result(of_rank(3))
+
+    def verify_types(self) -> None:
+        _check_indexed(self, self.values, self.indices, self)
 
 
 class Scatter(TosaOp, OpValue, name="tosa.scatter"):
     """`values_in`, with `input[n, w, c]` at `[n, indices[n, w], c]`."""
 
     values_in: Value = operand(of_rank(3))
-    indices: Value = operand(of_rank(2))
+    indices: Value = operand(_Indices)
     input: Value = operand(of_rank(3))
     output = result(of_rank(3))
+
+    def verify_types(self) -> None:
+        _check_indexed(self, self.values_in, self.indices, self.input)
+        self.check_elements(self.values_in, self)
+        self.check_shape(self, shape_of(self.values_in))
+        rows, updates = shape_with_rank(self.values_in, 3)[1], shape_with_rank(self.input, 3)[1]
+        if rows is not None and updates is not None and rows < updates:
+            raise self.error(f"cannot put {updates} entries into {rows} different rows")

@@ -14,7 +14,7 @@ from pymlir.dialects.tosa.base import (
     of_rank,
     shape_of,
 )
-from pymlir.ir import Attribute, Value, element_type, i1
+from pymlir.ir import Attribute, IntegerType, Value, element_type, i1, i8, i16, i32
 from pymlir.ods import (
     AnyAttr,
     BoolAttr,
@@ -143,6 +143,13 @@ class Mul(Binary, name="tosa.mul"):
 
     def verify_elements(self) -> None:
         self.check_elements(*self.inputs)
+        given, made = element_type(self.input1.type), element_type(self.type)
+        if not isinstance(given, IntegerType) or not isinstance(made, IntegerType):
+            self.check_elements(self.input1, self)
+        elif made.width < given.width:
+            raise self.error("needs a result at least as wide as its operands")
+        if element_type(self.shift.type) is not i8:
+            raise self.error("needs a shift of type 'i8'")
 
 
 class Negate(Unary, name="tosa.negate"):
@@ -150,6 +157,11 @@ class Negate(Unary, name="tosa.negate"):
 
     input1_zp: Value = operand(OneElement)
     output_zp: Value = operand(OneElement)
+
+    def verify_elements(self) -> None:
+        super().verify_elements()
+        self.check_zero_point(self.input1_zp, self.input1)
+        self.check_zero_point(self.output_zp, self)
 
 
 class Clamp(Unary, name="tosa.clamp"):
@@ -166,6 +178,9 @@ class Clamp(Unary, name="tosa.clamp"):
             for each in (self.min_val, self.max_val)
         ):
             raise self.error("needs bounds of the element type")
+        low, high = (getattr(each, "value", 0) for each in (self.min_val, self.max_val))
+        if not low <= high:
+            raise self.error(f"expected min_val <= max_val, but got {low} and {high}")
 
 
 class Select(Elementwise, name="tosa.select"):
@@ -206,6 +221,22 @@ class Rescale(_Converting, name="tosa.rescale"):
     per_channel: bool = attr(BoolAttr)
     input_unsigned: bool = attr(BoolAttr)
     output_unsigned: bool = attr(BoolAttr)
+
+    def verify_elements(self) -> None:
+        sides = (self.input1, self.input_zp), (self, self.output_zp)
+        for (data, point), is_unsigned in zip(
+            sides, (self.input_unsigned, self.output_unsigned), strict=True
+        ):
+            element, own = element_type(data.type), element_type(point.type)
+            if not isinstance(element, IntegerType) or getattr(own, "width", 0) != element.width:
+                raise self.error("needs integers, and zero points as wide as they are")
+            self.check_zero_point(point, point, is_unsigned and element.width == 16)
+        multiplier, shift = (element_type(each.type) for each in (self.multiplier, self.shift))
+        if multiplier is not (i32 if self.scale32 else i16) or shift is not i8:
+            raise self.error("needs an 'i8' shift, and an 'i32' multiplier; without scale32, 'i16'")
+        channels = (shape_of(self.input1) or [None])[-1] if self.per_channel else 1
+        self.check_shape(self.multiplier, [channels])
+        self.check_shape(self.shift, [channels])
 
 
 class ApplyScale(TosaOp, OpValue, name="tosa.apply_scale"):

@@ -12,10 +12,12 @@ from pymlir.dialects.tosa.base import (
     ShapeType,
     Tensor,
     TosaOp,
+    known_sizes,
     of_rank,
     shape_of,
+    shape_with_rank,
 )
-from pymlir.ir import Type, Value
+from pymlir.ir import FloatType, Type, Value, element_type
 from pymlir.ods import (
     BoolAttr,
     DenseI64ArrayAttr,
@@ -28,6 +30,51 @@ from pymlir.ods import (
     result,
 )
 
+_ACCUMULATORS = {
+    "i8": ["i32"],
+    "i16": ["i48"],
+    "f16": ["f16", "f32"],
+    "bf16": ["f32"],
+    "f32": ["f32"],
+}
+
+
+def _is_float(value: Value) -> bool:
+    return isinstance(element_type(value.type), FloatType)
+
+
+def _check_factors(op: TosaOp, first: Value, second: Value) -> None:
+    if _is_float(first) != _is_float(second):
+        raise op.error("cannot multiply floats by integers")
+
+
+def _check_accumulator(op: TosaOp, input: Value, type: Type, table: dict[str, list[str]]) -> None:
+    element = str(element_type(input.type))
+    if str(type) not in (allowed := table.get(element, [str(type)])):
+        raise op.error(f"must accumulate '{element}' in {' or '.join(allowed)}, not in '{type}'")
+
+
+def _steps(op: TosaOp, span: int | None, stride: int) -> int | None:
+    """How many positions a stride visits, from one end of a span to the other."""
+    if span is not None and span % stride:
+        raise op.error(f"has a stride of {stride}, which does not divide the {span} that it covers")
+    return None if span is None else span // stride + 1
+
+
+def _check_positions(
+    op: ForwardConvolution | Pool, kernel: Sequence[int | None], dilation: Sequence[int]
+) -> None:
+    """The result has an element for each position of the window."""
+    if min(op.pad) < 0:
+        raise op.error("expected paddings that are not negative")
+    sizes, counts = shape_with_rank(op.input, len(kernel) + 2)[1:-1], []
+    for dim, (size, width) in enumerate(zip(sizes, kernel, strict=True)):
+        span = None
+        if size is not None and width is not None:
+            span = size - 1 + sum(op.pad[2 * dim : 2 * dim + 2]) - (width - 1) * dilation[dim]
+        counts.append(_steps(op, span, op.stride[dim]))
+    op.check_shape(op, [None, *counts, None])
+
 
 class MatMul(TosaOp, OpValue, name="tosa.matmul"):
     """A batch of matrix products, of operands less their zero points."""
@@ -39,9 +86,10 @@ class MatMul(TosaOp, OpValue, name="tosa.matmul"):
     output = result(of_rank(3))
 
     def verify_types(self) -> None:
-        (batch, rows, depth), (_, _, columns) = [
-            shape_of(v) or [None] * 3 for v in (self.a, self.b)
-        ]
+        self.check_zero_point(self.a_zp, self.a)
+        self.check_zero_point(self.b_zp, self.b)
+        _check_factors(self, self.a, self.b)
+        (batch, rows, depth), (_, _, columns) = [shape_with_rank(v, 3) for v in (self.a, self.b)]
         self.check_shape(self.b, [batch, depth, None])
         self.check_shape(self, [batch, rows, columns])
 
@@ -62,15 +110,27 @@ class Convolution(TosaOp, OpValue):
     local_bound: bool = attr(BoolAttr, default=False, implied=True, kw_only=True)
     output = result(of_rank(4))
 
+    def verify_types(self) -> None:
+        _check_factors(self, self.input, self.weight)
+        self.check_zero_point(self.input_zp, self.input)
+        self.check_zero_point(self.weight_zp, self.weight)
+        _check_accumulator(self, self.input, self.acc_type, _ACCUMULATORS)
+        if _is_float(self.bias) and _is_float(self):
+            self.check_elements(self.bias, self)
+        if shape_of(self.bias) != (1,):
+            self.check_shape(self.bias, shape_with_rank(self, 1)[-1:])
+
 
 class ForwardConvolution(Convolution):
     pad: Sequence[int] = attr(DenseI64ArrayAttr)
     dilation: Sequence[int] = attr(DenseI64ArrayAttr)
 
     def verify_types(self) -> None:
-        _check_window(
-            self, 3 if isinstance(self, Conv3D) else 2, self.pad, self.stride, self.dilation
-        )
+        super().verify_types()
+        rank, first = 3 if isinstance(self, Conv3D) else 2, not isinstance(self, DepthwiseConv2D)
+        _check_window(self, rank, self.pad, self.stride, self.dilation)
+        kernel = shape_with_rank(self.weight, rank + 2)[first : first + rank]
+        _check_positions(self, kernel, self.dilation)
 
 
 class Conv2D(ForwardConvolution, name="tosa.conv2d"):
@@ -95,7 +155,17 @@ class TransposeConv2D(Convolution, name="tosa.transpose_conv2d"):
     out_pad: Sequence[int] = attr(DenseI64ArrayAttr)
 
     def verify_types(self) -> None:
+        super().verify_types()
         _check_window(self, 2, self.out_pad, self.stride)
+        sizes: list[int | None] = [None] * 4
+        for dim, stride in enumerate(self.stride, 1):
+            size, width = (shape_with_rank(each, 4)[dim] for each in (self.input, self.weight))
+            sides = self.out_pad[2 * dim - 2 : 2 * dim]
+            if width is not None and min(sides) <= -width:
+                raise self.error("cannot cut a whole kernel's width from the result")
+            if size is not None and width is not None:
+                sizes[dim] = (size - 1) * stride + sum(sides) + width
+        self.check_shape(self, sizes)
 
 
 class Pool(TosaOp, OpValue):
@@ -108,6 +178,9 @@ class Pool(TosaOp, OpValue):
     def verify_types(self) -> None:
         self.check_elements(self.input, self)
         _check_window(self, 2, self.pad, self.kernel, self.stride)
+        if any(amount >= self.kernel[side // 2] for side, amount in enumerate(self.pad)):
+            raise self.error("expected paddings that are smaller than the kernel")
+        _check_positions(self, self.kernel, (1, 1))
 
 
 class MaxPool2D(Pool, name="tosa.max_pool2d"):
@@ -123,6 +196,12 @@ class AvgPool2D(Pool, name="tosa.avg_pool2d"):
     output_zp: Value = operand(OneElement)
     acc_type: Type = attr(TypeAttr)
 
+    def verify_types(self) -> None:
+        super().verify_types()
+        self.check_zero_point(self.input_zp, self.input)
+        self.check_zero_point(self.output_zp, self)
+        _check_accumulator(self, self.input, self.acc_type, _ACCUMULATORS | {"i16": ["i32"]})
+
 
 class Reduction(TosaOp, OpValue):
     input: Value = operand(Tensor)
@@ -131,6 +210,10 @@ class Reduction(TosaOp, OpValue):
 
     def verify_types(self) -> None:
         self.check_axis(self.input, self.axis)
+        if not isinstance(self, ArgMax):
+            self.check_elements(self.input, self)
+        elif _is_float(self):
+            raise self.error("needs a result of integers")
         if (shape := shape_of(self.input)) is not None:
             kept = [] if isinstance(self, ArgMax) else [1]
             self.check_shape(self, [*shape[: self.axis], *kept, *shape[self.axis + 1 :]])
@@ -158,6 +241,16 @@ class Fourier(TosaOp):
     output_real = result(of_rank(3))
     output_imag = result(of_rank(3))
 
+    def verify_types(self) -> None:
+        self.check_elements(*self.operands, *self.results)
+        *lead, width = shape = shape_with_rank(self.input_real, 3)
+        for value in self.operands:
+            self.check_shape(value, shape)
+        if isinstance(self, RFFT2D) and width is not None:
+            width = width // 2 + 1
+        for value in self.results:
+            self.check_shape(value, [*lead, width])
+
 
 class FFT2D(Fourier, name="tosa.fft2d"):
     """The Fourier transform of each image. The inverse is not scaled."""
@@ -179,6 +272,18 @@ class Resize(TosaOp, OpValue, name="tosa.resize"):
     border: Value = operand(ShapeType(2))
     mode: str = attr(ResizeMode)
     output = result(of_rank(4))
+
+    def verify_types(self) -> None:
+        scale, offset, border = map(known_sizes, (self.scale, self.offset, self.border))
+        if scale and min(scale) < 1:
+            raise self.error("expected scales that are positive")
+        sizes: list[int | None] = [None] * 4
+        for dim, size in enumerate(shape_with_rank(self.input, 4)[1:3]):
+            # A size of 1 is broadcast.
+            if scale and offset and border and size is not None and size != 1:
+                span = (size - 1) * scale[2 * dim] - offset[dim] + border[dim]
+                sizes[dim + 1] = _steps(self, span, scale[2 * dim + 1])
+        self.check_shape(self, sizes)
 
 
 class MatMulTBlockScaled(TosaOp, OpValue, name="tosa.matmul_t_block_scaled"):
