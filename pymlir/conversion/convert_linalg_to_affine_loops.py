@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from pymlir.conversion.convert_linalg_to_loops import patterns
 from pymlir.ir import Operation
-from pymlir.rewrite import Pass, rewrite
+from pymlir.rewrite import Pass
+from pymlir.transforms.simplify import simplify
 
 __all__ = ["ConvertLinalgToAffineLoops"]
 
@@ -13,4 +14,4 @@ class ConvertLinalgToAffineLoops(Pass, name="convert-linalg-to-affine-loops", th
     """Lower linalg's structured ops on memrefs to affine loops. Those on tensors stay."""
 
     def run(self, root: Operation) -> None:
-        rewrite(root, patterns(as_affine=True))
+        simplify(root, patterns(as_affine=True))

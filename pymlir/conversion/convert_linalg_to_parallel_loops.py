@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from pymlir.conversion.convert_linalg_to_loops import patterns
 from pymlir.ir import Operation
-from pymlir.rewrite import Pass, rewrite
+from pymlir.rewrite import Pass
+from pymlir.transforms.simplify import simplify
 
 __all__ = ["ConvertLinalgToParallelLoops"]
 
@@ -13,4 +14,4 @@ class ConvertLinalgToParallelLoops(Pass, name="convert-linalg-to-parallel-loops"
     """Lower linalg's structured ops on memrefs to parallel loops. Those on tensors stay."""
 
     def run(self, root: Operation) -> None:
-        rewrite(root, patterns(parallel=True))
+        simplify(root, patterns(parallel=True))

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 
 from pymlir.ir import Block, Operation, Region, Value
 from pymlir.ir.block import erase_blocks
+from pymlir.ods.interfaces import Convergent
 from pymlir.rewrite.regions import incoming_edges, is_adjustable, remove_arguments
 
 
@@ -23,7 +24,8 @@ def merge_blocks(root: Operation) -> bool:
 def _shape(block: Block) -> tuple[Hashable, list[Value]] | None:
     """What a block does, apart from the values that it takes from outside; and those values."""
     local: list[Value] = [*block.arguments, *[result for op in block for result in op.results]]
-    if any(op.regions for op in block) or not is_adjustable(block):
+    # Lanes that came by different branches must not meet in a convergent op.
+    if any(op.regions or isinstance(op, Convergent) for op in block) or not is_adjustable(block):
         return None
     if any(user.block is not block for value in local for user in value.users):
         return None

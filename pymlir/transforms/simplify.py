@@ -11,10 +11,7 @@ from pymlir.rewrite.merging import merge_blocks
 
 
 def simplify(root: Operation, patterns: Iterable[Pattern] = ()) -> None:
-    """As `rewrite`, with what upstream's driver adds: it merges like blocks, and folds metadata.
-
-    Not for a GPU's code, in which like blocks may hold different barriers.
-    """
+    """As `rewrite`, with what upstream's driver adds: it merges like blocks, and folds metadata."""
     patterns = [*patterns, replace_known_metadata]
     rewrite(root, patterns)
     while merge_blocks(root):

@@ -135,3 +135,30 @@ def test_a_constant_whose_attribute_has_another_type_is_not_folded_in():
       return %v : vector<2xi64>
     }"""
     assert "vector.from_elements" in opt(text, "canonicalize")
+
+
+def test_a_view_is_folded_into_a_transfer_under_a_mask():
+    view = "memref<?xf32, strided<[1], offset: ?>>"
+    text = f"""func.func @f(%m: memref<8xf32>, %n: index, %zero: f32) -> f32 {{
+      %w = memref.subview %m[%n] [%n] [1] : memref<8xf32> to {view}
+      %one = arith.constant 1 : index
+      %k = vector.create_mask %one : vector<2xi1>
+      %v = vector.mask %k {{ vector.transfer_read %w[%one], %zero {{in_bounds = [true]}} : {view}, vector<2xf32> }} : vector<2xi1> -> vector<2xf32>
+      %r = vector.reduction <add>, %v : vector<2xf32> into f32
+      return %r : f32
+    }}"""
+    assert "subview" not in (folded := opt(text, "fold-memref-alias-ops"))
+    assert pymlir.compile(folded).f(np.arange(8, dtype=np.float32), 3, 0.0) == 4
+
+
+def test_like_blocks_stay_apart_if_lanes_meet_in_them():
+    text = """func.func @f(%flag: i1) {
+      cf.cond_br %flag, ^a, ^b
+    ^a:
+      gpu.barrier
+      return
+    ^b:
+      gpu.barrier
+      return
+    }"""
+    assert opt(text, "canonicalize{region-simplify=aggressive}").count("gpu.barrier") == 2

@@ -93,6 +93,7 @@ SCRIPTS = {
     "two tile sizes": f"%n:3 = {S}.multitile_sizes {MATMUL} {{dimension = 0, target_size = 3}} : (H) -> !transform.param<i64>\n%s = {S}.split {MATMUL} after %n#2 {{dimension = 0}} : H, !transform.param<i64>",
     "hoist the accumulator": f"%t, %l = {S}.tile_using_for {MATMUL} tile_sizes [0, 0, 5] : 2\n{S}.vectorize %t : H\n" + 'transform.apply_patterns to %all("func.func") { transform.apply_patterns.tensor.fold_tensor_subset_ops } : H\ntransform.apply_licm to %l : H\ntransform.loop.hoist_loop_invariant_subsets %l : H',
     "a buffer of its own": f"%b:2 = {S}.bufferize_to_allocation {MATMUL} : H",
+    "a buffer filled by a copy": f'%b:2 = {S}.bufferize_to_allocation {MATMUL} {{memcpy_op = "linalg.copy"}} : H',
     "outline": TILED + '%o:2 = transform.loop.outline %l#0 {func_name = "tiles"} : 2',
 }  # fmt: skip
 
@@ -418,3 +419,30 @@ def test_a_script_that_misstates_its_handles_is_refused(message):
     assert subprocess.run(
         [needs("mlir-opt-22")], input=text.encode(), capture_output=True
     ).returncode
+
+
+MASKED = """func.func @f(%m: memref<?x?xf32>, %n: index, %v: vector<2x3xf32>, %k: vector<2x3xi1>, %a: vector<2xf32>, %b: vector<3xf32>, %x: vector<2x3xindex>, %j: vector<3xi1>, %s: f32) -> (vector<3x2xf32>, vector<2xf32>, vector<2xf32>, vector<2x3xf32>, vector<2x3xf32>, f32) {
+  %0 = vector.mask %k { vector.transfer_read %m[%n, %n], %s {permutation_map = affine_map<(i, j) -> (j, i)>} : memref<?x?xf32>, vector<3x2xf32> } : vector<2x3xi1> -> vector<3x2xf32>
+  vector.mask %k { vector.transfer_write %v, %m[%n, %n] : vector<2x3xf32>, memref<?x?xf32> } : vector<2x3xi1>
+  %1 = vector.mask %k { vector.multi_reduction <add>, %v, %a [1] : vector<2x3xf32> to vector<2xf32> } : vector<2x3xi1> -> vector<2xf32>
+  %2 = vector.mask %k { vector.contract {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (i)>], iterator_types = ["parallel", "reduction"]} %v, %b, %a : vector<2x3xf32>, vector<3xf32> into vector<2xf32> } : vector<2x3xi1> -> vector<2xf32>
+  %3 = vector.mask %k { vector.outerproduct %a, %b, %v : vector<2xf32>, vector<3xf32> } : vector<2x3xi1> -> vector<2x3xf32>
+  %4 = vector.mask %k { vector.gather %m[%n, %n][%x], %k, %v : memref<?x?xf32>, vector<2x3xindex>, vector<2x3xi1>, vector<2x3xf32> into vector<2x3xf32> } : vector<2x3xi1> -> vector<2x3xf32>
+  %5 = vector.mask %j { vector.reduction <maximumf>, %b, %s : vector<3xf32> into f32 } : vector<3xi1> -> f32
+  return %0, %1, %2, %3, %4, %5 : vector<3x2xf32>, vector<2xf32>, vector<2xf32>, vector<2x3xf32>, vector<2x3xf32>, f32
+}"""
+
+
+@pytest.mark.parametrize(
+    ("patterns", "lowered"),
+    [
+        ("lower_contraction", "vector.contract"),
+        ("lower_multi_reduction", "vector.multi_reduction"),
+        ("lower_outerproduct", "vector.outerproduct"),
+        ("lower_transfer", "(d1, d0)"),
+    ],
+)
+def test_an_op_under_a_mask_is_lowered_with_its_mask(patterns, lowered):
+    script = f'transform.apply_patterns to %all("func.func") {{ transform.apply_patterns.vector.{patterns} }} : H'
+    assert lowered in opt(MASKED)
+    assert lowered not in str(transformed(MASKED, script))

@@ -6,8 +6,9 @@ from pymlir.analysis.integer_rules import width_of
 from pymlir.analysis.integers import Integers
 from pymlir.dialects import arith
 from pymlir.ir import IntegerAttr, Operation, Value, at_start, constant_int
-from pymlir.rewrite import Pass, pattern, rewrite
+from pymlir.rewrite import Pass, pattern
 from pymlir.rewrite.folding import materialize_constant
+from pymlir.transforms.simplify import simplify
 
 __all__ = ["IntRangeOptimizations"]
 
@@ -45,4 +46,4 @@ class IntRangeOptimizations(Pass, name="int-range-optimizations"):
             fits = integers.exact(op.lhs).is_within(0, min(modulus, integers.exact(op.rhs).high))
             return op.lhs if fits else None
 
-        rewrite(root, [materialize_known_values, drop_idle_remainder])
+        simplify(root, [materialize_known_values, drop_idle_remainder])

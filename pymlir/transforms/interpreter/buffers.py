@@ -34,7 +34,10 @@ def pass_destination(op: Any, state: State) -> Outcome:
 
 @applies_to("structured.bufferize_to_allocation")
 def bufferize_to_allocation(op: Any, state: State) -> Outcome:
+    if op.memcpy_op not in destinations.COPIES:
+        raise op.error(f"takes as its memcpy_op one of {', '.join(destinations.COPIES)}")
     options = {"on_stack": op.alloc_op == "memref.alloca", "frees": op.emit_dealloc}
+    options["copy"] = destinations.COPIES[op.memcpy_op]
 
     def one(target: Operation) -> Outcome:
         with built_by(target) as built:

@@ -63,19 +63,23 @@ _SETS: dict[str, Iterable[Pattern] | Callable[[Any], Iterable[Pattern]]] = {
     "tensor.rewrite_as_constant": lambda op: constants.patterns(op.aggressive),
     "vector.lower_bitcast": [rows.unroll_rows],
     "vector.lower_broadcast": [rows.unroll_broadcast],
-    "vector.lower_contraction": [reductions.unroll_contraction],
+    "vector.lower_contraction": masking.with_masks(reductions.unroll_contraction),
     "vector.lower_interleave": [rows.unroll_rows],
     "vector.lower_masked_transfers": [masking.dissolve_mask],
-    "vector.lower_multi_reduction": [reductions.unroll_multi_reduction],
-    "vector.lower_outerproduct": [reductions.expand_outer_product],
+    "vector.lower_multi_reduction": masking.with_masks(reductions.unroll_multi_reduction),
+    "vector.lower_outerproduct": masking.with_masks(reductions.expand_outer_product),
     "vector.lower_scan": [reductions.unroll_scan],
-    "vector.lower_transfer": [transfers.reorder_transfer, unrolling.unroll_transfer],
+    "vector.lower_transfer": masking.with_masks(
+        transfers.reorder_transfer, unrolling.unroll_transfer
+    ),
     "vector.lower_transpose": _transposes,
     "vector.split_transfer_full_partial": lambda op: (
         [split_partial_transfer] * (op.split_transfer_strategy != "none")
     ),
-    "vector.transfer_permutation_patterns": [transfers.reorder_transfer],
-    "vector.transfer_to_scf": [transfers.reorder_transfer, unrolling.unroll_transfer],
+    "vector.transfer_permutation_patterns": masking.with_masks(transfers.reorder_transfer),
+    "vector.transfer_to_scf": masking.with_masks(
+        transfers.reorder_transfer, unrolling.unroll_transfer
+    ),
 }
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from pymlir.dialects import linalg
 from pymlir.ir import Operation, before
-from pymlir.rewrite import Pass, pattern, rewrite
+from pymlir.rewrite import Pass, pattern
+from pymlir.transforms.simplify import simplify
 
 __all__ = ["GeneralizeNamedOps", "generalize"]
 
@@ -28,4 +29,4 @@ class GeneralizeNamedOps(Pass, name="linalg-generalize-named-ops", thread_safe=T
     """Replace each named structured op by a linalg.generic."""
 
     def run(self, root: Operation) -> None:
-        rewrite(root, [generalize_named_op])
+        simplify(root, [generalize_named_op])

@@ -8,11 +8,11 @@ from pymlir.dialects import affine, memref, vector
 from pymlir.dialects._views import Mixed, as_value, known_int
 from pymlir.dialects.affine.builders import apply, s0, s1, s2
 from pymlir.dialects.memref.base import ranked
-from pymlir.dialects.memref.canonical import replace_known_metadata
 from pymlir.dialects.vector.transfers import TransferOp
-from pymlir.ir import AffineMap, Operation, Value, VectorType, index
+from pymlir.ir import AffineMap, Operation, Value, VectorType, before, index
 from pymlir.ods import split_mixed
-from pymlir.rewrite import Pass, Pattern, pattern, rewrite
+from pymlir.rewrite import Pass, Pattern, pattern
+from pymlir.transforms.simplify import simplify
 
 __all__ = ["FoldMemRefAliasOps", "patterns"]
 
@@ -92,17 +92,19 @@ def access_source_of_view(op: _Access) -> bool:
         return False
     if not _keeps_vectors(view, op):
         return False
-    if isinstance(view, memref.SubView):
-        indices = _through_subview(view, op.indices)
-        if isinstance(op, TransferOp):
-            kept = AffineMap.projection(len(indices), _kept_dims(view))
-            op.permutation_map = op.permutation_map.compose(kept)
-    elif isinstance(view, memref.ExpandShape):
-        indices = _through_expansion(view, op)
-    else:
-        indices = _through_collapse(view, op.indices)
-    op.set_operand(op.operands.index(view), view.source)
-    op.indices = list(map(as_value, indices))
+    # A mask holds just one op.
+    with before(op.parent_op if isinstance(op.parent_op, vector.Mask) else op):
+        if isinstance(view, memref.SubView):
+            indices = _through_subview(view, op.indices)
+            if isinstance(op, TransferOp):
+                kept = AffineMap.projection(len(indices), _kept_dims(view))
+                op.permutation_map = op.permutation_map.compose(kept)
+        elif isinstance(view, memref.ExpandShape):
+            indices = _through_expansion(view, op)
+        else:
+            indices = _through_collapse(view, op.indices)
+        op.set_operand(op.operands.index(view), view.source)
+        op.indices = list(map(as_value, indices))
     return True
 
 
@@ -130,4 +132,4 @@ class FoldMemRefAliasOps(Pass, name="fold-memref-alias-ops", thread_safe=True):
     """Fold subviews and reshapes into the loads, stores and subviews that use them."""
 
     def run(self, root: Operation) -> None:
-        rewrite(root, [*patterns(), replace_known_metadata])
+        simplify(root, patterns())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
 
@@ -10,7 +10,7 @@ from pymlir.dialects import bufferization, linalg, memref, scf, tensor, vector
 from pymlir.dialects._views import Mixed, as_value, known_int, static_or_none
 from pymlir.dialects.linalg.base import element_of, is_tensor
 from pymlir.dialects.tensor.base import type_of
-from pymlir.ir import Attribute, MemRefType, Operation, TensorType, Value, before
+from pymlir.ir import Attribute, MemRefType, Operation, StridedLayout, TensorType, Value, before
 from pymlir.transforms.linalg.shapes import empty
 from pymlir.transforms.linalg.tileable import Box, dimensions, part_of
 from pymlir.transforms.linalg.tileable_models import padded_sizes
@@ -68,12 +68,31 @@ def _destination(op: Operation) -> tuple[Operation, int]:
     return holder, len(holder.operands) - 1
 
 
+def _materialize(source: Value, target: Value) -> None:
+    bufferization.MaterializeInDestination(source, target, writable=True)
+
+
+def _buffer_of(source: Value) -> Value:
+    type = type_of(source)
+    layout = StridedLayout((None,) * type.rank, None)
+    return bufferization.ToBuffer(source, True, type=MemRefType(type.shape, type.element, layout))
+
+
+COPIES: dict[str, Callable[[Value, Value], object]] = {
+    "bufferization.materialize_in_destination": _materialize,
+    "memref.copy": lambda source, target: memref.Copy(_buffer_of(source), target),
+    "linalg.copy": lambda source, target: linalg.Copy([_buffer_of(source)], [target]),
+}
+"""The ways to put a tensor into a buffer, by the op that does it."""
+
+
 def allocate_destination(
     op: Operation,
     memory_space: Attribute | None = None,
     *,
     on_stack: bool = False,
     frees: bool = False,
+    copy: Callable[[Value, Value], object] = _materialize,
 ) -> Value:
     """Make the op compute its tensor in a new buffer, which with `frees` dies with the block."""
 
@@ -85,9 +104,6 @@ def allocate_destination(
             with before(op.block.terminator):
                 memref.Dealloc(buffer)
         return buffer
-
-    def copy(source: Value, target: Value) -> None:
-        bufferization.MaterializeInDestination(source, target, writable=True)
 
     with before(op):
         if isinstance(op, tensor.Pad):

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pymlir.dialects import arith, vector
 from pymlir.dialects.vector.base import dims_of
 from pymlir.ir import Value, insert
-from pymlir.rewrite import pattern
+from pymlir.rewrite import Pattern, pattern
+from pymlir.rewrite.patterns import Rewritten
 from pymlir.transforms.vector import reductions
 from pymlir.transforms.vector.building import arranged, both
 from pymlir.transforms.vector.transfers import memory_order
@@ -38,3 +39,14 @@ def dissolve_mask(op: vector.Mask) -> Sequence[Value] | Value:
             if op.passthru and dims_of(op.passthru.type) != dims_of(mask.type):
                 raise op.error("needs a mask of its result's shape to choose the passthru lanes")
     return arith.Select(mask, values[0], op.passthru) if op.passthru else values
+
+
+def with_masks(*patterns: Pattern) -> list[Pattern]:
+    """These lowerings, and one that first frees their ops from a mask, which can hold just one."""
+    kinds = tuple([kind for each in patterns for kind in each.roots])
+
+    @pattern
+    def dissolve_mask_first(op: vector.Mask) -> Rewritten:
+        return dissolve_mask.function(op) if isinstance(op.masked, kinds) else None
+
+    return [dissolve_mask_first, *patterns]

@@ -24,4 +24,4 @@ class LowerVectorMultiReduction(Pass, name="lower-vector-multi-reduction", threa
     )
 
     def run(self, root: Operation) -> None:
-        rewrite(root, [reductions.unroll_multi_reduction])
+        rewrite(root, masking.with_masks(reductions.unroll_multi_reduction))
