@@ -183,7 +183,12 @@ def outline_kernels(module: Operation, options: Options, tuner: Any = None) -> N
             )
             steps.run(tiler.tuned_by(tuner))
     steps.run_if(
-        "air.", "air-to-rocdl", wave_size=options.lanes_of_pe, chip=chip, explain=options.verbose
+        "air.",
+        "air-to-rocdl",
+        wave_size=options.lanes_of_pe,
+        chip=chip,
+        explain=options.verbose,
+        copy_repeats=had_tensors and not options.verbose,
     )
     steps.run_if("linalg.", "convert-linalg-to-loops")
     steps.run_if("affine.", "lower-affine")

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import pymlir
+from pymlir.conversion.air_to_rocdl import AirToRocdl
 from tests.conversion.linalg_programs import compile_for
 from tests.conversion.random_linalg import RandomLinalg
 from tests.linalg_writer import Writer
@@ -216,3 +217,20 @@ def test_a_whole_sum_takes_a_schedule_of_several_rows():
     p.check(
         compile_for("simulated-sm_80", str(p), schedules="4x8x1-lanes32-stages1-split2").f, 1e-5
     )
+
+
+def test_repeated_layers_are_lowered_once_and_keep_their_own_operands(monkeypatch):
+    lowered, lower = [], AirToRocdl._lower
+    monkeypatch.setattr(AirToRocdl, "_lower", lambda *given: lowered.append(1) or lower(*given))
+    type = "tensor<8x8xf32>"
+    products = "".join(
+        f"%{result} = stablehlo.dot %{a}, %{b} : ({type}, {type}) -> {type}\n"
+        for result, a, b in ("pab", "qba", "raa")
+    )
+    text = f"""func.func @f(%a: {type}, %b: {type}) -> ({type}, {type}, {type}) {{
+      {products} return %p, %q, %r : {type}, {type}, {type}
+    }}"""
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, 8, 8)).astype("f4")
+    found = compile_for("simulated-gfx942", text).f(a, b)
+    np.testing.assert_array_equal(found, [a @ b, b @ a, a @ a])
+    assert len(lowered) == 2  # The square reads one array twice.

@@ -12,6 +12,7 @@ from pymlir.conversion.air_to_rocdl.barriers import place_barriers
 from pymlir.conversion.air_to_rocdl.channels import pair_channels
 from pymlir.conversion.air_to_rocdl.lane_stores import refuse_lane_races
 from pymlir.conversion.air_to_rocdl.lanes import HerdUniformity, WholeGroup
+from pymlir.conversion.air_to_rocdl.repeats import Repeats
 from pymlir.conversion.air_to_rocdl.roles import Role, Roles
 from pymlir.conversion.air_to_rocdl.workgroup import MAX_ITEMS, WorkGroup
 from pymlir.dialects import air, func, gpu, linalg, memref, scf
@@ -38,6 +39,9 @@ class AirToRocdl(Pass, name="air-to-rocdl"):
         default=PORTABLE, help="Whose waves and matrix cores tiles are spread over."
     )
     explain: bool = option(default=False, help="Say why an op on tiles is not spread over lanes.")
+    copy_repeats: bool = option(
+        default=False, help="Lower equal kernels once; the copies' ops get the first's locations."
+    )
 
     def run(self, root: Operation) -> None:
         if not 1 <= self.wave_size <= MAX_ITEMS or self.wave_size.bit_count() != 1:
@@ -53,15 +57,18 @@ class AirToRocdl(Pass, name="air-to-rocdl"):
         tokens.remove_tokens(root)
         for function in root.walk(func.Func):
             gathering.gather_into_launches(function)
+        lower = Repeats(self._lower).lower if self.copy_repeats else self._lower
         for launch in root.walk(air.Launch):
             if gathering.outermost_launch(launch) is launch:
                 _simplify(launch)
-                kernel = kernels.start_kernel(launch)
-                handovers = _flatten(kernel, self.wave_size)
-                spreading = tiles.Spreading(kernel, self.wave_size, self.chip, self.explain)
-                _lower_kernel(kernel, spreading, handovers)
+                lower(kernels.start_kernel(launch))
         for channel in root.walk(air.Channel):
             channel.erase()
+
+    def _lower(self, kernel: gpu.Launch) -> None:
+        handovers = _flatten(kernel, self.wave_size)
+        spreading = tiles.Spreading(kernel, self.wave_size, self.chip, self.explain)
+        _lower_kernel(kernel, spreading, handovers)
 
 
 def _simplify(launch: air.Launch) -> None:
