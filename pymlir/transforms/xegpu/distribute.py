@@ -8,6 +8,7 @@ from functools import partial
 from math import prod
 from typing import Any, ClassVar
 
+from pymlir.analysis.memory import is_memref
 from pymlir.analysis.uniformity import Uniformity, Varies
 from pymlir.dialects import gpu, xegpu
 from pymlir.dialects.xegpu.access import shape_of
@@ -135,6 +136,9 @@ def _prepare(kernel: gpu.Func, level: Level, portable: bool = False) -> list[dic
     """The arguments of a distribution for the kernel, and for each range of its subgroups."""
     for op in kernel.walk():
         check_layouts(op)
+        if op.dialect_name == "xegpu" and not isinstance(op, xegpu.CreateMemDesc):
+            if any(map(irregular.is_private, filter(is_memref, op.operands))):
+                raise op.error("needs memory that its lanes share: global, or shared local memory")
     _update_scalars_once(kernel, level, portable)
     if VECTOR_COMPUTE not in kernel.attributes:
         _check_uniformity(kernel, level)

@@ -7,10 +7,13 @@ from functools import partial
 from itertools import product
 from math import gcd, prod
 
-from pymlir.dialects import arith, vector
-from pymlir.ir import Operation, Value, VectorType, element_type, insert
+from pymlir.analysis.memory import is_memref, root_of
+from pymlir.dialects import arith, gpu, memref, vector
+from pymlir.dialects.xegpu.access import is_shared
+from pymlir.ir import MemRefType, Operation, Value, VectorType, element_type, insert
 from pymlir.layouts import Layout, power_of_two_above
 from pymlir.transforms.tiles import Foreign, Team, WorkItem, obstacle
+from pymlir.transforms.tiles.accesses import WRITES
 from pymlir.transforms.tiles.fragments import Fragment, joined, padded_shape, registers_of, shape_of
 from pymlir.transforms.tiles.rules import Box
 from pymlir.transforms.xegpu.elements import reshaped
@@ -66,11 +69,20 @@ def _on_copies(op: Operation, item: WorkItem) -> Sequence[Fragment | Value]:
     return [held(each) if isinstance(each.type, VectorType) else each for each in results]
 
 
+def is_private(buffer: Value) -> bool:
+    """Whether each lane has its own, and so needs all of a tile that is stored there."""
+    root = root_of(buffer)
+    is_local = isinstance(root.op, memref.Alloca | memref.Alloc) and not is_shared(root.type)
+    return is_local or (isinstance(root.type, MemRefType) and gpu.space_of(root.type) == "private")
+
+
 def rule(op: Operation) -> Foreign | None:
     """Each lane does such an op on whole copies of its tiles, if they are small."""
     sizes = [prod(shape_of(each)) for each in (*op.operands, *op.results) if shape_of(each)]
     if op.dialect_name != "vector" or op.regions or op.is_terminator or not sizes:
         return None
-    if (cause := obstacle(op)) and max(sizes) > _MOST_COPIED:
+    is_own = isinstance(op, WRITES) and any(is_private(e) for e in op.operands if is_memref(e))
+    cause = "each lane has its own copy of the buffer" if is_own else obstacle(op)
+    if cause and max(sizes) > _MOST_COPIED:
         raise op.error(f"cannot take a tile of over {_MOST_COPIED} elements: {cause}")
     return Foreign({}, {}, partial(_on_copies, op)) if cause else None

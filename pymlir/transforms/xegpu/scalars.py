@@ -9,6 +9,7 @@ from pymlir.dialects import gpu, memref, scf, xegpu
 from pymlir.ir import MemRefType, Value, after, before
 from pymlir.transforms import indices as ix
 from pymlir.transforms.gpu.guards import guard
+from pymlir.transforms.xegpu.irregular import is_private
 from pymlir.transforms.xegpu.levels import Level
 
 _UPDATES = memref.Store, memref.AtomicRMW, memref.GenericAtomicRMW
@@ -23,7 +24,7 @@ def update_once(
     """
     varies = Uniformity(kernel, given)
     for op in [op for op in kernel.walk() if isinstance(op, _UPDATES)]:
-        if varies.is_private(op.memref) or varies.of(op) > Varies.BY_WAVE:
+        if is_private(op.memref) or varies.of(op) > Varies.BY_WAVE:
             continue
         by_group = level == "workgroup" and varies.of(op) is Varies.NEVER
         with before(op):

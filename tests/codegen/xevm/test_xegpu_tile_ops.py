@@ -153,3 +153,19 @@ def test_an_exchange_larger_than_shared_memory():
     body += access("y", "256x256", columns, "%x_v", memory=memory)
     run(kernel(f"%x: {memory}, %y: {memory}", body, 64), x, y)
     np.testing.assert_array_equal(x, y)
+
+
+@pytest.mark.parametrize("stated", ["", GRID])
+def test_a_tile_goes_through_a_private_buffer(stated):
+    own = "memref<2x16xi32>"
+    body = f"""{access("a", "2x16", stated)}
+      %own = memref.alloca() : {own}
+      vector.transfer_write %a_v, %own[%c0, %c0] : {tile("2x16")}, {own}
+      %one = memref.load %own[%c1, %c3] : {own}
+      %moved = vector.transfer_read %own[%c0, %c1], %one : {own}, {tile("2x16")}
+      {access("out", "2x16", stated, "%moved")}""".replace("%one", "%element")
+    a, out = arrays()
+    run(text := kernel(f"%a: {SQUARE}, %out: {SQUARE}", body, 1 + bool(stated)), a, out)
+    assert (out[:2, :16] == np.c_[a[:2, 1:16], [a[1, 3]] * 2]).all()
+    direct = text.replace(f"%out : {SQUARE}", f"%own : {own}")
+    refused(direct, "needs memory that its lanes share", "gpu-lower-to-xevm-pipeline")
