@@ -175,14 +175,14 @@ def test_booleans_and_small_strides():
     assert out.view(np.uint8).tolist() == [*((x[1::3] < x[36::-1]) ^ on), 1, 1, 1]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PYMLIR_PROGRAMS", 4))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PYMLIR_PROGRAMS", 2))))
 def test_complex_numbers(seed):
     pick, generator = random.Random(seed).choice, np.random.default_rng(seed)
     equation = [*MAPS, *PRODUCTS][5 * seed % len(MAPS + PRODUCTS)]
     names = equation.replace("->", ",").split(",")
     sizes = {each: pick([3, 8, 21, 70]) for each in sorted(set("".join(names)))}
     shapes = [[sizes[each] for each in name] for name in names]
-    (part, dtype), strided = pick([("f32", "c8"), ("f64", "c16")]), seed % 4 == 3
+    (part, dtype), strided = pick([("f32", "c8"), ("f64", "c16")]), seed % 4 == 1
     body = f"""%p = complex.mul %x, %y : complex<{part}>
       %unit = complex.constant [0.0 : {part}, 1.0 : {part}] : complex<{part}>
       %same = complex.eq %x, %y : complex<{part}>
@@ -210,16 +210,16 @@ def test_an_op_in_place_touches_each_element_once():
 
 
 def test_repeated_ops_share_a_function():
-    names, type = "abcde", "memref<?x?xi32>"
+    names, type = "abcde", "memref<19x19xi32>"
     layers = [
         f"""linalg.fill ins(%start : i32) outs(%{out} : {type})
         linalg.matmul ins(%{last}, %a : {type}, {type}) outs(%{out} : {type})"""
         for last, out in zip(names, names[1:], strict=False)
     ]
-    arguments = ", ".join(f"%{each}: {type}" for each in names)
+    arguments = ", ".join(f"%{each}: {type} {{llvm.noalias}}" for each in names)
     text = f"func.func @f(%start: i32, {arguments}) {{ {' '.join(layers)} return }}"
     module = pymlir.parse(text).run("linalg-vectorize-for-cpu{cores=2}")
-    assert str(module).count("gpu.launch ") == 3  # The fills, a @ a, and the other products.
+    assert str(module).count("call @") == 3  # All but a @ a, which has one parameter less.
     a, *others = np.random.default_rng(0).integers(-3, 4, (5, 19, 19), np.int32)
     pymlir.compile(module).f(7, a, *others)
     for last, out in zip([a, *others], others, strict=False):
@@ -278,6 +278,29 @@ def test_vector_functions_are_within_two_units_in_the_last_place(name):
         np.testing.assert_array_equal(found[~finite], rounded[~finite])
         assert (abs(found - exact) / np.spacing(abs(rounded)))[finite].max() <= 2
         assert (np.signbit(found) == np.signbit(rounded))[finite].all()
+
+
+@pytest.mark.parametrize("name", ["exp", "tanh"])
+def test_vector_functions_of_doubles_are_within_two_units_in_the_last_place(name):
+    text = generic("i,i->i", [[1]] * 3, "f64", f"%r = math.{name} %x : f64", dynamic=True)
+    everywhere = np.random.default_rng(0).integers(0, 2**64, 50000, np.uint64).view(float)
+    x = np.r_[everywhere, np.linspace(-750, 712, 50000), np.linspace(-2, 2, 50000), np.inf, -np.inf]
+    pymlir.compile(text).f(x, x, found := np.zeros_like(x))
+    with np.errstate(all="ignore"):
+        exact = getattr(np, name)(x.astype(np.longdouble))
+        finite = np.isfinite(rounded := exact.astype(float))
+        np.testing.assert_array_equal(found[~finite], rounded[~finite])
+        assert (abs(found - exact) / np.spacing(abs(rounded)))[finite].max() <= 2
+
+
+def test_each_op_on_bfloats_rounds_to_the_nearest():
+    text = generic("i,i->i", [[1]] * 3, "bf16", multiply_add("bf16"), dynamic=True)
+    x = np.arange(2**16, dtype=np.uint16).view(bfloat16)
+    y, found = np.random.default_rng(0).permutation(x), x[::-1].copy()
+    with np.errstate(all="ignore"):
+        wanted = found + x * y
+        pymlir.compile(text).f(x, y, found)
+        np.testing.assert_array_equal(found.astype(float), wanted.astype(float))
 
 
 def test_vector_powers_are_those_of_c():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pymlir.codegen.cpu.bfloats import expand_bfloat_vectors, has_bfloat_vector
 from pymlir.conversion import convert_math_to_llvm, convert_to_llvm, gpu_to_llvm
 from pymlir.conversion.to_llvm import Declarations, LLVMTypeConverter
 from pymlir.dialects import arith, gpu, llvm, memref
@@ -22,7 +23,7 @@ from pymlir.transforms.structured import DIRECT, dialects_in
 
 
 class CpuExpandOps(Pass, name="cpu-expand-ops"):
-    """Lower what the CPU does in its own way: allocation scopes and `gpu.printf`."""
+    """Lower what the CPU does in its own way: allocation scopes, `gpu.printf`, vectors of bf16."""
 
     def run(self, root: Operation) -> None:
         ops = list(root.walk())
@@ -35,6 +36,8 @@ class CpuExpandOps(Pass, name="cpu-expand-ops"):
             elif isinstance(op, memref.AllocaScope):
                 _open_scope(op)
         lower_printfs([op for op in ops if isinstance(op, gpu.Printf)])
+        if any(map(has_bfloat_vector, root.walk())):
+            expand_bfloat_vectors(root)
 
 
 class CpuConvertToLLVM(Pass, name="cpu-convert-to-llvm"):

@@ -1,20 +1,23 @@
-"""Elementary functions of f32 vectors as arithmetic, each within 2 units in the last place.
+"""Elementary functions of vectors as arithmetic, each within 2 units in the last place.
 
-LLVM would call the C library once for each lane. The polynomials are minimax fits, lowest first.
+LLVM would call the C library once for each lane. The polynomials have their lowest terms first.
+Those for f32 are minimax fits; `OF_DOUBLES` names the functions that also take f64.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from math import factorial, inf, ldexp, log, nan, pi
 
 from pymlir.dialects import arith, math, vector
 from pymlir.dialects.arith.constant import uniform_of
-from pymlir.ir import Value, f32, f64
+from pymlir.dialects.arith.floating import format_of
+from pymlir.ir import Value, element_type, f32, f64
 from pymlir.transforms.arith.narrow_floats import bits_of, to_float
 
 _LN2_HIGH = 0.693359375
-_LN2_LOW = log(2) - _LN2_HIGH
+_LN2_LOW = -2.1219444005469057e-4
 _EXP = 1, 1, 0.500000009, 0.166665196, 0.041666209, 0.00836882044, 0.00139503321
 _TANH = -0.333332851, 0.133315152, -0.0537451446, 0.0206552184, -0.00572162989
 _ERF = 0.12837915, -0.376124943, 0.112818028, -0.026765567, 0.00499098025, -0.00059768938
@@ -55,25 +58,32 @@ def _at_most(x: Value, limit: float) -> Value:
     return _where("ogt", x, limit, _like(x, limit), x)
 
 
+def _is_double(x: Value) -> bool:
+    return element_type(x.type) is f64
+
+
 def _exp_of_bounded(x: Value) -> Value:
-    shifter = 1.5 * 2**23  # Adding it rounds to a whole number, which the low bits then hold.
+    format = format_of(x.type)
+    # Adding it rounds to a whole number, which the low bits then hold.
+    shifter = 1.5 * 2**format.fraction_bits
     shifted = math.Fma(x, _like(x, 1 / log(2)), _like(x, shifter))
     n = arith.SubF(shifted, _like(x, shifter))
     rest = math.Fma(n, _like(x, -_LN2_LOW), math.Fma(n, _like(x, -_LN2_HIGH), x))
     bits = bits_of(shifted)
-    power = arith.SubI(bits, _like(bits, 0x4B400000))
-    half = arith.ShRSI(power, _like(bits, 1))
-    result = _polynomial(rest, _EXP)
+    power = arith.SubI(bits, _like(bits, format.encode(shifter) - 2 * format.bias))
+    half = arith.ShRUI(power, _like(bits, 1))
+    result = _polynomial(rest, [1 / factorial(n) for n in range(14)] if _is_double(x) else _EXP)
     for part in (half, arith.SubI(power, half)):  # In two steps, to reach the denormals.
-        scale = arith.ShLI(arith.AddI(part, _like(bits, 127)), _like(bits, 23))
+        scale = arith.ShLI(part, _like(bits, format.fraction_bits))
         result = arith.MulF(result, arith.Bitcast(scale, type=x.type))
     return result
 
 
 def exp(x: Value) -> Value:
+    least, most = (-746, 710) if _is_double(x) else (-104, 89)
     # An underflow is slow on many processors, and masked scores are full of them.
-    vanishes, zero = arith.CmpF("olt", x, _like(x, -104)), _like(x, 0)
-    bounded = _at_most(arith.Select(vanishes, zero, x), 89)
+    vanishes, zero = arith.CmpF("olt", x, _like(x, least)), _like(x, 0)
+    bounded = _at_most(arith.Select(vanishes, zero, x), most)
     return arith.Select(vanishes, zero, _exp_of_bounded(bounded))
 
 
@@ -94,10 +104,21 @@ def log_(x: Value) -> Value:
     return _where("ult", x, 0, _like(x, nan), result)
 
 
+def _tanh_series(terms: int) -> list[float]:
+    """Of (tanh(x) - x) / x^3, in x^2. The derivative of tanh is one less its square."""
+    odd = [Fraction(1)]
+    for n in range(1, terms + 1):
+        odd.append(
+            -sum([a * b for a, b in zip(odd, odd[::-1], strict=True)], Fraction()) / (2 * n + 1)
+        )
+    return list(map(float, odd[1:]))
+
+
 def tanh(x: Value) -> Value:
     size, square = math.AbsF(x), arith.MulF(x, x)
-    small = math.Fma(arith.MulF(size, square), _polynomial(square, _TANH), size)
-    grown = _exp_of_bounded(_at_most(arith.AddF(size, size), 20))
+    series = _polynomial(square, _tanh_series(20) if _is_double(x) else _TANH)
+    small = math.Fma(arith.MulF(size, square), series, size)
+    grown = _exp_of_bounded(_at_most(arith.AddF(size, size), 40))
     large = arith.SubF(_like(x, 1), arith.DivF(_like(x, 2), arith.AddF(grown, _like(x, 1))))
     return math.CopySign(_where("olt", size, 0.625, small, large), x)
 
@@ -211,3 +232,4 @@ APPROXIMATIONS: dict[str, Callable[..., Value]] = {
     "math.tanh": tanh,
     "math.erf": erf,
 }
+OF_DOUBLES = frozenset(["math.exp", "math.tanh"])

@@ -12,6 +12,12 @@ from pymlir.transforms.arith.narrow_floats import promotion
 __all__ = ["EmulateUnsupportedFloats", "ExtendToSupportedTypes"]
 
 
+def arithmetic_ops() -> list[type[Operation]]:
+    """Those of arith that do more than move or convert a float."""
+    moves = arith.Bitcast, arith.ExtF, arith.TruncF, arith.Select
+    return [each for each in arith.dialect.ops.values() if each not in moves]
+
+
 class _Promoting(Pass):
     target_type: str = option(default="f32", help="the type to compute in, which must be f32")
 
@@ -32,9 +38,7 @@ class EmulateUnsupportedFloats(_Promoting, name="arith-emulate-unsupported-float
     source_types: tuple[str, ...] = option(default=(), help="the types that have no arithmetic")
 
     def run(self, root: Operation) -> None:
-        moves = arith.Bitcast, arith.ExtF, arith.TruncF, arith.Select
-        ops = [each for each in arith.dialect.ops.values() if each not in moves]
-        self.promote(root, ops, self.source_types.__contains__)
+        self.promote(root, arithmetic_ops(), self.source_types.__contains__)
 
 
 class ExtendToSupportedTypes(_Promoting, name="math-extend-to-supported-types"):

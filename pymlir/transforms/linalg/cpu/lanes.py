@@ -19,18 +19,21 @@ from pymlir.ir import (
     Type,
     Value,
     VectorType,
+    bf16,
     element_type,
     f32,
+    f64,
     i1,
     i8,
+    i16,
     index,
     insert,
 )
 from pymlir.ir.builder import current_point
 from pymlir.ods import Elementwise
 from pymlir.transforms import indices as ix
-from pymlir.transforms.arith.approximations import APPROXIMATIONS
-from pymlir.transforms.arith.narrow_floats import to_float
+from pymlir.transforms.arith.approximations import APPROXIMATIONS, OF_DOUBLES
+from pymlir.transforms.arith.narrow_floats import bits_of, to_float
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg.cpu.nest import Nest
 from pymlir.transforms.memref.metadata import flat_view, retyped, strided_metadata
@@ -104,6 +107,10 @@ class Lanes:
             return memref.Load(buffer, [ix.value(first)])
         if element is i1:
             return arith.TruncI(self.load(_as_bytes(buffer), first, stride), type=self.type(i1))
+        if element is bf16:  # LLVM rounds each lane that it moves by itself.
+            return arith.Bitcast(
+                self.load(retyped(buffer, i16), first, stride), type=self.type(bf16)
+            )
         if isinstance(stride, int) and 1 < stride <= _WIDEST_STRIDE:
             used = ix.dot([ix.subtract(self.on, 1)], [stride], 1)
             whole = Lanes(self.count * stride, used).load(buffer, first)
@@ -124,6 +131,8 @@ class Lanes:
             memref.Store(value, buffer, place)
         elif element_type(value.type) is i1:
             self.store(arith.ExtUI(value, type=self.type(i8)), _as_bytes(buffer), first, stride)
+        elif element_type(value.type) is bf16:
+            self.store(bits_of(value), retyped(buffer, i16), first, stride)
         elif stride != 1:
             offsets = self.wide(self.ramp(0, stride))
             vector.Scatter(buffer, place, offsets, self._on(), value, result_types=())
@@ -168,6 +177,8 @@ class Lanes:
     def _widened(self, op: Operation, operands: list[Value]) -> Sequence[Value]:
         operands = list(map(self.wide, operands))
         element = op.results[0].type
+        if op.name in OF_DOUBLES and element is f64:
+            return [APPROXIMATIONS[op.name](*operands)]
         if op.name in APPROXIMATIONS and width_of(element) <= 32:
             singles = [to_float(each, f32) for each in operands]
             return [to_float(APPROXIMATIONS[op.name](*singles), element)]

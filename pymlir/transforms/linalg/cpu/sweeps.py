@@ -85,6 +85,8 @@ class Sweep:
                 count *= 2
         elif size >= 8 * count and any(op.name in APPROXIMATIONS for op in self.nest.body):
             count *= 2  # A polynomial is one long chain, which another can overlap.
+        if self.processor.vector_bytes < 64 and loop not in self.reduced:
+            return min(count, max(2, size))  # A masked store is slower than a few narrow ones.
         return min(count, max(2, 1 << (size - 1).bit_length()))
 
     def _sum_type(self, number: int) -> Type:
@@ -93,7 +95,7 @@ class Sweep:
         if combiner is None or not isinstance(type, FloatType) or type.width > 32:
             return type
         if combiner.kind != "add":
-            return f32 if combiner.kind == "mul" else type
+            return f32
         terms = self.nest.count(self.reduced)
         lanes = self.count if self.along in self.reduced else 1
         return f32 if isinstance(terms, int) and terms <= _SHORT_SUM * lanes else f64
