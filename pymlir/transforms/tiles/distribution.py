@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from math import prod
+from operator import add
 
 from pymlir.analysis.forms import Form
 from pymlir.dialects import arith, ub, vector
@@ -21,6 +22,7 @@ from pymlir.ir import (
     before,
     element_type,
     i1,
+    index,
     insert,
 )
 from pymlir.ir.builder import current_point
@@ -196,6 +198,9 @@ class _Distribution:
     def _compute(self, op: Operation, layout: Layout) -> Sequence[Fragment]:
         """An op that can give any layout."""
         element = element_type(op.results[0].type)
+        if isinstance(op, arith.DivUI | arith.RemUI) and element is index and self.points.knows(op):
+            if (divisor := dense_of(op.rhs)) and divisor.is_splat and divisor.element().value > 0:
+                return [self._by_forms(op, layout)]
         if op.has(Elementwise):
             return self._elementwise(op, layout)
         if isinstance(op, REARRANGING):
@@ -218,6 +223,13 @@ class _Distribution:
         if isinstance(op, ub.Poison):
             return [Fragment.splat(layout, ub.Poison(type=element))]
         return [self._constant(op.results[0], layout)]
+
+    def _by_forms(self, tile: Value, layout: Layout) -> Fragment:
+        """A lane's neighbouring coordinates mostly have one quotient, which is then made once."""
+        origin = self.team.origin(layout)
+        points = [map(add, origin, layout.coordinates(each)) for each in images(layout.registers)]
+        forms = [self.points.form(tile, tuple(point)) for point in points]
+        return Fragment.of(layout, list(map(self.here.build, forms)))
 
     def _constant(self, value: Value, layout: Layout) -> Fragment:
         dense, shape = dense_of(value), shape_of(value)

@@ -23,7 +23,7 @@ from pymlir.chips import Chip
 from pymlir.dialects import arith, cf, gpu, linalg, memref
 from pymlir.dialects.linalg.base import element_of, shape_of
 from pymlir.dialects.memref.base import ranked
-from pymlir.ir import AffineDim, AffineExpr, Block, Operation, Value
+from pymlir.ir import AffineBinary, AffineDim, AffineExpr, Block, Operation, Value
 from pymlir.ods import is_effect_free
 from pymlir.transforms.air.tile_linalg.attention import Attention
 from pymlir.transforms.air.tile_linalg.contractions import Contraction
@@ -50,7 +50,7 @@ Op = linalg.StructuredOp
 FREES = memref.Dealloc, gpu.Dealloc
 _ALLOCATIONS = memref.Alloc, gpu.Alloc
 _MOST_OPS, _MOST_NODES, _MOST_BUFFERS = 32, 400, 24
-_MOST_TERMS = 25
+_MOST_TERMS, _LARGEST_WINDOW = 25, 49
 
 
 def runs_in(block: Block, chosen: Collection[Operation]) -> Iterator[list[Op]]:
@@ -96,8 +96,15 @@ def _is_load(node: Node) -> bool:
 def _is_short(op: Op) -> bool:
     """Whether a reduction does best as a map: a few terms, or a small window that is no matmul."""
     summed = {loop for loop, kind in enumerate(op.iterators) if kind == "reduction"}
-    terms = prod([op.loop_sizes[loop] or _MOST_TERMS + 1 for loop in summed])
-    if terms * len(op.payload.ops) > _MOST_NODES // 2 or terms > _MOST_TERMS:
+    slides = any(
+        each.kind == "+"
+        for map in op.maps
+        for each in map.results
+        if isinstance(each, AffineBinary)
+    )
+    most = _LARGEST_WINDOW if slides else _MOST_TERMS
+    terms = prod([op.loop_sizes[loop] or most + 1 for loop in summed])
+    if terms * len(op.payload.ops) > 8 * most or terms > most:
         return False
 
     def kept(exprs: Sequence[AffineExpr]) -> set[int]:
