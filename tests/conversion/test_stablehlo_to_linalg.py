@@ -247,6 +247,7 @@ FUSED = {
     "join": (["map"], lambda x: jnp.concatenate([-x[:, 8:], x[:, :8] + 1], 1) * 2, f(9, 16)),
     "pad": (["map"], lambda x: lax.pad(jnp.tanh(x), 2.0, [(1, 2, 0), (3, 0, 1)]) + 1, f(7, 6, dtype="f8")),
     "maximum of narrowed": (["reduction"], lambda x: x.astype("f2").max(1), f(3, 99)),
+    "channels first": (["map", "map", "contraction"], lambda x, w: lax.conv(x, w, (1, 1), "SAME", preferred_element_type="f4"), f(1, 8, 4, 4, dtype="f2"), f(5, 8, 3, 3, dtype="f2")),
     "groups": (["contraction"], lambda *both: abs(grouped(*both)), f(1, 5, 5, 8), f(3, 3, 4, 6)),
 }  # fmt: skip
 

@@ -13,6 +13,7 @@ from pymlir.ir.diagnostics import emit
 from pymlir.rewrite import Pass, option
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air.tile_linalg import elements, placement
+from pymlir.transforms.air.tile_linalg.channels import put_channels_last
 from pymlir.transforms.air.tile_linalg.contractions import Contraction
 from pymlir.transforms.air.tile_linalg.fusion import FREES, Plan, Run, runs_in
 from pymlir.transforms.air.tile_linalg.rows import Rows
@@ -71,11 +72,12 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
             op for op in chosen if isinstance(op, linalg.StructuredOp) and 0 in op.loop_sizes
         ]:
             op.erase()
+        turned = put_channels_last(chosen)
         aliases = ProgramAliases(root)
         for block in dict.fromkeys([op.block for op in root.walk() if op in chosen]):
             assert block is not None
             for ops in list(runs_in(block, chosen)):
-                self._tile(Run(ops, aliases, self._chip, self.arguments == "apart"))
+                self._tile(Run(ops, aliases, self._chip, self.arguments == "apart", turned))
         if len(self.schedules) > self._kernels:
             raise MLIRError(
                 f"{len(self.schedules)} schedules were given, for {self._kernels} kernels"

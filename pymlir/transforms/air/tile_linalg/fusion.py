@@ -26,6 +26,7 @@ from pymlir.dialects.memref.base import ranked
 from pymlir.ir import AffineBinary, AffineDim, AffineExpr, Block, Operation, Value
 from pymlir.ods import is_effect_free
 from pymlir.transforms.air.tile_linalg.attention import Attention
+from pymlir.transforms.air.tile_linalg.channels import loops_in
 from pymlir.transforms.air.tile_linalg.contractions import Contraction
 from pymlir.transforms.air.tile_linalg.kernel import Job
 from pymlir.transforms.air.tile_linalg.rows import Map, Rows
@@ -108,9 +109,7 @@ def _is_short(op: Op) -> bool:
         return False
 
     def kept(exprs: Sequence[AffineExpr]) -> set[int]:
-        return {
-            e.position for each in exprs for e in each.walk() if isinstance(e, AffineDim)
-        } - summed
+        return loops_in(*exprs) - summed
 
     inputs = [map.results for map in op.maps[: len(op.ins)]]
     is_product = any(a - b and b - a for a, b in combinations(map(kept, inputs), 2))
@@ -150,8 +149,14 @@ class Run:
     """`plans()` gives a plan for each op that stays, or None where no schedule fits it."""
 
     def __init__(
-        self, ops: Sequence[Op], aliases: ProgramAliases, chip: Chip, are_apart: bool
+        self,
+        ops: Sequence[Op],
+        aliases: ProgramAliases,
+        chip: Chip,
+        are_apart: bool,
+        stored: Collection[Operation],
     ) -> None:
+        """The results of the `stored` ops go through memory in any case."""
         self.ops, self.aliases, self.chip, self.are_apart = ops, aliases, chip, are_apart
         self.position = {op: number for number, op in enumerate(ops)}
         self.same = dict(self._equal_sizes())
@@ -166,6 +171,7 @@ class Run:
                 for writer in self._writers_seen(op, buffer):
                     self.readers[writer].add(op)
         self.needed = {op for op in ops if not all(self._dies(op, each) for each in op.outs)}
+        self.needed.update([op for op in ops if op in stored])
 
     def _equal_sizes(self) -> Iterator[tuple[Op, dict[Size, Size]]]:
         """Of the dynamic dimensions that one loop runs over, as tested by the time of each op."""
