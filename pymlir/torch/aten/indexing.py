@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from pymlir.conversion.stablehlo_to_linalg.indexing import Scatter
+from pymlir.conversion.stablehlo_to_linalg.scatter import Scatter
 from pymlir.dialects import cf, tensor
 from pymlir.dialects.stablehlo import GatherDimensions
 from pymlir.ir import Value, i64, index

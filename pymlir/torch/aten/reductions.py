@@ -8,7 +8,6 @@ from math import inf
 from typing import Any, NamedTuple
 
 from pymlir.conversion.stablehlo_to_linalg import sorting
-from pymlir.conversion.stablehlo_to_linalg.reductions import running_totals
 from pymlir.dialects import arith
 from pymlir.ir import FloatType, Type, Value, bit_width, i64
 from pymlir.torch.aten.common import (
@@ -26,6 +25,7 @@ from pymlir.transforms import indices as ix
 from pymlir.transforms.arith.numbers import Number, constant, where
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import builders, shapes
+from pymlir.transforms.linalg.scans import running_totals
 
 Dims = int | Sequence[int] | None
 
