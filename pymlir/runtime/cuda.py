@@ -22,6 +22,16 @@ _LARGE_STATIC_MEMORY = 13_000
 """The first driver that takes more than 48 KiB of static shared memory, as sm_90a's kernels do."""
 
 
+def chip_for(capability: int, driver_version: int) -> str:
+    """The driver compiles PTX for any later chip."""
+    known = [chip.version for chip in all_chips("nvptx")]
+    plain = f"sm_{max([each for each in known if each <= capability], default=capability)}"
+    if driver_version < _LARGE_STATIC_MEMORY:
+        return plain
+    # A chip with instructions that later ones lack has a record of its own, after the plain.
+    return [plain, *[chip.name for chip in all_chips("nvptx") if chip.version == capability]][-1]
+
+
 class CudaDevice(Gpu):
     """A GPU in its primary context, which other libraries in the process share."""
 
@@ -30,12 +40,7 @@ class CudaDevice(Gpu):
         device, name = driver.number("DeviceGet", ordinal), ctypes.create_string_buffer(256)
         driver.directly("DeviceGetName", name, len(name), device)
         major, minor = [driver.number("DeviceGetAttribute", each, device) for each in _CAPABILITY]
-        # The driver compiles PTX for any later chip.
-        known, own = [chip.version for chip in all_chips("nvptx")], 10 * major + minor
-        chip = f"sm_{max([each for each in known if each <= own], default=own)}"
-        # A chip with instructions that later ones lack has a record of its own, after the plain.
-        if driver.number("DriverGetVersion") >= _LARGE_STATIC_MEMORY:
-            chip = [chip, *[each.name for each in all_chips("nvptx") if each.version == own]][-1]
+        chip = chip_for(10 * major + minor, driver.number("DriverGetVersion"))
         context = driver.number("DevicePrimaryCtxRetain", device)
         super().__init__(driver, ordinal, context, name.value.decode(), chip)
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import pymlir
+from pymlir.runtime.cuda import chip_for
 from tests.codegen.processors import compiled, device, lld
 from tests.runtime import c_program
 from tests.runtime.gpu_checks import ADD, CHECKS, DOUBLED, REACHING, T, X
@@ -160,3 +161,11 @@ def test_many_calls_leak_nothing(target, torch):
         for _ in range(10_000):
             torch.from_dlpack(twice(twice(given)))
     assert (in_use() - before < 100_000).all()
+
+
+@pytest.mark.parametrize(
+    ("capability", "driver", "chip"),
+    [(90, 13_000, "sm_90a"), (90, 12_090, "sm_90"), (88, 13_000, "sm_87"), (130, 14_000, "sm_121")],
+)
+def test_the_chip_suits_the_device_and_its_driver(capability, driver, chip):
+    assert chip_for(capability, driver) == chip
