@@ -61,6 +61,11 @@ def test_programs(name, dynamic):
     )
 
 
+def test_an_integer_divided_by_zero_raises():
+    with pytest.raises(pymlir.MLIRError, match="divided by zero"):
+        torch.compile(lambda x: 7 // x, backend=backend)(torch.arange(3))
+
+
 @pytest.mark.parametrize("row", [4, -5])
 def test_an_index_out_of_range_raises(row):
     x, rows = torch.ones(4, 3, device=DEVICE), torch.tensor([0, row], device=DEVICE)

@@ -96,7 +96,7 @@ def bufferize(module: Operation, options: Options) -> bool:
     """From tensors to memrefs, whose meaning public functions keep. Gives whether it had any."""
     steps = Steps(module)
     steps.run_if(
-        ("stablehlo.", "chlo.", "sdy."),
+        ("stablehlo.", "chlo.", "sdy.", "shape."),
         "stablehlo-legalize-to-linalg",
         for_gpu=not options.chip.has_host_memory,
     )

@@ -39,12 +39,16 @@ def arguments(node: Any) -> list[Any]:
     return [*node.args, *[node.kwargs.get(each.name, each.default_value) for each in rest]]
 
 
+def _is_usable(value: Any) -> bool:
+    return torch.is_tensor(value) and value.layout is torch.strided and value.dtype in ELEMENTS
+
+
 def symbols_in(graph: Any) -> dict[Any, tuple[Any, int | None]]:
     """For each symbol, the input that is it, or that has it as the size of a dimension."""
     found: dict[Any, tuple[Any, int | None]] = {}
     for node in sorted(graph.find_nodes(op="placeholder"), key=is_number):
         value = traced(node)
-        for dim, size in enumerate(value.shape) if torch.is_tensor(value) else [(None, value)]:
+        for dim, size in enumerate(value.shape) if _is_usable(value) else [(None, value)]:
             if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol:
                 found.setdefault(size.node.expr, (node, dim))
     return found
@@ -53,8 +57,7 @@ def symbols_in(graph: Any) -> dict[Any, tuple[Any, int | None]]:
 def can_lower(node: Any, device: Any, symbols: Collection[Any]) -> bool:
     def is_plain(value: Any) -> bool:
         if torch.is_tensor(value):
-            is_dense = value.layout is torch.strided and value.dtype in ELEMENTS
-            return is_dense and all(map(is_plain, value.shape))
+            return _is_usable(value) and all(map(is_plain, value.shape))
         if isinstance(value, _SYMBOLIC):
             return isinstance(value, torch.SymInt) and is_computable(value.node.expr, symbols)
         return not isinstance(value, complex)

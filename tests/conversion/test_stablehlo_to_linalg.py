@@ -143,6 +143,28 @@ def test_shapes_that_disagree_at_run_time_raise():
         main(f(3), f(4))
 
 
+def test_broadcasts_by_the_shape_dialect():
+    one, two = "tensor<1xindex>", "tensor<2xindex>"
+    spread = f"stablehlo.dynamic_broadcast_in_dim %{{}}, %s, dims = {{}} : (tensor<{{}}xf32>, {two}) -> tensor<?x3xf32>"
+    body = f"""
+    %sa = shape.shape_of %a : tensor<?x1xf32> -> {two}
+    %sb = shape.shape_of %b : tensor<?x3xf32> -> {two}
+    %row = shape.const_shape [3] : {one}
+    %w = shape.cstr_broadcastable %sa, %sb, %row : {two}, {two}, {one}
+    %r = shape.assuming %w -> (tensor<?x3xf32>) {{
+      %s = shape.broadcast %sa, %sb, %row : {two}, {two}, {one} -> {two}
+      %x = {spread.format("a", [0, 1], "?x1")}
+      %y = {spread.format("b", [0, 1], "?x3")}
+      %z = stablehlo.add %x, %y : tensor<?x3xf32>
+      shape.assuming_yield %z : tensor<?x3xf32>
+    }}"""
+    main = pymlir.compile(str(pymlir.parse(program(body, "?x3xf32", "?x1xf32", "?x3xf32")))).main
+    for a, b in (f(1, 1), f(4, 3)), (f(4, 1), f(1, 3)), (f(2, 1), f(2, 3)):
+        assert_same(main(a, b), a + b)
+    with pytest.raises(pymlir.MLIRError, match="disagree"):
+        main(f(2, 1), f(4, 3))
+
+
 def program(body, result, *inputs):
     arguments = ", ".join(
         f"%{name}: tensor<{type}>" for name, type in zip("abcde", inputs, strict=False)

@@ -23,7 +23,7 @@ NOT_UPSTREAM = {
     "tm_tensor",
     "warp",
 }
-LENIENT = {"tosa", "transform"}
+LENIENT = {"shape", "tosa", "transform"}
 """Upstream refuses some ops of these that pymlir takes."""
 UPSTREAM_DIALECTS = sorted({*bundled_dialect_names()} - NOT_UPSTREAM)
 

@@ -6,6 +6,7 @@ import re
 from math import prod
 
 from pymlir.conversion.stablehlo_to_linalg.custom_calls import TARGETS
+from pymlir.conversion.stablehlo_to_linalg.extents import lower_extents
 from pymlir.dialects import chlo, func, sdy, stablehlo
 from pymlir.ir import (
     ArrayAttr,
@@ -35,6 +36,7 @@ def prepare(root: Operation) -> None:
         _refuse_several_devices(op)
     for op in root.walk(post_order=True):
         _simplify(op)
+    lower_extents(root)
     inline_calls(root.walk())
     symbols = Symbols()
     for call in root.walk(stablehlo.CustomCall):

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from pymlir.conversion.stablehlo_to_linalg.scalars import FUNCTIONS, Function, exp
-from pymlir.dialects import math
+from pymlir.dialects import cf, math
 from pymlir.dialects.arith.constant import uniform_of
 from pymlir.ir import Type, Value, i1
 from pymlir.torch.aten.common import (
@@ -51,6 +51,17 @@ def _apply(out: Result, function: Function, operands: Sequence[Any], common: Typ
 
 def _arithmetic(function: Function, out: Result, *operands: Any) -> Value:
     return _apply(out, function, operands, out.element)
+
+
+def _division(function: Function, out: Result, *operands: Any) -> Value:
+    """As in PyTorch, an integer divided by zero raises on the CPU alone."""
+
+    def checked(a: Number, b: Number, *options: Any) -> Number:
+        if not (b.is_float or out.for_gpu or uniform_of(b.value)):
+            cf.Assert(b.ne(0).value, "an integer is divided by zero")
+        return function(a, b, *options)
+
+    return _arithmetic(checked, out, *operands)
 
 
 def _predicate(function: Function, out: Result, *operands: Operand) -> Value:
@@ -140,7 +151,6 @@ _ARITHMETIC: dict[str, Function] = {
     "clamp": _clamp,
     "copysign": lambda a, b: a.apply(math.CopySign, b),
     "cos": FUNCTIONS["cosine"],
-    "div": _divide,
     "erfinv": FUNCTIONS["erf_inv"],
     "exp": exp,
     "exp2": lambda x: x.apply(math.Exp2),
@@ -148,7 +158,6 @@ _ARITHMETIC: dict[str, Function] = {
     "floor": _of_floats("floor"),
     "fmax": _ignoring_nan(Number.max),
     "fmin": _ignoring_nan(Number.min),
-    "fmod": FUNCTIONS["remainder"],
     "gelu": _gelu,
     "log10": lambda x: x.apply(math.Log10),
     "log1p": FUNCTIONS["log_plus_one"],
@@ -162,7 +171,6 @@ _ARITHMETIC: dict[str, Function] = {
     "pow": _power,
     "reciprocal": lambda x: 1 / x,
     "relu": lambda x: x.max(0),
-    "remainder": _remainder,
     "round": _of_floats("round_nearest_even"),
     "sigmoid": FUNCTIONS["logistic"],
     "sign": lambda x: (x > 0).to(x.type) - (x < 0).to(x.type),
@@ -190,6 +198,7 @@ def _register(rule: Callable[..., Value], functions: dict[str, Function]) -> Non
 
 
 _register(_arithmetic, _ARITHMETIC)
+_register(_division, {"div": _divide, "fmod": FUNCTIONS["remainder"], "remainder": _remainder})
 _register(_predicate, _PREDICATES)
 
 
