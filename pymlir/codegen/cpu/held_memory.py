@@ -9,7 +9,7 @@ from pymlir.analysis.memory import is_memref
 from pymlir.analysis.sizes import buffer_bytes
 from pymlir.dialects import func, gpu, llvm, memref
 from pymlir.ir import UNIT, MemRefType, Operation, Symbols
-from pymlir.ods import FunctionOp
+from pymlir.ods import FunctionOp, LoopOp
 from pymlir.rewrite import Pass
 
 _SMALL = 256
@@ -25,13 +25,19 @@ class CpuMarkTemporaries(Pass, name="cpu-mark-temporaries"):
             return
         accesses, symbols = BufferAccesses(root), Symbols()
         known: set[Hashable] = set(accesses.lost)
+        called: set[object] = set()
         for op in root.walk():
             callee = symbols.lookup(op, op.callee) if isinstance(op, func.Call) else None
+            called |= {callee} - {None}
             is_foreign = isinstance(callee, FunctionOp) and callee.is_external
             if is_foreign or isinstance(op, memref.Realloc | gpu.HostRegister | func.CallIndirect):
                 known.update(*[accesses.origins[each] for each in op.operands if is_memref(each)])
         for op in own:
-            if op.results[0] not in known and Access.ESCAPES not in accesses[op.results[0]]:
+            access = accesses[op.results[0]]
+            # Each `free` searches what is held, so buffers that pile up are left out.
+            may_repeat = op.enclosing(LoopOp) or op.enclosing(FunctionOp) in called
+            piles_up = may_repeat and Access.FREE not in access
+            if op.results[0] not in known and Access.ESCAPES not in access and not piles_up:
                 op.set_attribute(TENSOR, UNIT)
 
 
