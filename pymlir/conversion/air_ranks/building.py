@@ -93,14 +93,6 @@ def moved_to(address: Value, buffer: Value, user: Operation) -> Value:
     return memref_at(pointer, type, [offset, *sizes, *strides])
 
 
-def outermost_level(op: Operation) -> Operation:
-    """The launch, segment or herd that will be the kernel of `op`; else `op` itself."""
-    levels = [
-        each for each in op.ancestors() if isinstance(each, air.Launch | air.Segment | air.Herd)
-    ]
-    return levels[-1] if levels else op
-
-
 @contextmanager
 def ahead_of(op: Operation) -> Iterator[None]:
     """Build what is to run when `op` may start."""

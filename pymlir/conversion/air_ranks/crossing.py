@@ -6,10 +6,10 @@ from collections.abc import Hashable, Sequence
 
 from pymlir.analysis.integers import Integers
 from pymlir.analysis.uniformity import Uniformity, Varies
-from pymlir.conversion.air_ranks.building import outermost_level
 from pymlir.dialects import air, func
 from pymlir.ir import Operation, Symbols, Value, constant_int
 from pymlir.ods import LoopOp
+from pymlir.transforms.air.structure import outermost_level
 from pymlir.transforms.air.traffic import channel_of
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pymlir.analysis.memory import views_of
-from pymlir.conversion.air_ranks.building import ahead_of, outermost_level
+from pymlir.conversion.air_ranks.building import ahead_of
 from pymlir.conversion.air_to_rocdl.gathering import gather_users, span_of
 from pymlir.dialects import air, func, memref
 from pymlir.dialects.memref.base import ranked
 from pymlir.ir import Operation, Value, before
 from pymlir.transforms.air import structure
+from pymlir.transforms.air.structure import outermost_level
 from pymlir.transforms.core.inlining import move_here
 
 

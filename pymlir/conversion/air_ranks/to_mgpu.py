@@ -10,7 +10,6 @@ from pymlir.conversion.air_ranks.building import (
     in_bytes,
     memref_at,
     moved_to,
-    outermost_level,
     word,
 )
 from pymlir.conversion.air_ranks.levels import move_body, replace_by_token, run_on_host
@@ -19,6 +18,7 @@ from pymlir.dialects.memref.base import ranked
 from pymlir.ir import MLIRError, Operation, Value, at_start, before, constant_int, i32, i64
 from pymlir.rewrite import Pass, option
 from pymlir.transforms import indices as ix
+from pymlir.transforms.air.structure import outermost_level
 
 HEAP_INIT, HEAP_DESTROY = "mgpuSymmetricHeapInit", "mgpuSymmetricHeapDestroy"
 

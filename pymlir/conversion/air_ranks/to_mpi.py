@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from pymlir.analysis.arguments import Access, BufferAccesses
 from pymlir.analysis.memory import is_memref, root_of
-from pymlir.conversion.air_ranks.building import Runtime, ahead_of, behind, outermost_level
+from pymlir.conversion.air_ranks.building import Runtime, ahead_of, behind
 from pymlir.conversion.air_ranks.crossing import crossing_channels
 from pymlir.conversion.air_ranks.dmas import lower_dmas
 from pymlir.conversion.air_ranks.levels import (
@@ -24,6 +24,7 @@ from pymlir.ir import UNIT, Operation, before
 from pymlir.rewrite import Pass, option
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air import structure
+from pymlir.transforms.air.structure import outermost_level
 
 _Transfer = TypeVar("_Transfer", bound=air.Transfer)
 

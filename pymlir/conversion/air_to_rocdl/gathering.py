@@ -17,7 +17,7 @@ from pymlir.ir import (
     before,
 )
 from pymlir.ods import LoopOp, is_effect_free
-from pymlir.transforms.air.structure import is_local
+from pymlir.transforms.air.structure import is_local, outermost_level
 
 
 def outermost_launch(op: Operation) -> air.Launch | None:
@@ -28,7 +28,7 @@ def outermost_launch(op: Operation) -> air.Launch | None:
 def gather_into_launches(function: func.Func) -> None:
     """Put AIR that stands outside any launch into one, with all that shares its buffers."""
     for alloc in function.walk(memref.Alloc):
-        if is_local(alloc) and alloc.enclosing(air.Hierarchy) is None:
+        if is_local(alloc) and outermost_level(alloc) is alloc:
             gather_users(alloc)
     channels: dict[str, list[Operation]] = {}
     for end in function.walk(air.ChannelEnd):
@@ -91,7 +91,7 @@ def _wrap(ops: Sequence[Operation]) -> None:
     launches = {outermost_launch(op) for op in ops}
     if len(launches) == 1 and None not in launches:
         return
-    span = span_of(list(map(_outermost_level, ops)))
+    span = span_of(list(map(outermost_level, ops)))
     with before(span[0]):
         launch = air.Launch.with_body([])
     for op in span:
@@ -105,10 +105,6 @@ def _wrap(ops: Sequence[Operation]) -> None:
             first_kept = op
         for result in wanted if op in derived else ():
             _hand_to_host(result, launch)
-
-
-def _outermost_level(op: Operation) -> Operation:
-    return [op, *[each for each in op.ancestors() if isinstance(each, air.Hierarchy)]][-1]
 
 
 def _derived_from_memory(span: Sequence[Operation]) -> set[Operation]:

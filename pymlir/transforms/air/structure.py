@@ -126,6 +126,14 @@ def run_passes_for(root: Operation, **passes: str) -> None:
             run_passes(root, name, verify_each=False)
 
 
+def outermost_level(op: Operation) -> Operation:
+    """The launch, segment or herd that will be the kernel of `op`; else `op` itself."""
+    levels = [
+        each for each in op.ancestors() if isinstance(each, air.Launch | air.Segment | air.Herd)
+    ]
+    return levels[-1] if levels else op
+
+
 def is_local(value: Value) -> bool:
     """Whether it is a memref in a segment's or a PE's memory."""
     return air.memory_space(value.type) in (air.SHARED, air.PRIVATE)
