@@ -12,7 +12,8 @@ from pymlir.analysis.iterations import Iteration
 from pymlir.analysis.memory import Aliases, is_allocation, root_of, views_of
 from pymlir.dialects import affine, memref
 from pymlir.ir import MemRefType, Operation, Value
-from pymlir.ods import Op, RecursiveEffects
+from pymlir.ir.dominance import Dominance
+from pymlir.ods import FunctionOp, Op, RecursiveEffects
 from pymlir.ods.interfaces import IndexedAccess, ViewLike
 
 AffineAccess = affine.Load | affine.Store | affine.VectorLoad | affine.VectorStore
@@ -131,7 +132,7 @@ class Dependences:
     ) -> Iterator[Conflict]:
         """The pairs that may conflict. Each run has its own values for those inside `scope`."""
         for first, second in product(firsts, seconds):
-            if self.may_clash([first], [second]):
+            if self.may_clash([first], [second]) and not _are_of_different_ages(first, second):
                 shared = Iteration()
                 found = Conflict(first, second, Iteration(shared, scope), Iteration(shared, scope))
                 found.first_run.reach(first.op)
@@ -149,6 +150,20 @@ class Dependences:
         """Whether two iterations may conflict."""
         variable = [loop.induction_variable]
         return any(each.may_lead(each.distances(variable)) for each in self.within(loop))
+
+
+def _are_of_different_ages(first: Access, second: Access) -> bool:
+    """Whether one's buffer is allocated after a branch has passed the other's to a block.
+
+    In one visit of a block they then differ, though a later visit may be passed the allocation.
+    """
+    if first.buffer is None or second.buffer is None:
+        return False
+    passed, made = sorted(map(root_of, (first.buffer, second.buffer)), key=is_allocation)
+    if passed.op is not None or passed.block is None or passed.block.is_entry or made.op is None:
+        return False
+    is_in_function = is_allocation(made) and isinstance(made.op.parent_op, FunctionOp)
+    return is_in_function and Dominance().is_available(passed, made.op)
 
 
 def is_local(buffer: Value | None, loop: Operation) -> bool:

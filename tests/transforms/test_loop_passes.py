@@ -148,6 +148,24 @@ def test_arguments_may_overlap_unless_that_is_ruled_out(name):
     )
 
 
+@pytest.mark.parametrize(("before", "within", "count"), [("", "ALLOC", 1), ("ALLOC", "", 0)])
+def test_a_new_buffer_is_not_one_that_a_branch_has_passed(before, within, count):
+    text = f"""func.func @f(%first: memref<9xi32>, %again: i1) {{
+      {before}
+      cf.br ^step(%first : memref<9xi32>)
+    ^step(%old: memref<9xi32>):
+      {within}
+      affine.for %i = 0 to 8 {{
+        %x = affine.load %old[%i] : memref<9xi32>
+        affine.store %x, %new[%i + 1] : memref<9xi32>
+      }}
+      cf.cond_br %again, ^step(%new : memref<9xi32>), ^end
+    ^end:
+      return
+    }}""".replace("ALLOC", "%new = memref.alloc() : memref<9xi32>")
+    assert opt(text, "affine-parallelize").count("affine.parallel") == count
+
+
 def test_a_matmul_is_tiled_and_parallelized_as_upstream_does_it():
     passes = "convert-linalg-to-affine-loops", "affine-loop-tile{tile-size=3}", "affine-parallelize"
     same_as_upstream(APART, *passes)

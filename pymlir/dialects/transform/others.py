@@ -12,6 +12,7 @@ from pymlir.dialects.transform.base import (
     AnyValueType,
     OnOps,
     Ops,
+    Params,
     Query,
     Sizes,
     shared_result_type,
@@ -27,6 +28,7 @@ from pymlir.ods import (
     BoolAttr,
     DenseI32ArrayAttr,
     DynamicIndexList,  # noqa: F401  (formats name it)
+    Effect,
     Enum,
     GraphRegions,
     I32Attr,
@@ -53,8 +55,10 @@ class _Row(OnOps):
     pass
 
 
-class _Query(OnOps, Query):
-    pass
+class _TileSizes(OnOps, Query):
+    def effects(self) -> list[Effect] | None:
+        """Sizes that are handles, and not parameters, are ops that it adds to the payload."""
+        return super().effects() if all(map(Params.accepts, self.result_types)) else None
 
 
 def _row(name: str, summary: str, middle: str = "", gives: str = "", **fields: Any) -> None:
@@ -65,7 +69,7 @@ def _row(name: str, summary: str, middle: str = "", gives: str = "", **fields: A
         members |= {} if gives else {"output": result(Anything)}
         members |= {} if name.startswith("match.") else {"consumes": ("target",)}
     declare_op(
-        _Query if name.endswith("tile_sizes") else _Row, f"transform.{name}", summary, **members
+        _TileSizes if name.endswith("tile_sizes") else _Row, f"transform.{name}", summary, **members
     )
 
 
