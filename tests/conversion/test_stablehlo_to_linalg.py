@@ -103,6 +103,11 @@ def test_factors_and_solves_of_several_panels(make, lower):
     assert_same(pymlir.jax.jit(solve, target=TARGET)(a, b), solve(a, b))
 
 
+def test_many_rotations_keep_eigenvectors_orthonormal():
+    _, _, product = pymlir.jax.jit(eigh, target=TARGET)(f(128, 128))
+    assert abs(product - np.eye(128)).max() < 5e-6
+
+
 DYNAMIC = {
     "softmax": lambda x, w: jax.nn.softmax(x @ w, 0) - x.mean(),
     "reshapes": lambda x, w: (x.reshape(-1)[1:], x.T.reshape(2, -1) * 2, jnp.concatenate([x, w.T])[::2], x[::-1]),

@@ -27,7 +27,10 @@ Pairs = Callable[[Value, Partner], Sequence[Value]]
 
 
 def _rotations(diagonal: Value, coupling: Value, partner: Partner, moved: Value) -> Sequence[Value]:
-    """Each row's cosine and sine, and whether it has turned in this sweep."""
+    """Each row's versine and sine, and whether it has turned in this sweep.
+
+    A cosine would round to 1 for small angles, and the rows would grow.
+    """
     shape, element = shapes.sizes_of(diagonal), type_of(coupling).element
 
     def rotation(has_moved: Value) -> list[Value]:
@@ -43,27 +46,26 @@ def _rotations(diagonal: Value, coupling: Value, partner: Partner, moved: Value)
         )
         turns = Number(j).ne(Number(p)) & (abs(g) > sqrt(abs(a * b)) * epsilon + epsilon**2.5)
         slope = 2 / (abs(gap) + sqrt(gap * gap + 4 * abs(g) * abs(g)))
-        cosine = 1 / sqrt(1 + slope * abs(g) * (slope * abs(g)))
+        square = slope * abs(g) * (slope * abs(g))
+        secant = sqrt(1 + square)
         slope = where(where(gap.eq(0), is_first, gap > 0), -slope, slope)
-        found = (
-            where(turns, cosine, 1).to(element),
-            where(turns, (cosine * slope).to(element) * g, 0),
-        )
+        versine, sine = square / (secant * (1 + secant)), (slope / secant).to(element) * g
+        found = where(turns, versine, 0).to(element), where(turns, sine, 0)
         return [each.value for each in (*found, turns | Number(has_moved))]
 
     return builders.parallel(shape, [(moved, range(len(shape)))], rotation)
 
 
-def _rotated(matrix: Value, cosines: Value, sines: Value, partner: Partner) -> Value:
+def _rotated(matrix: Value, versines: Value, sines: Value, partner: Partner) -> Value:
     shape = shapes.sizes_of(matrix)
 
-    def mixed(own: Value, cosine: Value, sine: Value) -> list[Value]:
+    def mixed(own: Value, versine: Value, sine: Value) -> list[Value]:
         *batch, row, column = builders.point(len(shape))
         other = entry(matrix, *batch, partner(row), column)
-        return [(Number(cosine) * Number(own) + Number(sine) * other).value]
+        return [(Number(own) + (Number(sine) * other - Number(versine) * Number(own))).value]
 
     every = range(len(shape))
-    inputs = [(matrix, every), (cosines, every[:-1]), (sines, every[:-1])]
+    inputs = [(matrix, every), (versines, every[:-1]), (sines, every[:-1])]
     return builders.parallel(shape, inputs, mixed)[0]
 
 
@@ -87,11 +89,11 @@ def _sweeps(matrix: Value, pairs: Pairs, is_two_sided: bool) -> Sequence[Value]:
             return where(other < 0, other + Number(ix.value(size)), other).value
 
         diagonal, coupling = pairs(matrix, partner)
-        cosines, sines, moved = _rotations(diagonal, coupling, partner, moved)
-        matrix = _rotated(matrix, cosines, sines, partner)
+        versines, sines, moved = _rotations(diagonal, coupling, partner, moved)
+        matrix = _rotated(matrix, versines, sines, partner)
         if is_two_sided:
-            matrix = _cleared(_rotated(adjoint(matrix), cosines, sines, partner), partner)
-        return [matrix, _rotated(turns, cosines, sines, partner), moved]
+            matrix = _cleared(_rotated(adjoint(matrix), versines, sines, partner), partner)
+        return [matrix, _rotated(turns, versines, sines, partner), moved]
 
     def sweep(count: Value, _: Value, *state: Value) -> list[Value]:
         no = constant(0, i1).value
