@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
-from itertools import takewhile
-from operator import is_not
-
 from pymlir.conversion.convert_xegpu_to_xevm import blocks, lanes, matrices
 from pymlir.conversion.convert_xegpu_to_xevm.types import XeTypeConverter, lowered, not_distributed
 from pymlir.dialects import scf, xegpu
@@ -46,14 +42,7 @@ def convert_carried_values(op: Operation, new: Converted) -> Rewritten:
     carried = [*op.result_types, *(op.operand_types if isinstance(op, scf.While) else ())]
     if new(carried) == carried:
         return None
-    entries = [region.entry for region in op.regions if region.blocks]
-    firsts = [block.first_op for block in entries]
-    replacement = scf_types.convert_region_op(op, new)
-    for block, first in zip(entries, firsts, strict=True):
-        # Upstream has the last argument's bridge first.
-        for bridge in list(takewhile(partial(is_not, first), block)):
-            block.insert(bridge, block.first_op)
-    return replacement
+    return scf_types.convert_region_op(op, new)
 
 
 def patterns(stateful: bool = True) -> list[Pattern]:
