@@ -136,7 +136,8 @@ class Kernel:
         except (KeyError, TypeError, ValueError):  # A list cannot be a key.
             pass
         else:
-            queue, (pack, _, borrows) = self._only_queue or self._device.queue(), self._binder.fast
+            queue = self._only_queue or self._device.queue()
+            pack, _, borrows, _ = self._binder.fast
             if packed := pack(arguments, queue, *trailing):
                 try:
                     return start(packed)

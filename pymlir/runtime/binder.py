@@ -108,17 +108,22 @@ class Binder:
                 raise MLIRError(f"expected an array on {wanted}, not on {found}")
         return view
 
-    def learn(self, values: Sequence[Any], bound: Bound) -> None:
-        """After a call that the usual code served: let `fast` take others like it."""
+    def learn(self, values: Sequence[Any], bound: Bound, entry: int = 0) -> None:
+        """After a call whose arrays were apart: let `fast` take others like it."""
         if bound.must_wait:
             return
-        key = *map(type, values), *[getattr(values[at], "dtype", None) for at in self.buffers]
+        dtypes = [getattr(values[at], "dtype", None) for at in self.buffers]
+        key = entry, *map(type, values), *dtypes
         if key not in self._fast_calls:
             writer = fast_calls.Writer(self.packet)
             for at, (parameter, value) in enumerate(zip(self.parameters, values, strict=True)):
                 if not writer.add(parameter, value, bound.views.get(at), at in self.wide):
                     return
-            self._fast_calls[key] = writer.finish(self.rivals, self._extra, bound.is_on_device)
+            # On the CPU, the code for any alignment serves aligned arrays as well.
+            if (is_aligned := bound.is_aligned()) or not self.device.has_host_memory:
+                writer.require_alignment(is_aligned)
+            made = writer.finish(self.rivals, self._extra, bound.is_on_device)
+            self._fast_calls[key] = made._replace(entry=entry)
         self.fast = self._fast_calls[key]
 
     def release(self, queue: Queue) -> None:

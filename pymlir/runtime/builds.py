@@ -128,7 +128,7 @@ class Build:
 
 
 class Builds:
-    """`usual` serves arrays that are aligned and apart. A module is used up."""
+    """The first serves arrays that are aligned and apart. A module is used up."""
 
     def __init__(
         self, program: Source | Operation, device: Device, options: Options, tuner: object = None
@@ -140,7 +140,7 @@ class Builds:
         self._compiling = threading.Lock()
         artifact = self._add(options)
         self.prints, self.has_linalg = artifact.prints, artifact.has_linalg
-        self.signatures, (self.usual,) = artifact.functions, self._builds.values()
+        self.signatures = artifact.functions
         weakref.finalize(self, _release, device, self._builds).atexit = False
 
     def get(self, is_aligned: bool, are_apart: bool) -> Build:

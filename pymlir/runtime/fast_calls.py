@@ -42,6 +42,8 @@ class FastCall(NamedTuple):
     is_on_device: bool = False
     borrows: bool = False
     """Whether `pack` leaves in `packet.borrowed` what the queue has to hold after the call."""
+    entry: int = 0
+    """The code that serves such calls, where there are several versions."""
 
 
 NEVER = FastCall(lambda values, queue, *extra: None)
@@ -94,6 +96,7 @@ class Writer:
         self._set_up: list[str] = []
         self._duties: list[str] = []
         self._fields: list[str] = []
+        self._wide: list[str] = []
 
     def add(self, parameter: Parameter, example: Any, view: View | None, is_wide: bool) -> bool:
         """Gives whether it can. Kernels rely on the alignment of a buffer that `is_wide`."""
@@ -109,8 +112,8 @@ class Writer:
             self._borrowed += [name] * view.must_hold
             self._kinds.append(f"{name}.dtype is {name}_dtype and {reading.test.format(name)}")
             self._set_up.append(f"{name}_at = {reading.address.format(name)}")
-            alignment = ARGUMENT_ALIGNMENT if is_wide else view.dtype.alignment
-            self._tests.append(f"{name}_at and not {name}_at % {alignment}")
+            self._tests.append(f"{name}_at and not {name}_at % {view.dtype.alignment}")
+            self._wide += [f"{name}_at"] * is_wide
             if Access.WRITE in parameter.access and is_torch(type(example)):
                 self._duties.append(f"torch_will_write({name})")
             if reading.duty:
@@ -121,6 +124,12 @@ class Writer:
         self._fields += [each.format(name) for each in shortcut.fields]
         self._format += shortcut.format
         return True
+
+    def require_alignment(self, is_aligned: bool) -> None:
+        """That all wide buffers have it, or that one has not."""
+        if self._wide:
+            negation = "not " * is_aligned
+            self._tests.append(f"{negation}({' | '.join(self._wide)}) % {ARGUMENT_ALIGNMENT}")
 
     def finish(self, rivals: Sequence[tuple[int, int]], extra: int, is_on_device: bool) -> FastCall:
         """The `rivals` must not overlap. `pack` takes `extra` integers too."""

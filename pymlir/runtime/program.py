@@ -34,7 +34,6 @@ class Function:
 
     def __init__(self, signature: Signature, builds: Builds) -> None:
         self._signature, self._builds, self._device = signature, builds, builds.device
-        self._entry = builds.usual.loaded.addresses[signature.name]
         self._results = Results(signature) if signature.outputs else None
         parameters = [
             Tensor(type, access, _gather)
@@ -68,12 +67,12 @@ class Function:
         """With arrays on a GPU, the work is queued on `stream`, or else on the current one."""
         try:
             queue, binder = self._device.queue(stream), self._binder
-            pack, is_on_device, borrows = binder.fast
+            pack, is_on_device, borrows, entry = binder.fast
             if not (arguments := pack(values, queue)):
                 return self._bind_and_run(values, queue)
             try:
                 given = binder.bases() if self._results else ()
-                return self._run(queue, self._entry, arguments, given, is_on_device)
+                return self._run(queue, entry, arguments, given, is_on_device)
             finally:
                 if borrows:
                     binder.release(queue)
@@ -97,12 +96,12 @@ class Function:
     ) -> Any:
         check_count(self._signature, values)
         with self._binder.bind(values, queue) as bound:
-            build = self._builds.get(bound.is_aligned(), bound.are_apart())
+            build = self._builds.get(bound.is_aligned(), are_apart := bound.are_apart())
             entry = build.loaded.addresses[self._signature.name]
             runner = queue if timed is None else queue.observed(_observer(build, queue, timed))
             result = self._run(queue, entry, bound.pack(), bound.bases, bound.is_on_device, runner)
-        if build is self._builds.usual:
-            self._binder.learn(values, bound)
+        if are_apart:
+            self._binder.learn(values, bound, entry)
         return result
 
     def _run(

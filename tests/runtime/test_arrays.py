@@ -134,6 +134,24 @@ def test_opencl_takes_the_same_arrays():
     assert (doubled.numpy() == 8 * X).all()
 
 
+def test_aligned_and_other_rows_may_take_turns():
+    negate = pymlir.compile("""func.func @f(%x: memref<7xf32>) {
+      %one = arith.constant 1 : index
+      %seven = arith.constant 7 : index
+      gpu.launch blocks(%a, %b, %c) in (%d = %one, %e = %one, %f = %one)
+          threads(%i, %j, %k) in (%l = %seven, %m = %one, %n = %one) {
+        %old = memref.load %x[%i] : memref<7xf32>
+        %new = arith.negf %old : f32
+        memref.store %new, %x[%i] : memref<7xf32>
+        gpu.terminator
+      }
+      return }""").f
+    rows = np.arange(63, dtype=np.float32).reshape(9, 7)
+    for row in rows:
+        negate(row)
+    assert (rows.ravel() == -np.arange(63)).all()
+
+
 def test_a_call_that_differs_from_the_last_is_checked_in_full(program):
     out, frozen = np.zeros_like(X), np.frombuffer(bytes(32), np.float32)
     crooked = np.zeros(33, np.uint8)[1:].view(np.float32)
