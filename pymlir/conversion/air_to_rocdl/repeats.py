@@ -9,11 +9,7 @@ from pymlir.dialects import cf, gpu
 from pymlir.ir import Operation, Value, before, insert
 from pymlir.ir.equivalence import structure
 from pymlir.ods import is_effect_free
-
-
-def _used_by(kernel: gpu.Launch) -> list[Value]:
-    used = dict.fromkeys([each for op in kernel.walk() for each in op.operands])
-    return [each for each in used if not kernel.contains(each)]
+from pymlir.transforms.core.outlining import used_by
 
 
 class _Context:
@@ -22,7 +18,7 @@ class _Context:
     def __init__(self, kernel: gpu.Launch) -> None:
         self._ops: dict[Operation, None] = {}
         self._arguments: dict[Value, Hashable] = {}
-        for each in _used_by(kernel):
+        for each in used_by([kernel]):
             self._add(each)
         self.values = [*self._arguments, *[each for op in self._ops for each in op.results]]
         # A failure must still point at its own line.
@@ -50,15 +46,15 @@ class Repeats:
     def lower(self, kernel: gpu.Launch) -> None:
         context = _Context(kernel)
         if context.key not in self._firsts:
-            known = {*context.values, *_used_by(kernel)}
+            known = {*context.values, *used_by([kernel])}
             self._lower(kernel)
-            if all(each in known or each.is_constant for each in _used_by(kernel)):
+            if all(each in known or each.is_constant for each in used_by([kernel])):
                 self._firsts[context.key] = kernel, context.values
             return
         first, values = self._firsts[context.key]
         mapping = dict(zip(values, context.values, strict=True))
         with before(kernel):
-            for each in _used_by(first):
+            for each in used_by([first]):
                 if each.op and each.is_constant:
                     insert(each.op.clone(mapping))
             insert(first.clone(mapping)).site = kernel.site

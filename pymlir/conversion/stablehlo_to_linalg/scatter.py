@@ -103,7 +103,7 @@ class Scatter:
         is_plain = len(searched) == len(layout.batch) and shared not in layout.walked
         if shared is not None and is_plain and isinstance(total, int) and total > _FEW_UPDATES:
             owners = max(min(owners, _MOST_OWNERS, _MOST_MARKS // total), 1)
-            marks = bit_sets.partition(self._owners_of_updates(shared, owners), owners)
+            marks = bit_sets.partition(self._owners_of_updates(total, shared, owners), owners)
 
         def own_box(variables: Sequence[Value], wholes: Sequence[Value]) -> _Boxes:
             owner, *threads = variables
@@ -121,9 +121,7 @@ class Scatter:
                 return self._update(boxes, offsets, sizes, fixed), offsets, sizes
 
             def apply(number: Value, carried: Sequence[Value]) -> Sequence[Value]:
-                at = ix.digits(number, [self.sizes[place] for place in reversed(searched)])
-                known = fixed | dict(zip(reversed(searched), at, strict=True))
-                return self._update(carried, offsets, sizes, known)
+                return self._update(carried, offsets, sizes, fixed | self._numbered(number))
 
             return bit_sets.for_members(marks, owner, boxes, apply), offsets, sizes
 
@@ -154,19 +152,24 @@ class Scatter:
         boxes = [shapes.extract_slice(each, offsets, sizes) for each in wholes]
         return self._combine(boxes, [0] * len(sizes), sizes, at), offsets, sizes
 
-    def _owners_of_updates(self, dim: int, owners: int) -> Value:
+    def _numbered(self, number: Value) -> dict[int, Index]:
+        """The coordinates in the updates of an index vector, given its row-major number."""
+        places = list(self.layout.batch.values())[::-1]
+        at = ix.digits(number, [self.sizes[place] for place in places])
+        return dict(zip(places, at, strict=True))
+
+    def _owners_of_updates(self, count: int, dim: int, owners: int) -> Value:
         """For each index vector in turn, the owner of its place along `dim`; or -1."""
-        places, limit = list(self.layout.batch.values()), self.limits[dim]
-        sizes, share = [self.sizes[place] for place in places], ix.divide_up(limit, owners)
+        limit = self.limits[dim]
+        share = ix.divide_up(limit, owners)
 
         def owner(point: list[Value]) -> Value:
-            at = ix.digits(point[0], sizes[::-1])[::-1]
-            start = self._starts(dict(zip(places, at, strict=True)))[dim]
+            start = self._starts(self._numbered(point[0]))[dim]
             number = ix.value(ix.divide(start, ix.maximum(share, 1)))
             found = arith.Select(ix.compare("ult", start, limit), number, ix.value(-1))
             return arith.IndexCast(found, type=i32)
 
-        return builders.generate([ix.product(sizes)], owner)
+        return builders.generate([count], owner)
 
     def _starts(self, at: dict[int, Index]) -> list[Index]:
         """Of the window of the updates at these coordinates."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pymlir.dialects.transform.base import SIGNATURE, Anything, OnFailure, Ops, TransformOp
-from pymlir.ir import ArrayAttr, DictionaryAttr, Operation, SymbolRefAttr, Symbols, Type, Value
+from pymlir.ir import ArrayAttr, Operation, SymbolRefAttr, Symbols, Type, Value
 from pymlir.ods import (
     AttrSizedOperandSegments,
     Directive,
@@ -26,7 +26,6 @@ from pymlir.ods import (
 )
 from pymlir.syntax import OperandRef, Parser, Printer
 
-_Dictionaries = array_of(DictionaryAttr)
 _ENDS = ImplicitTerminator("transform.yield")
 
 
