@@ -29,11 +29,14 @@ FIRST_KERNEL = "kernel void first(global float *a) { a[get_global_id(0)] += 1; }
 
 class Pymlir:
     def __init__(self, target: str) -> None:
-        from pymlir import opencl
+        from pymlir import opencl, to_device
+        from pymlir.runtime.device import open_device
 
         self.build = lambda text, options: opencl.Program(text, target).build(options)
-        self.upload, self.download, self.finish = np.copy, lambda buffer, like: buffer, lambda: None
-        self.local, self.image = opencl.LocalMemory, opencl.Image
+        self.upload = lambda array: to_device(array, target)
+        self.download = lambda buffer, like: buffer.numpy()
+        self.finish, self.local = open_device(target).queue().wait, opencl.LocalMemory
+        self.image = lambda array: opencl.Image(self.upload(array))
 
     def kernel(self, program: Any, name: str, arguments: list[Any]) -> Any:
         return getattr(program, name)
@@ -41,7 +44,7 @@ class Pymlir:
     def typed(self, kernel: Any, position: int, buffer: Any) -> Any:
         """A buffer has no type in OpenCL's API, and needs its parameter's here."""
         dtype = kernel.arg_dtypes[position]
-        return buffer if dtype is None else buffer.reshape(-1).view(dtype)
+        return buffer if dtype is None else buffer.view(dtype)
 
 
 class PoCL:

@@ -91,6 +91,13 @@ class Array:
         """A copy on the host, once the work queued on the array is done."""
         return self._copy(download)
 
+    def view(self, dtype: Any) -> Array:
+        """The memory of a contiguous array, as one row of another dtype."""
+        count, rest = divmod(self.nbytes, (dtype := np.dtype(dtype)).itemsize)
+        if rest or not self._is_contiguous or self._address % dtype.alignment or dtype.hasobject:
+            raise MLIRError(f"{self!r} is not a contiguous and aligned row of {dtype}")
+        return Array(self._memory, self._address, (count,), dtype)
+
     def __deepcopy__(self, memo: object = None) -> Any:
         return self._copy(upload)
 

@@ -239,16 +239,19 @@ class Bound:
         for span, members in self._clusters():
             access = reduce(or_, [buffers[at].access for at in members])
             if Access.DEVICE in access if is_on_host[members[0]] else access.reaches_host:
-                copy = queue.allocate(len(span), access.reaches_host)
+                # The widest elements are aligned, whichever array starts first.
+                widest = max([self.views[at] for at in members], key=lambda v: v.dtype.alignment)
+                padding = (span.start - widest.span().start) % ARGUMENT_ALIGNMENT
+                copy = queue.allocate(padding + len(span), access.reaches_host)
                 self._copies.append((copy, access.reaches_host))
-                queue.copy(copy, span.start, len(span))
-                self._shifts |= dict.fromkeys(members, copy - span.start)
+                queue.copy(copy + padding, span.start, len(span))
+                self._shifts |= dict.fromkeys(members, copy + padding - span.start)
                 self.must_wait = True
         if any(is_shared for _, is_shared in self._copies):
             queue.wait()
 
     def _clusters(self) -> list[tuple[range, list[int]]]:
-        """Arrays that overlap stay together if one is written; any other is by itself."""
+        """Arrays that overlap stay together, read-only ones too: code may compare addresses."""
         spans = {at: span for at, view in self.views.items() if (span := view.span())}
         clusters: list[tuple[range, list[int]]] = []
         for at in sorted(spans, key=lambda each: spans[each].start):
@@ -257,8 +260,4 @@ class Bound:
                 earlier, others = clusters.pop()
                 span, members = range(earlier.start, max(earlier.stop, span.stop)), others + members
             clusters.append((span, members))
-        found = []
-        for span, members in clusters:
-            is_written = any(Access.WRITE in self._binder.buffers[at].access for at in members)
-            found += [(span, members)] if is_written else [(spans[at], [at]) for at in members]
-        return found
+        return clusters

@@ -205,6 +205,18 @@ def opencl_runs_on_device_arrays(target):
     del scale
     gc.collect()
     assert (given.numpy() == 8 * X).all()
+    assert (given.view(np.uint8).numpy() == (8 * X).view(np.uint8)).all()
+    with pytest.raises(pymlir.MLIRError, match="not a contiguous and aligned row"):
+        given.view("3f4")
+
+
+def arrays_that_are_only_read_keep_their_distance(target):
+    source = """kernel void k(global uchar *a, global float *b, global float *c, global float *out) {
+      out[0] = b == c, out[1] = (global uchar *)b - a, out[2] = b[1] + a[0];
+    }"""
+    out, row = np.zeros(3, np.float32), X[1:]
+    Program(source, target).build().k(1, 1, X.view(np.uint8)[1:], row, row, out)
+    assert out.tolist() == [1, 3, 2]
 
 
 CHECKS = [
@@ -216,4 +228,5 @@ CHECKS = [
     a_callee_that_is_given_one_buffer_twice,
     memsets_of_any_width_and_upstreams_device_views,
     opencl_runs_on_device_arrays,
+    arrays_that_are_only_read_keep_their_distance,
 ]
