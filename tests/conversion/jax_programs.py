@@ -516,7 +516,7 @@ def eigh(a, **options):
 
 
 def svd(a, **options):
-    u, s, v = jnp.linalg.svd(a, **options)
+    u, s, v = lax.linalg.svd(a, **options)
     whole = u[..., : s.shape[-1]] * s[..., None, :] @ v[..., : s.shape[-1], :]
     return s, whole, u.mT.conj() @ u, v @ v.mT.conj()
 

@@ -4,6 +4,7 @@ PYMLIR_LONG_TESTS=1 runs every program, and PYMLIR_TARGET=cuda runs them on a GP
 """
 
 import importlib.util
+import itertools
 import os
 import re
 
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 import pymlir
+from pymlir.rewrite import run_passes
 from tests.conversion.linalg_programs import compile_for
 from tests.support import refused, shared
 
@@ -19,8 +21,9 @@ jax = pytest.importorskip("jax")
 from jax import export, lax  # noqa: E402
 from jax import numpy as jnp  # noqa: E402
 from jax.extend.backend import get_backend  # noqa: E402
+from jax.extend.random import threefry2x32_p  # noqa: E402
 
-from tests.conversion.jax_programs import PROGRAMS, c, eigh, f, svd  # noqa: E402
+from tests.conversion.jax_programs import PROGRAMS, c, eigh, f, i, svd  # noqa: E402
 
 IS_LONG = "PYMLIR_LONG_TESTS" in os.environ
 TARGET = os.environ.get("PYMLIR_TARGET", "cpu")
@@ -67,15 +70,36 @@ LAPACK = {
     "wide svd": (lambda a: svd(a, full_matrices=False), c(3, 5)),
     "singular svd": (svd, DEGENERATE),
     "huge svd": (lambda a: jnp.linalg.svdvals(a * 1e30) / 1e30, f(4, 4)),
+    "wide svd by qr": (lambda a: svd(a, algorithm=lax.linalg.SvdAlgorithm.QR), c(3, 5)),
+    "values by qr": (
+        lambda a: lax.linalg.svd(a, compute_uv=False, algorithm=lax.linalg.SvdAlgorithm.QR),
+        f(5, 3),
+    ),
 }
 
 
-@pytest.mark.parametrize("name", list(LAPACK)[:: 1 if IS_LONG else 6])
-def test_text_for_the_cpu_needs_no_lapack(name):
-    function, a = jax.jit(LAPACK[name][0]), LAPACK[name][1]
-    text = function.lower(a).as_text()
-    assert "lapack_" in text
-    assert_same(pymlir.compile(text, TARGET).main(a), function(a))
+def text_for(platform, function, *arguments):
+    traced = jax.jit(function, keep_unused=True).trace(*arguments)
+    return traced.lower(lowering_platforms=(platform,)).as_text()
+
+
+@pytest.mark.parametrize(
+    "name, platform",
+    list(itertools.product(LAPACK, ["cuda", "cpu", "rocm"]))[:: 1 if IS_LONG else 16],
+)
+def test_text_for_a_platform_needs_none_of_its_libraries(name, platform):
+    function, a = LAPACK[name]
+    text = text_for(platform, function, a)
+    assert_same(pymlir.compile(text, TARGET).main(a), jax.jit(function)(a))
+
+
+def test_the_call_for_random_bits_on_a_gpu():
+    words = "tensor<5xui32>"
+    body = f"""%w:2 = stablehlo.custom_call @cu_threefry2x32_ffi(%a, %b, %c, %d) : ({", ".join([words] * 4)}) -> ({words}, {words})
+      %r = stablehlo.concatenate %w#0, %w#1, dim = 0 : ({words}, {words}) -> tensor<10xui32>"""
+    given = i(0, 2**32, 4, 5, dtype="u4")
+    found = pymlir.compile(program(body, "10xui32", *["5xui32"] * 4), TARGET).main(*given)
+    assert_same(found, np.concatenate(threefry2x32_p.bind(*given)))
 
 
 @pytest.mark.parametrize("length", [250, 2, 1, 3, 16, 63, 64, 67, 122, 134, 512, 1155][:: 1 if IS_LONG else 12])  # fmt: skip
@@ -239,6 +263,27 @@ def test_a_scan_region():
     a, b = f(3, 4), f(4)
     found = pymlir.compile(program(body, "3x4xf32", "3x4xf32", "4xf32"), TARGET).main(a, b)
     assert_same(found, a[::-1].cumsum(0)[::-1] + b)
+
+
+@pytest.mark.parametrize("is_reverse", [False, True])
+def test_an_associative_scan_needs_no_loop(is_reverse):
+    """The maps x -> a x + b, whose composition does not commute."""
+    row, whole = "tensor<3xi32>", "tensor<3x50xi32>"
+    text = f"""func.func @main(%a: {whole}, %b: {whole}, %c: {row}) -> ({whole}, {row}) {{
+      %r:4 = chlo.scan(%a, %b) inits (%c, %c) dimension=1 attributes {{is_associative = true, is_reverse = {str(is_reverse).lower()}}} {{
+      ^bb0(%p: {row}, %q: {row}, %s: {row}, %t: {row}):
+        %u = stablehlo.multiply %p, %s : {row}
+        %v = stablehlo.multiply %p, %t : {row}
+        %w = stablehlo.add %v, %q : {row}
+        stablehlo.return %u, %w, %u, %w : {row}, {row}, {row}, {row}
+      }} : ({whole}, {whole}, {row}, {row}) -> ({whole}, {whole}, {row}, {row})
+      return %r#1, %r#3 : {whole}, {row}
+    }}"""
+    run_passes(module := pymlir.parse(text), LOWER)
+    assert "scf.for" not in str(module)
+    a, b, x = i(0, 9, 3, 50) | 1, i(0, 9, 3, 50), i(0, 9, 3)
+    last, steps = lax.scan(lambda x, n: (n[0] * x + n[1],) * 2, x, (a.T, b.T), reverse=is_reverse)
+    assert_same(pymlir.compile(text, TARGET).main(a, b, x), (steps.T, last))
 
 
 def test_a_dynamic_size_of_one_is_repeated():

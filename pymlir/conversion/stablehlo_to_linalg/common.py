@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from pymlir.conversion.stablehlo_to_linalg.scalars import compute
-from pymlir.dialects import arith, stablehlo, tensor
+from pymlir.dialects import arith, chlo, stablehlo, tensor
 from pymlir.dialects.tensor.base import type_of
 from pymlir.dialects.tensor.casts import cast_to
 from pymlir.ir import (
@@ -147,12 +147,12 @@ def map_numbers(inputs: Sequence[Value], function: Callable[..., Number]) -> Val
 
 
 def apply_region(body: Region, arguments: Sequence[Number], new: Converted) -> list[Number]:
-    """Build a region whose tensors have one element each, on scalars."""
+    """Build a region on scalars. Its tensors have one element each, or it `is_elementwise`."""
     known: dict[Value, Number] = dict(zip(body.arguments, arguments, strict=True))
 
     def number(value: Value) -> Number:
         if value not in known:
-            if not _has_one_element(value):
+            if not (_has_one_element(value) or _is_splat(value)):
                 raise body.entry.terminator.error("needs a region that works on scalars alone")
             known[value] = Number(scalar_of(value if value.is_constant else new(value)), value.type)
         return known[value]
@@ -165,7 +165,7 @@ def apply_region(body: Region, arguments: Sequence[Number], new: Converted) -> l
         return list(map(number, end.operands))
 
     def results_of(op: Operation) -> list[Number]:
-        if all(map(_has_one_element, op.results)):
+        if isinstance(op, stablehlo.ElementwiseOp) or all(map(_has_one_element, op.results)):
             match op:
                 case stablehlo.Reshape() | stablehlo.BroadcastInDim() | stablehlo.Broadcast():
                     return [number(op.input)]
@@ -185,6 +185,24 @@ def apply_region(body: Region, arguments: Sequence[Number], new: Converted) -> l
         return [where(condition, *pair) for pair in zip(run(branch), others, strict=True)]
 
     return run(body)
+
+
+def is_elementwise(body: Region) -> bool:
+    """Whether each element of what it gives depends only on its arguments' elements there."""
+    ops = [op for op in body.entry.ops if not op.is_constant]
+    return all(
+        isinstance(op, stablehlo.ElementwiseOp) and not isinstance(op, chlo.Broadcasting)
+        for op in ops[:-1]
+    ) and all(
+        _is_splat(each) if each.is_constant else body.contains(each)
+        for op in ops
+        for each in op.operands
+    )
+
+
+def _is_splat(value: Value) -> bool:
+    dense = constant_of(value)
+    return isinstance(dense, DenseElementsAttr) and dense.is_splat
 
 
 def _has_one_element(value: Value) -> bool:

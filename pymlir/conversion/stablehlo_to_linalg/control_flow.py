@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import islice
 
+from pymlir.conversion.stablehlo_to_linalg import reductions
 from pymlir.conversion.stablehlo_to_linalg.common import PATTERNS, lowers, scalar_of
 from pymlir.dialects import arith, chlo, func, scf, stablehlo, tensor
 from pymlir.dialects.stablehlo.attributes import Bounds
@@ -147,6 +148,8 @@ def lower_while(op: stablehlo.While, new: Converted) -> list[list[Value]]:
 
 @lowers
 def lower_scan(op: chlo.Scan, new: Converted) -> list[Value]:
+    if reductions.is_parallel(op):
+        return reductions.scan_in_parallel(op, new)
     inputs, dim, count = new(op.inputs), op.dimension, len(op.stacked)
     lengths = [shapes.size_of(each, dim) for each in inputs] or [
         type_of(op.stacked[0]).static_shape[dim]

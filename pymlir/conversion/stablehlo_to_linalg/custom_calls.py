@@ -7,7 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pymlir.conversion.stablehlo_to_linalg import lapack, sorting
-from pymlir.conversion.stablehlo_to_linalg.common import checked_size, indices_in, lowers, scalar_of
+from pymlir.conversion.stablehlo_to_linalg.common import (
+    checked_size,
+    indices_in,
+    lowers,
+    numbers,
+    scalar_of,
+)
+from pymlir.conversion.stablehlo_to_linalg.random_bits import three_fry
 from pymlir.conversion.stablehlo_to_linalg.reductions import Reducer, reduce_windows
 from pymlir.dialects import cf, stablehlo
 from pymlir.dialects.stablehlo import CustomCall
@@ -17,6 +24,7 @@ from pymlir.ir.diagnostics import MALFORMED
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
 from pymlir.transforms.linalg.builders import Window
+from pymlir.transforms.linalg.scans import map_all
 
 
 def _unchanged(op: CustomCall, new: Converted) -> Sequence[Value]:
@@ -55,6 +63,13 @@ def _approximate_top_k(op: CustomCall, new: Converted) -> Sequence[Value]:
     return sorting.leading(ordered, dim, config.mapping["top_k"].value if count is None else count)
 
 
+def _three_fry(op: CustomCall, new: Converted) -> Sequence[Value]:
+    return map_all(
+        new(op.inputs),
+        lambda *words: [each.value for each in three_fry(*numbers(words, op.inputs))],
+    )
+
+
 TARGETS: dict[str, Callable[[CustomCall, Converted], Sequence[Value]]] = {
     **lapack.TARGETS,
     "ApproxTopK": _approximate_top_k,
@@ -65,6 +80,8 @@ TARGETS: dict[str, Callable[[CustomCall, Converted], Sequence[Value]]] = {
     "SPMDShardToFullShape": _unchanged,
     "Sharding": _unchanged,
     "annotate_device_placement": _unchanged,
+    "cu_threefry2x32_ffi": _three_fry,
+    "hip_threefry2x32_ffi": _three_fry,
     "shape_assertion": _shape_assertion,
     "stablehlo.dynamic_reduce_window": _dynamic_reduce_window,
     "stablehlo.dynamic_top_k": _dynamic_top_k,

@@ -57,3 +57,18 @@ def factor(a: Value) -> Sequence[Value]:
         return [builders.generate(shape, eliminated), swaps]
 
     return scf.for_(0, count, 1, [a, shapes.empty([*batch, count], i32)], step)
+
+
+def permutation(swaps: Value, size: int) -> Value:
+    """The row that ends in each place, if each is swapped in turn with one counted from zero."""
+    *batch, count = shapes.sizes_of(swaps)
+
+    def origin(at: list[Value]) -> Value:
+        def undo(n: Value, place: Value) -> list[Value]:
+            j = ix.value(ix.subtract(ix.subtract(count, 1), n))
+            row, own, other = Number(place), Number(j).to(i32), entry(swaps, *at[:-1], j)
+            return [where(row.eq(own), other, where(row.eq(other), own, row)).value]
+
+        return scf.for_(0, count, 1, [Number(at[-1]).to(i32).value], undo)[0]
+
+    return builders.generate([*batch, size], origin)

@@ -29,6 +29,7 @@ from pymlir.ods import FunctionOp
 from pymlir.transforms.core.inlining import inline_calls, splice
 
 _SHARDINGS = "mhlo.sharding", "sdy.sharding", "sdy.sharding_rule", "mhlo.frontend_attributes"
+_LIBRARIES = "lapack_", "cusolver_", "cusparse_", "cu_", "hipsolver_", "hipsparse_", "hip_"
 
 
 def prepare(root: Operation) -> None:
@@ -59,7 +60,7 @@ def refuse_unsupported(root: Operation) -> None:
             raise op.error("has a hidden state, which is not supported; use rng_bit_generator")
         if isinstance(op, stablehlo.CustomCall) and op.call_target_name not in TARGETS:
             error = op.error(f"calls the unknown target '{op.call_target_name}'")
-            if op.call_target_name.startswith(("lapack_", "cusolver_", "hipsolver_", "cu_")):
+            if op.call_target_name.startswith(_LIBRARIES):
                 error.note("pymlir.jax.jit(f).lower(...) writes solves without a library's help")
             raise error
 

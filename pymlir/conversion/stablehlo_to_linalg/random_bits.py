@@ -27,10 +27,10 @@ def _joined(low: Number, high: Number) -> Number:
     return low.to(_U64) | (high.to(_U64) << 32)
 
 
-def _three_fry(key: Number, counter: Number) -> list[Number]:
-    keys = _halves(key)
-    keys.append(keys[0] ^ keys[1] ^ 0x1BD11BDA)
-    x, y = map(Number.__add__, _halves(counter), keys)
+def three_fry(*words: Number) -> list[Number]:
+    """From two words of a key, and two of a counter."""
+    keys = [*words[:2], words[0] ^ words[1] ^ 0x1BD11BDA]
+    x, y = map(Number.__add__, words[2:], keys)
     for group in range(1, 6):
         for count in _ROTATIONS[(group - 1) % 2]:
             x += y
@@ -87,7 +87,7 @@ def lower_rng_bit_generator(op: stablehlo.RngBitGenerator, new: Converted) -> li
         if is_philox:
             number, position = number / per_block, number % per_block
         key, low, high = advanced(number.to(_U64))
-        words = _philox(key, low, high) if is_philox else _three_fry(key, low)
+        words = _philox(key, low, high) if is_philox else three_fry(*_halves(key), *_halves(low))
         bits = _pick(list(map(_joined, words[::2], words[1::2])) if is_wide else words, position)
         return bits.to(IntegerType(width_of(op.output), "u")).bitcast(output.element).value
 

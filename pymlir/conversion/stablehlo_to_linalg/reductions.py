@@ -5,9 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from pymlir.conversion.stablehlo_to_linalg.common import apply_region, lowers, numbers, scalar_of
-from pymlir.dialects import arith, stablehlo, tensor
+from pymlir.conversion.stablehlo_to_linalg.common import (
+    apply_region,
+    is_elementwise,
+    lowers,
+    numbers,
+    scalar_of,
+)
+from pymlir.dialects import arith, chlo, stablehlo, tensor
 from pymlir.dialects.arith.constant import uniform_of
+from pymlir.dialects.tensor.base import type_of
 from pymlir.ir import Region, Type, Value, element_type, f32, i1, i32
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
@@ -29,7 +36,7 @@ def converted(value: Value, original: Value, like: Value) -> Value:
     return convert(value, element_type(original.type), element_type(like.type))
 
 
-class Reducer:
+class Combiner:
     """A region that combines elements. Sums and products of 16-bit floats are kept in f32."""
 
     def __init__(self, body: Region, inits: Sequence[Value], new: Converted) -> None:
@@ -45,8 +52,6 @@ class Reducer:
         self.is_sum = self.is_arithmetic and ops[0].name == "stablehlo.add"
         widen = builders.accumulator_type
         self.types = list(map(widen, self.declared)) if self.is_arithmetic else self.declared
-        self.padding = [scalar_of(new(each)) for each in inits]
-        self.inits = self.widened(self.padding)
 
     def widened(self, elements: Sequence[Value]) -> list[Value]:
         """Elements of the inputs, in the accumulators' types."""
@@ -67,6 +72,15 @@ class Reducer:
 
     def rounded(self, results: Sequence[Value]) -> list[Value]:
         return list(map(convert, results, self.types, self.declared))
+
+
+class Reducer(Combiner):
+    """One that starts from the same scalars everywhere."""
+
+    def __init__(self, body: Region, inits: Sequence[Value], new: Converted) -> None:
+        super().__init__(body, inits, new)
+        self.padding = [scalar_of(new(each)) for each in inits]
+        self.inits = self.widened(self.padding)
 
 
 @lowers
@@ -120,6 +134,42 @@ def _scan(
     start = map_all(inputs, lambda *each: reducer.widened(each))
     totals = running_totals(start, reducer.combine, dim, is_reversed)
     return map_all(totals, lambda *each: reducer.combine(*reducer.inits, *each))
+
+
+def is_parallel(op: chlo.Scan) -> bool:
+    """Whether it gives the running totals of an associative function of scalars."""
+    count, found = len(op.inits), op.body.entry.terminator.operands
+    types = op.body.entry.argument_types
+    return (
+        bool(op.is_associative and op.inputs)
+        and (list(found[:count]), list(types[:count])) == (list(found[count:]), list(types[count:]))
+        and all(type_of(each).shape[op.dimension] for each in op.inputs)
+        and is_elementwise(op.body)
+    )
+
+
+def scan_in_parallel(op: chlo.Scan, new: Converted) -> list[Value]:
+    combiner, dim, count = Combiner(op.body, op.inits, new), op.dimension, len(op.inits)
+
+    def join(*both: Value) -> list[Value]:
+        """The region takes the inputs, and then the totals of what came before them."""
+        return combiner.combine(*(both if op.is_reverse else both[count:] + both[:count]))[:count]
+
+    def finish(*both: Value) -> list[Value]:
+        return combiner.combine(*both[:count], *combiner.widened(both[count:]))[:count]
+
+    start = map_all(new(op.inputs), lambda *each: combiner.widened(each))
+    shape, totals = shapes.same_shape(start), running_totals(start, join, dim, op.is_reverse)
+    others = [n for n in range(len(shape)) if n != dim]
+    inputs: list[builders.Access] = [(each, range(len(shape))) for each in totals]
+    inputs += [(each, others) for each in new(op.inits)]
+    found = combiner.rounded(builders.parallel(shape, inputs, finish))
+    last = [
+        0 if op.is_reverse or n != dim else ix.subtract(size, 1) for n, size in enumerate(shape)
+    ]
+    rest = [shape[n] for n in others]
+    ends = [shapes.extract_slice(each, last, [*rest[:dim], 1, *rest[dim:]]) for each in found]
+    return [*found, *[shapes.reshape(each, rest) for each in ends]]
 
 
 @lowers
