@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pymlir.conversion.stablehlo_to_linalg.scatter import Scatter
 from pymlir.conversion.stablehlo_to_linalg.sorting import Precedes, leading, sort
@@ -29,8 +29,7 @@ def _as_results(op: Operation, values: Sequence[Value]) -> list[Value]:
     return list(map(cast_to, values, op.result_types))
 
 
-@pattern
-def lower_scan(op: tm_tensor.Scan) -> list[Value]:
+def lower_scan(op: tm_tensor.Scan, for_gpu: bool) -> list[Value]:
     (source,), dim = op.inputs, op.dimension
     sizes = shapes.sizes_of(source)
     last = ix.subtract(sizes[dim], 1)
@@ -39,7 +38,9 @@ def lower_scan(op: tm_tensor.Scan) -> list[Value]:
         source = shapes.extract_slice(
             shapes.concatenate([first, source], dim), [0] * len(sizes), sizes
         )
-    (totals,) = running_totals([source], lambda a, b: [_applied(op.body, a, b)], dim)
+    (totals,) = running_totals(
+        [source], lambda a, b: [_applied(op.body, a, b)], dim, for_gpu=for_gpu
+    )
     if not op.results[1].has_uses:
         return _as_results(op, [totals, op.inits[1]])
     ends = builders.generate(
@@ -70,14 +71,9 @@ def _scatter(op: tm_tensor.Scatter) -> Scatter:
     )
 
 
-@pattern
-def lower_scatter(op: tm_tensor.Scatter) -> list[Value]:
-    return _as_results(op, _scatter(op).in_one_thread())
-
-
-@pattern
-def scatter_in_threads(op: tm_tensor.Scatter) -> list[Value]:
-    return _as_results(op, _scatter(op).in_threads())
+def lower_scatter(op: tm_tensor.Scatter, for_gpu: bool) -> list[Value]:
+    scatter = _scatter(op)
+    return _as_results(op, scatter.in_threads() if for_gpu else scatter.in_one_thread())
 
 
 def _strict_order(body: Region) -> Precedes:
@@ -100,13 +96,11 @@ def _strict_order(body: Region) -> Precedes:
     return precedes
 
 
-@pattern
-def lower_sort(op: tm_tensor.Sort) -> list[Value]:
-    return _as_results(op, sort(op.inits, op.dimension, _strict_order(op.body)))
+def lower_sort(op: tm_tensor.Sort, for_gpu: bool) -> list[Value]:
+    return _as_results(op, sort(op.inits, op.dimension, _strict_order(op.body), for_gpu))
 
 
-@pattern
-def lower_top_k(op: tm_tensor.TopK) -> list[Value]:
+def lower_top_k(op: tm_tensor.TopK, for_gpu: bool) -> list[Value]:
     inputs, dim, position = list(op.inputs), op.dimension, type_of(op.inits[1]).element
     if len(inputs) == 1:
         inputs.append(
@@ -116,15 +110,32 @@ def lower_top_k(op: tm_tensor.TopK) -> list[Value]:
         )
     return _as_results(
         op,
-        leading(sort(inputs, dim, _strict_order(op.body)), dim, shapes.size_of(op.inits[0], dim)),
+        leading(
+            sort(inputs, dim, _strict_order(op.body), for_gpu),
+            dim,
+            shapes.size_of(op.inits[0], dim),
+        ),
     )
+
+
+_LOWERINGS: dict[type, Callable[..., list[Value]]] = {
+    tm_tensor.Scan: lower_scan,
+    tm_tensor.Scatter: lower_scatter,
+    tm_tensor.Sort: lower_sort,
+    tm_tensor.TopK: lower_top_k,
+}
 
 
 class TmTensorToLinalg(Pass, name="tm-tensor-to-linalg"):
     """Lower the tm_tensor dialect to linalg and scf, on tensors."""
 
-    for_gpu: bool = option(default=False, help="scatter in many threads")
+    for_gpu: bool = option(default=False, help="prefer many threads and few kernels")
 
     def run(self, root: Operation) -> None:
-        scatter = scatter_in_threads if self.for_gpu else lower_scatter
-        convert(root, [lower_scan, scatter, lower_sort, lower_top_k], illegal=[tm_tensor])
+        @pattern
+        def lower(
+            op: tm_tensor.Scan | tm_tensor.Scatter | tm_tensor.Sort | tm_tensor.TopK,
+        ) -> list[Value]:
+            return _LOWERINGS[type(op)](op, self.for_gpu)
+
+        convert(root, [lower], illegal=[tm_tensor])

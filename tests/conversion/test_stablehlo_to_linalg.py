@@ -12,6 +12,9 @@ import numpy as np
 import pytest
 
 import pymlir
+from pymlir.chips import find_chip
+from pymlir.driver import flow
+from pymlir.driver.options import Options
 from pymlir.rewrite import run_passes
 from tests.conversion.linalg_programs import compile_for
 from tests.support import refused, shared
@@ -301,7 +304,8 @@ def test_a_dynamic_size_of_one_is_repeated():
         "many updates",
         "windows set",
         "slices out of range",
-        *["segments", "rearranging", "scatters"] * IS_LONG,
+        *["segments", "rearranging", "scatters", "columns in work-groups", "top k"] * IS_LONG,
+        *["rows longer than a work-group takes"] * IS_LONG,
     ],
 )
 def test_the_forms_for_a_gpu(name):
@@ -331,6 +335,21 @@ def test_the_kernels_for_a_gpu(name, capsys):
     main = compile_for("simulated-sm_90a", text, verbose=True).main
     assert re.findall(r"is this (\w+), on", capsys.readouterr().err) == kinds
     assert_same(main(*arguments), jax.jit(function)(*arguments))
+
+
+def test_rows_are_sorted_and_summed_in_one_kernel_each():
+    def both(x):
+        return jnp.argsort(x), x.cumsum(1)
+
+    text = text_for("cuda", both, x := f(3, 70))
+    flow.outline_kernels(module := pymlir.parse(text), Options(find_chip("sm_90")))
+    assert str(module).count("gpu.launch_func") == 2
+    assert_same(compile_for("gfx942" if IS_LONG else "simulated-sm_90a", text).main(x), both(x))
+
+
+def test_gamma_functions_at_zero():
+    both = pymlir.jax.jit(lambda x: (lax.lgamma(x), lax.digamma(x)), target=TARGET)
+    assert both(np.float32(0)) == (np.inf, -np.inf)
 
 
 def test_halves_are_summed_in_f32():

@@ -13,7 +13,7 @@ from pymlir.conversion.stablehlo_to_linalg import (  # noqa: F401  (each adds to
     scatter,
     triangular,
 )
-from pymlir.conversion.stablehlo_to_linalg.common import PATTERNS, Lowering, as_pattern
+from pymlir.conversion.stablehlo_to_linalg.common import BY_TARGET, PATTERNS, as_pattern
 from pymlir.conversion.stablehlo_to_linalg.preparation import prepare, refuse_unsupported
 from pymlir.dialects import stablehlo
 from pymlir.ir import Operation, TensorType, TupleType, Type
@@ -23,12 +23,6 @@ from pymlir.transforms.arith.numbers import signless
 from pymlir.transforms.core.symbol_dce import SymbolDCE
 
 __all__ = ["LegalizeToLinalg"]
-
-_FOR_GPU: list[Lowering] = [
-    scatter.scatter_in_threads,
-    moving.slice_in_kernel,
-    moving.update_in_kernel,
-]
 
 
 def _type_converter() -> TypeConverter:
@@ -60,5 +54,5 @@ class LegalizeToLinalg(Pass, name="stablehlo-legalize-to-linalg"):
         if root.has(SymbolTable):
             SymbolDCE().run(root)
         refuse_unsupported(root)
-        patterns = [*map(as_pattern, _FOR_GPU if self.for_gpu else ()), *PATTERNS]
+        patterns = [*[as_pattern(each, self.for_gpu) for each in BY_TARGET], *PATTERNS]
         convert(root, patterns, illegal=["stablehlo", "chlo"], types=_type_converter())

@@ -40,6 +40,9 @@ PATTERNS: list[Pattern] = []
 
 Lowering = Callable[[Any, Converted], Value | Sequence[Value]]
 """Gives an op's results as tensors, whose types may know other sizes than the op's do."""
+TargetLowering = Callable[[Any, Converted, bool], Value | Sequence[Value]]
+"""One that is also told whether the program is for a GPU."""
+BY_TARGET: list[TargetLowering] = []
 
 
 def lowers(function: Lowering) -> Lowering:
@@ -47,12 +50,17 @@ def lowers(function: Lowering) -> Lowering:
     return function
 
 
-def as_pattern(function: Lowering) -> Pattern:
+def lowers_by_target(function: TargetLowering) -> TargetLowering:
+    BY_TARGET.append(function)
+    return function
+
+
+def as_pattern(function: Callable[..., Value | Sequence[Value]], *settings: bool) -> Pattern:
     def lower(op: Operation, new: Converted) -> list[Value]:
         types = new(op.result_types)
         if types and all(isinstance(t, TensorType) and t.is_static and 0 in t.shape for t in types):
             return [tensor.Empty(type=each) for each in types]
-        found = function(op, new)
+        found = function(op, new, *settings)
         values = [found] if isinstance(found, Value) else found
         return list(map(cast_to, values, types))
 

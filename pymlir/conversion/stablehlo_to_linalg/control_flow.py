@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from pymlir.conversion.stablehlo_to_linalg import reductions
-from pymlir.conversion.stablehlo_to_linalg.common import PATTERNS, lowers, scalar_of
+from pymlir.conversion.stablehlo_to_linalg.common import PATTERNS, lowers_by_target, scalar_of
 from pymlir.dialects import arith, chlo, func, scf, stablehlo, tensor
 from pymlir.dialects.stablehlo.attributes import Bounds
 from pymlir.dialects.tensor.base import type_of
@@ -146,10 +146,10 @@ def lower_while(op: stablehlo.While, new: Converted) -> list[list[Value]]:
     return merged(found, arith.MaxSI(lower, upper))
 
 
-@lowers
-def lower_scan(op: chlo.Scan, new: Converted) -> list[Value]:
+@lowers_by_target
+def lower_scan(op: chlo.Scan, new: Converted, for_gpu: bool) -> list[Value]:
     if reductions.is_parallel(op):
-        return reductions.scan_in_parallel(op, new)
+        return reductions.scan_in_parallel(op, new, for_gpu)
     inputs, dim, count = new(op.inputs), op.dimension, len(op.stacked)
     lengths = [shapes.size_of(each, dim) for each in inputs] or [
         type_of(op.stacked[0]).static_shape[dim]

@@ -16,6 +16,7 @@ from pymlir.conversion.stablehlo_to_linalg.common import (
 )
 from pymlir.conversion.stablehlo_to_linalg.random_bits import three_fry
 from pymlir.conversion.stablehlo_to_linalg.reductions import Reducer, reduce_windows
+from pymlir.conversion.stablehlo_to_linalg.top_k import in_order_of, top_k
 from pymlir.dialects import cf, stablehlo
 from pymlir.dialects.stablehlo import CustomCall
 from pymlir.dialects.tensor.base import type_of
@@ -51,7 +52,8 @@ def _dynamic_reduce_window(op: CustomCall, new: Converted) -> Sequence[Value]:
 
 
 def _dynamic_top_k(op: CustomCall, new: Converted) -> Sequence[Value]:
-    return sorting.top_k(op.inputs[0], checked_size(indices_in(op.inputs[1], new)[0]), new)
+    count = checked_size(indices_in(op.inputs[1], new)[0])
+    return top_k(new(op.inputs[0]), count, in_order_of(op.inputs[0]), for_gpu=False)
 
 
 def _approximate_top_k(op: CustomCall, new: Converted) -> Sequence[Value]:

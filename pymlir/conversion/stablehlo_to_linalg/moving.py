@@ -10,17 +10,18 @@ from pymlir.conversion.stablehlo_to_linalg.common import (
     is_small,
     known_elements,
     lowers,
+    lowers_by_target,
     scalar_of,
     shape_in,
 )
-from pymlir.dialects import arith, scf, stablehlo, tensor
-from pymlir.dialects._views import slice_fields
+from pymlir.dialects import arith, stablehlo, tensor
 from pymlir.dialects.tensor.base import type_of
-from pymlir.ir import Value, at_end, i32, index
+from pymlir.ir import Value, i32
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import builders, shapes
+from pymlir.transforms.linalg.boxes import Boxes, in_boxes
 
 
 @lowers
@@ -116,28 +117,16 @@ def _box(
     return offsets
 
 
-@lowers
-def lower_dynamic_slice(op: stablehlo.DynamicSlice, new: Converted) -> Value:
-    source, sizes = new(op.input), op.slice_sizes
-    return shapes.extract_slice(source, _box(source, op.start_indices, sizes, new), sizes)
-
-
-@lowers
-def lower_dynamic_update_slice(op: stablehlo.DynamicUpdateSlice, new: Converted) -> Value:
-    whole, update = new(op.input), new(op.update)
-    offsets = _box(whole, op.start_indices, shapes.sizes_of(update), new)
-    return shapes.insert_slice(update, whole, offsets)
-
-
 def _starts_on_host(starts: Sequence[Value], new: Converted) -> bool:
     return all(known_elements(each) is not None for each in new(starts))
 
 
-def slice_in_kernel(op: stablehlo.DynamicSlice, new: Converted) -> Value | Sequence[Value]:
+@lowers_by_target
+def lower_dynamic_slice(op: stablehlo.DynamicSlice, new: Converted, for_gpu: bool) -> Value:
     """A kernel reads the start where it lies. For a view, the host would have to wait for it."""
     source, sizes = new(op.input), op.slice_sizes
-    if _starts_on_host(op.start_indices, new) or not type_of(source).is_static:
-        return lower_dynamic_slice(op, new)
+    if not for_gpu or _starts_on_host(op.start_indices, new) or not type_of(source).is_static:
+        return shapes.extract_slice(source, _box(source, op.start_indices, sizes, new), sizes)
 
     def element(at: list[Value]) -> Value:
         offsets = _box(source, op.start_indices, sizes, new)
@@ -146,22 +135,20 @@ def slice_in_kernel(op: stablehlo.DynamicSlice, new: Converted) -> Value | Seque
     return builders.generate(sizes, element)
 
 
-def update_in_kernel(op: stablehlo.DynamicUpdateSlice, new: Converted) -> Value | Sequence[Value]:
-    """As `slice_in_kernel`, with a thread for each element of the update."""
+@lowers_by_target
+def lower_update(op: stablehlo.DynamicUpdateSlice, new: Converted, for_gpu: bool) -> Value:
+    """As `lower_dynamic_slice`; the kernel has a thread for each element of the update."""
     whole, update = new(op.input), new(op.update)
+    sizes = shapes.sizes_of(update)
     is_static = all(type_of(v).is_static and type_of(v).num_elements for v in (whole, update))
-    if _starts_on_host(op.start_indices, new) or not is_static:
-        return lower_dynamic_update_slice(op, new)
-    sizes = type_of(update).static_shape
-    ones = [1] * len(sizes)
-    loop = scf.Forall.of([0] * len(sizes), sizes, ones, [whole])
-    with at_end(loop.body.add_block([*[index] * len(sizes), whole.type])):
-        at, offsets = loop.induction_variables, _box(whole, op.start_indices, sizes, new)
-        fields = slice_fields(list(map(ix.add, offsets, at)), ones, ones)
-        part = shapes.extract_slice(update, at, ones)
-        with at_end(scf.InParallel().regions[0].add_block()):
-            tensor.ParallelInsertSlice(part, loop.shared_arguments[0], *fields)
-    return loop.results
+    if not for_gpu or _starts_on_host(op.start_indices, new) or not is_static:
+        return shapes.insert_slice(update, whole, _box(whole, op.start_indices, sizes, new))
+
+    def element(at: Sequence[Value], _: Sequence[Value]) -> Boxes:
+        offsets, ones = _box(whole, op.start_indices, sizes, new), [1] * len(sizes)
+        return [shapes.extract_slice(update, at, ones)], list(map(ix.add, offsets, at)), ones
+
+    return in_boxes(sizes, [whole], element).results[0]
 
 
 @lowers

@@ -9,6 +9,7 @@ from pymlir.conversion.stablehlo_to_linalg.common import (
     apply_region,
     is_elementwise,
     lowers,
+    lowers_by_target,
     numbers,
     scalar_of,
 )
@@ -70,6 +71,10 @@ class Combiner:
         count = len(self.types)
         return self.combine(*values[:count], *self.widened(values[count:]))
 
+    def is_neutral(self, init: Value | None) -> bool:
+        """Whether it is the zero of a sum, which changes no more than the sign of a zero."""
+        return self.is_sum and init is not None and uniform_of(init) == 0
+
     def rounded(self, results: Sequence[Value]) -> list[Value]:
         return list(map(convert, results, self.types, self.declared))
 
@@ -87,7 +92,7 @@ class Reducer(Combiner):
 def lower_reduce(op: stablehlo.Reduce, new: Converted) -> Sequence[Value]:
     reducer, shape = Reducer(op.body, op.init_values, new), shapes.sizes_of(new(op.inputs[0]))
     # Gradients are full of sums of one term.
-    if reducer.is_sum and reducer.given == reducer.declared and uniform_of(reducer.padding[0]) == 0:
+    if reducer.given == reducer.declared and reducer.is_neutral(reducer.padding[0]):
         if all(shape[dim] == 1 for dim in op.dimensions):
             kept = [size for dim, size in enumerate(shape) if dim not in op.dimensions]
             return [shapes.reshape(new(op.inputs[0]), kept)]
@@ -98,15 +103,17 @@ def windows_of(slides: Sequence[Any]) -> list[Window]:
     return [Window(*each) for each in slides]
 
 
-@lowers
-def lower_reduce_window(op: stablehlo.ReduceWindow, new: Converted) -> Sequence[Value]:
+@lowers_by_target
+def lower_reduce_window(
+    op: stablehlo.ReduceWindow, new: Converted, for_gpu: bool
+) -> Sequence[Value]:
     return reduce_windows(
-        new(op.inputs), Reducer(op.body, op.init_values, new), windows_of(op.window)
+        new(op.inputs), Reducer(op.body, op.init_values, new), windows_of(op.window), for_gpu
     )
 
 
 def reduce_windows(
-    inputs: Sequence[Value], reducer: Reducer, windows: Sequence[Window]
+    inputs: Sequence[Value], reducer: Reducer, windows: Sequence[Window], for_gpu: bool = False
 ) -> list[Value]:
     shape = shapes.same_shape(inputs)
     moving = [dim for dim, window in enumerate(windows) if window != Window(1)]
@@ -115,7 +122,7 @@ def reduce_windows(
         for is_reversed, side in enumerate([window.low, window.high]):
             if window == (Window(size, high=side) if is_reversed else Window(size, low=side)):
                 if _is_one_less(side, size):
-                    return reducer.rounded(_scan(inputs, reducer, dim, bool(is_reversed)))
+                    return reducer.rounded(_scan(inputs, reducer, dim, bool(is_reversed), for_gpu))
     return reducer.rounded(builders.pool(inputs, reducer.inits, windows, reducer, reducer.padding))
 
 
@@ -129,10 +136,12 @@ def _is_one_less(side: Index, size: Index) -> bool:
 
 
 def _scan(
-    inputs: Sequence[Value], reducer: Reducer, dim: int, is_reversed: bool
+    inputs: Sequence[Value], reducer: Reducer, dim: int, is_reversed: bool, for_gpu: bool
 ) -> Sequence[Value]:
     start = map_all(inputs, lambda *each: reducer.widened(each))
-    totals = running_totals(start, reducer.combine, dim, is_reversed)
+    totals = running_totals(start, reducer.combine, dim, is_reversed, for_gpu)
+    if reducer.is_neutral(reducer.padding[0]):
+        return totals
     return map_all(totals, lambda *each: reducer.combine(*reducer.inits, *each))
 
 
@@ -148,7 +157,7 @@ def is_parallel(op: chlo.Scan) -> bool:
     )
 
 
-def scan_in_parallel(op: chlo.Scan, new: Converted) -> list[Value]:
+def scan_in_parallel(op: chlo.Scan, new: Converted, for_gpu: bool) -> list[Value]:
     combiner, dim, count = Combiner(op.body, op.inits, new), op.dimension, len(op.inits)
 
     def join(*both: Value) -> list[Value]:
@@ -159,11 +168,14 @@ def scan_in_parallel(op: chlo.Scan, new: Converted) -> list[Value]:
         return combiner.combine(*both[:count], *combiner.widened(both[count:]))[:count]
 
     start = map_all(new(op.inputs), lambda *each: combiner.widened(each))
-    shape, totals = shapes.same_shape(start), running_totals(start, join, dim, op.is_reverse)
+    shape = shapes.same_shape(start)
+    totals = running_totals(start, join, dim, op.is_reverse, for_gpu)
     others = [n for n in range(len(shape)) if n != dim]
     inputs: list[builders.Access] = [(each, range(len(shape))) for each in totals]
     inputs += [(each, others) for each in new(op.inits)]
-    found = combiner.rounded(builders.parallel(shape, inputs, finish))
+    if not combiner.is_neutral(shapes.uniform_element(new(op.inits[0]))):
+        totals = builders.parallel(shape, inputs, finish)
+    found = combiner.rounded(totals)
     last = [
         0 if op.is_reverse or n != dim else ix.subtract(size, 1) for n, size in enumerate(shape)
     ]

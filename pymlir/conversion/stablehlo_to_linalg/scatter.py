@@ -7,20 +7,20 @@ from math import prod
 
 from pymlir.conversion.stablehlo_to_linalg.common import (
     apply_region,
-    lowers,
+    lowers_by_target,
     numbers,
     to_index,
 )
 from pymlir.conversion.stablehlo_to_linalg.indexing import Layout
 from pymlir.conversion.stablehlo_to_linalg.reductions import converted
 from pymlir.dialects import arith, scf, stablehlo, tensor
-from pymlir.dialects._views import slice_fields
-from pymlir.ir import Type, Value, at_end, i32, index
+from pymlir.ir import Type, Value, i32
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
 from pymlir.transforms.arith.numbers import Number
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import bit_sets, builders, shapes
+from pymlir.transforms.linalg.boxes import Boxes, in_boxes
 
 _THREADS = 65536
 """About how many threads a scatter is spread over."""
@@ -28,8 +28,6 @@ _FEW_UPDATES = 256
 """Up to so many, each thread reads all the indices."""
 _MOST_OWNERS, _MOST_MARKS = 1024, 2**31
 """Each owner has a bit for each update. With more, marking takes longer than it saves."""
-_Boxes = tuple[Sequence[Value], Sequence[Index], Sequence[Index]]
-"""Parts of the inputs, with their offsets and sizes."""
 
 
 def _nest(
@@ -88,7 +86,7 @@ class Scatter:
         are_unique |= all(self.sizes[place] == 1 for place in searched)
         # A loop of one trip is folded away, and the host would then wait for the index.
         if are_unique and any(size != 1 for size in self.sizes):
-            return self._in_boxes(self.sizes, self._own_element)
+            return in_boxes(self.sizes, self.inputs, self._own_element).results
         own = {
             dim: place for dim, place in sorted(layout.walked.items()) if dim not in self.indexed
         }
@@ -105,7 +103,7 @@ class Scatter:
             owners = max(min(owners, _MOST_OWNERS, _MOST_MARKS // total), 1)
             marks = bit_sets.partition(self._owners_of_updates(total, shared, owners), owners)
 
-        def own_box(variables: Sequence[Value], wholes: Sequence[Value]) -> _Boxes:
+        def own_box(variables: Sequence[Value], wholes: Sequence[Value]) -> Boxes:
             owner, *threads = variables
             offsets: list[Index] = [0] * len(self.limits)
             sizes = shapes.sizes_in_type(self.inputs[0])
@@ -125,23 +123,9 @@ class Scatter:
 
             return bit_sets.for_members(marks, owner, boxes, apply), offsets, sizes
 
-        return self._in_boxes([owners, *counts], own_box)
+        return in_boxes([owners, *counts], self.inputs, own_box).results
 
-    def _in_boxes(
-        self, threads: Sequence[Index], work: Callable[[Sequence[Value], Sequence[Value]], _Boxes]
-    ) -> Sequence[Value]:
-        """From its numbers and the inputs, each thread's `work` makes new boxes of those."""
-        rank = len(threads)
-        loop = scf.Forall.of([0] * rank, threads, [1] * rank, self.inputs)
-        with at_end(loop.body.add_block([*[index] * rank, *loop.result_types])):
-            boxes, offsets, sizes = work(loop.induction_variables, loop.shared_arguments)
-            fields = slice_fields(offsets, sizes, [1] * len(sizes))
-            with at_end(scf.InParallel().regions[0].add_block()):
-                for box, whole in zip(boxes, loop.shared_arguments, strict=True):
-                    tensor.ParallelInsertSlice(box, whole, *fields)
-        return loop.results
-
-    def _own_element(self, variables: Sequence[Value], wholes: Sequence[Value]) -> _Boxes:
+    def _own_element(self, variables: Sequence[Value], wholes: Sequence[Value]) -> Boxes:
         """The box of one element of the updates. It is empty if that falls outside."""
         at: dict[int, Index] = dict(enumerate(variables))
         offsets, sizes = self._place(self._starts(at), at), list[Index]([1] * len(self.limits))
@@ -243,10 +227,7 @@ def _scatter(op: stablehlo.Scatter, new: Converted) -> Scatter:
     return Scatter(inputs, indices, updates, op.dimension_numbers, combine, op.indices.type)
 
 
-@lowers
-def lower_scatter(op: stablehlo.Scatter, new: Converted) -> Sequence[Value]:
-    return _scatter(op, new).in_one_thread()
-
-
-def scatter_in_threads(op: stablehlo.Scatter, new: Converted) -> Sequence[Value]:
-    return _scatter(op, new).in_threads(op.unique_indices)
+@lowers_by_target
+def lower_scatter(op: stablehlo.Scatter, new: Converted, for_gpu: bool) -> Sequence[Value]:
+    scatter = _scatter(op, new)
+    return scatter.in_threads(op.unique_indices) if for_gpu else scatter.in_one_thread()

@@ -66,7 +66,7 @@ def digamma(x: Number) -> Number:
     tail = _polynomial(1 / (y * y), [0, *[b / (2 * k) for k, b in _BERNOULLI]])
     direct = _log(y) - 0.5 / y - tail - steps
     found = where(is_reflected, direct - pi / _angle(x).apply(math.Tan), direct)
-    return where((x <= 0) & _is_whole(x), nan, found)
+    return where((x < 0) & _is_whole(x), nan, found)
 
 
 @computed_in(f64)

@@ -8,6 +8,8 @@ from math import inf
 from typing import Any, NamedTuple
 
 from pymlir.conversion.stablehlo_to_linalg import sorting
+from pymlir.conversion.stablehlo_to_linalg.scalars import in_total_order
+from pymlir.conversion.stablehlo_to_linalg.top_k import top_k
 from pymlir.dialects import arith
 from pymlir.ir import FloatType, Type, Value, bit_width, i64
 from pymlir.torch.aten.common import (
@@ -153,7 +155,8 @@ lowers(aten.min.dim)(partial(_extreme, MIN))
 
 def _scan(monoid: Monoid, out: Result, x: Tensor, dim: int, *_: Any) -> Value:
     start = converted(converted(x, out.element), out.wide).value
-    return rounded(running_totals([start], monoid.on(out.wide), dim % x.rank)[0], out)
+    (totals,) = running_totals([start], monoid.on(out.wide), dim % x.rank, for_gpu=out.for_gpu)
+    return rounded(totals, out)
 
 
 lowers(aten.cumsum.default, when=has_dimensions)(partial(_scan, SUM))
@@ -166,7 +169,7 @@ def lower_sort(out: Result, x: Tensor, dim: int, is_descending: bool) -> Sequenc
         a, b = [Number(each[0], x.element) for each in pair]
         return _exceeds(a, b, "gt") if is_descending else _exceeds(b, a, "gt")
 
-    return sorting.sort([x.value, positions(x.shape, [dim])], dim % x.rank, precedes)
+    return sorting.sort([x.value, positions(x.shape, [dim])], dim % x.rank, precedes, out.for_gpu)
 
 
 @lowers(aten.sort.stable, when=has_dimensions)
@@ -176,4 +179,13 @@ def lower_stable_sort(out: Result, x: Tensor, _: bool, *options: Any) -> Sequenc
 
 @lowers(aten.topk.default, when=has_dimensions)
 def lower_top_k(out: Result, x: Tensor, k: Index, dim: int, largest: bool, _: bool) -> list[Value]:
-    return sorting.leading(lower_sort(out, x, dim, largest), dim % x.rank, k)
+    def order(element: Value) -> Number:
+        number = Number(element, x.element)
+        if number.is_float:  # A NaN of either sign is the greatest.
+            number = where(number.ne(number), 2 ** (number.width - 1) - 1, in_total_order(number))
+        return number if largest else ~number
+
+    if dim % x.rank != x.rank - 1:
+        return sorting.leading(lower_sort(out, x, dim, largest), dim % x.rank, k)
+    values, places = top_k(x.value, k, order, out.for_gpu)
+    return [values, builders.convert(places, i64)]

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 
 from pymlir.dialects import arith, linalg, math, scf, tensor
 from pymlir.dialects.tensor.base import type_of
 from pymlir.dialects.tensor.casts import cast_to
-from pymlir.ir import AffineDim, Value
+from pymlir.ir import AffineDim, AffineExpr, Value
 from pymlir.transforms import indices as ix
 from pymlir.transforms.indices import Index
-from pymlir.transforms.linalg import builders, shapes
+from pymlir.transforms.linalg import boxes, builders, shapes
 
-_BLOCK = 16
+_BLOCK, _BLOCK_IN_GROUP = 16, 8
 
 
 def step_count(size: Index) -> Index:
@@ -29,21 +30,74 @@ def map_all(values: Sequence[Value], compute: builders.Compute) -> Sequence[Valu
 
 
 def running_totals(
-    inputs: Sequence[Value], combine: builders.Compute, dim: int, is_reversed: bool = False
+    inputs: Sequence[Value],
+    combine: builders.Compute,
+    dim: int,
+    is_reversed: bool = False,
+    for_gpu: bool = False,
 ) -> Sequence[Value]:
     """`combine` takes the earlier elements, then the later, and must be associative."""
     shape = shapes.same_shape(inputs)
+    length = boxes.run_length(inputs, dim) if for_gpu else None
+    if length is not None and length > _BLOCK:
+        return _in_work_groups(inputs, combine, dim, is_reversed, length)
     is_static = all(type_of(each).is_static for each in inputs) and 0 not in shape
     return (_by_blocks if is_static else _by_doubling)(inputs, combine, dim, is_reversed)
 
 
+def _in_work_groups(
+    inputs: Sequence[Value], combine: builders.Compute, dim: int, is_reversed: bool, length: int
+) -> Sequence[Value]:
+    """One kernel scans runs of `length` by blocks. Then each takes in the total of those before."""
+    shape, count = shapes.same_shape(inputs), len(inputs)
+    if is_reversed and length != shape[dim]:  # The short run must come last.
+        turned = [builders.reverse(each, [dim]) for each in inputs]
+        turned[:] = _in_work_groups(
+            turned, lambda *both: combine(*both[count:], *both[:count]), dim, False, length
+        )
+        return [builders.reverse(each, [dim]) for each in turned]
+    own = boxes.in_runs(
+        inputs,
+        dim,
+        length,
+        lambda run, _: _by_blocks(run, combine, dim, is_reversed, _BLOCK_IN_GROUP),
+    )
+    if length == shape[dim]:
+        return own
+    rank, runs = len(shape), ix.divide_up(shape[dim], length)
+
+    def along(subscript: AffineExpr) -> list[int | AffineExpr]:
+        return [*range(dim), subscript, *range(dim + 1, rank)]
+
+    def element(*both: Value) -> list[Value]:
+        is_first = ix.compare("ult", linalg.Index(dim), length)
+        return list(map(partial(arith.Select, is_first), both[count:], combine(*both)))
+
+    last = along(AffineDim(dim) * length + (length - 1))
+    ends = [
+        builders.parallel([*shape[:dim], runs, *shape[dim + 1 :]], [(each, last)], lambda e: [e])[0]
+        for each in own
+    ]
+    assert isinstance(runs, int)
+    previous = along((AffineDim(dim) // length + (runs - 1)) % runs)
+    accesses = [(each, previous) for each in running_totals(ends, combine, dim, for_gpu=True)]
+    accesses += [
+        (shapes.extract_slice(each, [0] * rank, shape), along(AffineDim(dim))) for each in own
+    ]
+    return builders.parallel(shape, accesses, element)
+
+
 def _by_blocks(
-    inputs: Sequence[Value], combine: builders.Compute, dim: int, is_reversed: bool
+    inputs: Sequence[Value],
+    combine: builders.Compute,
+    dim: int,
+    is_reversed: bool,
+    most: int = _BLOCK,
 ) -> Sequence[Value]:
     """Each element combines the running total of the blocks before its own with part of that."""
     shape, count = list(type_of(inputs[0]).static_shape), len(inputs)
     size, rank = shape[dim], len(shape)
-    width = next((n for n in range(_BLOCK, _BLOCK // 4, -1) if size % n == 0), min(size, _BLOCK))
+    width = next((n for n in range(most, most // 4, -1) if size % n == 0), min(size, most))
     blocks, order = -(-size // width), range(width)[:: -1 if is_reversed else 1]
     spare, back = blocks * width - size, range(dim + 2, rank + 1)
     cut = [*shape[:dim], blocks, width, *shape[dim + 1 :]]
@@ -78,7 +132,7 @@ def _by_blocks(
         outer = [*shape[:dim], blocks, *shape[dim + 1 :]]
         sums = builders.parallel(outer, terms(range(dim + 1, rank)), lambda *e: totals_of(e)[-1])
         last = (AffineDim(dim) + (1 if is_reversed else blocks - 1)) % blocks
-        sums = _by_blocks(sums, combine, dim, is_reversed)
+        sums = _by_blocks(sums, combine, dim, is_reversed, most)
         accesses += [(each, [*range(dim), last, *back]) for each in sums]
     whole = [*shape[:dim], blocks * width, *shape[dim + 1 :]]
     offsets = [spare * (is_reversed and n == dim) for n in range(rank)]

@@ -15,12 +15,21 @@ _THREADS = 128
 
 
 @contextmanager
+def launch(groups: ix.Index, threads: int) -> Iterator[gpu.Launch]:
+    """Build a kernel's body. A grid may not be empty, so a dynamic count is tested first."""
+    with nullcontext() if isinstance(groups, int) else scf.when(ix.compare("ne", groups, 0)):
+        one = ix.value(1)
+        kernel = gpu.Launch.over([ix.value(groups), one, one], [ix.value(threads), one, one])
+        with at_end(kernel.body.entry):
+            yield kernel
+            gpu.Terminator()
+
+
+@contextmanager
 def _launch(groups: ix.Index, threads: int) -> Iterator[gpu.Launch]:
-    one = ix.value(1)
-    kernel = gpu.Launch.over([ix.value(groups), one, one], [ix.value(threads), one, one])
-    with at_end(kernel.body.entry):
+    """Each thread runs the ops in the body by itself."""
+    with launch(groups, threads) as kernel:
         yield kernel
-        gpu.Terminator()
     for op in kernel.walk():
         with before(op):
             if isinstance(op, memref.Alloc):
@@ -71,10 +80,7 @@ def thread_for_each_point(loop: scf.Forall | scf.Parallel) -> None:
         counts = [ix.trip_count(*each) for each in bounds]
         total = ix.product(counts)
         if total != 0:
-            guard = (
-                nullcontext() if isinstance(total, int) else scf.when(ix.compare("ne", total, 0))
-            )
-            with guard, _launch(ix.divide_up(total, _THREADS), _THREADS) as kernel:
+            with _launch(ix.divide_up(total, _THREADS), _THREADS) as kernel:
                 number = ix.dot([kernel.block_ids[0]], [_THREADS], kernel.thread_ids[0])
                 with scf.when(ix.compare("ult", number, total)):
                     steps = ix.digits(number, counts[::-1])[::-1]

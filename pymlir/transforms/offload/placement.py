@@ -17,7 +17,7 @@ from pymlir.ir import Block, Operation, Value, before, insert
 from pymlir.ir.diagnostics import emit
 from pymlir.ods import LoopOp
 from pymlir.rewrite import Pass, option
-from pymlir.transforms.offload import launches
+from pymlir.transforms.offload import launches, work_groups
 from pymlir.transforms.offload.eligibility import (
     UNKNOWN_SIZE,
     is_on_host,
@@ -126,6 +126,9 @@ class GpuPlaceOps(Pass, name="gpu-place-ops"):
         origins, bulk = self._origins(loop), list(map(work_of, _bulk_ops(loop)))
         if not self._is_resident(origins):
             return False
+        if isinstance(loop, scf.Forall) and work_groups.fits_work_groups(loop):
+            work_groups.group_for_each_point(loop)
+            return True
         why, on_tensors = obstacle_to_device(loop), any(map(_holds_tensor, origins))
         if not why and isinstance(loop, scf.Forall | scf.Parallel) and not loop.results:
             points = prod([UNKNOWN_SIZE if each is None else each for each in trip_counts(loop)])
