@@ -432,7 +432,8 @@ def _lower_host(
     steps.run("llvm-hoist-allocas")
     if launches:
         unsure = tuple([each.symbol for each in launches if not each.is_reachable])
-        steps.run("cpu-define-launchers", unsure=unsure)
+        queued = tuple([each.symbol for each in launches if each.is_queued])
+        steps.run("cpu-define-launchers", unsure=unsure, queued=queued)
     return renamed, failures
 
 

@@ -91,8 +91,7 @@ class Gpu(Device):
 
     def unload(self, module: Any) -> None:
         if not self.queue().is_capturing():  # Waiting would spoil the capture.
-            self._default.ask("CtxSynchronize")
-            self._default.ask("ModuleUnload", module[0])
+            self._default.perform("pymlir_gpu_unload", module[0])
 
     def kernel(self, module: Any, name: str) -> Any:
         """A KERNEL record."""

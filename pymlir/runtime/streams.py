@@ -13,7 +13,7 @@ from contextlib import suppress
 from ctypes import c_int64
 from typing import TYPE_CHECKING, Any
 
-from pymlir.codegen.gpu_runtime import SHARED
+from pymlir.codegen.gpu_runtime import RELAXED_CAPTURE, SHARED
 from pymlir.ir import MLIRError
 from pymlir.runtime import native
 from pymlir.runtime.frameworks import HOST
@@ -30,7 +30,7 @@ from pymlir.runtime.queues import Queue, Temporaries
 if TYPE_CHECKING:
     from pymlir.runtime.gpu import Gpu
 
-_NO_TIMING, _NOT_READY, _RELAXED_CAPTURE = 2, 600, 2
+_NO_TIMING, _NOT_READY = 2, 600
 _MOST_HELD_CALLS = 64
 """The host may run so far ahead of the device with arrays that it has dropped."""
 _POLL_SECONDS = 0.002
@@ -192,7 +192,7 @@ class Keeper:
 
     def _serve(self) -> None:
         # Or a query from here would spoil a capture on another thread.
-        self._stream.ask("ThreadExchangeStreamCaptureMode", ctypes.byref(c_int64(_RELAXED_CAPTURE)))
+        self._stream.ask("ThreadExchangeStreamCaptureMode", ctypes.byref(c_int64(RELAXED_CAPTURE)))
         while self._has_work.wait():
             time.sleep(_POLL_SECONDS)
             self._has_work.clear()

@@ -45,6 +45,16 @@ SHIFTED = f"""func.func @shift(%a: {M}, %b: {M}, %c: {M}) {{
   linalg.add ins(%b, %b : {M}, {M}) outs(%c : {M})
   return
 }}"""
+STEPS = f"""func.func @f(%a: {M}, %b: {M}, %steps: index, %step: f32) {{
+  affine.for %i = 0 to %steps {{
+    linalg.map ins(%a : {M}) outs(%b : {M}) (%x: f32, %old: f32) {{
+      %y = arith.addf %x, %step : f32
+      linalg.yield %y : f32
+    }}
+    {kernel(f"%x = memref.load %b[%t] : {M} memref.store %x, %a[%t] : {M}")}
+  }}
+  return
+}}"""
 REACHING = f"""func.func @main() -> f32 {{
   %a = memref.alloc() : {M}
   %b = memref.alloc() : {M}

@@ -286,6 +286,35 @@ class StandIn:
 
         self._queue(stream, work)
 
+    def hipGraphCreate(self, result):
+        self._give(result, [])
+
+    def hipGraphAddKernelNode(self, result, graph, before, count, node):
+        """With CUDA's record, since pymlir makes graphs for HIP only when a test asks it to."""
+        nodes = self.handles[graph]
+        assert (_word(before).value if count else 0) == len(nodes), "a graph is a chain"
+        function, *sizes, pointers, extra = struct.unpack("Q7I2Q", ctypes.string_at(node, 56))
+        places = _host_bytes(pointers, 8 * len(code_objects.parameters(self.handles[function][1])))
+        words = np.uint64([_word(int(each)).value for each in places.view("u8")])
+        nodes.append((function, sizes, words, extra))
+        _word(result).value = len(nodes)
+
+    def hipGraphInstantiateWithFlags(self, result, graph):
+        self._give(result, self.handles[graph])
+
+    def hipGraphLaunch(self, graph, stream):
+        assert stream not in self.graphs
+        for function, sizes, words, extra in self.handles[graph]:
+            pointers = words.ctypes.data + 8 * np.arange(len(words))
+            assert not self.hipModuleLaunchKernel(
+                function, *sizes, stream, pointers.ctypes.data, extra
+            )
+
+    def hipGraphDestroy(self, graph):
+        self.handles[graph] = None
+
+    hipGraphExecDestroy = hipGraphDestroy
+
     def hipStreamSynchronize(self, stream):
         return _NOT_IN_CAPTURE if stream in self.graphs else self._finish(stream)
 

@@ -1,6 +1,7 @@
 """On a real GPU, with the frameworks that are installed."""
 
 import ctypes
+import gc
 import os
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pymlir
 from pymlir.runtime.cuda import chip_for
 from tests.codegen.processors import compiled, device, lld
 from tests.runtime import c_program
-from tests.runtime.gpu_checks import ADD, CHECKS, DOUBLED, REACHING, T, X
+from tests.runtime.gpu_checks import ADD, CHECKS, DOUBLED, REACHING, STEPS, T, X
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 BIG = "memref<?xf32>"
@@ -144,6 +145,34 @@ def test_calls_are_captured_in_a_graph(target, torch):
         given.fill_(turn)
         graph.replay()
     assert (out == 24).all() and (torch.from_dlpack(kept) == 48).all()
+
+
+def test_repeated_launches_keep_their_order_and_their_arguments(target):
+    def check(op, turns):
+        f = pymlir.compile(STEPS.replace("addf", op), target).f
+        for steps, by in turns:
+            given = [pymlir.to_device(X, target) for _ in "ab"]
+            for _ in range(4):
+                f(*given, steps, by)
+            assert (given[0].numpy() == X + 4 * steps * by * (1 if op == "addf" else -1)).all()
+
+    check("addf", [(1, 1), (300, 2), *[(2, by) for by in range(70)]])
+    for op in ("subf", "addf", "subf"):  # A new kernel may get the handle of one that is gone.
+        gc.collect()
+        check(op, [(2, 69)])
+
+
+def test_a_call_that_has_been_replayed_is_captured(target, torch):
+    f, graph = pymlir.compile(STEPS, target).f, torch.cuda.CUDAGraph()
+    given = [torch.zeros(64, device="cuda") for _ in "ab"]
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        torch.cuda.synchronize()
+        for _ in range(5):
+            f(*given, 3, 1)
+    with torch.cuda.graph(graph, stream=stream):
+        f(*given, 3, 1)
+    graph.replay()
+    assert (given[0] == 18).all()
 
 
 def test_many_calls_leak_nothing(target, torch):

@@ -7,11 +7,24 @@ from functools import partial
 
 from pymlir.codegen.cpu.building import element_pointer
 from pymlir.codegen.cpu.entries import SharedBodies, stack_slots
-from pymlir.codegen.cpu.launches import LAUNCHER, SIZES, drop_tokens
+from pymlir.codegen.cpu.launches import BATCH_ARGUMENTS, LAUNCHER, SIZES, drop_tokens
 from pymlir.conversion.to_llvm import Declarations
 from pymlir.conversion.to_llvm.descriptors import field_positions, pack
 from pymlir.dialects import cf, func, gpu, llvm
-from pymlir.ir import FunctionType, Operation, Symbols, Type, Value, after, at_end, before, i1, i64
+from pymlir.ir import (
+    FloatType,
+    FunctionType,
+    IntegerType,
+    Operation,
+    Symbols,
+    Type,
+    Value,
+    after,
+    at_end,
+    before,
+    i1,
+    i64,
+)
 from pymlir.rewrite import Pass, option
 from pymlir.transforms.gpu.reach_buffers import QUEUED
 
@@ -84,9 +97,13 @@ class CpuDefineLaunchers(Pass, name="cpu-define-launchers"):
     """Give each launcher a body that hands its arguments to the GPU runtime."""
 
     unsure: tuple[str, ...] = option(default=(), help="those that may be given the host's memory")
+    queued: tuple[str, ...] = option(default=(), help="those that the host need not wait for")
 
     def run(self, root: Operation) -> None:
-        define = partial(self._define, Declarations())
+        declarations = Declarations()
+        define = partial(self._define, declarations)
+        batched = SharedBodies("pymlir.queued_launch", partial(_enqueue, declarations))
+        queued = set(self.queued)
         bodies = [SharedBodies(f"pymlir.{kind}_launch", define) for kind in ("sure", "unsure")]
         for function in list(root.walk(llvm.Func)):
             if function.sym_name.startswith(LAUNCHER):
@@ -94,15 +111,15 @@ class CpuDefineLaunchers(Pass, name="cpu-define-launchers"):
                 with before(function):
                     llvm.Global(record, i64, linkage="external")
                 address = partial(llvm.AddressOf, record, type=llvm.ptr)
-                bodies[function.sym_name in self.unsure].forward(function, address)
+                if function.sym_name in queued and _fit_words(function.input_types):
+                    batched.forward(function, address)
+                else:
+                    bodies[function.sym_name in self.unsure].forward(function, address)
 
     def _define(
         self, declarations: Declarations, function: llvm.Func, record: Value, given: Sequence[Value]
     ) -> None:
-        sizes = llvm.Alloca(llvm.Constant(SIZES, i64), i64, type=llvm.ptr)
-        for position, size in enumerate(given[:SIZES]):
-            llvm.Store(size, element_pointer(sizes, position, i64))
-        types = function.input_types[SIZES:]
+        sizes, types = _in_words(given[:SIZES]), function.input_types[SIZES:]
         parameters, places = stack_slots(types)
         for at, (value, place) in enumerate(zip(given[SIZES:], places, strict=True)):
             if value.type is llvm.ptr and function.sym_name in self.unsure:
@@ -111,6 +128,32 @@ class CpuDefineLaunchers(Pass, name="cpu-define-launchers"):
             llvm.Store(value, place)
         declarations.call("pymlir_gpu_launch", [record, sizes, parameters])
         llvm.Return()
+
+
+def _fit_words(types: Sequence[Type]) -> bool:
+    return len(types) <= BATCH_ARGUMENTS and all(
+        each is llvm.ptr or (isinstance(each, IntegerType | FloatType) and each.width <= 64)
+        for each in types
+    )
+
+
+def _in_words(values: Sequence[Value]) -> Value:
+    """An array with a word for each, whose spare bytes are 0."""
+    words = llvm.Alloca(llvm.Constant(len(values), i64), i64, type=llvm.ptr)
+    for position, value in enumerate(values):
+        place = element_pointer(words, position, i64)
+        if value.type not in (i64, llvm.ptr):
+            llvm.Store(llvm.Constant(0, i64), place)
+        llvm.Store(value, place)
+    return words
+
+
+def _enqueue(
+    declarations: Declarations, function: llvm.Func, record: Value, given: Sequence[Value]
+) -> None:
+    count = llvm.Constant(len(given) - SIZES, i64)
+    declarations.call("pymlir_gpu_enqueue", [record, _in_words(given), count])
+    llvm.Return()
 
 
 def _starts_descriptor(types: Sequence[Type]) -> bool:

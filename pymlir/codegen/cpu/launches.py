@@ -22,11 +22,13 @@ from pymlir.ir import (
 )
 from pymlir.rewrite import Pass
 from pymlir.transforms import indices as ix
-from pymlir.transforms.gpu.reach_buffers import REACHABLE
+from pymlir.transforms.gpu.reach_buffers import QUEUED, REACHABLE
 
 LAUNCHER = "pymlir.launch."
 SIZES = 7
 """How many sizes a launcher takes first: the grid, the block and the dynamic bytes."""
+BATCH_ARGUMENTS = 512
+"""A launch with more is made at once."""
 
 
 class Launch(NamedTuple):
@@ -39,6 +41,8 @@ class Launch(NamedTuple):
     """With 0 for a size that is no constant."""
     is_reachable: bool
     """Whether its buffers are known to be in the device's reach."""
+    is_queued: bool
+    """Whether the host cannot tell when it runs."""
     site: Site
 
 
@@ -59,8 +63,8 @@ def _call_launcher(op: gpu.LaunchFunc, number: int, module: Operation) -> Launch
     if op.enclosing(Module) is not module:
         raise op.error("is in a nested module, which is not run")
     block, name = tuple([constant_int(size) or 0 for size in op.threads]), f"{LAUNCHER}{number}"
-    is_reachable = REACHABLE in op.attributes
-    launch = Launch(name, op.kernel.root, op.kernel.leaf, block, is_reachable, op.site)
+    is_reachable, is_queued = REACHABLE in op.attributes, QUEUED in op.attributes
+    launch = Launch(name, op.kernel.root, op.kernel.leaf, block, is_reachable, is_queued, op.site)
     with before(op):
         call = func.Call(name, [*launch_sizes(op), *op.arguments], result_types=())
     with at_end(module.regions[0].entry, op.site):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from pymlir.analysis.arguments import Access
 from pymlir.chips import Chip
+from pymlir.codegen.cpu.launches import BATCH_ARGUMENTS
 from pymlir.conversion.gpu_to_llvm import FLAGS
 from pymlir.ir.strings import from_bytes, quote, to_bytes
 
@@ -19,12 +20,22 @@ from pymlir.ir.strings import from_bytes, quote, to_bytes
 DEVICE = ("context", "ordinal", "pool", "max_groups_x", "max_groups_yz", "max_items_x", "max_bytes")
 CALL = (
     "device", "stream", "entry", "arguments", "results", "observer", "failure", "status", "live",
-    "outer", "callers_context", "is_idle", "is_captured",
+    "outer", "callers_context", "is_idle", "is_captured", "batch",
 )  # fmt: skip
 KERNEL = ("function", "allowed_bytes", "module_slot", "image", "name")
 
 SHARED, CLEARED, TEMPORARY = FLAGS.values()
 """The flags of an allocation."""
+
+RELAXED_CAPTURE = 2
+_BATCHES = {
+    "BATCH_ARGUMENTS": BATCH_ARGUMENTS,
+    "BATCH_WORDS": 6144,
+    "BATCH_LAUNCHES": 256,
+    "RECENT_BATCHES": 64,
+    "GRAPH_LAUNCHES": 3,  # Fewer are no slower one by one.
+    "REPEATS": 3,  # Making a graph takes about as long as so many runs without it.
+}
 
 _SILENT = "define void @pymlir_gpu_report() { ret void }"
 """Python reads a failure from the call's record."""
@@ -57,6 +68,8 @@ class Vendor(NamedTuple):
 
 CUDA = Vendor("cuda", "NVIDIA", "nvptx", ("libcuda.so.1",), 2)
 HIP = Vendor("hip", "AMD", "amdgpu", ("libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6"), 10)
+BATCHING = {CUDA}
+"""Those whose launches are gathered, and replayed as graphs. With HIP no gain has been measured."""
 
 
 def limits_of(chip: Chip) -> list[int]:
@@ -74,13 +87,14 @@ def c_string(symbol: str, content: str | bytes) -> str:
 @cache
 def source(vendor: Vendor, is_standalone: bool = False) -> str:
     """The library as LLVM IR. In it, `${cu_Name}` is a driver's function; `${field}` an index."""
-    parts = [
-        files(__package__).joinpath(name).read_text() for name in ("calls.ll", "standalone.ll")
-    ]
-    template = Template(parts[0] + (parts[1] if is_standalone else _SILENT))
+    names = "calls.ll", "batches.ll", *["standalone.ll"] * is_standalone
+    parts = [files(__package__).joinpath(name).read_text() for name in names]
+    template = Template("".join(parts) + _SILENT * (not is_standalone))
     values: dict[str, object] = {"is_hip": str(vendor is HIP).lower(), "call_words": len(CALL)}
     values |= {name: at for record in (DEVICE, CALL, KERNEL) for at, name in enumerate(record)}
     values |= {"SHARED": SHARED, "CLEARED": CLEARED, "TEMPORARY": TEMPORARY}
+    values |= {"RELAXED_CAPTURE": RELAXED_CAPTURE, **_BATCHES}
+    values["is_unbatched"] = str(vendor not in BATCHING).lower()
     values |= {str(each.name): each.value for each in Access}
     records = []
     for name in template.get_identifiers():

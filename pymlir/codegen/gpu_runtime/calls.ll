@@ -167,10 +167,17 @@ define i64 @pymlir_gpu_make(ptr %function, i64 %a, i64 %b, i64 %c, i64 %d) noinl
   ret i64 %result
 }
 
+; The stream, for work that is to follow all of the call's so far.
+define internal i64 @use_stream() {
+  call void @flush()
+  call void @set(i64 ${is_idle}, i64 0)
+  %stream = call i64 @get(i64 ${stream})
+  ret i64 %stream
+}
+
 ; For a function that queues work, and takes the stream after three arguments.
 define internal void @queue(ptr %function, i64 %a, i64 %b, i64 %c) {
-  %stream = call i64 @get(i64 ${stream})
-  call void @set(i64 ${is_idle}, i64 0)
+  %stream = call i64 @use_stream()
   call void @pymlir_gpu_do(ptr %function, i64 %a, i64 %b, i64 %c, i64 %stream, i64 0)
   ret void
 }
@@ -208,6 +215,7 @@ define void @pymlir_gpu_leave(ptr %call) {
   %is_open = icmp eq ptr %current, %call
   br i1 %is_open, label %close, label %done
 close:
+  call void @flush()
   %own = call i64 @of_device(i64 ${context})
   %callers = call i64 @get(i64 ${callers_context})
   call void @switch(i64 %own, i64 %callers)
@@ -279,7 +287,7 @@ define void @pymlir_gpu_wait() {
   %is_idle = icmp ne i64 %idle, 0
   br i1 %is_idle, label %done, label %wait
 wait:
-  %stream = call i64 @get(i64 ${stream})
+  %stream = call i64 @use_stream()
   call void @pymlir_gpu_do(${cu_StreamSynchronize}, i64 %stream, i64 0, i64 0, i64 0, i64 0)
   call void @set(i64 ${is_idle}, i64 1)
   br label %done
@@ -359,6 +367,7 @@ done:
 
 ; Frees memory once the work that is queued is done, even after a failure.
 define void @pymlir_gpu_release(i64 %address, i64 %pool) {
+  call void @flush()
   %stream = call i64 @get(i64 ${stream})
   %is_pooled = icmp ne i64 %pool, 0
   br i1 %is_pooled, label %later, label %now
@@ -373,27 +382,33 @@ now:
   ret void
 }
 
-; The same at any moment, unless the stream is being captured; gives whether it did. The relaxed
-; mode, 2, keeps it from spoiling the capture of another stream.
-define i64 @pymlir_gpu_discard(i64 %address, i64 %pool) {
-  %mode = alloca i32
+; Gives the thread's old mode. In the relaxed one, its calls spoil no other stream's capture.
+define internal i64 @swap_capture_mode(i64 %new) {
+  %mode = alloca i64
+  store i64 %new, ptr %mode
   %place = ptrtoint ptr %mode to i64
+  call i64 @pymlir_gpu_ask(${cu_ThreadExchangeStreamCaptureMode}, i64 %place, i64 0, i64 0, i64 0, i64 0)
+  %old = load i64, ptr %mode
+  ret i64 %old
+}
+
+; Releases memory at any moment, unless the stream is being captured; gives whether it did.
+define i64 @pymlir_gpu_discard(i64 %address, i64 %pool) {
   %stream = call i64 @get(i64 ${stream})
   %captured = call i64 @pymlir_gpu_is_capturing(i64 %stream)
   %is_free = icmp eq i64 %captured, 0
   br i1 %is_free, label %release, label %done
 release:
-  store i32 2, ptr %mode
-  call i64 @pymlir_gpu_ask(${cu_ThreadExchangeStreamCaptureMode}, i64 %place, i64 0, i64 0, i64 0, i64 0)
+  %mode = call i64 @swap_capture_mode(i64 ${RELAXED_CAPTURE})
   call void @pymlir_gpu_release(i64 %address, i64 %pool)
-  call i64 @pymlir_gpu_ask(${cu_ThreadExchangeStreamCaptureMode}, i64 %place, i64 0, i64 0, i64 0, i64 0)
+  call i64 @swap_capture_mode(i64 %mode)
   br label %done
 done:
   %did = zext i1 %is_free to i64
   ret i64 %did
 }
 
-; Finds a device's address for the host's, or gives 0 without a failure.
+; As pymlir_gpu_make, but gives 0 without a failure.
 define internal i64 @look_up(ptr %function, i64 %a, i64 %b) {
   %slot = alloca i64
   store i64 0, ptr %slot
@@ -496,9 +511,8 @@ define internal i1 @fits(<6 x i64> %sizes) {
   ret i1 %both
 }
 
-; `sizes` has the grid, the block and the dynamic bytes. An empty grid runs nothing.
-define void @pymlir_gpu_launch(ptr %kernel, ptr %sizes, i64 %parameters) {
-start:
+; The function to launch with these sizes, or 0: an empty grid runs nothing.
+define internal i64 @prepare(ptr %kernel, ptr %sizes) {
   %six = load <6 x i64>, ptr %sizes, align 8
   %bytes = call i64 @word(ptr %sizes, i64 6)
   %fits = call i1 @fits(<6 x i64> %six)
@@ -509,26 +523,18 @@ start:
   %least = call i64 @llvm.vector.reduce.umin.v6i64(<6 x i64> %six)
   %has_work = icmp ne i64 %least, 0
   %runs = and i1 %fine, %has_work
-  br i1 %runs, label %prepare, label %done
-prepare:
-  %observer.place = call ptr @field(i64 ${observer})
-  %observer = load ptr, ptr %observer.place
-  %is_timed = icmp ne ptr %observer, null
-  br i1 %is_timed, label %observe, label %launch
-observe: ; The observer gives two events to record around the launch.
-  %pair = call ptr %observer(ptr %kernel, ptr %sizes)
-  %before = call i64 @word(ptr %pair, i64 0)
-  %given = call i64 @word(ptr %pair, i64 1)
-  call void @mgpuEventRecord(i64 %before)
-  br label %launch
-launch:
-  %after = phi i64 [ 0, %prepare ], [ %given, %observe ]
-  %x = extractelement <6 x i64> %six, i64 0
-  %y = extractelement <6 x i64> %six, i64 1
-  %z = extractelement <6 x i64> %six, i64 2
-  %i = extractelement <6 x i64> %six, i64 3
-  %j = extractelement <6 x i64> %six, i64 4
-  %k = extractelement <6 x i64> %six, i64 5
+  %result = select i1 %runs, i64 %function, i64 0
+  ret i64 %result
+}
+
+define internal i1 @start_kernel(i64 %function, ptr %sizes, i64 %parameters) {
+  %x = call i64 @word(ptr %sizes, i64 0)
+  %y = call i64 @word(ptr %sizes, i64 1)
+  %z = call i64 @word(ptr %sizes, i64 2)
+  %i = call i64 @word(ptr %sizes, i64 3)
+  %j = call i64 @word(ptr %sizes, i64 4)
+  %k = call i64 @word(ptr %sizes, i64 5)
+  %bytes = call i64 @word(ptr %sizes, i64 6)
   %stream = call i64 @get(i64 ${stream})
   %start.kernel = call ptr @find(${cu_LaunchKernel})
   %status = call i32 %start.kernel(i64 %function, i64 %x, i64 %y, i64 %z, i64 %i, i64 %j, i64 %k,
@@ -536,9 +542,31 @@ launch:
   call void @forget(i32 %status)
   %wide = zext i32 %status to i64
   call void @check(${cu_LaunchKernel}, i64 %wide)
-  call void @set(i64 ${is_idle}, i64 0)
-  br i1 %is_timed, label %record, label %done
-record:
+  %worked = icmp eq i32 %status, 0
+  ret i1 %worked
+}
+
+; `sizes` has the grid, the block and the dynamic bytes.
+define void @pymlir_gpu_launch(ptr %kernel, ptr %sizes, i64 %parameters) {
+start:
+  %function = call i64 @prepare(ptr %kernel, ptr %sizes)
+  %runs = icmp ne i64 %function, 0
+  br i1 %runs, label %ready, label %done
+ready:
+  call i64 @use_stream()
+  %observer.place = call ptr @field(i64 ${observer})
+  %observer = load ptr, ptr %observer.place
+  %is_timed = icmp ne ptr %observer, null
+  br i1 %is_timed, label %observe, label %launch
+launch:
+  call i1 @start_kernel(i64 %function, ptr %sizes, i64 %parameters)
+  br label %done
+observe: ; The observer gives two events to record around the launch.
+  %pair = call ptr %observer(ptr %kernel, ptr %sizes)
+  %before = call i64 @word(ptr %pair, i64 0)
+  %after = call i64 @word(ptr %pair, i64 1)
+  call void @mgpuEventRecord(i64 %before)
+  call i1 @start_kernel(i64 %function, ptr %sizes, i64 %parameters)
   call void @mgpuEventRecord(i64 %after)
   br label %done
 done:
@@ -587,9 +615,8 @@ define void @mgpuMemcpy(i64 %destination, i64 %source, i64 %size) {
   %is_empty = icmp eq i64 %size, 0
   br i1 %is_empty, label %done, label %copy
 copy: ; HIP takes a direction before the stream; 4 lets it find that out.
-  %stream = call i64 @get(i64 ${stream})
+  %stream = call i64 @use_stream()
   %fourth = select i1 ${is_hip}, i64 4, i64 %stream
-  call void @set(i64 ${is_idle}, i64 0)
   call void @pymlir_gpu_do(${cu_MemcpyAsync}, i64 %destination, i64 %source, i64 %size, i64 %fourth, i64 %stream)
   br label %done
 done:
@@ -718,6 +745,7 @@ define void @mgpuEventDestroy(i64 %event) {
 }
 
 define void @mgpuEventRecord(i64 %event) {
+  call void @flush()
   %stream = call i64 @get(i64 ${stream})
   call void @pymlir_gpu_do(${cu_EventRecord}, i64 %event, i64 %stream, i64 0, i64 0, i64 0)
   ret void
