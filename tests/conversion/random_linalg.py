@@ -120,3 +120,33 @@ class RandomLinalg(Writer):
 
     def check(self, function):
         super().check(function, TOLERANCES[self.element])
+
+
+def updates_in_place(seed):
+    """A function whose ops update a few arrays from one another, and its arguments."""
+    random, numbers = Random(seed), np.random.default_rng(seed)
+    rows, columns = random.choice([(5, 5), (64, 64), (3, 700), (700, 3), (2, 17000), (2100, 8)])
+    sizes, sides = {"i": rows, "j": columns}, ["ij", "ij", "ij", "i", "i", "j", "j", "", ""]
+    types = [f"memref<{''.join([f'{sizes[e]}x' for e in side])}i32>" for side in sides]
+    lines, recent = [], [0]
+    for _ in range(random.randint(2, 6)):
+        out = random.randrange(len(sides)) if random.random() < 0.6 else random.choice(recent)
+        ins = [n for n in (random.choice(recent), random.randrange(len(sides))) if n != out]
+        used = [*(ins := ins or [(out + 1) % len(sides)]), out]
+        spelled = [sides[n] for n in used]
+        if rows == columns and random.random() < 0.3:
+            spelled[0] = spelled[0].translate(str.maketrans("ij", "ji"))
+        loops = sorted(set("".join(spelled)))
+        maps = [f"affine_map<({', '.join(loops)}) -> ({', '.join(each)})>" for each in spelled]
+        kinds = ['"parallel"' if loop in sides[out] else '"reduction"' for loop in loops]
+        lines.append(f"""linalg.generic {{indexing_maps = [{", ".join(maps)}], iterator_types = [{", ".join(kinds)}]}}
+          ins({", ".join([f"%a{n}" for n in ins])} : {", ".join([types[n] for n in ins])})
+          outs(%a{out} : {types[out]}) {{
+          ^b({", ".join([f"%v{n}: i32" for n in range(len(ins))])}, %old: i32):
+            %term = arith.{random.choice(["addi", "ori"])} %v0, %v{len(ins) - 1} : i32
+            %new = arith.{random.choice(["addi", "xori"])} %old, %term : i32
+            linalg.yield %new : i32 }}""")
+        recent = [out, *ins]
+    head = ", ".join([f"%a{n}: {type}" for n, type in enumerate(types)])
+    arrays = [numbers.integers(0, 999, [sizes[e] for e in side], np.int32) for side in sides]
+    return "\n".join([f"func.func @f({head}) {{", *lines, "return }"]), arrays

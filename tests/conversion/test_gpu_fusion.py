@@ -11,8 +11,9 @@ import pytest
 
 import pymlir
 from pymlir.conversion.air_to_rocdl import AirToRocdl
+from pymlir.runtime.device import default_target
 from tests.conversion.linalg_programs import compile_for
-from tests.conversion.random_linalg import RandomLinalg
+from tests.conversion.random_linalg import RandomLinalg, updates_in_place
 from tests.linalg_writer import Writer
 
 COUNT = int(os.environ.get("PYMLIR_RANDOM_PROGRAMS", 0))
@@ -57,6 +58,33 @@ def test_a_kernel_stores_its_producers_result_on_the_way(where):
     p.output(total, top, p.map("ij,i->ij", total, top, body=np.subtract))
     assert kernels(p) < 3
     p.check(compile_for(where, str(p)).f, 1e-6)
+
+
+@pytest.mark.parametrize("where", HOPPER)
+@pytest.mark.parametrize(("formula", "count"), [("ij->i", 1), ("ij->j", 2)])
+def test_sums_of_one_array_share_a_kernel(where, formula, count):
+    p = Writer()
+    x = p.input(2100, 20)
+    p.output(p.sum(formula, x, body=np.absolute), p.max(formula, x))
+    assert kernels(p) == count
+    p.check(compile_for(where, str(p)).f, 1e-5)
+
+
+def test_a_norm_of_few_long_columns_is_split():
+    p = Writer()
+    x = p.input(100_000, 64)
+    p.output(p.map("ij,j->ij", x, p.sum("ij->j", x), body=np.divide))
+    assert kernels(p) == 3
+
+
+@pytest.mark.parametrize("seed", range(COUNT or 4))
+def test_random_updates_in_place(seed):
+    text, arrays = updates_in_place(seed)
+    wanted, found = [[each.copy() for each in arrays] for _ in "ab"]
+    pymlir.compile(pymlir.parse(text).run("convert-linalg-to-loops")).f(*wanted)
+    where = "cuda" if default_target() == "cuda" else SIMULATED[seed % 4]
+    compile_for(where, text).f(*found)
+    np.testing.assert_equal(found, wanted)
 
 
 def test_an_op_does_not_trust_a_later_ops_sizes():

@@ -159,9 +159,10 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
             graph.multiples = multiples
             if rest := plan.build(schedule):
                 second = Rows.of(rest)
-                assert second is not None and rest.temporary is not None
+                assert second is not None
                 second.build(second.schedules(self._chip)[0]._replace(split=1))
-                memref.Dealloc(rest.temporary)
+                for buffer in rest.temporaries:
+                    memref.Dealloc(buffer)
 
         if multiples := placement.wanted_multiples(plan.job):
             memory = Memory(graph)

@@ -105,7 +105,7 @@ class Contraction(NamedTuple):
     def build(self, schedule: Schedule) -> Job | None:
         """Gives what is left for a second kernel."""
         job, reduction = self.job, self.reduction
-        parts = split(job, reduction, job.axes, schedule.split) if schedule.split > 1 else None
+        parts = split(job, [reduction], job.axes, schedule.split) if schedule.split > 1 else None
         tiling = [(self.b, 1), ([parts.axis] if parts else [], 1)]
         tiling += [(self.m, schedule.rows), (self.n, schedule.columns)]
         kernel = Kernel(parts.first(job) if parts else job, tiling, schedule.lanes)

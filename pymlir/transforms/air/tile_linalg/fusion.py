@@ -52,6 +52,8 @@ FREES = memref.Dealloc, gpu.Dealloc
 _ALLOCATIONS = memref.Alloc, gpu.Alloc
 _MOST_OPS, _MOST_NODES, _MOST_BUFFERS = 32, 400, 24
 _MOST_TERMS, _LARGEST_WINDOW = 25, 49
+_SMALL = 2**18
+"""So many elements take about as long to read as a kernel takes to start."""
 
 
 def runs_in(block: Block, chosen: Collection[Operation]) -> Iterator[list[Op]]:
@@ -143,6 +145,39 @@ def _merged_sides(axes: Sequence[Axis], roots: Sequence[Node]) -> dict[Axis, int
             if (axis.high + 1) % atom.parts[1].constant == 0:
                 cuts[axis] = atom.parts[1].constant
     return cuts
+
+
+def _stored_by(graph: Graph, op: Op) -> tuple[list[Axis], list[tuple[Load, Node]]]:
+    """As `graph.outputs`, but over the axes by which later ops of the graph read it."""
+    inlined = [(place, node) for maker, place, node in graph.inlined if maker is op]
+    if len(inlined) == len(op.outs) == 1 and (axes := inlined[0][0].plain_axes):
+        return axes, inlined
+    axes, outputs = graph.outputs(op)
+    if not set(inlined) <= set(outputs):
+        raise Inexpressible("it would be computed twice")
+    return axes, outputs
+
+
+def _are_siblings(first: Plan, second: Plan) -> bool:
+    """Whether two independent kernels do better as one: they are small, or read one large array."""
+    if not isinstance(first, Map | Rows) or first.kind != second.kind:
+        return False
+    if first.job.axes != second.job.axes:
+        return False
+    large, others = [
+        {place.buffer for place in each.job.places() if points(list(place.axes)) > _SMALL}
+        for each in (first, second)
+    ]
+    return not (large or others) or not large.isdisjoint(others)
+
+
+def _loses_nothing(both: Plan, first: Plan, second: Plan) -> bool:
+    """Whether reductions that share a kernel still read along memory, and each input once."""
+    if not isinstance(both, Rows):
+        return True
+    if any(isinstance(e, Rows) and e.is_across != both.is_across for e in (first, second)):
+        return False
+    return len(both.job.axes) == len(second.job.axes) or both.stays_in_registers
 
 
 class Run:
@@ -265,22 +300,19 @@ class Run:
         return [(reader, load.buffer) for reader, load in job.graph.reads]
 
     def _merged(self, plans: Sequence[tuple[Op, Plan | None]]) -> list[tuple[Op, Plan | None]]:
-        """A kernel takes in the one before it, and stores that one's result on its way."""
+        """A kernel takes in the one before it, and stores that one's results on its way."""
         found: list[tuple[Op, Plan | None]] = []
         stored: list[Op] = []
         for op, plan in plans:
-            earlier = stored[-1] if stored else None
-            if (
-                plan
-                and earlier
-                and len(earlier.outs) == 1
-                and self.readers[earlier] & self.groups[op]
-            ):
-                group = self.groups[op] | self.groups[earlier]
-                if both := self._plan(op, group, plan, stored):
-                    found[-1], self.groups[op] = (op, both), group
-                    stored.append(op)
-                    continue
+            if plan and stored and (first := found[-1][1]):
+                is_fed = any(self.readers[each] & self.groups[op] for each in stored)
+                group = self.groups[op] | self.groups[stored[-1]]
+                if is_fed or _are_siblings(first, plan):
+                    both = self._plan(op, group, plan, stored)
+                    if both and _loses_nothing(both, first, plan):
+                        found[-1], self.groups[op] = (op, both), group
+                        stored.append(op)
+                        continue
             found.append((op, plan))
             stored = [op] if plan else []
         return found
@@ -330,23 +362,24 @@ class Run:
             if cuts := _merged_sides(axes, [node for _, node in outputs]):
                 graph = Graph(producer, self.same[root], _is_short)
                 axes, outputs = graph.outputs(root, cuts)
+            parts = [(axes, outputs), *[_stored_by(graph, op) for op in reversed(stored)]]
         except Inexpressible:
             return None
         if any(_is_repeated(place) for op, place, _ in graph.inlined if _is_long(op)):
             return None
-        if any(op is not root and self._rounds_sums(op, load) for op, load in graph.reads):
+        if any(
+            op not in (root, *stored) and self._rounds_sums(op, load) for op, load in graph.reads
+        ):
             return None
-        others = [[(place, node) for op, place, node in graph.inlined if op is e] for e in stored]
-        if any(len(each) != 1 for each in others):
-            return None
-        job = Job(graph, axes, outputs + [output for (output,) in others])
+        axes = max([each for each, _ in parts], key=len)
+        job = Job(graph, axes, [output for _, each in parts for output in each])
         if any(ranked(place.buffer).strided is None for place in job.places()):
             return None
         plan = plan_of(job, self.chip)
         if plan is None or alone is None:
             return plan
         whole = [list(axes), list(plan.rows if isinstance(plan, Rows) else axes)]
-        if any(place.plain_axes not in whole for ((place, _),) in others):
+        if any(each not in whole for each, _ in parts):
             return None
         return (
             plan if self._is_safe(root, group, stored, job) and self._is_good(plan, alone) else None

@@ -22,8 +22,8 @@ class Job(NamedTuple):
     graph: Graph
     axes: Sequence[Axis]
     outputs: Sequence[tuple[Load, Node]]
-    temporary: Value | None = None
-    """A buffer to free after the kernel."""
+    temporaries: Sequence[Value] = ()
+    """Buffers to free after the kernel."""
 
     def nodes(self) -> list[Node]:
         return list(dict.fromkeys([node for _, root in self.outputs for node in root.walk()]))

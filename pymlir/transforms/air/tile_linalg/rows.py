@@ -75,8 +75,16 @@ class Map(NamedTuple):
             Tiles(kernel.memory, spans, [fixed]).write(self.job.outputs)
 
 
+def _in_rounds(reductions: Sequence[Reduce]) -> list[list[Reduce]]:
+    """Those of a round need only the results of earlier ones. They are given operands first."""
+    rounds: dict[Reduce, int] = {}
+    for node in reductions:
+        rounds[node] = max([rounds[each] + 1 for each in node.find(Reduce)[:-1]], default=0)
+    return [[e for e in rounds if rounds[e] == n] for n in range(max(rounds.values()) + 1)]
+
+
 class _LongRows(Tiles):
-    """Values of whole rows. Each reduction is a loop, which computes its terms anew."""
+    """Values of whole rows. Each round of reductions is a loop, which computes its terms anew."""
 
     def __init__(self, kernel: Kernel, rows: Span, columns: Span, length: Index) -> None:
         super().__init__(kernel.memory, [rows, Span(())])
@@ -88,25 +96,21 @@ class _LongRows(Tiles):
         tiles.values |= self.values
         return tiles
 
-    def settle(self, root: Node) -> None:
-        """Compute the reductions that a loop over `root` needs."""
-        for node in root.find(Reduce):
-            self[node]
+    def totals(self, nodes: Sequence[Reduce]) -> list[Value]:
+        """Of the terms alone."""
+        shape = [self.shape[0], self.columns.size]
 
-    def partial(self, node: Reduce) -> Value:
-        self.settle(node.term)
-        idle, shape = neutral(node.kind, node.type), [self.shape[0], self.columns.size]
-
-        def add(at: Value, total: Value) -> list[Value]:
+        def add(at: Value, *totals: Value) -> list[Value]:
             tiles = self.step(at)
-            term = tiles.masked(tiles[node.term], node.bound, idle)
-            return [combine(node.kind, total, broadcast(term, shape))]
+            terms = [tiles.masked(tiles[e.term], e.bound, neutral(e.kind, e.type)) for e in nodes]
+            return [
+                combine(node.kind, total, broadcast(term, shape))
+                for node, total, term in zip(nodes, totals, terms, strict=True)
+            ]
 
-        start = broadcast(arith.Constant(idle, node.type), shape)
-        return reduced(node.kind, scf.for_(0, self.length, shape[1], [start], add)[0], [1])
-
-    def reduction(self, node: Reduce) -> Value:
-        return self.combined(node, self.partial(node))
+        starts = [broadcast(arith.Constant(neutral(e.kind, e.type), e.type), shape) for e in nodes]
+        found = scf.for_(0, self.length, shape[1], starts, add)
+        return [reduced(node.kind, each, [1]) for node, each in zip(nodes, found, strict=True)]
 
 
 class Rows(NamedTuple):
@@ -141,29 +145,38 @@ class Rows(NamedTuple):
 
     @property
     def reuses(self) -> bool:
-        return self.writes_columns or len(self.reductions) > 1
+        return self.writes_columns or len(_in_rounds(self.reductions)) > 1
+
+    @property
+    def is_across(self) -> bool:
+        """Whether neighbouring rows are adjacent in memory."""
+        return fastest_axis(self.reductions[0].term) in self.rows
+
+    @property
+    def stays_in_registers(self) -> bool:
+        return not self.is_across and points(self.columns) <= schedules.LONGEST_ROW
 
     def repeats_work(self, chip: Chip) -> bool:
         """Whether its reductions would do better in kernels of their own."""
-        is_few = points(self.rows) < chip.compute_units // 4
-        if self.reuses and is_few and points(self.columns) > 4 * schedules.LONGEST_ROW:
+        height = self.schedules(chip)[0].rows
+        is_few = points(self.rows) < chip.compute_units // 4 * height
+        if self.reuses and is_few and height * points(self.columns) > 4 * schedules.LONGEST_ROW:
             return True
         has_product = any(_is_product(each) for each in self.reductions)
         return has_product or any(each.axes != set(self.rows) for each in self.reductions)
 
     def schedules(self, chip: Chip) -> list[Schedule]:
-        is_across = fastest_axis(self.reductions[0].term) in self.rows
         length = points(self.columns)
         if not schedules.is_known(self.columns):
             length = length * 1024 if points(self.rows) == 1 else length // 2
-        best = schedules.for_rows(chip, points(self.rows), length, is_across, self.reuses)
+        best = schedules.for_rows(chip, points(self.rows), length, self.is_across, self.reuses)
         return schedules.with_neighbours(chip, best)
 
     def build(self, schedule: Schedule) -> Job | None:
         """Gives what is left for a second kernel."""
         job, parts = self.job, None
         if schedule.split > 1 and not self.reuses:
-            parts = split(job, self.reductions[0], self.rows, schedule.split)
+            parts = split(job, self.reductions, self.rows, schedule.split)
         tiling = [
             ([parts.axis] if parts else [], 1),
             (self.rows, schedule.rows if self.rows else 1),
@@ -174,8 +187,9 @@ class Rows(NamedTuple):
             columns = kernel.span(self.columns, 0, schedule.columns)
             if parts:
                 columns, length = parts.share(kernel, part, self.columns, schedule.columns)
-                total = _LongRows(kernel, rows, columns, length).partial(self.reductions[0])
-                Tiles(kernel.memory, [rows, Span(())], [part]).store(parts.place, total)
+                totals = _LongRows(kernel, rows, columns, length).totals(self.reductions)
+                for (place, _), total in zip(parts.outputs, totals, strict=True):
+                    Tiles(kernel.memory, [rows, Span(())], [part]).store(place, total)
             elif isinstance(length, int) and length <= schedule.columns:
                 Tiles(kernel.memory, [rows, columns]).write(job.outputs)
             else:
@@ -183,13 +197,15 @@ class Rows(NamedTuple):
         return parts.rest if parts else None
 
     def _write_long(self, tiles: _LongRows) -> None:
-        if not self.writes_columns:
-            tiles.write(self.job.outputs)
-            return
-        for _, root in self.job.outputs:
-            tiles.settle(root)
-        with scf.loop(0, tiles.length, tiles.columns.size) as at:
-            tiles.step(at).write(self.job.outputs)
+        for nodes in _in_rounds(self.reductions):
+            for node, total in zip(nodes, tiles.totals(nodes), strict=True):
+                tiles.values[node] = tiles.combined(node, total)
+        # A value for a row may replace one that the columns' values need.
+        narrow = [each for each in self.job.outputs if each[0].axes.isdisjoint(self.columns)]
+        if wide := [each for each in self.job.outputs if each not in narrow]:
+            with scf.loop(0, tiles.length, tiles.columns.size) as at:
+                tiles.step(at).write(wide)
+        tiles.write(narrow)
 
 
 def _is_product(node: Reduce) -> bool:

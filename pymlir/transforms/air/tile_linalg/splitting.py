@@ -18,13 +18,12 @@ from pymlir.transforms.tiles.expressions import Axis, Graph, Load, Reduce, size_
 class Parts(NamedTuple):
     axis: Axis
     """Numbers the work-groups that share a result."""
-    place: Load
-    """Where each leaves its part."""
-    reduction: Reduce
+    outputs: Sequence[tuple[Load, Reduce]]
+    """Where each leaves its part of each reduction."""
     rest: Job
 
     def first(self, job: Job) -> Job:
-        return job._replace(outputs=[(self.place, self.reduction)])
+        return job._replace(outputs=self.outputs)
 
     def share(
         self, kernel: Kernel, part: Span, axes: Sequence[Axis], step: int
@@ -35,14 +34,16 @@ class Parts(NamedTuple):
         return kernel.span(axes, ix.multiply(part.start, length), step, step * parts), length
 
 
-def split(job: Job, reduction: Reduce, axes: Sequence[Axis], parts: int) -> Parts:
-    """Allocates the buffer for the parts. `axes` are those of the reduction's results."""
-    graph = job.graph
-    axis = graph.axis(parts, [*job.axes, *reduction.bound])
-    place = temporary(graph, [axis, *axes], reduction.type)
-    total = graph.node(Reduce, reduction.type, (place, reduction.init), reduction.kind, (axis,))
-    outputs = [(each, graph.replaced(root, reduction, total)) for each, root in job.outputs]
-    return Parts(axis, place, reduction, job._replace(outputs=outputs, temporary=place.buffer))
+def split(job: Job, reductions: Sequence[Reduce], axes: Sequence[Axis], parts: int) -> Parts:
+    """Allocates buffers for the parts. The reductions are independent, with results over `axes`."""
+    graph, outputs = job.graph, job.outputs
+    axis = graph.axis(parts, [*job.axes, *reductions[0].bound])
+    places = [(temporary(graph, [axis, *axes], each.type), each) for each in reductions]
+    for place, each in places:
+        total = graph.node(Reduce, each.type, (place, each.init), each.kind, (axis,))
+        outputs = [(output, graph.replaced(root, each, total)) for output, root in outputs]
+    buffers = [place.buffer for place, _ in places]
+    return Parts(axis, places, job._replace(outputs=outputs, temporaries=buffers))
 
 
 def temporary(graph: Graph, axes: Sequence[Axis], element: Type) -> Load:
