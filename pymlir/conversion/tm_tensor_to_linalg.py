@@ -72,8 +72,7 @@ def _scatter(op: tm_tensor.Scatter) -> Scatter:
 
 
 def lower_scatter(op: tm_tensor.Scatter, for_gpu: bool) -> list[Value]:
-    scatter = _scatter(op)
-    return _as_results(op, scatter.in_threads() if for_gpu else scatter.in_one_thread())
+    return _as_results(op, _scatter(op).build(for_gpu))
 
 
 def _strict_order(body: Region) -> Precedes:

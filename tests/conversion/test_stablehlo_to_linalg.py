@@ -304,7 +304,15 @@ def test_a_dynamic_size_of_one_is_repeated():
         "many updates",
         "windows set",
         "slices out of range",
-        *["segments", "rearranging", "scatters", "columns in work-groups", "top k"] * IS_LONG,
+        *[
+            "disjoint updates",
+            "segments",
+            "rearranging",
+            "scatters",
+            "columns in work-groups",
+            "top k",
+        ]
+        * IS_LONG,
         *["rows longer than a work-group takes"] * IS_LONG,
     ],
 )
@@ -324,6 +332,8 @@ FUSED = {
     "pad": (["map"], lambda x: lax.pad(jnp.tanh(x), 2.0, [(1, 2, 0), (3, 0, 1)]) + 1, f(7, 6, dtype="f8")),
     "maximum of narrowed": (["reduction"], lambda x: x.astype("f2").max(1), f(3, 99)),
     "channels first": (["map", "map", "contraction"], lambda x, w: lax.conv(x, w, (1, 1), "SAME", preferred_element_type="f4"), f(1, 8, 4, 4, dtype="f2"), f(5, 8, 3, 3, dtype="f2")),
+    "one update in each row": (["map"], lambda x, n: x * jnp.zeros_like(x).at[jnp.arange(9), n].add(1), f(9, 16), i(-20, 20, 9)),
+    "every other column": (["map"], lambda x: x.at[:, ::2].multiply(2), f(9, 16)),
     "groups": (["contraction"], lambda *both: abs(grouped(*both)), f(1, 5, 5, 8), f(3, 3, 4, 6)),
 }  # fmt: skip
 

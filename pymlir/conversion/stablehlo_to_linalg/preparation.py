@@ -7,6 +7,7 @@ from math import prod
 
 from pymlir.conversion.stablehlo_to_linalg.custom_calls import TARGETS
 from pymlir.conversion.stablehlo_to_linalg.extents import lower_extents
+from pymlir.conversion.stablehlo_to_linalg.progressions import note_on
 from pymlir.dialects import chlo, func, sdy, stablehlo
 from pymlir.ir import (
     ArrayAttr,
@@ -39,6 +40,8 @@ def prepare(root: Operation) -> None:
         _simplify(op)
     lower_extents(root)
     inline_calls(root.walk())
+    for scatter in root.walk(stablehlo.Scatter):
+        note_on(scatter)
     symbols = Symbols()
     for call in root.walk(stablehlo.CustomCall):
         for name in call.called_computations or ():

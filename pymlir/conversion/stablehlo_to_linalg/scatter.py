@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
 
+from pymlir.analysis.memory import function_of
+from pymlir.conversion.stablehlo_to_linalg import disjoint_scatter as disjoint
 from pymlir.conversion.stablehlo_to_linalg.common import (
     apply_region,
     lowers_by_target,
@@ -12,8 +14,10 @@ from pymlir.conversion.stablehlo_to_linalg.common import (
     to_index,
 )
 from pymlir.conversion.stablehlo_to_linalg.indexing import Layout
+from pymlir.conversion.stablehlo_to_linalg.progressions import Progression, noted_on
 from pymlir.conversion.stablehlo_to_linalg.reductions import converted
 from pymlir.dialects import arith, scf, stablehlo, tensor
+from pymlir.dialects.tensor.base import type_of
 from pymlir.ir import Type, Value, i32
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
@@ -26,6 +30,7 @@ _THREADS = 65536
 """About how many threads a scatter is spread over."""
 _FEW_UPDATES = 256
 """Up to so many, each thread reads all the indices."""
+_OWN_UPDATES = 8
 _MOST_OWNERS, _MOST_MARKS = 1024, 2**31
 """Each owner has a bit for each update. With more, marking takes longer than it saves."""
 
@@ -74,16 +79,42 @@ class Scatter:
         for dim, place in layout.window.items():
             shapes.require_at_most(self.sizes[place], self.limits[dim], "an update is too large")
 
-    def in_one_thread(self) -> Sequence[Value]:
-        return self._update(self.inputs, [0] * len(self.limits), self.limits, {})
-
-    def in_threads(self, are_unique: bool = False) -> Sequence[Value]:
-        """`are_unique` is the program's promise that no two updates meet."""
+    def build(
+        self, for_gpu: bool, are_unique: bool = False, known: Mapping[int, Progression] = {}
+    ) -> Sequence[Value]:
+        """The program may promise that no two updates meet, and have some `known` indices."""
         if 0 in self.sizes or 0 in self.limits:
             return self.inputs
+        if (sides := disjoint.sides_of(self.layout, self.sizes, self.limits, known)) is not None:
+            is_inside = all(side.is_inside for side in sides)
+            is_dense = is_inside and all(side.step == 1 for side in sides)
+            # A fill or an argument has to be written out in any case.
+            is_new = all(
+                shapes.uniform_element(each) or (for_gpu and function_of(each))
+                for each in self.inputs
+            )
+            if is_new and not is_dense and all(type_of(e).is_static for e in self.updates):
+                return disjoint.by_selects(
+                    self.inputs,
+                    self.updates,
+                    self.indices,
+                    self.layout,
+                    sides,
+                    self.combine,
+                    self._index,
+                )
+            if is_inside:
+                return disjoint.by_slices(self.inputs, self.updates, sides, self.combine)
+        if for_gpu:
+            return self._in_threads(are_unique or sides is not None)
+        return self._update(self.inputs, [0] * len(self.limits), self.limits, {})
+
+    def _index(self, entry: Value) -> Index:
+        return to_index(Number(entry, self.index_type))
+
+    def _in_threads(self, are_unique: bool) -> Sequence[Value]:
         layout = self.layout
         searched = [place for place in layout.batch.values() if place not in layout.walked.values()]
-        are_unique |= all(self.sizes[place] == 1 for place in searched)
         # A loop of one trip is folded away, and the host would then wait for the index.
         if are_unique and any(size != 1 for size in self.sizes):
             return in_boxes(self.sizes, self.inputs, self._own_element).results
@@ -94,12 +125,15 @@ class Scatter:
         # Without a size to go by, take a dimension to be of a middling one.
         guesses = [each if isinstance(each, int) else 256 for each in (*counts, *self.limits)]
         shared = max(self.indexed, key=lambda dim: guesses[len(own) + dim], default=None)
-        owners = _THREADS // max(prod(guesses[: len(own)]), 1)
-        owners = 1 if shared is None else max(min(owners, guesses[len(own) + shared]), 1)
+        width = max(prod(guesses[: len(own)]), 1)
+        places = 1 if shared is None else guesses[len(own) + shared]
+        owners = max(min(_THREADS // width, places), 1)
         marks: Sequence[Value] = ()
         total = ix.product([self.sizes[place] for place in searched])
         is_plain = len(searched) == len(layout.batch) and shared not in layout.walked
         if shared is not None and is_plain and isinstance(total, int) and total > _FEW_UPDATES:
+            # An owner's updates wait for one another's memory accesses, so each should have few.
+            owners = max(owners, min(places, total // _OWN_UPDATES))
             owners = max(min(owners, _MOST_OWNERS, _MOST_MARKS // total), 1)
             marks = bit_sets.partition(self._owners_of_updates(total, shared, owners), owners)
 
@@ -161,9 +195,7 @@ class Scatter:
         for number, dim in enumerate(self.indexed):
             components = self.layout.component(number)
             subscripts = [ix.value(at[s] if isinstance(s, int) else number) for s in components]
-            starts[dim] = to_index(
-                Number(tensor.Extract(self.indices, subscripts), self.index_type)
-            )
+            starts[dim] = self._index(tensor.Extract(self.indices, subscripts))
         return starts
 
     def _place(self, starts: Sequence[Index], at: dict[int, Index]) -> list[Index]:
@@ -229,5 +261,4 @@ def _scatter(op: stablehlo.Scatter, new: Converted) -> Scatter:
 
 @lowers_by_target
 def lower_scatter(op: stablehlo.Scatter, new: Converted, for_gpu: bool) -> Sequence[Value]:
-    scatter = _scatter(op, new)
-    return scatter.in_threads(op.unique_indices) if for_gpu else scatter.in_one_thread()
+    return _scatter(op, new).build(for_gpu, op.unique_indices, noted_on(op))

@@ -117,8 +117,7 @@ def _scattered(
     out: Result, whole: Value, indices: Value, updates: Value, dims: Any, monoid: Monoid | None
 ) -> Value:
     combine = monoid.on(out.element) if monoid else lambda old, new: [new]
-    scatter = Scatter([whole], indices, [updates], dims, combine)
-    return (scatter.in_threads() if out.for_gpu else scatter.in_one_thread())[0]
+    return Scatter([whole], indices, [updates], dims, combine).build(out.for_gpu)[0]
 
 
 @lowers(aten.index_put.default, aten._unsafe_index_put.default, when=_are_numbers)

@@ -110,5 +110,21 @@ add(
     f(5, 6),
     np.array([0, 5, 6, -7, 2], "i4"),
 )
+add(
+    "disjoint updates",
+    lambda x, at: (
+        x.at[1:-1, 1:-1].add(x[2:, 1:-1] - x[:-2, 1:-1]),
+        (-x).at[::-2, 1::3].multiply(x[:3, :2]),
+        x.at[:, ::2].set(x[:, 3:]),
+        x.at[:, at[1]].set(x[:, 0]),
+        x.at[at[2]].set(7),
+        x.at[jnp.arange(3) * 3 - 1].add(x[:3], wrap_negative_indices=False),
+        jnp.zeros_like(x).at[jnp.arange(5), at].add(x[:, 1]),
+        jnp.ones_like(x).at[jnp.arange(5), jnp.arange(5)].max(x[:, 1]),
+        jax.grad(lambda x: (jnp.take_along_axis(x, at[:, None] % 6, 1) ** 2).sum())(x),
+    ),
+    f(5, 6),
+    np.array([0, 5, 6, -7, 2], "i4"),
+)
 add("many updates", lambda x, at, u: x.at[at].set(u), f(20, 2), i(-23, 23, 33, 35), f(33, 35, 2))
 add("gradient of a gather", gradient(lambda x: x[np.array([[1, 4], [1, 0]])] ** 2), f(5, 3))
