@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial, update_wrapper
 from types import MethodType
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import pymlir
 from pymlir.codegen.toolchain import require
 
 jax, np = require("jax", "jax"), require("numpy", "jax")
 _lowering = require("jax.interpreters.mlir", "jax")
+_caching = require("jax.extend.linear_util", "jax")
 
 __all__ = ["jit"]
 
@@ -40,6 +40,12 @@ def _eigh(a: Any, *, lower: bool, subset_by_index: Any, **_: Any) -> Any:
 _lowering.register_lowering(jax.lax.linalg.eigh_p, _lowering.lower_fun(_eigh))
 
 
+@_caching.cache  # type: ignore[untyped-decorator]
+def _slot(function: Any, signature: Hashable) -> list[_Program]:
+    """Holds the program for such calls, until JAX's settings change or its caches are cleared."""
+    return []
+
+
 class Jitted:
     """A function that is compiled once for each set of shapes, types and static arguments."""
 
@@ -64,8 +70,10 @@ class Jitted:
             keep_unused=True,
         )
         self._target = target
-        # JAX remembers what it has traced, so calls that are alike give the same jaxpr.
-        self._programs = WeakKeyDictionary[Any, Any]()
+        # JAX's cache drops what it holds for this when the function goes.
+        self._identity = _caching.wrap_init(
+            lambda: None, debug_info=jax.api_util.debug_info("jit", function, (), {})
+        )
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -75,19 +83,43 @@ class Jitted:
         return _text(self._tracing.trace(*args, **keywords))
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        traced = self._tracing.trace(*args, **keywords)
-        given = [a for n, a in enumerate(args) if not self._numbers & {n, n - len(args)}]
-        leaves = jax.tree.leaves(
-            (given, {k: v for k, v in keywords.items() if k not in self._names})
-        )
-        if any(isinstance(each, jax.core.Tracer) for each in (*leaves, *traced.jaxpr.consts)):
+        given, named, static = args, keywords, list[tuple[int | str, Any]]()
+        if self._numbers or self._names:
+            fixed = [n for n in range(len(args)) if self._numbers & {n, n - len(args)}]
+            given = tuple([a for n, a in enumerate(args) if n not in fixed])
+            named = {k: v for k, v in keywords.items() if k not in self._names}
+            static = [(n, args[n]) for n in fixed]
+            static += [(k, keywords[k]) for k in sorted(keywords) if k in self._names]
+        leaves, tree = jax.tree.flatten((given, named))
+        if any(isinstance(each, jax.core.Tracer) for each in leaves):
             return self._tracing(*args, **keywords)
-        if (main := self._programs.get(traced.jaxpr)) is None:
-            main = self._programs[traced.jaxpr] = pymlir.compile(_text(traced), self._target).main
-        found = main(*map(_argument, leaves, traced.jaxpr.in_avals))
-        types = traced.jaxpr.out_avals
-        results = _results([found] if len(types) == 1 else found or (), types)
-        return jax.tree.unflatten(traced.out_tree, results)
+        signature = tree, *map(jax.typeof, leaves), *[(*each, type(each[1])) for each in static]
+        if not (slot := _slot(self._identity, signature)):
+            traced = self._tracing.trace(*args, **keywords)
+            if any(isinstance(each, jax.core.Tracer) for each in traced.jaxpr.consts):
+                return self._tracing(*args, **keywords)
+            slot.append(_Program(traced, self._target))
+        return slot[0](leaves)
+
+
+class _Program:
+    """A compiled function on the leaves of JAX's trees."""
+
+    def __init__(self, traced: Any, target: str) -> None:
+        self._main = pymlir.compile(_text(traced), target).main
+        self._tree, self._types = traced.out_tree, traced.jaxpr.out_avals
+        self._readers = list(map(_reader, traced.jaxpr.in_avals))
+        self._is_plain = not any(_is_key(t) or t.dtype == jax.dtypes.float0 for t in self._types)
+
+    def __call__(self, leaves: Sequence[Any]) -> Any:
+        found = self._main(*[read(leaf) for read, leaf in zip(self._readers, leaves, strict=True)])
+        arrays = [found] if len(self._types) == 1 else found or ()
+        if any(isinstance(each, np.ndarray) for each in arrays):
+            # One `device_put` for all takes a third of the time of one for each.
+            arrays = jax.device_put(list(map(_shareable, arrays, self._types)))
+        else:
+            arrays = list(map(jax.dlpack.from_dlpack, arrays))
+        return self._tree.unflatten(arrays if self._is_plain else map(_typed, arrays, self._types))
 
 
 def _text(traced: Any) -> str:
@@ -99,25 +131,22 @@ def _is_key(type: Any) -> bool:
     return bool(jax.dtypes.issubdtype(type.dtype, jax.dtypes.prng_key))
 
 
-def _argument(leaf: Any, type: Any) -> Any:
-    if _is_key(type):
-        leaf = jax.random.key_data(leaf)
-    elif type.dtype == jax.dtypes.float0:
-        return np.zeros(type.shape, bool)
-    elif not isinstance(leaf, jax.Array):
-        return np.asarray(leaf, type.dtype)
-    return np.asarray(leaf) if leaf.device.platform == "cpu" else leaf
+def _reader(type: Any) -> Callable[[Any], Any]:
+    """From a leaf of this type to what a compiled function takes."""
 
+    def plain(leaf: Any) -> Any:
+        if not isinstance(leaf, jax.Array):
+            return np.asarray(leaf, type.dtype)
+        return np.asarray(leaf) if leaf.device.platform == "cpu" else leaf
 
-def _results(arrays: Sequence[Any], types: Sequence[Any]) -> list[Any]:
-    """One `device_put` for all, which takes a third of the time of one for each."""
-    found = jax.device_put(list(map(_shareable, arrays, types)))
-    return list(map(_typed, found, types))
+    if type.dtype == jax.dtypes.float0:
+        return lambda _: np.zeros(type.shape, bool)
+    return (lambda leaf: plain(jax.random.key_data(leaf))) if _is_key(type) else plain
 
 
 def _shareable(array: Any, type: Any) -> Any:
     if not isinstance(array, np.ndarray):
-        return jax.numpy.from_dlpack(array)
+        return jax.dlpack.from_dlpack(array)
     # A Python number stays weakly typed, so that it does not widen what it is combined with.
     is_number = type.weak_type and not type.shape and array.dtype.kind in "ifc"
     return array.item() if is_number and jax.typeof(array.item()) == type else array

@@ -59,3 +59,8 @@ def test_a_change_of_jaxs_settings_is_noticed():
 def test_a_long_constant_of_booleans():
     mask = np.arange(300) % 7 == 0
     assert pymlir.jax.jit(lambda x: x * mask)(np.int32(2)).tolist() == (2 * mask).tolist()
+
+
+def test_static_arguments_that_are_equal_but_of_other_types():
+    times = pymlir.jax.jit(lambda x, n: x * n, static_argnums=1)
+    assert [times(np.int32(3), n).dtype for n in (2, 2.0)] == ["i4", "f4"]
