@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
 from pymlir.dialects import stablehlo
-from pymlir.dialects.stablehlo.attributes import COMPARISON_TYPES, DIRECTIONS
+from pymlir.dialects.stablehlo import attributes
+from pymlir.dialects.stablehlo.attributes import COMPARISON_TYPES, DIMS, DIRECTIONS, RECORD
 from pymlir.dialects.stablehlo.base import (
     SIGNATURE,
     Booleans,
     Floats,
     HloOp,
     Inexact,
+    Integers,
     Tensor,
     TensorOp,
     element_of,
@@ -27,8 +29,10 @@ from pymlir.dialects.stablehlo.elementwise import (
     boolean,
     declare_rows,
 )
+from pymlir.dialects.stablehlo.products import Contraction, Labels
 from pymlir.ir import Attribute, ComplexType, Region, TensorType, Value, i32
 from pymlir.ods import (
+    AttrDef,
     AttrSizedOperandSegments,
     BoolAttr,
     DenseI32ArrayAttr,
@@ -39,8 +43,10 @@ from pymlir.ods import (
     Pure,
     RecursiveEffects,
     TypedAttr,
+    array_of,
     attr,
     operand,
+    param,
     region,
     result,
     variadic,
@@ -54,6 +60,7 @@ dialect = Dialect(
 
 Direction = EnumKind("chlo.comparison_direction", DIRECTIONS, "A relation.", format="$value")
 ComparisonType = EnumKind("chlo.comparison_type", COMPARISON_TYPES, "An order.", format="$value")
+Precision = EnumKind("chlo.precision", attributes.Precision.enum, "A product's.", format="$value")
 
 
 class _Unary(ElementwiseOp):
@@ -199,6 +206,47 @@ class TopK(HloOp, name="chlo.top_k"):
         self.require(0 <= self.k <= (self.k if length is None else length), "k to fit in a row")
         types = [TensorType((*rows, self.k), each) for each in (element_of(self.input), i32)]
         self.require_types(self.result_types, types, "the result types")
+
+
+class RaggedDotDimensions(AttrDef, name="chlo.ragged_dot", format=RECORD):
+    """A dot's dimensions, the one that is cut into groups, and the one that counts the groups."""
+
+    lhs_batching_dimensions: tuple[int, ...] = param(DIMS, default=())
+    rhs_batching_dimensions: tuple[int, ...] = param(DIMS, default=())
+    lhs_contracting_dimensions: tuple[int, ...] = param(DIMS, default=())
+    rhs_contracting_dimensions: tuple[int, ...] = param(DIMS, default=())
+    lhs_ragged_dimensions: tuple[int, ...] = param(DIMS, default=())
+    rhs_group_dimensions: tuple[int, ...] = param(DIMS, default=())
+
+
+class RaggedDot(Contraction, name="chlo.ragged_dot"):
+    """A product in which one dimension of `lhs` is cut into groups of the given sizes.
+
+    Groups of rows each have their own `rhs`. Groups of terms each have their own result.
+    """
+
+    lhs: Value = operand(Tensor)
+    rhs: Value = operand(Tensor)
+    group_sizes: Value = operand(Integers)
+    ragged_dot_dimension_numbers: RaggedDotDimensions = attr(RaggedDotDimensions)
+    precision_config: Sequence[str] | None = attr(array_of(Precision), default=None)
+
+    @property
+    def labels(self) -> Labels:
+        dims = self.ragged_dot_dimension_numbers
+        left, right, kept = self.dot_labels(dims.arguments)
+        self.require_count(1, lhs_ragged_dimensions=dims.lhs_ragged_dimensions)
+        self.require_dims(dims.lhs_ragged_dimensions, len(left), "the ragged dimension")
+        self.require_dims(dims.rhs_group_dimensions, len(right), "the group dimension")
+        ragged = left[dims.lhs_ragged_dimensions[0]]
+        self.require_count(int(ragged not in right), rhs_group_dimensions=dims.rhs_group_dimensions)
+        outer: list[Hashable] = kept if ragged in kept else list(range(len(left)))
+        sizes = outer[: outer.index(ragged)] * (len(shape_of(self.group_sizes)) > 1)
+        for dim in dims.rhs_group_dimensions:
+            self.require(right[dim] not in left, "a group dimension that only rhs has")
+            kept.remove(right[dim])
+            right[dim] = "group"
+        return left, right, [*sizes, "group"], ["group"] * (ragged not in kept) + kept
 
 
 class Scan(HloOp, name="chlo.scan"):

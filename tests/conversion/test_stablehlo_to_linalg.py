@@ -68,6 +68,13 @@ LAPACK = {
     "tall lu": (lax.linalg.lu, c(5, 3)),
     "cholesky": (lambda a: jnp.linalg.cholesky(jnp.stack([a @ a.T, -a @ a.T])), f(3, 9)),
     "qr": (jnp.linalg.qr, c(4, 3)),
+    "products with q": (
+        lambda a: [
+            lax.linalg.ormqr(a[:, :3], a[0, :3], a, left=n < 2, transpose=bool(n % 2))
+            for n in range(4)
+        ],
+        c(4, 4) / 2,
+    ),
     "eigh": (eigh, DEGENERATE),
     "svd": (svd, f(2, 7, 4)),
     "wide svd": (lambda a: svd(a, full_matrices=False), c(3, 5)),
@@ -94,6 +101,18 @@ def test_text_for_a_platform_needs_none_of_its_libraries(name, platform):
     function, a = LAPACK[name]
     text = text_for(platform, function, a)
     assert_same(pymlir.compile(text, TARGET).main(a), jax.jit(function)(a))
+
+
+@pytest.mark.parametrize("batch", [(), (2,)][: 2 if IS_LONG else 1])
+def test_ragged_products_and_empty_arrays_as_written_for_a_gpu(batch):
+    def step(x, w, sizes):
+        found, back = jax.vjp(lambda x, w: lax.ragged_dot(x, w, sizes), x, w)
+        return found, back(found), jnp.empty_like(sizes, "u1").at[0].set(7)[0]
+
+    function = jax.vmap(step) if batch else step
+    given = f(*batch, 7, 4), f(*batch, 3, 4, 2), i(0, 3, *batch, 3)
+    main = pymlir.compile(text_for("cuda", function, *given), TARGET).main
+    assert_same(main(*given), jax.jit(function)(*given))
 
 
 def test_the_call_for_random_bits_on_a_gpu():

@@ -24,6 +24,8 @@ from pymlir.ir import Value
 from pymlir.ir.diagnostics import MALFORMED
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
+from pymlir.transforms.arith.numbers import constant
+from pymlir.transforms.linalg import shapes
 from pymlir.transforms.linalg.builders import Window
 from pymlir.transforms.linalg.scans import map_all
 
@@ -65,6 +67,12 @@ def _approximate_top_k(op: CustomCall, new: Converted) -> Sequence[Value]:
     return sorting.leading(ordered, dim, config.mapping["top_k"].value if count is None else count)
 
 
+def _allocate(op: CustomCall, new: Converted) -> Sequence[Value]:
+    """Zeros, as JAX has on the CPU, so that no result shows what memory held before."""
+    type = type_of(op.results[0])
+    return [shapes.filled(type.static_shape, constant(0, type.element).value)]
+
+
 def _three_fry(op: CustomCall, new: Converted) -> Sequence[Value]:
     return map_all(
         new(op.inputs),
@@ -74,6 +82,7 @@ def _three_fry(op: CustomCall, new: Converted) -> Sequence[Value]:
 
 TARGETS: dict[str, Callable[[CustomCall, Converted], Sequence[Value]]] = {
     **lapack.TARGETS,
+    "AllocateBuffer": _allocate,
     "ApproxTopK": _approximate_top_k,
     "LayoutConstraint": _unchanged,
     "ProductOfElementaryHouseholderReflectors": lapack.orgqr,

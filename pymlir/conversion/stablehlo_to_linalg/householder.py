@@ -86,15 +86,19 @@ def factor(a: Value) -> Sequence[Value]:
     return scf.for_(0, count, 1, [a, shapes.empty([*batch, count], element)], step)
 
 
-def product(packed: Value, taus: Value) -> Value:
-    """Q, in the shape of `packed`."""
-    *_, rows, columns = shape = shapes.sizes_of(packed)
+def multiplied(packed: Value, taus: Value, matrix: Value, is_adjoint: bool = False) -> Value:
+    """Q, or its adjoint, times the matrix."""
+    *_, rows, columns = shapes.sizes_of(packed)
     count = shapes.sizes_of(taus)[-1]
     shapes.require_at_most(count, ix.minimum(rows, columns), "there are too many reflectors")
-    start = identity(shape, type_of(packed).element)
 
     def step(n: Value, q: Value) -> list[Value]:
-        j = ix.value(ix.subtract(ix.subtract(count, 1), n))
-        return [_reflected(q, packed, taus, j, is_adjoint=False)]
+        j = n if is_adjoint else ix.value(ix.subtract(ix.subtract(count, 1), n))
+        return [_reflected(q, packed, taus, j, is_adjoint)]
 
-    return scf.for_(0, count, 1, [start], step)[0]
+    return scf.for_(0, count, 1, [matrix], step)[0]
+
+
+def product(packed: Value, taus: Value) -> Value:
+    """Q, in the shape of `packed`."""
+    return multiplied(packed, taus, identity(shapes.sizes_of(packed), type_of(packed).element))

@@ -114,10 +114,18 @@ def orgqr(op: CustomCall, new: Converted) -> Sequence[Value]:
     return [householder.product(*new(op.inputs[:2]))]
 
 
+def _ormqr(op: CustomCall, new: Converted) -> Sequence[Value]:
+    (packed, taus, matrix), settings = new(op.inputs), _settings(op)
+    if settings["left"]:
+        return [householder.multiplied(packed, taus, matrix, settings["transpose"])]
+    turned = householder.multiplied(packed, taus, adjoint(matrix), not settings["transpose"])
+    return [adjoint(turned)]
+
+
 _EVERYWHERE = {"geqrf": geqrf, "getrf": _getrf, "potrf": _potrf}
 _ANY = {**_EVERYWHERE, "gesdd": _gesvd, "gesvd": _gesvd, "trsm": _trsm}
-_REAL = {**_ANY, "orgqr": orgqr, "syevd": _syevd}
-_COMPLEX = {**_ANY, "ungqr": orgqr, "heevd": _syevd}
+_REAL = {**_ANY, "orgqr": orgqr, "ormqr": _ormqr, "syevd": _syevd}
+_COMPLEX = {**_ANY, "ungqr": orgqr, "unmqr": _ormqr, "heevd": _syevd}
 _SOLVER = {
     **_EVERYWHERE,
     "gesdd": _gpu_gesvd,
@@ -125,6 +133,7 @@ _SOLVER = {
     "gesvdj": _gesvdj,
     "gesvdp": _gesvdj,
     "orgqr": orgqr,
+    "ormqr": _ormqr,
     "syevd": _syevd,
 }
 _LIBRARIES = {

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from pymlir.conversion.stablehlo_to_linalg.common import indices_in, lowers, map_numbers, numbers
 from pymlir.conversion.stablehlo_to_linalg.reductions import convert
-from pymlir.dialects import math, stablehlo
+from pymlir.dialects import arith, chlo, linalg, math, stablehlo
 from pymlir.dialects.stablehlo.numerics import BatchNorm
 from pymlir.dialects.stablehlo.products import Contraction, ConvolutionOp
 from pymlir.dialects.tensor.base import type_of
-from pymlir.ir import Type, Value
+from pymlir.ir import Type, Value, i64
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
-from pymlir.transforms.arith.numbers import Number, constant
+from pymlir.transforms.arith.numbers import Number, constant, where
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import builders, shapes
+from pymlir.transforms.linalg.scans import running_totals
 
 
 def _step(operands: Sequence[Value], type: Type) -> Callable[[Value, Value, Value], Value]:
@@ -26,15 +27,49 @@ def _step(operands: Sequence[Value], type: Type) -> Callable[[Value, Value, Valu
     return step
 
 
+def _by_groups(
+    op: chlo.RaggedDot, inputs: Sequence[Value]
+) -> tuple[list[Value], list[Sequence[Hashable]]]:
+    """The factors of a dense product: a copy for each group, with zeros outside that group."""
+    *factors, sizes = inputs
+    left, right, groups, kept = op.labels
+    ragged = left[op.ragged_dot_dimension_numbers.lhs_ragged_dimensions[0]]
+    labels, last = [left, right, kept], len(groups) - 1
+    if "group" not in (*right, *kept):
+        return factors, labels
+    sizes = convert(sizes, type_of(op.group_sizes).element, i64)
+    (ends,) = running_totals([sizes], lambda a, b: [arith.AddI(a, b)], last)
+
+    def masked(factor: Value, names: Sequence[Hashable]) -> Value:
+        def element(own: Value, size: Value, end: Value) -> list[Value]:
+            at = Number(linalg.Index(names.index(ragged))).to(i64)
+            is_inside = (at >= Number(end) - Number(size)) & (at < Number(end))
+            return [where(is_inside, Number(own), 0).value]
+
+        shape, own = (
+            [shapes.size_of(sizes, last), *shapes.sizes_of(factor)],
+            list(map(names.index, groups)),
+        )
+        accesses = [(factor, range(1, len(shape))), (sizes, own), (ends, own)]
+        return builders.parallel(shape, accesses, element)[0]
+
+    for side in range(2 if ragged in right else 1):
+        labels[side] = ["group", *labels[side]]
+        factors[side] = masked(factors[side], labels[side])
+    return factors, labels
+
+
 @lowers
 def lower_contraction(op: Contraction, new: Converted) -> Value:
     element, operands, labels = type_of(op).element, list(op.operands), list(op.labels)
     wide, inputs = builders.accumulator_type(element), new(operands)
+    if isinstance(op, chlo.RaggedDot):
+        inputs, labels = _by_groups(op, inputs)
     if len(inputs) == 1:
         inputs.append(shapes.filled([], constant(1, type_of(operands[0]).element).value))
         operands.append(operands[0])
         labels.insert(1, ())
-    zero, step = constant(0, wide).value, _step(operands, wide)
+    zero, step = constant(0, wide).value, _step(operands[:2], wide)
     found = builders.contract(inputs[0], inputs[1], (labels[0], labels[1], labels[2]), zero, step)
     return convert(found, wide, element)
 

@@ -49,6 +49,19 @@ class Contraction(TensorOp):
         """A name for each dimension of each operand, and then of the result."""
         raise NotImplementedError
 
+    def dot_labels(self, dims: Sequence[Sequence[int]]) -> list[list[Hashable]]:
+        """Of two operands and their product, from the fields of `DotDimensions`."""
+        self.require_count(len(dims[0]), rhs_batching_dimensions=dims[1])
+        self.require_count(len(dims[2]), rhs_contracting_dimensions=dims[3])
+        sides: list[list[Hashable]] = []
+        kept: list[Hashable] = list(range(len(dims[0])))
+        for side, value in enumerate(self.operands[:2]):
+            shared, rank = [*dims[side], *dims[2 + side]], len(shape_of(value))
+            self.require_dims(shared, rank, "batching and contracting dimensions")
+            sides.append([shared.index(d) if d in shared else (side, d) for d in range(rank)])
+            kept += [(side, dim) for dim in range(rank) if dim not in shared]
+        return [*sides, kept]
+
     def verify_types(self) -> None:
         *given, wanted = self.labels
         sizes: dict[Hashable, int | None] = {}
@@ -105,17 +118,7 @@ class DotGeneral(_Product, Contraction, name="stablehlo.dot_general"):
 
     @property
     def labels(self) -> Labels:
-        dims = self.dot_dimension_numbers.arguments
-        self.require_count(len(dims[0]), rhs_batching_dimensions=dims[1])
-        self.require_count(len(dims[2]), rhs_contracting_dimensions=dims[3])
-        sides: list[list[Hashable]] = []
-        kept: list[Hashable] = list(range(len(dims[0])))
-        for side, value in enumerate(self.operands):
-            shared, rank = [*dims[side], *dims[2 + side]], len(shape_of(value))
-            self.require_dims(shared, rank, "batching and contracting dimensions")
-            sides.append([shared.index(d) if d in shared else (side, d) for d in range(rank)])
-            kept += [(side, dim) for dim in range(rank) if dim not in shared]
-        return *sides, kept
+        return tuple(self.dot_labels(self.dot_dimension_numbers.arguments))
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
