@@ -21,14 +21,14 @@ from pymlir.runtime.arrays import Array
 from pymlir.runtime.parameters import Buffer, Parameter
 from pymlir.runtime.queues import Queue
 from pymlir.runtime.values import Packet
-from pymlir.runtime.views import View, is_torch, view_by_dlpack
+from pymlir.runtime.views import View, borrow, is_torch
 
 _UNUSUAL = TypeError, ValueError, OverflowError, RuntimeError, BufferError, MLIRError, struct.error
 _NAMES = {
     "word_at": c_size_t.from_address,
     "torch_stream": frameworks.torch_stream,
     "torch_will_write": frameworks.torch_will_write,
-    "view_by_dlpack": view_by_dlpack,
+    "borrow": borrow,
     "UNUSUAL": _UNUSUAL,
 }
 
@@ -63,7 +63,7 @@ class _Reading(NamedTuple):
 def _reading(example: Any, view: View, is_written: bool) -> _Reading | None:
     own_dtype = getattr(example, "dtype", None)
     if view.must_hold and hasattr(example, "__dlpack__"):
-        test = f"{{0}}.device == {view.device} and not {{0}}.streams and {{0}}.is_contiguous()"
+        test = f"{{0}}.device == {view.device} and {{0}}_loan.is_usual"
         return _Reading(test + " and {0}.is_writable" * is_written, "{0}.address", view.dtype)
     if example is not view.owner:
         return None
@@ -140,7 +140,8 @@ class Writer:
         used = " ".join([*tests, *self._fields])
         sizes = [f"{each}_bytes = {each}.nbytes" for each in arguments if f"{each}_bytes" in used]
         if self._borrowed:
-            self._duties.append(f"packet.borrowed = [{', '.join(self._borrowed)}]")
+            self._duties.append(f"packet.borrowed = [{'_loan, '.join(self._borrowed)}_loan]")
+        borrowing = [f"{e} = ({e}_loan := borrow({e}, queue)).view" for e in self._borrowed]
         self._names["pack_into"] = struct.Struct(self._format + "q" * extra).pack_into
         source = f"""
 def pack({", ".join(["values", "queue", *extras])}):
@@ -148,7 +149,7 @@ def pack({", ".join(["values", "queue", *extras])}):
         [{", ".join(arguments)}] = values
         if {" and ".join(self._types)}:
             {self._stream}
-            {"; ".join([f"{each} = view_by_dlpack({each}, queue)" for each in self._borrowed])}
+            {"; ".join(borrowing)}
             if {" and ".join(self._kinds)}:
                 {"; ".join(self._set_up + sizes)}
                 if {" and ".join(tests)}:

@@ -7,7 +7,8 @@ import os
 import threading
 import time
 import weakref
-from collections import deque
+from bisect import bisect_left
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from ctypes import c_int64
@@ -158,7 +159,7 @@ class Stream(Queue):
 
     def hold(self, owners: Sequence[object]) -> None:
         if event := self._mark():  # A graph's arrays are its maker's to keep.
-            self.device.keeper.keep(event, owners)
+            self.device.keeper.keep(self.handle, event, owners)
 
 
 class Keeper:
@@ -166,21 +167,22 @@ class Keeper:
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
-        self._held: deque[tuple[int, Sequence[object]]] = deque()
+        self._held = defaultdict[int, deque[tuple[int, Sequence[object]]]](deque)
+        """For each stream, in the order of its events."""
         self._has_work, self._process = threading.Event(), 0
         self.postponed: deque[tuple[Stream, int, Collection[Queue]]] = deque()
         """What was discarded during a capture."""
 
-    def keep(self, event: int, owners: Sequence[object]) -> None:
-        self._held.append((event, owners))
+    def keep(self, stream: int, event: int, owners: Sequence[object]) -> None:
+        (held := self._held[stream]).append((event, owners))
         if not self._has_work.is_set():
             self._has_work.set()
             if self._process != os.getpid():
                 self._process = os.getpid()
                 threading.Thread(target=self._serve, name="pymlir", daemon=True).start()
-        if len(self._held) > _MOST_HELD_CALLS:
+        if len(held) > _MOST_HELD_CALLS:
             with suppress(IndexError):
-                self._stream.ask("EventSynchronize", self._held[-_MOST_HELD_CALLS][0])
+                self._stream.ask("EventSynchronize", held[-_MOST_HELD_CALLS][0])
 
     def free_postponed(self) -> None:
         due = []
@@ -196,7 +198,16 @@ class Keeper:
         while self._has_work.wait():
             time.sleep(_POLL_SECONDS)
             self._has_work.clear()
-            while self._held and self._stream.ask("EventQuery", self._held[0][0]) != _NOT_READY:
-                self._stream.device.spare_events.append(self._held.popleft()[0])
-            if self._held:
-                self._has_work.set()
+            for held in list(self._held.values()):
+                self._drop_finished(held)
+                if held:
+                    self._has_work.set()
+
+    def _drop_finished(self, held: deque[tuple[int, Sequence[object]]]) -> None:
+        """By halving, since each query takes the GIL from the thread that makes the calls."""
+
+        def is_pending(number: int) -> bool:
+            return self._stream.ask("EventQuery", held[number][0]) == _NOT_READY
+
+        for _ in range(bisect_left(range(len(held)), True, key=is_pending)):
+            self._stream.device.spare_events.append(held.popleft()[0])

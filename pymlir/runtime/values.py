@@ -6,7 +6,7 @@ import ctypes
 import struct
 import threading
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, lru_cache
 from itertools import accumulate
 from numbers import Integral, Real
 from operator import mul
@@ -173,6 +173,7 @@ def check_elements(
         raise MLIRError(f"an array of shape {array.shape} does not fit '{type}'")
 
 
+@lru_cache(1024)
 @lru_cache(1024)
 def row_major(shape: tuple[int, ...], unit: int = 1) -> tuple[int, ...]:
     """The strides of a contiguous array."""

@@ -23,7 +23,7 @@ _IMMUTABLE = *_JAX, "tensorflow"
 """Their capsules do not say so."""
 _seen: dict[int, tuple[dlpack.Tensor, tuple[int, int], object]] = {}
 """What the capsules of their living arrays say, by id. A model's weights come again and again."""
-_loans = weakref.WeakValueDictionary[tuple[int, Queue], "_Loan"]()
+_loans: dict[int, weakref.ref[Loan]] = {}
 """Those of JAX's arrays that a queue still holds, and so has waited for. Asking JAX again takes
 longer than a small kernel; holding on for longer would keep it from reusing the memory."""
 
@@ -83,7 +83,8 @@ def view_of(value: Any, queue: Queue) -> View | None:
         if is_torch(type(value)):
             return _of_torch(value)
         if hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__"):
-            return view_by_dlpack(value, queue)
+            loan = borrow(value, queue)
+            return loan.view._replace(owner=loan)
         if interface := getattr(value, "__cuda_array_interface__", None):
             return _of_cuda_interface(value, interface, queue)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
@@ -138,17 +139,19 @@ def _of_torch(tensor: Any) -> View:
     )
 
 
-class _Loan:
-    """Keeps a producer's memory."""
+class Loan:
+    """Keeps a DLPack producer's memory, which its `view` does not."""
 
-    def __init__(self, capsule: object, value: object) -> None:
-        self.capsule, self.value = capsule, value
+    def __init__(self, capsule: object, value: object, view: View, queue: Queue) -> None:
+        self.capsule, self.value, self.view, self.queue = capsule, value, view, queue
+        self.is_usual = not view.streams and view.is_contiguous()
 
 
-def view_by_dlpack(value: Any, queue: Queue) -> View:
+def borrow(value: Any, queue: Queue) -> Loan:
+    if (last := _loans.get(id(value))) and (loan := last()):
+        if loan.queue is queue and not value.is_deleted():
+            return loan
     seen = _seen.get(id(value))
-    if seen and (loan := _loans.get((id(value), queue))) and not value.is_deleted():
-        return View(*seen[0], seen[1], loan, (), True)
     package = type(value).__module__.partition(".")[0]
     device = seen[1] if seen else dlpack.normal(tuple(value.__dlpack_device__()))
     ordering, streams = {}, []
@@ -164,10 +167,10 @@ def view_by_dlpack(value: Any, queue: Queue) -> View:
     if not seen and package in _IMMUTABLE:
         tensor = tensor._replace(is_writable=False)
         _seen[id(value)] = tensor, device, weakref.ref(value, partial(_seen.pop, id(value)))
-    loan = _Loan(capsule, value)
+    loan = Loan(capsule, value, View(*tensor, device, None, streams, True), queue)
     if package in _JAX:
-        _loans[id(value), queue] = loan
-    return View(*tensor, device, loan, streams, True)
+        _loans[id(value)] = weakref.ref(loan, partial(_loans.pop, id(value)))
+    return loan
 
 
 def _of_cuda_interface(value: object, interface: dict[str, Any], queue: Queue) -> View:

@@ -42,7 +42,7 @@ class BufferPlanMemory(Pass, name="buffer-plan-memory"):
                 if source is not None and _release_of(source) is op:
                     events[op.dialect_name].append(op)
         for each in events.values():
-            if len(each) > 2:
+            if len(each) > 2 or (each and each[0].block is not root.body.entry):
                 _share(root.body.entry, each)
 
 
