@@ -23,8 +23,10 @@ from pymlir.ir import (
     Type,
     Value,
     at_start,
+    bf16,
     constant_int,
     element_type,
+    f16,
     f32,
     i32,
     i64,
@@ -56,6 +58,35 @@ def _quick_exp2(op: Any, new: Converted) -> Value | None:
     return unrolled(partial(by_elements, scalar), [new(op.operands[0])], new(op.type))
 
 
+def _rsqrt(op: Any, new: Converted) -> Value | None:
+    """The instruction that CUDA's `rsqrtf` is, in place of a root and a division."""
+    if element_type(op.type) is not f32:
+        return None
+    scalar = partial(intrinsic, "nvvm.rsqrt.approx.f", output=f32)
+    return unrolled(partial(by_elements, scalar), [new(op.operands[0])], new(op.type))
+
+
+def _narrow_quotient(op: Any, new: Converted) -> Value | None:
+    """As correctly rounded as LLVM's, whose branch keeps a lane's quotients from overlapping."""
+    if (element := element_type(op.type)) not in (f16, bf16):
+        return None
+
+    def scalar(*operands: Value) -> Value:
+        a, b = [llvm.FPExt(each, type=f32) for each in operands]
+        if element is bf16:  # Its 2 ulps of error cannot cross a point halfway between two bf16s.
+            quotient = llvm.InlineAsm(
+                [a, b], "div.full.f32 $0, $1, $2;", "=f,f,f", result_types=[f32]
+            )
+            return llvm.FPTrunc(quotient.results[0], type=element)
+        inverse = nvvm.op("rcp.approx.ftz.f")(b, type=f32)
+        rest = intrinsic("fma", llvm.FNeg(b), guess := llvm.FMul(a, inverse), a, output=f32)
+        is_final = llvm.FCmp("ueq", rest, llvm.Constant(0.0, f32))
+        better = intrinsic("fma", rest, inverse, guess, output=f32)
+        return llvm.FPTrunc(llvm.Select(is_final, guess, better), type=element)
+
+    return unrolled(partial(by_elements, scalar), new(op.operands), new(op.type))
+
+
 class _NVVMLowering(DeviceLowering):
     native_wave = WARP
     exit_intrinsic = "nvvm.exit"
@@ -73,6 +104,8 @@ class _NVVMLowering(DeviceLowering):
             *super().patterns(),
             *warp_to_nvvm.patterns(),
             lowering(benefit=3, roots=[math.Exp2])(_quick_exp2),
+            lowering(benefit=3, roots=[math.Rsqrt])(_rsqrt),
+            lowering(benefit=3, roots=[arith.DivF])(_narrow_quotient),
         ]
 
     def axis_value(self, op: gpu.AxisQuery, limit: int) -> Value:

@@ -112,7 +112,7 @@ def bufferize(module: Operation, options: Options) -> bool:
         steps.run("convert-elementwise-to-linalg")
         steps.run("tensor-decompose-ops")
         steps.run_if("cf.assert", "linalg-hoist-assertions")
-        steps.run("linalg-fuse-tensors")
+        steps.run("linalg-fuse-tensors", for_gpu=not options.chip.has_host_memory)
         if not options.chip.has_host_memory:
             steps.run_if("tensor.insert_slice", "linalg-insertions-to-selects")
         steps.run("tensor-reuse-carried")

@@ -6,7 +6,7 @@ import ctypes
 import struct
 import threading
 from collections.abc import Sequence
-from functools import cache, lru_cache, lru_cache
+from functools import cache, lru_cache
 from itertools import accumulate
 from numbers import Integral, Real
 from operator import mul

@@ -128,6 +128,21 @@ def test_views_that_are_not_aligned(target, torch, element):
         assert (c == wanted).all()
 
 
+@pytest.mark.parametrize(("element", "name"), [("f16", "float16"), ("bf16", "bfloat16")])
+def test_every_quotient_of_16_bit_floats_is_correctly_rounded(target, torch, element, name):
+    m = f"tensor<4096x65536x{element}>"
+    text = (
+        f"func.func @f(%a: {m}, %b: {m}) -> {m} {{ %c = arith.divf %a, %b : {m} return %c : {m} }}"
+    )
+    f, every = pymlir.compile(text, target).f, torch.arange(65536, device="cuda").short()
+    every = every.view(getattr(torch, name))
+    for some in every.view(16, 4096, 1):
+        a, b = some.repeat(1, 65536), every.repeat(4096, 1)
+        found, wanted = torch.from_dlpack(f(a, b)), (a.float() / b.float()).to(a.dtype)
+        is_same = found.view(torch.int16) == wanted.view(torch.int16)
+        assert (is_same | found.isnan() & wanted.isnan()).all()
+
+
 def test_a_tensor_with_any_strides(target, torch):
     given = torch.arange(999.0, device="cuda")[1::3]
     assert (torch.from_dlpack(pymlir.compile(TWICE, target).f(given)) == 2 * given).all()

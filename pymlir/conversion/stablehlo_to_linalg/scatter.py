@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from math import prod
 
+from pymlir.analysis.arguments import TENSOR
 from pymlir.analysis.memory import function_of
 from pymlir.conversion.stablehlo_to_linalg import disjoint_scatter as disjoint
 from pymlir.conversion.stablehlo_to_linalg.common import (
@@ -16,15 +17,15 @@ from pymlir.conversion.stablehlo_to_linalg.common import (
 from pymlir.conversion.stablehlo_to_linalg.indexing import Layout
 from pymlir.conversion.stablehlo_to_linalg.progressions import Progression, noted_on
 from pymlir.conversion.stablehlo_to_linalg.reductions import converted
-from pymlir.dialects import arith, scf, stablehlo, tensor
+from pymlir.dialects import arith, bufferization, linalg, memref, scf, stablehlo, tensor
 from pymlir.dialects.tensor.base import type_of
-from pymlir.ir import Type, Value, i32
+from pymlir.ir import UNIT, Block, MemRefType, Type, Value, at_end, f32, f64, i32, i64, index
 from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
 from pymlir.transforms.arith.numbers import Number
 from pymlir.transforms.indices import Index
 from pymlir.transforms.linalg import bit_sets, builders, shapes
-from pymlir.transforms.linalg.boxes import Boxes, in_boxes
+from pymlir.transforms.linalg.boxes import Boxes, element_at, in_boxes
 
 _THREADS = 65536
 """About how many threads a scatter is spread over."""
@@ -33,6 +34,10 @@ _FEW_UPDATES = 256
 _OWN_UPDATES = 8
 _MOST_OWNERS, _MOST_MARKS = 1024, 2**31
 """Each owner has a bit for each update. With more, marking takes longer than it saves."""
+_ATOMICS: dict[object, str] = {
+    arith.AddF: "addf", arith.AddI: "addi", arith.MaxSI: "maxs", arith.MinSI: "mins",
+    arith.MaxUI: "maxu", arith.MinUI: "minu",
+}  # fmt: skip
 
 
 def _nest(
@@ -53,10 +58,10 @@ def _nest(
 
 
 class Scatter:
-    """Applies the updates in order, so that the result is the same from run to run.
+    """Applies the updates in order, except where a GPU has an atomic instruction for them.
 
-    For a GPU, each thread owns a box of the result, and applies the updates that fall into it.
-    Where no two can meet, each has a thread of its own.
+    Otherwise each of its threads owns a box of the result, and applies the updates that fall into
+    it. Where no two can meet, each has a thread of its own.
     """
 
     def __init__(
@@ -118,6 +123,9 @@ class Scatter:
         # A loop of one trip is folded away, and the host would then wait for the index.
         if are_unique and any(size != 1 for size in self.sizes):
             return in_boxes(self.sizes, self.inputs, self._own_element).results
+        total = ix.product([self.sizes[place] for place in searched])
+        if total != 1 and (kind := self._atomic_kind()):
+            return [self._by_atomics(kind)]
         own = {
             dim: place for dim, place in sorted(layout.walked.items()) if dim not in self.indexed
         }
@@ -129,7 +137,6 @@ class Scatter:
         places = 1 if shared is None else guesses[len(own) + shared]
         owners = max(min(_THREADS // width, places), 1)
         marks: Sequence[Value] = ()
-        total = ix.product([self.sizes[place] for place in searched])
         is_plain = len(searched) == len(layout.batch) and shared not in layout.walked
         if shared is not None and is_plain and isinstance(total, int) and total > _FEW_UPDATES:
             # An owner's updates wait for one another's memory accesses, so each should have few.
@@ -158,6 +165,38 @@ class Scatter:
             return bit_sets.for_members(marks, owner, boxes, apply), offsets, sizes
 
         return in_boxes([owners, *counts], self.inputs, own_box).results
+
+    def _atomic_kind(self) -> str | None:
+        """That which does all that `combine` does. Sums of narrow floats would round each time."""
+        types = [type_of(each).element for each in (*self.inputs, *self.updates)]
+        if len(types) > 2 or types[0] not in (f32, f64, i32, i64):
+            return None
+        with at_end(probe := Block(types)):
+            op = self.combine(*probe.arguments)[0].op
+        is_plain = op is not None and set(op.operands) == set(probe.arguments)
+        for each in reversed(probe.ops):
+            each.erase()
+        return _ATOMICS.get(type(op)) if is_plain else None
+
+    def _by_atomics(self, kind: str) -> Value:
+        (whole,), (updates,), rank = self.inputs, self.updates, len(self.sizes)
+        sizes, type = shapes.sizes_in_type(whole), type_of(whole)
+        dynamic = [each for each in sizes if isinstance(each, Value)]
+        buffer = memref.Alloc(dynamic, type=MemRefType(type.shape, type.element))
+        buffer.set_attribute(TENSOR, UNIT)
+        if (filler := shapes.uniform_element(whole)) is None:
+            bufferization.MaterializeInDestination(whole, buffer, writable=True)
+        else:
+            linalg.Fill([filler], [buffer])
+        loop = scf.Forall.of([0] * rank, self.sizes, [1] * rank, [])
+        with at_end(loop.body.add_block([index] * rank)):
+            at: dict[int, Index] = dict(enumerate(loop.induction_variables))
+            place = list(map(ix.value, self._place(self._starts(at), at)))
+            inside = [ix.compare("ult", place[dim], self.limits[dim]) for dim in self.indexed]
+            with scf.when(ix.all_of(inside)):
+                memref.AtomicRMW(kind, element_at(updates, list(at.values())), buffer, place)
+            scf.InParallel().regions[0].add_block()
+        return bufferization.ToTensor(buffer, True, True, type=type)
 
     def _own_element(self, variables: Sequence[Value], wholes: Sequence[Value]) -> Boxes:
         """The box of one element of the updates. It is empty if that falls outside."""

@@ -14,6 +14,7 @@ from heapq import merge
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from pymlir.analysis.arguments import TENSOR
 from pymlir.dialects import bufferization, scf, tensor
 from pymlir.dialects._structured import Branching
 from pymlir.dialects._views import as_value
@@ -240,7 +241,9 @@ class InPlace:
         elif is_choice(op):
             self._define(results[0], self._join(op.choices(), results[0]))  # type: ignore[attr-defined]
         elif isinstance(op, bufferization.ToTensor):
-            self._define(op, _Storage(self._scope, op.writable, False))
+            maker = op.operands[0].op  # A lowering may work on a buffer of its own.
+            is_new = maker is not None and TENSOR in maker.attributes and maker.block is op.block
+            self._define(op, _Storage(self._scope, op.writable, op.writable and is_new))
         elif numbers or results:
             if (model := self._model(op)) is not None:
                 self._visit_model(op, model, numbers)

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import Any
 
 from pymlir.analysis.sizes import byte_size
 from pymlir.chips import PORTABLE
 from pymlir.dialects import linalg, scf, tensor
 from pymlir.dialects._views import slice_fields
-from pymlir.dialects.affine.builders import apply
 from pymlir.dialects.gpu.attributes import MAPPINGS
 from pymlir.dialects.tensor.base import type_of
-from pymlir.ir import Value, at_end, index, insert
+from pymlir.ir import Value, at_end, index
 from pymlir.ods import is_effect_free
 from pymlir.transforms import indices as ix
 from pymlir.transforms.indices import Index
@@ -57,21 +55,9 @@ def element_at(value: Value, at: Sequence[Index]) -> Value:
         and op.maps[-1].is_identity
         and not op.payload.arguments[-1].has_uses
         and all(is_effect_free(each) and not each.regions for each in op.payload.ops[:-1])
-        and all(map(linalg.base.is_tensor, op.ins))
     ):
         return tensor.Extract(value, point)
-    known: dict[Any, Any] = {
-        argument: element_at(source, [apply(each, point) for each in subscripts.results])
-        for source, subscripts, argument in zip(op.ins, op.maps, op.payload.arguments, strict=False)
-    }
-    for inner in op.payload.ops[:-1]:
-        if isinstance(inner, linalg.Index):
-            known[inner] = point[inner.dim]
-        else:
-            insert(inner.clone(known))
-    (found,) = op.payload.terminator.operands
-    result: Value = known.get(found, found)
-    return result
+    return generics.compute_element(op, point, element_at)
 
 
 def _divisor(size: Index, most: int) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -12,7 +13,7 @@ from pymlir.dialects.arith.casts import Cast
 from pymlir.dialects.linalg.base import element_of, is_tensor, shape_of
 from pymlir.ir import AffineDim, AffineMap, Operation, Value, before
 from pymlir.ods import is_effect_free
-from pymlir.rewrite import Pass, Rewritten, canonical_patterns, pattern, rewrite
+from pymlir.rewrite import Pass, Rewritten, canonical_patterns, option, pattern, rewrite
 from pymlir.transforms.core.cse import CSE
 from pymlir.transforms.linalg import generics, reshapes, shapes, unit_dims
 from pymlir.transforms.linalg.fusion import can_fuse, fuse
@@ -28,8 +29,11 @@ _REPEATED = 3
 """at each step of its consumer's innermost loop;"""
 _DUPLICATED = 10
 """once for each of several consumers;"""
+_DUPLICATED_ON_GPUS = 24
+"""the same where arithmetic is cheap, and the result too large for the cache;"""
 _HOISTED = 32
 """or outside that loop."""
+_CACHED_BYTES = 2**24
 
 
 def _cost(op: linalg.StructuredOp) -> int:
@@ -83,6 +87,16 @@ def _is_epilogue(op: linalg.StructuredOp) -> bool:
     )
 
 
+def _wants_its_own_kernel(producer: linalg.StructuredOp, user: linalg.StructuredOp) -> bool:
+    """Whether it narrows a contraction's sums, and its user cannot join that kernel as well."""
+    if not (_is_epilogue(producer) and _narrows(producer)):
+        return False
+    others = [each.op for each in user.ins if each not in producer.ins]
+    return not generics.is_parallel(user) or any(
+        isinstance(op, linalg.StructuredOp) and _is_contraction(op) for op in others
+    )
+
+
 def _narrows(op: linalg.StructuredOp) -> bool:
     return any(_bytes(op.ins[n]) > _bytes(op.results[0]) for n in _read_inputs(op))
 
@@ -128,7 +142,7 @@ def _fusible_uses(producer: linalg.StructuredOp) -> Iterator[Use]:
         if _is_contraction(user):
             if _keeps_form(producer, user, number):
                 yield user, number
-        elif not generics.is_parallel(user) and _is_epilogue(producer) and _narrows(producer):
+        elif _wants_its_own_kernel(producer, user):
             continue
         elif _is_view(producer) or (
             user.block is producer.block and len(user.operands) + len(producer.ins) <= _MAX_OPERANDS
@@ -144,7 +158,7 @@ def _free_uses(producer: linalg.StructuredOp) -> list[Use]:
     return uses if uses and producer.results[0].has_one_use and not _is_reused(*uses[0]) else []
 
 
-def _cheap_uses(producer: linalg.StructuredOp) -> list[Use]:
+def _cheap_uses(for_gpu: bool, producer: linalg.StructuredOp) -> list[Use]:
     """All of its uses, if computing it again in each costs less than storing it."""
     uses, result = list(_fusible_uses(producer)), producer.results[0]
     if free := _free_uses(producer):
@@ -157,8 +171,10 @@ def _cheap_uses(producer: linalg.StructuredOp) -> list[Use]:
         limit = _HOISTED
     elif read and any(_varies_innermost(*use) for use in reused):
         limit = _REPEATED if len(read) == 1 else -1
+    elif 2 * sum(map(_bytes, read)) <= 3 * _bytes(result):
+        limit = _DUPLICATED_ON_GPUS if for_gpu and _bytes(result) > _CACHED_BYTES else _DUPLICATED
     else:
-        limit = _DUPLICATED if 2 * sum(map(_bytes, read)) <= 3 * _bytes(result) else -1
+        limit = -1
     return uses if _cost(producer) <= limit else []
 
 
@@ -214,6 +230,29 @@ def _fuse_siblings(root: Operation) -> None:
                     break
         if producer.is_unused:
             producer.erase()
+
+
+def _fuse_into_gathers(root: Operation) -> None:
+    """Let gathers compute the few elements that they take, if nothing else needs those stored."""
+
+    def is_sparse(load: Operation, producer: linalg.StructuredOp) -> bool:
+        user = load.enclosing(linalg.StructuredOp)
+        if not isinstance(load, tensor.Extract) or not user or user.block is not producer.block:
+            return False
+        return 2 * _count(user.loop_sizes) <= _count(producer.loop_sizes)
+
+    for producer in reversed(list(root.walk(linalg.StructuredOp))):
+        if not _is_producer(producer) or not producer.maps[-1].is_identity:
+            continue
+        users = producer.results[0].users
+        loads: list[Any] = [each for each in users if is_sparse(each, producer)]
+        if loads and not _is_epilogue(producer):
+            if len(users) == len(loads) + len(list(_fusible_uses(producer))):
+                for load in loads:
+                    with before(load):
+                        load.replace_with(generics.compute_element(producer, load.indices))
+                if producer.is_unused:
+                    producer.erase()
 
 
 def _move_reshapes(root: Operation) -> bool:
@@ -294,6 +333,8 @@ def _detach_outputs(op: linalg.Generic) -> Rewritten:
 class FuseTensors(Pass, name="linalg-fuse-tensors"):
     """Fuse fills, broadcasts, transposes, reshapes and elementwise ops into their consumers."""
 
+    for_gpu: bool = option(default=False, help="recompute more, to store less")
+
     def run(self, root: Operation) -> None:
         if not any(op.is_on_tensors for op in root.walk(linalg.StructuredOp)):
             return
@@ -308,7 +349,8 @@ class FuseTensors(Pass, name="linalg-fuse-tensors"):
             self._simplify(root)
             _fuse_all(root, _free_uses)
         CSE().run(root)
-        _fuse_all(root, _cheap_uses)
+        _fuse_into_gathers(root)
+        _fuse_all(root, partial(_cheap_uses, self.for_gpu))
         _fuse_siblings(root)
         _transpose_results(root)
         self._simplify(root)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from pymlir.dialects import arith, linalg, tensor
+from pymlir.dialects.affine.builders import apply
 from pymlir.dialects.linalg import scalars
-from pymlir.dialects.linalg.base import shape_of
+from pymlir.dialects.linalg.base import is_tensor, shape_of
 from pymlir.dialects.tensor.base import type_of
 from pymlir.ir import (
     AffineDim,
@@ -23,6 +24,7 @@ from pymlir.ir import (
     after,
     at_start,
     constant_of,
+    insert,
 )
 from pymlir.rewrite import pattern
 from pymlir.rewrite.folding import folded
@@ -214,3 +216,21 @@ def read_outputs_as_inputs(op: linalg.Generic) -> linalg.Generic | None:
     made = remake(op, ins, outs)
     made.attributes = {**made.attributes, **op.discardable_attributes}
     return made
+
+
+def compute_element(
+    op: linalg.StructuredOp, point: Sequence[Value], read: Callable[..., Value] = tensor.Extract
+) -> Value:
+    """What an elementwise op on tensors, which does not read its one output, gives at a point."""
+    values: dict[Any, Any] = {}
+    for value, map, argument in operands_of(op)[0]:
+        at = [ix.value(apply(each, point)) for each in map.results]
+        values[argument] = read(value, at) if is_tensor(value) else value
+    *body, end = op.payload.ops
+    for each in body:
+        if isinstance(each, linalg.Index):
+            values[each] = point[each.dim]
+        else:
+            insert(each.clone(values))
+    element: Value = values.get(end.operands[0], end.operands[0])
+    return element

@@ -276,7 +276,8 @@ class Graph:
     ) -> tuple[list[Axis], list[tuple[Load, Node]]]:
         """The op's parallel axes; and each place that it writes, with what it writes there.
 
-        An axis in `cuts` becomes two, of which the inner has that size.
+        An axis in `cuts` becomes two, of which the inner has that size. With 0 it becomes none,
+        and there is a place for each of its points.
         """
         written = [map.positions for map in op.maps[len(op.ins) :]]
         parallel = [loop for loop, kind in enumerate(op.iterators) if kind == "parallel"]
@@ -286,18 +287,21 @@ class Graph:
         for loop in written[-1] or ():
             axes[loop] = self.axis(self.size(*op.loop_extents[loop]), list(axes.values()))
         forms, parts = {loop: Form.of(axis) for loop, axis in axes.items()}, list[Axis]()
+        points: dict[int, list[Form]] = {}
         for loop, axis in axes.items():
             if inner := cuts.get(axis):
                 for size in ((axis.high + 1) // inner, inner):
                     parts.append(self.axis(size, [*axes.values(), *parts]))
                 forms[loop] = Form.of(parts[-2]) * inner + Form.of(parts[-1])
+            elif inner == 0:
+                points[loop] = list(map(Form, range(axis.high + 1)))
             elif axis.high:
                 parts.append(axis)
         scope = tuple(parts)
         found: list[tuple[Load, Node]] = []
-        for output, loops in zip(op.outs, written, strict=True):
-            at = tuple([forms[loop] for loop in loops or ()])
-            found.append((self.load(output, at), self._result(op, len(found), at, scope)))
+        for number, (output, loops) in enumerate(zip(op.outs, written, strict=True)):
+            for at in product(*[points.get(loop, [forms[loop]]) for loop in loops or ()]):
+                found.append((self.load(output, at), self._result(op, number, at, scope)))
         return list(scope), found
 
     def _read(self, op: linalg.StructuredOp, buffer: Value, at: Sequence[Form], scope: Any) -> Node:

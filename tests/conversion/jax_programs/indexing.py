@@ -105,6 +105,13 @@ add(
     i(0, 310, 1000),
 )
 add(
+    "sums scattered in a loop",
+    lambda x, at, u: jax.lax.scan(lambda c, a: (c.at[a].add(u + c[a]), c.sum()), x, at),
+    f(5, 6),
+    i(-7, 7, 3, 20),
+    f(20, 6) / 8,
+)
+add(
     "windows set",
     lambda x, at: (x.at[1:-1, ::2].multiply(3), jax.vmap(lambda r, a: r.at[a].add(1))(x, at)),
     f(5, 6),

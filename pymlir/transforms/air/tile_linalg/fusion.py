@@ -51,7 +51,8 @@ Op = linalg.StructuredOp
 FREES = memref.Dealloc, gpu.Dealloc
 _ALLOCATIONS = memref.Alloc, gpu.Alloc
 _MOST_OPS, _MOST_NODES, _MOST_BUFFERS = 32, 400, 24
-_MOST_TERMS, _LARGEST_WINDOW = 25, 49
+_MOST_TERMS, _LARGEST_WINDOW, _MOST_COMPONENTS = 25, 49, 4
+_FEW_ROWS = 32
 _SMALL = 2**18
 """So many elements take about as long to read as a kernel takes to start."""
 
@@ -145,6 +146,15 @@ def _merged_sides(axes: Sequence[Axis], roots: Sequence[Node]) -> dict[Axis, int
             if (axis.high + 1) % atom.parts[1].constant == 0:
                 cuts[axis] = atom.parts[1].constant
     return cuts
+
+
+def _components(axes: Sequence[Axis], roots: Sequence[Node]) -> dict[Axis, int]:
+    """A last axis of a few points, such as x, y and z, whose sums share most of their work."""
+    sums = [each for root in roots for each in root.find(Reduce)]
+    if len(sums) != 1 or len(axes) < 2 or axes[-1].high >= _MOST_COMPONENTS:
+        return {}
+    work = [each for each in sums[0].term.find(Apply) if each.axes >= {*sums[0].bound, *axes[:-1]}]
+    return {axes[-1]: 0} if 2 * sum([axes[-1] in each.axes for each in work]) < len(work) else {}
 
 
 def _stored_by(graph: Graph, op: Op) -> tuple[list[Axis], list[tuple[Load, Node]]]:
@@ -359,7 +369,8 @@ class Run:
         graph = Graph(producer, self.same[root], _is_short)
         try:
             axes, outputs = graph.outputs(root)
-            if cuts := _merged_sides(axes, [node for _, node in outputs]):
+            roots = [node for _, node in outputs]
+            if cuts := _merged_sides(axes, roots) or _components(axes, roots):
                 graph = Graph(producer, self.same[root], _is_short)
                 axes, outputs = graph.outputs(root, cuts)
             parts = [(axes, outputs), *[_stored_by(graph, op) for op in reversed(stored)]]
@@ -428,11 +439,13 @@ class Run:
         if isinstance(plan, Map):
             return True
         # A factor is read once for each tile that needs it, so it should cost no more than that.
-        factors = (
+        factors: Sequence[Node] = (
             (plan.left, plan.right)
             if isinstance(plan, Contraction)
             else (plan.query, plan.key, plan.value)
         )
+        if isinstance(plan, Contraction) and points(plan.m) <= _FEW_ROWS:
+            factors = (plan.left,)  # One tile needs each part of the other: weights, to be scaled.
         allowed = 0
         if isinstance(alone, Contraction):
             allowed = sum([len(each.find(Apply)) for each in (alone.left, alone.right)])

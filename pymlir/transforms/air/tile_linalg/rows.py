@@ -23,9 +23,10 @@ from pymlir.transforms.tiles.expressions import Axis, Coordinate, Load, Node, Re
 _LEAST_TURNED = 8
 
 
-def fastest_axis(node: Node) -> Axis | None:
-    """That along which the largest of the loads under a node is contiguous."""
-    for place in sorted(node.find(Load), key=lambda each: -points(list(each.axes))):
+def fastest_axis(*nodes: Node) -> Axis | None:
+    """That along which the largest of the loads under some nodes is contiguous."""
+    loads = [place for node in nodes for place in node.find(Load)]
+    for place in sorted(loads, key=lambda each: -points(list(each.axes))):
         strides = layout_of(ranked(place.buffer)).strides
         for subscript, stride in reversed(list(zip(place.operands, strides, strict=True))):
             terms = subscript.form.terms if isinstance(subscript, Coordinate) else {}
@@ -86,13 +87,15 @@ def _in_rounds(reductions: Sequence[Reduce]) -> list[list[Reduce]]:
 class _LongRows(Tiles):
     """Values of whole rows. Each round of reductions is a loop, which computes its terms anew."""
 
-    def __init__(self, kernel: Kernel, rows: Span, columns: Span, length: Index) -> None:
-        super().__init__(kernel.memory, [rows, Span(())])
+    def __init__(
+        self, kernel: Kernel, fixed: Span, rows: Span, columns: Span, length: Index
+    ) -> None:
+        super().__init__(kernel.memory, [rows, Span(())], [fixed])
         self.columns, self.length = columns, length
 
     def step(self, at: Value) -> Tiles:
         columns = self.columns._replace(start=ix.add(self.columns.start, at))
-        tiles = Tiles(self.memory, [self.spans[0], columns])
+        tiles = Tiles(self.memory, [self.spans[0], columns], self.fixed)
         tiles.values |= self.values
         return tiles
 
@@ -150,7 +153,14 @@ class Rows(NamedTuple):
     @property
     def is_across(self) -> bool:
         """Whether neighbouring rows are adjacent in memory."""
-        return fastest_axis(self.reductions[0].term) in self.rows
+        roots = [root for _, root in self.job.outputs]
+        return fastest_axis(self.reductions[0].term, *roots) in self.rows
+
+    @property
+    def _is_over_pairs(self) -> bool:
+        """Whether each load is of a row or of a column, so that a tall tile reuses it."""
+        loads = [each.axes for node in self.reductions for each in node.term.find(Load)]
+        return all(e.isdisjoint(self.rows) or e.isdisjoint(self.columns) for e in loads)
 
     @property
     def stays_in_registers(self) -> bool:
@@ -169,7 +179,10 @@ class Rows(NamedTuple):
         length = points(self.columns)
         if not schedules.is_known(self.columns):
             length = length * 1024 if points(self.rows) == 1 else length // 2
-        best = schedules.for_rows(chip, points(self.rows), length, self.is_across, self.reuses)
+        rows = points(self.rows)
+        best = schedules.for_rows(chip, rows, length, self.is_across, self.reuses)
+        if self._is_over_pairs and not self.reuses and rows >= 2048 and length >= 256:
+            best = schedules.FOR_PAIRS
         return schedules.with_neighbours(chip, best)
 
     def build(self, schedule: Schedule) -> Job | None:
@@ -177,23 +190,27 @@ class Rows(NamedTuple):
         job, parts = self.job, None
         if schedule.split > 1 and not self.reuses:
             parts = split(job, self.reductions, self.rows, schedule.split)
+        # What depends only on the outer axes is then computed once for all rows of a tile.
+        is_whole = self.rows and schedules.is_known(self.rows[-1:])
+        outer = self.rows[:-1] if is_whole and points(self.rows[-1:]) % schedule.rows == 0 else []
         tiling = [
             ([parts.axis] if parts else [], 1),
-            (self.rows, schedule.rows if self.rows else 1),
+            (outer, 1),
+            (self.rows[len(outer) :], schedule.rows if self.rows else 1),
         ]
         kernel = Kernel(parts.first(job) if parts else job, tiling, schedule.lanes)
-        with kernel.launch() as (part, rows):
+        with kernel.launch() as (part, fixed, rows):
             length = count(kernel.memory, self.columns)
             columns = kernel.span(self.columns, 0, schedule.columns)
             if parts:
                 columns, length = parts.share(kernel, part, self.columns, schedule.columns)
-                totals = _LongRows(kernel, rows, columns, length).totals(self.reductions)
+                totals = _LongRows(kernel, fixed, rows, columns, length).totals(self.reductions)
                 for (place, _), total in zip(parts.outputs, totals, strict=True):
-                    Tiles(kernel.memory, [rows, Span(())], [part]).store(place, total)
+                    Tiles(kernel.memory, [rows, Span(())], [part, fixed]).store(place, total)
             elif isinstance(length, int) and length <= schedule.columns:
-                Tiles(kernel.memory, [rows, columns]).write(job.outputs)
+                Tiles(kernel.memory, [rows, columns], [fixed]).write(job.outputs)
             else:
-                self._write_long(_LongRows(kernel, rows, columns, length))
+                self._write_long(_LongRows(kernel, fixed, rows, columns, length))
         return parts.rest if parts else None
 
     def _write_long(self, tiles: _LongRows) -> None:

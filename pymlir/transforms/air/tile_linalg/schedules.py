@@ -61,6 +61,9 @@ class Schedule(NamedTuple):
         )
 
 
+FOR_PAIRS = Schedule(8, 256, 1, 128)
+
+
 def is_known(axes: Sequence[Axis]) -> bool:
     return all(isinstance(size_of(axis), int) for axis in axes)
 
