@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from contextvars import ContextVar, Token
+from contextvars import Token
 from types import FrameType
 from typing import Self, TypeVar
 
 from pymlir.ir.block import Block
 from pymlir.ir.locations import UNKNOWN, FileLoc, Site
 from pymlir.ir.operation import Operation
+from pymlir.ir.operators import current_point as current_point
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -39,9 +40,6 @@ class InsertionPoint:
 
     def __exit__(self, *exception: object) -> None:
         current_point.reset(self._token)
-
-
-current_point: ContextVar[InsertionPoint | None] = ContextVar("insertion_point", default=None)
 
 
 def before(op: Operation, site: Site | None = None) -> InsertionPoint:
@@ -75,12 +73,6 @@ def insert(op: OpT) -> OpT:
     if point is not None and point.block is not None:
         point.block.insert(op, point.anchor)
     return op
-
-
-def is_users_builder() -> bool:
-    """Whether the caller's caller is a user's own code that builds a program, and not a rewrite."""
-    point, module = current_point.get(), sys._getframe(2).f_globals.get("__name__", "")
-    return point is not None and point.site is None and not module.startswith("pymlir.")
 
 
 def current_site() -> Site:

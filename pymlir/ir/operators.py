@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from importlib import import_module
+from types import FrameType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
+    from pymlir.ir.builder import InsertionPoint
     from pymlir.ir.value import Value
+
+current_point: ContextVar[InsertionPoint | None] = ContextVar("insertion_point", default=None)
+
+
+def users_builder() -> FrameType | None:
+    """The caller's caller, if it is a user's own code that builds a program, and not a rewrite."""
+    if (point := current_point.get()) is None or point.site is not None:
+        return None
+    frame = sys._getframe(2)
+    return None if frame.f_globals.get("__name__", "").startswith("pymlir.") else frame
 
 
 def _build(module: str, function: str, *arguments: object) -> Any:
@@ -23,7 +37,7 @@ def _binary(symbol: str, is_reflected: bool = False) -> Callable[[Any, Value | f
 
 
 class Operators:
-    """Integers are signed, and round down as Python's do. Two values compare by `eq`, not `==`."""
+    """Integers are signed, and round down as Python's do."""
 
     __slots__ = ()
     # Or `__getitem__` would make a value look like a sequence, and NumPy would take it apart.

@@ -3,29 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
-from typing import TYPE_CHECKING, ClassVar
+from numbers import Real
+from opcode import opname
+from types import FrameType, UnionType
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pymlir.ir.attribute import Attribute, Type
 from pymlir.ir.attributes import IntegerAttr
 from pymlir.ir.listener import current_listener
 from pymlir.ir.locations import UNKNOWN, Location, Site, location_of
-from pymlir.ir.operators import Operators
-from pymlir.ir.types import i1
+from pymlir.ir.operators import Operators, users_builder
+from pymlir.ir.shaped import MemRefType, UnrankedMemRefType, element_type
+from pymlir.ir.types import FloatType, IndexType, IntegerType, i1
 
 if TYPE_CHECKING:
     from pymlir.ir.block import Block
     from pymlir.ir.operation import Operation
 
 
-def _with_number(build: Callable[[Value, float], Value], if_same: bool) -> Callable[..., object]:
-    """By identity, `i == 0` in a builder would be false whatever `i` comes to hold."""
+def _holds(value: Value, kinds: UnionType | type) -> bool:
+    """Whether it is a scalar, a vector or a tensor of such elements."""
+    is_buffer = isinstance(value.type, MemRefType | UnrankedMemRefType)
+    return not is_buffer and isinstance(element_type(value.type), kinds)
+
+
+def _asks_of_numbers(first: Value, second: object, caller: FrameType) -> bool:
+    """Whether a builder's comparison is of what values will hold, and not of which they are."""
+    if not isinstance(second, Value):
+        return isinstance(second, Real)
+    # `in`, `index` and `remove` call `__eq__` too, to find one object.
+    if opname[caller.f_code.co_code[caller.f_lasti]] != "COMPARE_OP":
+        return False
+    kinds = FloatType if first is second else IntegerType | IndexType | FloatType  # A NaN differs.
+    return _holds(first, kinds) and _holds(second, kinds)
+
+
+def _equality(build: Callable[[Value, Any], Value], if_same: bool) -> Callable[..., object]:
+    """By identity, `i == j` in a builder would be false whatever the two come to hold."""
 
     def compare(self: Value, other: object) -> object:
-        if isinstance(other, (int, float)):
-            from pymlir.ir.builder import is_users_builder
-
-            if is_users_builder():
-                return build(self, other)
+        if (builder := users_builder()) and _asks_of_numbers(self, other, builder):
+            return build(self, other)
         return if_same if self is other else NotImplemented
 
     return compare
@@ -62,16 +80,14 @@ class Value(Operators):
     if not TYPE_CHECKING:
 
         def __bool__(self):
-            if self.type is i1:
-                from pymlir.ir.builder import is_users_builder
-
-                if is_users_builder():  # Python would always take it for true.
-                    advice = "use arith.Select or scf.if_, or test `is not None`"
-                    raise TypeError(f"an i1 has no value until the program runs: {advice}")
+            if users_builder() and _holds(self, IntegerType) and element_type(self.type) is i1:
+                # Python would always take it for true.
+                advice = "use arith.Select, scf.if_, or `is` to ask which value it is"
+                raise TypeError(f"an i1 has no value until the program runs: {advice}")
             return True
 
         __hash__ = object.__hash__
-        __eq__, __ne__ = _with_number(Operators.eq, True), _with_number(Operators.ne, False)
+        __eq__, __ne__ = _equality(Operators.eq, True), _equality(Operators.ne, False)
 
     @property
     def location(self) -> Location:

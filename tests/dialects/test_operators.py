@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pymlir
-from pymlir.dialects import affine, arith, builtin, func, memref, scf
+from pymlir.dialects import affine, arith, builtin, func, memref, scf, vector
 from pymlir.ir import MemRefType, TensorType, VectorType, f32, i1, i8, i32, index
 
 INTEGER = "add sub mul floordiv mod and_ or_ xor lt le gt ge".split()
@@ -123,3 +123,20 @@ def test_values_stay_plain_objects():
     for misuse in (lambda: a + 1, lambda: list(a), lambda: range(a)):
         with pytest.raises(TypeError):
             misuse()
+
+
+def test_equality_in_a_builder_is_of_what_values_hold():
+    types = index, index, f32, MemRefType([4], f32)
+    with builtin.Module() as module, func.define("f", *types) as (i, j, x, a):
+        for place, holds in enumerate([i == j, i != j, x != x, i == np.int64(2)]):
+            with scf.when(holds):
+                a[place] = 1
+        row = vector.Broadcast(x, type=VectorType([4], f32))
+        for condition in (i == j, row < 0):
+            with pytest.raises(TypeError, match="no value until the program runs"):
+                bool(condition)
+        assert j not in [i, x] and [i, j].index(j) == 1 and i == i and a != i
+    f = pymlir.compile(module).f
+    for given, expected in [((2, 2, 0.0), [1, 0, 0, 1]), ((1, 2, np.nan), [0, 1, 1, 0])]:
+        f(*given, found := np.zeros(4, np.float32))
+        assert found.tolist() == expected
