@@ -27,6 +27,20 @@ def test_comparisons_see_that_two_arguments_are_one_array(program):
         assert out.tolist() == expected
 
 
+def test_a_pointer_as_an_integer_is_its_address():
+    source = """kernel void k(global int *a, global int *b, global int *c, global long *out) {
+      ulong p = (ulong)(a + 1), q = as_ulong(b);
+      out[0] = p == q; out[1] = q - (uintptr_t)a; out[2] = (size_t)b % 16;
+      out[3] = *(global int *)((q + 15) & ~15UL);
+      ++*(global int *)((out[0] ? (ulong)c : p) + 4);
+      union { global int *pointer; ulong bits; } both = {c};
+      out[4] = *(global int *)both.bits; out[5] = !(global int *)(p - q);
+    }"""
+    a, c, out = np.arange(8, dtype=np.int32), np.int32([7, 8]), np.zeros(6, np.int64)
+    Program(source).build().k(1, 1, a, a[1:], c, out)
+    assert out.tolist() == [1, 4, 4, 4, 7, 1] and c.tolist() == [7, 9]
+
+
 def test_a_null_or_stray_pointer_is_out_of_bounds(program):
     array, kept = np.zeros(16, np.int32), np.zeros(1, np.uint64)
     with pytest.raises(MLIRError, match=r":6:\d+: error: this access is out of bounds"):

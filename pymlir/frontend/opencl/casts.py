@@ -16,7 +16,7 @@ from pymlir.frontend.opencl.c_types import (
 )
 from pymlir.frontend.opencl.flow import NOTHING
 from pymlir.frontend.opencl.numbers import TRUE, Number, assemble, convert, lanes, truth
-from pymlir.frontend.opencl.pointers import Buffer, Operand, Pointer, at_address, null
+from pymlir.frontend.opencl.pointers import Buffer, Operand, Pointer, null
 from pymlir.ir import MLIRError
 
 
@@ -66,18 +66,14 @@ def implicit(operand: Operand, type: CType) -> Operand:
     raise MLIRError(f"cannot convert '{operand.type}' to '{type}'{hint}")
 
 
-def _is_integer(type: CType) -> bool:
+def is_integer(type: CType) -> bool:
     return isinstance(type, Numeric) and type.kind in "su" and not type.is_vector
 
 
 def explicit(operand: Operand, type: CType) -> Operand:
-    """The conversion of a cast."""
+    """The conversion of a cast, unless it is between a pointer and an integer."""
     if type is VOID:
         return NOTHING
-    if isinstance(operand, Pointer) and isinstance(type, Numeric) and _is_integer(type):
-        return convert(operand.address(), type)
-    if isinstance(operand, Number) and isinstance(type, PointerTo) and _is_integer(operand.type):
-        return at_address(operand, type)
     if isinstance(operand, Pointer) and isinstance(type, PointerTo):
         if is_within(type.target.space, operand.target.space):
             return replace(operand, type=type)

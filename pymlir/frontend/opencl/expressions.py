@@ -355,6 +355,10 @@ class Expressions(Declarators):
             return convert(unary("-", as_number(operand)), type)
         if isinstance(type, Record | Array) and operand.type is not type:
             raise MLIRError(f"cannot cast to '{type}'")
+        if isinstance(operand, Pointer) and casts.is_integer(type):
+            return casts.implicit(self.memory.as_integer(operand), type)
+        if isinstance(type, PointerTo) and casts.is_integer(operand.type):
+            return self.memory.as_pointer(as_number(operand), type)
         return casts.explicit(operand, type)
 
 

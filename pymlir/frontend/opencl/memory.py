@@ -82,6 +82,7 @@ class Memory:
         self.buffers: list[Buffer] = []
         self._views: dict[Buffer, dict[Type, Operation]] = {}
         self._unresolved: list[tuple[Operation, Pointer, _Access]] = []
+        self._lookups: list[tuple[Operation, PointerTo]] = []
 
     def _view(self, buffer: Buffer, element: Type) -> Value:
         """A stand-in for the memref, until `bind`."""
@@ -201,18 +202,30 @@ class Memory:
             self.store(place, self.load_number(source, type) if source else known(0, type))
 
     def true_address(self, pointer: Pointer) -> Number:
-        """An address for comparing pointers, which sees that two arguments are one array."""
-        if not is_within("global", pointer.target.space) and pointer.target.space != "constant":
+        """As an integer, or to compare: the machine's, since two arguments may be one array."""
+        buffer = pointer.buffer
+        is_own = buffer.is_known if isinstance(buffer, Number) else not buffer.is_from_host
+        if is_own or not _may_be_from_host(pointer.type):
             return pointer.address()
+        start = self._in_its_buffer(pointer, [ULONG.mlir], lambda each: [_start(each).emit()])[0]
+        base = choose(as_condition(pointer), Number(ULONG, start), known(0, ULONG))
+        return binary("+", base, pointers.count_of(pointer.offset, 1))
 
-        def start_of(buffer: Buffer) -> Sequence[Value]:
-            if buffer.argument is None or not buffer.is_from_host:
-                return [known(buffer.number << pointers.OFFSET_BITS, ULONG).emit()]
-            return [from_index(memref.ExtractAlignedPointerAsIndex(buffer.argument), ULONG).emit()]
+    def as_integer(self, pointer: Pointer) -> Number:
+        if isinstance(pointer.buffer, Buffer):
+            pointer.buffer.has_escaped = True
+        return self.true_address(pointer)
 
-        start = Number(ULONG, self._in_its_buffer(pointer, [ULONG.mlir], start_of)[0])
-        start = choose(as_condition(pointer), start, known(0, ULONG))
-        return binary("+", start, pointers.count_of(pointer.offset, 1))
+    def as_pointer(self, address: Number, type: PointerTo) -> Pointer:
+        """The inverse of `as_integer`."""
+        if address.is_known or not _may_be_from_host(type):
+            return at_address(address, type)
+        operands, types = [convert(address, ULONG).emit()], [LONG.mlir] * 2
+        self._lookups.append(
+            (found := UnrealizedConversionCast(operands, result_types=types), type)
+        )
+        number, offset = [Number(LONG, each) for each in found.results]
+        return Pointer(type, number, pointers.scaled(offset.as_index(), 1))
 
     def resolve(self, shared: Sequence[Buffer]) -> None:
         """Make the accesses whose buffer is not known. `shared` are those at program scope."""
@@ -231,6 +244,11 @@ class Memory:
                 if pointer.buffer.is_known:
                     possible = [each for each in possible if each.number == pointer.buffer.data]
                 stand_in.replace_with(_dispatch(pointer.buffer, possible or [stray], within))
+        for stand_in, type in self._lookups:
+            if not stand_in.is_erased:
+                possible = [b for b in escaped if is_within(b.declared.space, type.target.space)]
+                with before(stand_in):
+                    stand_in.replace_with(_nearest(Number(ULONG, stand_in.operands[0]), possible))
 
     def element_types(self, buffer: Buffer) -> list[Type]:
         """The scalar types that the kernel accesses a buffer as."""
@@ -250,6 +268,31 @@ class Memory:
                     sizes = [arith.DivUI(length, arith.Constant(bit_width(element) // 8, index))]
                 view = memref.View(whole, start or arith.Constant(0, index), sizes, type=type)
             stand_in.results[0].replace_all_uses_with(view)
+
+
+def _may_be_from_host(type: PointerTo) -> bool:
+    return is_within("global", type.target.space) or type.target.space == "constant"
+
+
+def _start(buffer: Buffer) -> Number:
+    if buffer.argument is None or not buffer.is_from_host:
+        return known(buffer.number << pointers.OFFSET_BITS, ULONG)
+    return from_index(memref.ExtractAlignedPointerAsIndex(buffer.argument), ULONG)
+
+
+def _nearest(address: Number, possible: Sequence[Buffer]) -> list[Value]:
+    """The number of the buffer that starts closest below an address, and the offset in it."""
+    starts = [(each, _start(each)) for each in possible]
+    # A union can make an integer of a pointer as memory holds it.
+    starts += [
+        (b, known(b.number << pointers.OFFSET_BITS, ULONG)) for b in possible if b.is_from_host
+    ]
+    number, offset = known(0, LONG), address
+    for buffer, start in starts:
+        is_closer = truth(binary("<", distance := binary("-", address, start), offset))
+        number = choose(is_closer, known(buffer.number, LONG), number)
+        offset = choose(is_closer, distance, offset)
+    return [number.emit(), offset.emit()]
 
 
 def _refuse_shared_pointer(place: Pointer) -> None:

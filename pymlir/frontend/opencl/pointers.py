@@ -29,7 +29,7 @@ from pymlir.transforms.indices import FormBuilder
 SPACES = "private", "global", "local", "constant"
 """A buffer's number, divided by their count, leaves the position of its address space."""
 OFFSET_BITS = 40
-"""A pointer in memory, or cast to an integer, is its buffer's number above so many bits."""
+"""A pointer in memory is its buffer's number above so many bits."""
 
 
 @dataclass(eq=False)

@@ -80,7 +80,7 @@ def _convert(type: Numeric, saturates: bool, mode: str | None, call: Call) -> Nu
 def _reinterpret(type: Numeric, call: Call) -> Number:
     call.expect(1)
     operand = call.arguments[0]
-    number = operand.address() if isinstance(operand, Pointer) else call.number(0)
+    number = call.memory.as_integer(operand) if isinstance(operand, Pointer) else call.number(0)
     if number.type.size != type.size or number.type == BOOL:
         raise MLIRError(f"'{call.name}' takes {type.size} bytes, not a '{number.type}'")
     return reinterpret(number, type)
