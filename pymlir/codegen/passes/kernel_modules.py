@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from pymlir.chips import Chip, find_chip
 from pymlir.codegen import limits, targets
-from pymlir.dialects import gpu, llvm, scf
+from pymlir.codegen.passes.wave_sizes import wave_size_for
+from pymlir.dialects import gpu, llvm
 from pymlir.ir import (
     IntegerAttr,
     MLIRError,
     Operation,
     SymbolRefAttr,
     Symbols,
-    constant_int,
     i32,
     symbol_name,
 )
@@ -30,42 +30,12 @@ class GpuFitLaunches(Pass, name="gpu-fit-launches"):
         for function in root.walk(gpu.Func):
             if gpu.wave_size_of(function) is None:
                 asked = function.attributes.get("intel_reqd_sub_group_size")
-                size = _vendor_wave_size(function) or self.wave_size or _implied_size(function)
-                function.set_attribute(gpu.WAVE_SIZE, asked or IntegerAttr(size, i32))
+                size = asked or IntegerAttr(wave_size_for(function, self.wave_size), i32)
+                function.set_attribute(gpu.WAVE_SIZE, size)
         if self.chip.back_end != "cpu":
             for op in root.walk():
                 if op.dialect_name in targets.BY_DIALECT:
                     _check_vendor(op, self.chip)
-
-
-def _vendor_wave_size(function: gpu.Func) -> int | None:
-    """Code for NVIDIA, or for RDNA's matrix cores, counts its lanes as that hardware does."""
-    names = [op.name for op in function.walk()]
-    return (
-        32
-        if any(name.startswith(("nvvm.", "amdgpu.wmma", "rocdl.wmma")) for name in names)
-        else None
-    )
-
-
-def _implied_size(function: gpu.Func) -> int:
-    """Only a wave's first `width` lanes may shuffle, so a width of 32 for all means warps."""
-    home = function.parent_op
-    assert isinstance(home, gpu.Module)
-    if home.targets and all(str(each).startswith("#nvvm.") for each in home.targets):
-        return 32
-    code = [op for op in home.body.entry if op is function or not gpu.is_kernel(op)]
-    shuffles = [op for each in code for op in each.walk(gpu.Shuffle)]
-    widths = [64 if _is_for_first_lanes(op) else constant_int(op.width) or 64 for op in shuffles]
-    return 32 if max(widths, default=64) == 32 else 64
-
-
-def _is_for_first_lanes(op: Operation) -> bool:
-    tested = [each.condition for each in op.ancestors() if isinstance(each, scf.If)]
-    for value in tested:
-        if value.op is not None and value.op.dialect_name in ("arith", "index"):
-            tested += [each for each in value.op.operands if each not in tested]
-    return any(isinstance(value, gpu.LaneId) for value in tested)
 
 
 def _check_vendor(op: Operation, chip: Chip) -> None:
