@@ -116,7 +116,7 @@ class _Lowering:
         data = op.stored_val if isinstance(op, xevm.BlockStore2d) else op.results[0]
         is_packed = getattr(op, "pack_register", False)
         word = IntegerType(32 if is_packed else op.elem_size_in_bits)
-        slot = _stack_slot(op, llvm.ArrayType(share_bits(data.type) // word.width, word))
+        slot = stack_slot(op, llvm.ArrayType(share_bits(data.type) // word.width, word))
         action = "write"
         if isinstance(op, xevm.BlockLoad2d):
             action = "read" + "_transform" * is_packed + "_transpose" * op.transpose
@@ -176,7 +176,7 @@ class _Lowering:
         return resized(call.results[0], op.type, is_signed=False)
 
 
-def _stack_slot(op: Operation, type: llvm.ArrayType) -> Value:
+def stack_slot(op: Operation, type: llvm.ArrayType) -> Value:
     """At the function's start, so that a loop does not grow the stack."""
     function = op.enclosing(FunctionOp)
     if not isinstance(function, Operation):

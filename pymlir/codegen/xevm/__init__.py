@@ -10,6 +10,7 @@ from pymlir.codegen.xevm.bfloat import emulate_bfloat
 from pymlir.codegen.xevm.block_arguments import split_block_arguments
 from pymlir.codegen.xevm.kernels import XeLowering
 from pymlir.codegen.xevm.masks import expand_masked_accesses
+from pymlir.codegen.xevm.surfaces import guard_block_accesses
 from pymlir.codegen.xevm.tiles import warn_of_missing_builtins
 from pymlir.codegen.xevm.vectors import legalize_vectors
 from pymlir.dialects import gpu, xevm
@@ -34,6 +35,7 @@ class ConvertGpuToXeVM(Pass, name="convert-gpu-to-xevm"):
     def run(self, root: Operation) -> None:
         assert isinstance(root, gpu.Module)
         warn_of_missing_builtins(root)
+        guard_block_accesses(root)
         XeLowering(root).run()
 
 

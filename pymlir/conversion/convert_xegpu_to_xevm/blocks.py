@@ -18,7 +18,6 @@ from pymlir.conversion.convert_xegpu_to_xevm.types import (
     reinterpreted,
     require_whole_bytes,
     widened,
-    xe_types,
 )
 from pymlir.dialects import arith, cf, llvm, vector, xegpu, xevm
 from pymlir.dialects.xegpu.blocks import descriptor_of, mixed_offsets
@@ -200,8 +199,8 @@ def _surface_operands(op: Access, new: Converted, group: int, stateful: bool) ->
         held = [vector.Extract.at(payload, word) for word in (COLUMN, ROW)]
         place = list(map(arith.AddI, held, place))
     pointer, (x, y) = llvm.IntToPtr(address, type=pointer_type(type)), place
-    if group > 1 and _is_transposed(op) and xe_types(new).is_portable:
-        # The hardware has this rule for every block. Only here would the CPU's result be wrong.
+    if group > 1 and _is_transposed(op):
+        # XeVM gets these in words, which would drop the odd part.
         odd = arith.AndI(reduce(arith.OrI, (width, pitch, x)), arith.Constant(group - 1, i32))
         message = "a transposed load needs a width, a pitch and a column of whole 32-bit words"
         cf.Assert(arith.CmpI("eq", odd, arith.Constant(0, i32)), message)

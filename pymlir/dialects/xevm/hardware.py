@@ -24,33 +24,35 @@ DEPTH_BITS = 256
 
 _SUMS = {"f16": ("f32", "f16"), "bf16": ("f32", "bf16"), "tf32": ("f32",)}
 _INTEGER_PAIRS = {"s8", "u8"}, {"s4", "u4"}
-_MOST_EXTENT = 1 << 24
+SURFACE_RULES = {
+    "start": (64, range(0)),
+    "width": (4, range(64, 2**24 + 1)),
+    "height": (1, range(1, 2**24 + 1)),
+    "pitch": (16, range(0)),
+    "column": (4, range(0)),
+}
+"""For 2-D accesses: what each must be a multiple of, and any bounds. All but `height` are bytes."""
+_FINDINGS = {
+    "start": "the surface starts {} bytes into its buffer",
+    "width": "the surface has a width of {} bytes",
+    "height": "the surface has a height of {} rows",
+    "pitch": "the surface has a pitch of {} bytes",
+    "column": "the tile starts {} bytes into a row",
+}
 
 
-def warn_of_surface(
-    op: Operation,
-    *,
-    start: int | None = None,
-    width: int | None = None,
-    height: int | None = None,
-    pitch: int | None = None,
-    column: int | None = None,
-) -> None:
-    """Warn of each known size that breaks a rule of 2-D accesses. All but `height` are bytes."""
-
-    def warn(found: str, rule: str) -> None:
-        emit("warning", f"{found}; the hardware is specified for {rule}", op.site)
-
-    if start is not None and start % 64:
-        warn(f"the surface starts {start} bytes into its buffer", "a multiple of 64")
-    if width is not None and (width % 4 or not 64 <= width <= _MOST_EXTENT):
-        warn(f"the surface has a width of {width} bytes", "a multiple of 4 from 64 to 2^24")
-    if height is not None and not 1 <= height <= _MOST_EXTENT:
-        warn(f"the surface has a height of {height} rows", "1 to 2^24")
-    if pitch is not None and (pitch % 16 or pitch < (width or 0)):
-        warn(f"the surface has a pitch of {pitch} bytes", "a multiple of 16, at least the width")
-    if column is not None and column % 4:
-        warn(f"the tile starts {column} bytes into a row", "a multiple of 4")
+def warn_of_surface(op: Operation, **known: int | None) -> None:
+    """Warn of each known size that keeps the hardware's 2-D accesses from a surface."""
+    for name, found in known.items():
+        unit, extents = SURFACE_RULES[name]
+        least = known.get("width") if name == "pitch" else None
+        if found is None:
+            continue
+        if found % unit or (extents and found not in extents) or (least and found < least):
+            rule = [f"a multiple of {unit}"] * (unit > 1) + ["at least the width"] * bool(least)
+            rule += [f"from {extents[0]} to {extents[-1]}"] if extents else []
+            cause = f"{_FINDINGS[name].format(found)}; block instructions need {', '.join(rule)}"
+            emit("warning", cause, op.site)
 
 
 def share_bits(type: Type) -> int:

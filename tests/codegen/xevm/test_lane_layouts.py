@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import pymlir
-from tests.codegen.xevm.kernels import kernel, pointer, run, spirv
+from pymlir.codegen.xevm.surfaces import guard_block_accesses
+from pymlir.dialects import func
+from tests.codegen.xevm.kernels import kernel, pointer, run, spirv, validate
 
 ROWS, BYTES_WIDE, PITCH = 40, 80, 96
 SURFACE = f"""
@@ -103,6 +105,49 @@ def test_block_stores(bits, height, width):
         expected[y : y + height, x : x + width] = tile
     np.testing.assert_array_equal(surface[:, :columns], expected[MARGIN:-MARGIN, MARGIN:-MARGIN])
     assert not surface[:, columns:].any()
+
+
+@pytest.mark.parametrize(
+    ("start", "width", "pitch", "x", "is_fast"),
+    [(0, 64, 80, 20, 1), (8, 64, 80, 2, 0), (0, 32, 80, 2, 0), (0, 66, 80, 20, 0), (0, 64, 72, -2, 0), (0, 64, 80, 3, 0)],
+)  # fmt: skip
+def test_lanes_stand_in_where_the_hardware_is_not_specified(
+    guarded, start, width, pitch, x, is_fast
+):
+    memory = noise((1024,), 16)
+    memory = memory[-memory.ctypes.data % 64 // 2 + start :]
+    surface = memory[: 6 * pitch].reshape(12, -1)[:, : width // 2]
+    before, found, ran = np.pad(surface, MARGIN), np.ones((16, 32), "u2"), np.zeros(1, "i4")
+    guarded(memory, found, ran, width, pitch, x)
+    tiles = np.hsplit(before[MARGIN - 1 : MARGIN + 15, MARGIN + x :][:, :32], 2)
+    np.testing.assert_array_equal(found, np.hstack([dealt(tile) for tile in tiles]))
+    before[MARGIN + 6 : MARGIN + 14, MARGIN + x :][:, :16] = tiles[0][:8]
+    np.testing.assert_array_equal(surface, before[MARGIN:-MARGIN, MARGIN:-MARGIN])
+    assert ran[0] == is_fast
+
+
+@pytest.fixture(scope="module")
+def guarded():
+    """What the back end for Intel makes of a load and a store, and a note of the instruction."""
+    body = f"""{pointer("m", "memref<?xi16>")}
+      %rows = arith.constant 12 : i32
+      %above = arith.constant -1 : i32
+      %below = arith.constant 6 : i32
+      %v = xevm.blockload2d %m_at, %width, %rows, %pitch, %x, %above <{{elem_size_in_bits = 16 : i32,
+        tile_width = 16 : i32, tile_height = 16 : i32, v_blocks = 2 : i32, transpose = false,
+        pack_register = false}}> : ({TYPES}) -> vector<32xi16>
+      vector.store %v, %out[%t, %c0] : memref<16x32xi16>, vector<32xi16>
+      gpu.barrier
+      %top = vector.shuffle %v, %v [0, 1, 2, 3, 4, 5, 6, 7] : vector<32xi16>, vector<32xi16>
+      xevm.blockstore2d %m_at, %width, %rows, %pitch, %x, %below, %top <{{elem_size_in_bits = 16 : i32,
+        tile_width = 16 : i32, tile_height = 8 : i32}}> : ({TYPES}, vector<8xi16>)"""
+    signature = "%m: memref<?xi16>, %out: memref<16x32xi16>, %ran: memref<1xi32>, %width: i32, %pitch: i32, %x: i32"
+    validate(spirv(text := kernel(signature, body)))
+    guard_block_accesses(module := pymlir.parse(text))
+    (load,) = module.walk("xevm.blockload2d")
+    with pymlir.ir.before(load):
+        load.enclosing(func.Func).body.arguments[2][0] = 1
+    return pymlir.compile(module).f
 
 
 @pytest.mark.parametrize(("bits", "count"), [(8, 16), (16, 4), (32, 1), (32, 8), (64, 2)])

@@ -1,0 +1,74 @@
+"""Block accesses for any memory: where the hardware's rules fail, the lanes do the work."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from pymlir.conversion.convert_xevm_to_llvm import stack_slot
+from pymlir.dialects import arith, llvm, scf, xevm
+from pymlir.dialects.xevm.blocks import Block2d
+from pymlir.dialects.xevm.hardware import SURFACE_RULES, require_llvm_types, share_bits
+from pymlir.ir import IntegerType, Operation, Value, before, i64, insert
+from pymlir.transforms import indices as ix
+from pymlir.transforms.xegpu.lane_accesses import access_row, tile_addresses
+
+_Row = xevm.BlockLoad | xevm.BlockStore
+
+
+def guard_block_accesses(module: Operation) -> None:
+    """LLVM folds the tests of what is constant, and hoists the others out of loops."""
+    for op in [each for each in module.walk() if isinstance(each, Block2d | _Row)]:
+        require_llvm_types(op)
+        with before(op):
+            if isinstance(op, Block2d):
+                fits, by_lanes = _keeps_rules(op), partial(_access_tile, op)
+            else:
+                fits, by_lanes = _is_aligned(op), partial(access_row, op)
+            op.replace_with(scf.if_(fits, partial(_as_it_is, op), by_lanes))
+
+
+def _as_it_is(op: Operation) -> Sequence[Value]:
+    return insert(op.clone()).results
+
+
+def _is_multiple(number: Value, unit: int) -> Value:
+    return (number & unit - 1).eq(0)
+
+
+def _is_aligned(op: _Row) -> Value:
+    """As `cl_intel_subgroups` and `cl_intel_subgroup_local_block_io` ask."""
+    is_global_load = isinstance(op, xevm.BlockLoad) and op.ptr.type is llvm.PointerType(1)
+    return _is_multiple(llvm.PtrToInt(op.ptr, type=i64), 4 if is_global_load else 16)
+
+
+def _keeps_rules(op: Block2d) -> Value:
+    width, height, pitch, x = op.operands[1:5]
+    found = {"start": llvm.PtrToInt(op.ptr, type=i64), "column": x * (op.elem_size_in_bits // 8)}
+    found |= {"width": width, "height": height, "pitch": pitch}
+    tests = [pitch >= width]
+    for name, (unit, extents) in SURFACE_RULES.items():
+        tests.append(_is_multiple(found[name], unit))
+        tests += [found[name] >= extents[0], found[name] <= extents[-1]] if extents else []
+    return ix.all_of(tests)
+
+
+def _access_tile(op: Block2d) -> list[Value]:
+    """A loop through the stack, so that this rare path takes little code and few registers."""
+    if isinstance(op, xevm.BlockPrefetch2d):
+        return []
+    data = op.stored_val if isinstance(op, xevm.BlockStore2d) else op.results[0]
+    word = IntegerType(op.elem_size_in_bits)
+    count = share_bits(data.type) // word.width
+    slot = stack_slot(op, llvm.ArrayType(count, word))
+    if not op.results:
+        llvm.Store(data, slot)
+    with scf.loop(0, count) as register:
+        address, is_inside = tile_addresses(op, register)
+        own = llvm.GetElementPtr(slot, [arith.IndexCast(register, type=i64)], word)
+        source, target = (address, own) if op.results else (own, address)
+        if op.results:
+            llvm.Store(arith.Constant(0, word), own)
+        with scf.when(is_inside):
+            llvm.Store(llvm.Load(source, type=word, alignment=1), target, alignment=1)
+    return [llvm.Load(slot, type=type) for type in op.result_types]
