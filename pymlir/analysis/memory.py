@@ -14,6 +14,9 @@ AnyMemRef = MemRefType | UnrankedMemRefType
 Origins = frozenset[Hashable]
 """Allocations and function arguments as values, the names of globals, and None for any memory."""
 
+ASSUMES_APART = "pymlir.assumes_apart"
+"""On a module with a DMA that is right only if callers pass arguments that are apart."""
+
 _ANYWHERE: Origins = frozenset([None])
 
 

@@ -64,6 +64,7 @@ class Artifact(NamedTuple):
     """Each with the name of its binary."""
     prints: bool = False
     has_linalg: bool = False
+    assumes_apart: bool = False
 
 
 class Runtime(NamedTuple):

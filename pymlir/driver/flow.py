@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pymlir._forks import delaying_forks
 from pymlir.analysis.alignment import UNALIGNED
+from pymlir.analysis.memory import ASSUMES_APART
 from pymlir.chips import Size3
 from pymlir.codegen import targets, toolchain
 from pymlir.codegen.workers import side_by_side
@@ -149,6 +150,10 @@ def outline_kernels(module: Operation, options: Options, tuner: Any = None) -> N
             steps.run_if("affine.", "lower-affine")
             steps.run("convert-async-to-runtime-calls")
 
+    # Only a call from Python can have another version compiled when it meets an overlap.
+    arguments_of_dmas = options.arguments if options.goal == "program" else "any"
+    if options.goal in ("llvm", "isa", "binary") and not chip.has_host_memory:
+        arguments_of_dmas = "bare"
     if chip.has_host_memory:
         options = options._replace(arguments="any")
     elif options.arguments == "apart" and options.goal in ("mlir", "object", "shared"):
@@ -188,6 +193,7 @@ def outline_kernels(module: Operation, options: Options, tuner: Any = None) -> N
         wave_size=options.lanes_of_pe,
         chip=chip,
         explain=options.verbose,
+        arguments=arguments_of_dmas,
         copy_repeats=had_tensors and not options.verbose,
     )
     steps.run_if("linalg.", "convert-linalg-to-loops")
@@ -347,6 +353,7 @@ def _program(module: Operation, options: Options, runtime: Runtime) -> Artifact:
 
     facts = Artifact(prints=may_print(module), has_linalg=Steps(module).has("linalg."))
     outline_kernels(module, options, runtime.tuner)
+    facts = facts._replace(assumes_apart=ASSUMES_APART in module.attributes)
     functions = public_signatures(module)
     launches, binaries = _take_kernels(module, options, runtime)
     exports = {each.name: len(each.outputs) for each in functions}

@@ -140,6 +140,7 @@ class Builds:
         self._compiling = threading.Lock()
         artifact = self._add(options)
         self.prints, self.has_linalg = artifact.prints, artifact.has_linalg
+        self.assumes_apart = artifact.assumes_apart
         self.signatures = artifact.functions
         weakref.finalize(self, _release, device, self._builds).atexit = False
 

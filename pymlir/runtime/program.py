@@ -43,7 +43,7 @@ class Function:
                 zip(signature.inputs, signature.accesses, strict=True)
             )
         ]
-        # The CPU's code tests for overlap itself.
+        # The CPU's code tests for overlap itself, except in DMAs.
         host_uses_some = any(each.reaches_host for each in signature.accesses)
         device_uses_some = any(Access.DEVICE in each for each in signature.accesses)
         minds = not self._device.record_of_chip().has_host_memory and device_uses_some
@@ -51,7 +51,7 @@ class Function:
             parameters,
             self._device,
             blame_by_position(signature.name),
-            minds_overlap=minds and (builds.has_linalg or host_uses_some),
+            minds_overlap=builds.assumes_apart or (minds and (builds.has_linalg or host_uses_some)),
             unaliased=signature.unaliased,
         )
 

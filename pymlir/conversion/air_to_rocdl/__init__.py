@@ -14,6 +14,7 @@ from pymlir.conversion.air_to_rocdl.lane_stores import refuse_lane_races
 from pymlir.conversion.air_to_rocdl.lanes import HerdUniformity, WholeGroup
 from pymlir.conversion.air_to_rocdl.repeats import Repeats
 from pymlir.conversion.air_to_rocdl.roles import Role, Roles
+from pymlir.conversion.air_to_rocdl.staging import stage_overlapping_dmas
 from pymlir.conversion.air_to_rocdl.workgroup import MAX_ITEMS, WorkGroup
 from pymlir.dialects import air, func, gpu, linalg, memref, scf
 from pymlir.ir import MLIRError, Operation, Value, before
@@ -22,6 +23,7 @@ from pymlir.transforms import indices as ix
 from pymlir.transforms.air import structure
 from pymlir.transforms.air.copies import lower_dma
 from pymlir.transforms.air.dependency import unblock_early_gets
+from pymlir.transforms.air.overlaps import RARE
 from pymlir.transforms.air.traffic import check_balance, wrap_broadcast_indices
 from pymlir.transforms.air.windows import check_transfer
 from pymlir.transforms.core.inlining import move_here
@@ -42,10 +44,16 @@ class AirToRocdl(Pass, name="air-to-rocdl"):
     copy_repeats: bool = option(
         default=False, help="Lower equal kernels once; the copies' ops get the first's locations."
     )
+    arguments: str = option(
+        default="any",
+        help="Arrays may overlap, or callers keep them 'apart'; if 'bare', with no host code too.",
+    )
 
     def run(self, root: Operation) -> None:
         if not 1 <= self.wave_size <= MAX_ITEMS or self.wave_size.bit_count() != 1:
             raise MLIRError(f"wave-size must be a power of two from 1 to {MAX_ITEMS}")
+        if self.arguments not in ("any", "apart", "bare"):
+            raise MLIRError("arguments must be any, apart or bare")
         structure.refuse_unrunnable(root)
         structure.inline_device_calls(root)
         unblock_early_gets(root)
@@ -61,7 +69,8 @@ class AirToRocdl(Pass, name="air-to-rocdl"):
         for launch in root.walk(air.Launch):
             if gathering.outermost_launch(launch) is launch:
                 _simplify(launch)
-                lower(kernels.start_kernel(launch))
+                for version in stage_overlapping_dmas(launch, root, self.arguments):
+                    lower(kernels.start_kernel(version))
         for channel in root.walk(air.Channel):
             channel.erase()
 
@@ -81,7 +90,6 @@ def _simplify(launch: air.Launch) -> None:
     rewrite(launch)
     for transfer in launch.walk(air.Transfer):
         check_transfer(transfer)
-    buffers.stage_overlapping_dmas(launch)
 
 
 def _flatten(kernel: gpu.Launch, wave_size: int) -> list[Operation]:
@@ -116,7 +124,7 @@ def _lower_kernel(
     for op in kernel.walk():
         team = group.team(op) if roles.get(op) is Role.SHARED else (0, 1)
         if isinstance(op, air.DmaMemcpyNd):
-            lower_dma(op, *team)
+            lower_dma(op, *team, wide=RARE not in op.attributes)
         elif isinstance(op, scf.Parallel) and team[1] > 1:
             _share_iterations(op, *team)
     group.lower_queries()

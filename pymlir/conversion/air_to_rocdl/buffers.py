@@ -5,13 +5,12 @@ from __future__ import annotations
 from math import prod
 
 from pymlir.analysis.memory import viewed, views_of
-from pymlir.analysis.sizes import buffer_bytes, byte_size, round_up
+from pymlir.analysis.sizes import buffer_bytes, round_up
 from pymlir.chips import PORTABLE
 from pymlir.conversion.air_to_rocdl.lanes import asks_for_lane
 from pymlir.conversion.air_to_rocdl.workgroup import WorkGroup
 from pymlir.dialects import air, gpu, memref, scf
 from pymlir.ir import (
-    UNIT,
     IntegerAttr,
     MemRefType,
     Operation,
@@ -20,13 +19,11 @@ from pymlir.ir import (
     Value,
     after,
     before,
-    element_type,
     i8,
 )
 from pymlir.transforms import indices as ix
-from pymlir.transforms.air import overlaps
 from pymlir.transforms.air.structure import is_local, values_defined_by
-from pymlir.transforms.air.windows import element_count, largest, reinterpret
+from pymlir.transforms.air.windows import largest, reinterpret
 
 STAGING = "air.staging"
 """Marks the allocation of data on its way, which may live in global memory instead."""
@@ -51,16 +48,6 @@ def drop_unused_buffers(kernel: gpu.Launch) -> None:
                     user.erase()
             if view.op is not None and view.op.is_unused:
                 view.op.erase()
-
-
-def stage_overlapping_dmas(launch: air.Launch) -> None:
-    for op in overlaps.overlapping_dmas(launch):
-        if (most := element_count(op, "src", largest)) is None:
-            continue
-        if not op.enclosing(air.Herd) and air.memory_space(op.src.type) != air.PRIVATE:
-            overlaps.stage(op, air.SHARED)[0].set_attribute(STAGING, UNIT)
-        elif most * byte_size(element_type(op.src.type)) <= PORTABLE.workgroup_bytes:
-            overlaps.stage(op, air.PRIVATE)
 
 
 def place_temporaries(kernel: gpu.Launch, wave_size: int) -> None:

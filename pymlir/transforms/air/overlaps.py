@@ -1,36 +1,94 @@
-"""A DMA within one buffer reads all of its source before it writes, as `memmove` does."""
+"""A DMA reads all of its source before it writes, as `memmove` does."""
 
 from __future__ import annotations
 
-from pymlir.dialects import air, memref
-from pymlir.ir import IntegerAttr, MemRefType, Operation, before, element_type
+from pymlir.analysis.sizes import byte_size
+from pymlir.dialects import air, arith, memref
+from pymlir.ir import UNIT, IntegerAttr, MemRefType, Operation, Value, before, element_type
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air.hazards import Hazards
-from pymlir.transforms.air.windows import moved_count, padding
+from pymlir.transforms.air.windows import Walk, element_count, moved_count, padding, walk_of
+
+RARE = "air.rare"
+"""Marks a DMA for which short code matters more than wide accesses."""
 
 
-def overlapping_dmas(root: Operation) -> list[air.DmaMemcpyNd]:
-    """Those that may overwrite elements of their source which they have yet to read."""
-    hazards, found = Hazards(root), []
+def overlapping_dmas(root: Operation) -> dict[air.DmaMemcpyNd, bool]:
+    """Those that may overwrite elements of their source which they have yet to read.
+
+    Each has whether its sides are known to come from one buffer.
+    """
+    hazards, found = Hazards(root), {}
     for op in root.walk(air.DmaMemcpyNd):
         dst, src = [op.window(side).with_literals() for side in ("dst", "src")]
-        written, read = hazards.access(op, dst, True), hazards.access(op, src, False)
-        is_one_buffer = (written.origins & read.origins) - {None}
-        if is_one_buffer and (dst != src or padding(op)) and hazards.conflict(read, written):
-            found.append(op)
+        if air.memory_space(op.dst.type) == air.memory_space(op.src.type):
+            written, read = hazards.access(op, dst, True), hazards.access(op, src, False)
+            if (dst != src or padding(op)) and hazards.conflict(read, written):
+                found[op] = bool((written.origins & read.origins) - {None})
     return found
 
 
-def stage(op: air.DmaMemcpyNd, space: int = 0) -> tuple[memref.Alloc, list[air.DmaMemcpyNd]]:
-    """Replace a synchronous DMA by two, through a new buffer."""
+def _span(walk: Walk) -> tuple[ix.Index, ix.Index]:
+    """The address of its lowest byte, and that past its highest."""
+    low, high = walk.base, ix.add(walk.base, 1)
+    for size, stride in walk.dims:
+        reach = ix.multiply(ix.maximum(ix.subtract(size, 1), 0), stride)
+        low, high = ix.add(low, ix.minimum(reach, 0)), ix.add(high, ix.maximum(reach, 0))
+    start = memref.ExtractAlignedPointerAsIndex(walk.buffer)
+    width = byte_size(element_type(walk.buffer.type))
+    return ix.dot([low], [width], start), ix.dot([high], [width], start)
+
+
+def spans_meet(first: Walk, second: Walk) -> Value:
+    a, b = _span(first), _span(second)
+    return arith.AndI(ix.compare("ult", a[0], b[1]), ix.compare("ult", b[0], a[1]))
+
+
+def may_overwrite_source(op: air.DmaMemcpyNd) -> Value:
+    """Build a test of the addresses, which fails for a copy of each element onto itself."""
+    dst, src = walk_of(op.window("dst")), walk_of(op.window("src"))
+    meet = spans_meet(dst, src)
+    if padding(op) or len(dst.dims) != len(src.dims):
+        return meet
+    entries = [[_span(walk)[0], *[n for dim in walk.dims for n in dim]] for walk in (dst, src)]
+    same = ix.all_of([ix.compare("eq", *pair) for pair in zip(*entries, strict=True)])
+    return meet & ~same
+
+
+def _copy_through(op: air.DmaMemcpyNd, window: air.Window) -> list[air.DmaMemcpyNd]:
+    pads = {"pad_before": op.pad_before, "pad_after": op.pad_after} if padding(op) else {}
+    first = air.DmaMemcpyNd.between(window, op.window("src"), **pads)
+    return [first, air.DmaMemcpyNd.between(op.window("dst"), window)]
+
+
+def copy_through_shadow(op: air.DmaMemcpyNd, shadow: Value) -> None:
+    """Build the DMA by way of a buffer with an element for each of the destination's memory.
+
+    Instances that do not race in the destination do not race there, so one serves them all.
+    """
+    _, base, dims = walk_of(op.window("dst"))
+    window = air.Window(
+        shadow, [base], [d.size for d in dims] or [1], [d.stride for d in dims] or [1]
+    )
+    sizes, room = [op.window(side).with_literals().sizes for side in ("src", "dst")]
+    counts = element_count(op, "dst"), element_count(op, "src")
+    if None in counts and not (sizes and sizes == room):  # The source may be shorter.
+        air.DmaMemcpyNd.between(window, op.window("dst")).set_attribute(RARE, UNIT)
+    for half in _copy_through(op, window):
+        half.set_attribute(RARE, UNIT)
+
+
+def stage(
+    op: air.DmaMemcpyNd, space: int = 0, most: int | None = None
+) -> tuple[memref.Alloc, list[air.DmaMemcpyNd]]:
+    """Replace a synchronous DMA by two, through a new buffer of at `most` so many elements."""
     with before(op):
         count = moved_count(op, "src")
+        count = count if most is None else ix.minimum(count, most)
         size, element = count if isinstance(count, int) else None, element_type(op.src.type)
         type = MemRefType([size], element, None, IntegerAttr(space) if space else None)
         buffer = memref.Alloc([ix.value(count)] if size is None else [], type=type)
-        pads = {"pad_before": op.pad_before, "pad_after": op.pad_after} if padding(op) else {}
-        first = air.DmaMemcpyNd.between(air.Window(buffer), op.window("src"), **pads)
-        second = air.DmaMemcpyNd.between(op.window("dst"), air.Window(buffer))
+        halves = _copy_through(op, air.Window(buffer))
         memref.Dealloc(buffer)
     op.erase()
-    return buffer, [first, second]
+    return buffer, halves

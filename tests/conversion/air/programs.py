@@ -58,7 +58,7 @@ def program(body, top="", types=None, **arguments):
 
 
 def lowered(text, wave_size=64):
-    return pymlir.parse(text).run(f"air-to-rocdl{{wave-size={wave_size}}}")
+    return pymlir.parse(text).run(f"air-to-rocdl{{wave-size={wave_size} arguments=apart}}")
 
 
 def block_size(text, wave_size=64):
@@ -75,7 +75,9 @@ def run(where, module, name, *arguments, wave_size=64):
 
 def _need_a_bare_launch(module, wave_size):
     """The emulator runs one kernel on the function's arguments, and no host code."""
-    launches = list(module.run(f"air-to-rocdl{{wave-size={wave_size}}}").walk(gpu.Launch))
+    launches = list(
+        module.run(f"air-to-rocdl{{wave-size={wave_size} arguments=apart}}").walk(gpu.Launch)
+    )
     for launch in launches:
         is_bare = all(op is launch or op.is_constant for op in launch.block.ops[:-1])
         if len(launches) > 1 or not is_bare or launch.parent_op.name != "func.func":

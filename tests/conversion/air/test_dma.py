@@ -6,8 +6,16 @@ from math import prod
 import numpy as np
 import pytest
 
+import pymlir
+from tests.codegen.processors import device
 from tests.conversion.air.programs import lowered, numbers, program, zeros
 from tests.support import refused, upstream_opt
+
+
+@pytest.fixture(params=["cpu", "cuda", "hip"])
+def target(request):
+    device(request.param)
+    return request.param
 
 
 def in_launch(body):
@@ -43,6 +51,65 @@ def test_a_window_may_overlap_its_source(check, level):
     expected = a.T.ravel()
     expected[3:43] = expected[:40].copy()
     check(body, {"a": expected.reshape(8, 8)}, paths=["", "air-to-async"], a=a, n=3)
+
+
+@pytest.mark.parametrize("path", ["", "air-to-async"])
+def test_two_arguments_may_overlap(target, path):
+    if path and target != "cpu":
+        pytest.skip("tasks run on the CPU")
+    text = """func.func @f(%a: memref<?xi32>, %b: memref<?xi32>, %n: index, %m: index) {
+      %c2 = arith.constant 2 : index
+      air.launch (%i) in (%size=%c2) args(%to=%a, %from=%b, %k=%n, %l=%m) : memref<?xi32>, memref<?xi32>, index, index {
+        %at = affine.apply affine_map<(i) -> (i * 20000)>(%i)
+        air.dma_memcpy_nd (%to[%at] [%k] [1], %from[%at] [%l] [1]) : (memref<?xi32>, memref<?xi32>)
+      }
+      return
+    }"""
+    module = pymlir.parse(text)
+    f = pymlir.compile(module.run(path) if path else module, target).f
+    for to, source, count in [(3, 0, 15000), (0, 5, 14000), (0, 0, 15000), (40000, 0, 15000)]:
+        a = np.arange(80000, dtype=np.int32)
+        expected = a.copy()
+        for at in (0, 20000):
+            expected[to + at :][:count] = a[source + at :][:count]
+        f(a[to : to + 40000], a[source : source + 40000], 15000, count)
+        np.testing.assert_array_equal(a, expected)
+
+
+def test_overlapping_windows_of_any_size(target):
+    text = """!m = memref<?x?xi32>
+    func.func @f(%a: !m, %n: index) {
+      %c2 = arith.constant 2 : index
+      air.herd tile (%x) in (%pes=%c2) args(%m=%a, %k=%n) : !m, index {
+        %row = arith.muli %x, %k : index
+        air.dma_memcpy_nd (%m[%row, 0] [%k, %k] [%k, 1], %m[%row, 0] [%k, %k] [1, %k]) : (!m, !m)
+        %own = memref.alloc() : memref<200xi32, 2>
+        air.dma_memcpy_nd (%own[0] [%k] [1], %m[%row, 0] [%k] [1]) : (memref<200xi32, 2>, !m)
+        air.dma_memcpy_nd (%own[1] [%k] [1], %own[0] [%k] [1]) : (memref<200xi32, 2>, memref<200xi32, 2>)
+        air.dma_memcpy_nd (%m[%row, 0] [%k] [1], %own[0] [%k] [1]) : (!m, memref<200xi32, 2>)
+      }
+      return
+    }"""
+    a = np.arange(2 * 130 * 130, dtype=np.int32).reshape(2, 130, 130)
+    expected = a.transpose(0, 2, 1).copy()
+    expected[:, 0, 1:] = expected[:, 0, :-1].copy()
+    pymlir.compile(text, target).f(a.reshape(260, 130), 130)
+    np.testing.assert_array_equal(a, expected)
+
+
+def test_a_dma_that_can_have_no_temporary_asserts_that_it_needs_none():
+    text = """!m = memref<?xi32>
+    func.func @f(%a: !m, %at: index, %n: index) {
+      air.launch () in () args(%m=%a, %i=%at, %k=%n) : !m, index, index {
+        air.dma_memcpy_nd (%m[%i] [%k] [1], %m[0] [%k] [1]) : (!m, !m)
+      }
+      return
+    }"""
+    f = pymlir.compile(pymlir.parse(text).run("air-to-rocdl{arguments=bare}")).f
+    f(a := np.arange(8, dtype="i4"), 0, 8), f(a, 4, 4)
+    assert a.tolist() == [0, 1, 2, 3] * 2
+    with pytest.raises(pymlir.MLIRError, match="4:9: error: .*this DMA's sides overlap"):
+        f(a, 3, 4)
 
 
 def test_padding(check):
