@@ -88,6 +88,11 @@ def _from_index(number: Value, type: Type) -> Value:
     return number if type is index else arith.IndexCast(number, type=type)
 
 
+def _narrows(op: Operation) -> bool:
+    is_cast = isinstance(op, arith.TruncI | arith.IndexCast | arith.IndexCastUI)
+    return is_cast and bit_width(op.result_types[0]) < bit_width(op.operands[0].type)
+
+
 class _Vectorizer:
     """Builds a vector for each value that is not uniform, and a scalar for each with a stride.
 
@@ -110,8 +115,13 @@ class _Vectorizer:
     # Values.
 
     def seed(self, first: Value) -> None:
-        steps = DenseElementsAttr.of(self._wide(first.type), list(range(self.width)))
-        self._vectors[first] = arith.AddI(self._splat(first), arith.Constant(steps, steps.type))
+        self._vectors[first] = self._ramp(first, 1)
+
+    def _ramp(self, first: Value, stride: int) -> Value:
+        steps = [stride * lane for lane in range(self.width)]
+        return self._splat(first) + arith.Constant(
+            DenseElementsAttr.of(self._wide(first.type), steps)
+        )
 
     def _wide(self, type: Type) -> VectorType:
         return VectorType([self.width], type)
@@ -356,7 +366,10 @@ class _Vectorizer:
         stride = self.lanes.stride(op.results[0])
         if stride is not None:
             self._scalars[op.results[0]] = self._first_lane(op, stride, mask)
-        if stride != 0:
+        if stride and mask is None and _narrows(op):
+            # Else the wide vector is built and packed, wherever a cold path has a use for it.
+            self._vectors[op.results[0]] = self._ramp(self.scalar(op.results[0]), stride)
+        elif stride != 0:
             operands = [self.vector(each) for each in op.operands]
             if mask is not None and isinstance(op, DIVISIONS):
                 if (constant_int(op.operands[1]) or 0) <= 0:
@@ -411,8 +424,7 @@ class _Vectorizer:
         """The first lane's subscript, and whether those of the lanes that are on step from it."""
         found = llvm.Freeze(arith.IndexCast(self.vector(subscript), type=self._wide(i64)))
         first = vector.Extract.at(found, 0)
-        steps = DenseElementsAttr.of(self._wide(i64), [stride * n for n in range(self.width)])
-        expected = arith.AddI(self._splat(first), arith.Constant(steps, found.type))
+        expected = self._ramp(first, stride)
         is_wrong = vector.Reduction("or", self._both(mask, arith.CmpI("ne", found, expected)))
         return arith.IndexCast(first, type=index), arith.XOrI(is_wrong, ix.value(1, i1))
 
