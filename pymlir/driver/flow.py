@@ -13,7 +13,7 @@ from pymlir.codegen import targets, toolchain
 from pymlir.codegen.workers import side_by_side
 from pymlir.dialects import gpu
 from pymlir.dialects.builtin import Module
-from pymlir.driver.artifact import Artifact, HostCode, Runtime
+from pymlir.driver.artifact import Artifact, HostCode, Runtime, Signature
 from pymlir.driver.options import TUNING_BY_CHIP, Options
 from pymlir.driver.signatures import (
     kernel_signatures,
@@ -367,6 +367,7 @@ def _ahead_of_time(module: Operation, options: Options, watch: Watcher) -> str |
     """Host code and kernels that need no Python, or their C header."""
     from pymlir.codegen.c_header import c_header
     from pymlir.codegen.cpu import standalone
+    from pymlir.codegen.cpu.c_arguments import CheckArguments
     from pymlir.codegen.cpu.objects import host_file
     from pymlir.codegen.cpu.work_group import Settings
     from pymlir.codegen.gpu_runtime.standalone import STREAM_IN_C
@@ -378,11 +379,14 @@ def _ahead_of_time(module: Operation, options: Options, watch: Watcher) -> str |
         )
     steps = Steps(module)
     steps.run(standalone.RequestCInterfaces().of(public_functions(module)))
+    functions = public_signatures(module)
+    check_arguments = CheckArguments().of({each.name: each.accesses for each in functions})
     if not options.chip.has_host_memory:
-        return _ahead_of_time_for_gpu(module, options, watch)
+        return _ahead_of_time_for_gpu(module, functions, check_arguments, options, watch)
     steps.run_if(("memref.dealloc", "gpu.dealloc"), "buffer-plan-memory")
     taken = steps.run("cpu-call-launchers")
     steps.run("cpu-remove-memory-spaces")
+    steps.run(check_arguments)
     steps.run_if("gpu.", "cpu-lower-device-memory")
     steps.run_if(("memref.alloc", "memref.realloc"), "cpu-check-allocations")
     _check_bounds(steps, options)
@@ -395,16 +399,23 @@ def _ahead_of_time(module: Operation, options: Options, watch: Watcher) -> str |
     return host_file(translate(module), options.goal, failures, options.cpu)
 
 
-def _ahead_of_time_for_gpu(module: Operation, options: Options, watch: Watcher) -> bytes:
+def _ahead_of_time_for_gpu(
+    module: Operation,
+    functions: Sequence[Signature],
+    check_arguments: Pass,
+    options: Options,
+    watch: Watcher,
+) -> bytes:
     """The host code is that of this process; a wrapper does what the binder would."""
     from pymlir.codegen.cpu.objects import host_file
     from pymlir.codegen.cpu.standalone import ExportFunctions
     from pymlir.codegen.gpu_runtime import standalone
     from pymlir.codegen.llvm_ir import translate
 
-    functions, steps = public_signatures(module), Steps(module)
+    steps = Steps(module)
     runtime = Runtime(lambda home, *_: compile_kernels(home, options), lambda name: False, True)
     launches, binaries = _take_kernels(module, options._replace(arguments="any"), runtime)
+    steps.run(check_arguments)
     _check_bounds(steps, options)
     renamed, failures = _lower_host(steps, options, launches)
     exports = [(renamed.get(f.name, f.name), f.inputs, f.accesses, f.outputs) for f in functions]

@@ -129,3 +129,36 @@ def test_each_program_calls_its_own_libraries(tmp_path):
         pymlir.compile(text)
     with pytest.raises(pymlir.MLIRError, match="cannot load a library: absent.so"):
         pymlir.compile(text, libraries=["absent.so"])
+
+
+def test_a_call_from_c_is_held_to_its_types(tmp_path, monkeypatch):
+    lld()
+    monkeypatch.chdir(tmp_path)
+    rows = "memref<?x2xf32>"
+    (tmp_path / "f.mlir").write_text(f"""func.func @f(%a: {rows} {{llvm.noalias}}, %b: {rows}) {{
+      affine.for %i = 0 to 2 {{
+        %x = affine.load %b[0, %i] : {rows}
+        affine.store %x, %a[0, %i] : {rows}
+      }}
+      return
+    }}""")
+    (tmp_path / "main.c").write_text("""#include <stdlib.h>
+    #include "f.h"
+    int main(int count, char **words) {
+      float m[32] = {[16] = 1, 7};
+      int n[5];
+      for (int i = 0; i < 5; i++) n[i] = atoi(words[i + 1]);
+      mlir_memref_2d_f32 a = {m, m, 0, {2, 2}, {2, 1}}, b = {m, m + n[0], n[1], {n[2], n[3]}, {n[4], 1}};
+      _mlir_ciface_f(&a, &b);
+      return m[1] != 7;
+    }""")
+    for emit, output in (("object", "f.o"), ("header", "f.h")):
+        assert cc.main(["f.mlir", "--target", "cpu", "--emit", emit, "-o", output]) == 0
+    subprocess.run([needs("cc"), "main.c", "f.o", "-lm", "-o", "main"], check=True)
+    misfit = f"f.mlir:1:1: error: the descriptor of argument 2 does not agree with '{rows}'"
+    for given, message in {
+        "16 0 2 2 2": "", "16 0 1 2 9": "", "16 0 2 2 4": misfit, "16 0 2 3 3": misfit,
+        "14 2 2 2 2": misfit, "3 0 2 2 2": "arguments 1 and 2 overlap",
+    }.items():  # fmt: skip
+        done = subprocess.run(["./main", *given.split()], capture_output=True, text=True)
+        assert message in done.stderr and done.returncode == -signal.SIGABRT * bool(message)

@@ -96,7 +96,7 @@ class LinalgGuardArguments(Pass, name="linalg-guard-arguments"):
                     uses.setdefault(origin, []).append((op, writes))
         guarded = {each: _argument_pairs(each, uses) for each in root.walk(func.Func)}
         self.is_complete = all(
-            _has_extent(a) and _has_extent(b) and not aliases.may_meet(a, b, True)
+            has_extent(a) and has_extent(b) and not aliases.may_meet(a, b, True)
             for pairs in guarded.values()
             for a, b, _ in pairs
         )
@@ -150,7 +150,7 @@ def _is_on_host(op: Operation) -> bool:
     )
 
 
-def _has_extent(buffer: Value) -> bool:
+def has_extent(buffer: Value) -> bool:
     return isinstance(buffer.type, MemRefType) and buffer.type.strided is not None
 
 
@@ -163,11 +163,11 @@ def _extent(buffer: Value) -> tuple[ix.Index, ix.Index, list[ix.Index]]:
 
 
 def _any_overlap(pairs: Sequence[_Pair]) -> Value:
-    return reduce(arith.OrI, [_overlap(*pair) for pair in pairs])
+    return reduce(arith.OrI, [overlap(*pair) for pair in pairs])
 
 
-def _overlap(first: Value, second: Value, may_be_same: bool) -> Value:
-    if not (_has_extent(first) and _has_extent(second)):
+def overlap(first: Value, second: Value, may_be_same: bool) -> Value:
+    if not (has_extent(first) and has_extent(second)):
         return ix.value(1, i1)
     a, b = _extent(first), _extent(second)
     meet = arith.AndI(ix.compare("ult", a[0], b[1]), ix.compare("ult", b[0], a[1]))
