@@ -113,7 +113,7 @@ def test_a_value_equals_a_number_when_the_program_runs():
     with builtin.Module() as module, func.define("f", ir.i32, ir.f32) as (n, x):
         with pytest.raises(TypeError, match="no value until the program runs"):
             bool(n == 2)
-        assert n == n and n != x and x in [n, x]
+        assert n == n and n is not x and x in [n, x]
         func.Return([n == 2, x != 0.5])
     assert n != 2
     f = pymlir.compile(module).f
