@@ -333,7 +333,7 @@ def test_a_dynamic_size_of_one_is_repeated():
             "top k",
         ]
         * IS_LONG,
-        *["rows longer than a work-group takes"] * IS_LONG,
+        *["rows longer than a work-group takes", "transforms"] * IS_LONG,
     ],
 )
 def test_the_forms_for_a_gpu(name):
@@ -420,10 +420,11 @@ def test_shardings_for_one_device_are_dropped():
     refused(text.replace('"x"=1', '"x"=8'), "sharding over 8 devices", LOWER)
 
 
-def test_a_sample_of_the_corpus():
+@pytest.mark.parametrize("first", range(40 if IS_LONG else 1))
+def test_a_sample_of_the_corpus(first):
     spec = importlib.util.spec_from_file_location("suite", shared("tools/stablehlo_suite.py"))
     spec.loader.exec_module(suite := importlib.util.module_from_spec(spec))
-    files = sorted(shared("corpus/stablehlo").glob("*.mlir"))[:: 1 if IS_LONG else 40]
+    files = sorted(shared("corpus/stablehlo").glob("*.mlir"))[first::40]
     assert {each.name: suite.judge(each, TARGET) for each in files} == {
         each.name: "ok" for each in files
     }

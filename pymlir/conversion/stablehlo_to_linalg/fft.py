@@ -7,11 +7,12 @@ its innermost loop is contiguous.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate
 from math import factorial, isqrt, pi, prod
 from operator import mul
 
-from pymlir.conversion.stablehlo_to_linalg.common import lowers
+from pymlir.conversion.stablehlo_to_linalg.common import lowers_by_target
 from pymlir.dialects import arith, math, stablehlo, tensor
 from pymlir.dialects.tensor.base import type_of
 from pymlir.ir import AffineDim, AffineExpr, Type, Value, f64
@@ -19,11 +20,12 @@ from pymlir.rewrite import Converted
 from pymlir.transforms import indices as ix
 from pymlir.transforms.arith.numbers import Number, constant, make_complex, where
 from pymlir.transforms.indices import Index
-from pymlir.transforms.linalg import builders, shapes
+from pymlir.transforms.linalg import boxes, builders, shapes
 
 _RADICES = (4, *range(2, 64))
 _SHORT = 64
 """Rows that are shorter do not make a square whose sides fill vectors."""
+_MOST_UNROLLED = 7
 _TERMS = 9
 """Of Taylor's series, for the precision of f64 up to an eighth of a turn."""
 
@@ -98,8 +100,45 @@ def _multiply_add(*given: Value) -> list[Value]:
     return [real, builders.multiply_add(b, c, builders.multiply_add(a, d, imaginary))]
 
 
-def _stockham(planes: _Planes, radices: Sequence[int], sign: int) -> _Planes:
+def _fits_work_group(planes: _Planes, radices: Sequence[int]) -> bool:
+    return boxes.run_length(planes, 1) == prod(radices) and max(radices) <= _MOST_UNROLLED
+
+
+def _in_work_groups(planes: _Planes, radices: Sequence[int], sign: int) -> _Planes:
+    """The passes of `_stockham` in one kernel, with their sums unrolled and one table of roots."""
+    length = prod(radices)
+    roots = _roots([length], lambda n: n, length, sign, planes)
+
+    def term(planes: _Planes, radix: int, done: int) -> _Pair:
+        (b, place, i), left = builders.point(3), length // done // radix
+        own, j = ix.divide(place, left), ix.remainder(place, left)
+        first = ix.dot([ix.remainder(own, done)], [radix * left], j)
+
+        def read(q: int) -> list[Number]:
+            at = [b, ix.value(ix.add(first, q * left)), i]
+            return [Number(tensor.Extract(each, at)) for each in planes]
+
+        real, imaginary = read(0)
+        for q in range(1, radix):
+            power = ix.value(ix.remainder(ix.multiply(own, q * left), length))
+            given = [*read(q), *[Number(tensor.Extract(each, [power])) for each in roots]]
+            sums = _multiply_add(*[each.value for each in (*given, real, imaginary)])
+            real, imaginary = map(Number, sums)
+        return real, imaginary
+
+    def passes(planes: _Planes, _: Index) -> _Planes:
+        for n, radix in enumerate(radices):
+            compute = partial(term, planes, radix, prod(radices[:n]))
+            planes = _map(shapes.sizes_of(planes[0]), [], compute)
+        return planes
+
+    return boxes.in_runs(planes, 1, length, passes)
+
+
+def _stockham(planes: _Planes, radices: Sequence[int], sign: int, for_gpu: bool) -> _Planes:
     """Before each pass, `[b, k, j, i]` is term k of the transform of every `left`-th from j."""
+    if for_gpu and _fits_work_group(planes, radices):
+        return _in_work_groups(planes, radices, sign)
     outer, length, inner = shapes.sizes_of(planes[0])
     done, left, zero = 1, prod(radices), constant(0, type_of(planes[0]).element).value
     b, k, s, j, i, q = range(6)
@@ -119,19 +158,19 @@ def _stockham(planes: _Planes, radices: Sequence[int], sign: int) -> _Planes:
     return _reshaped(planes, [outer, length, inner])
 
 
-def _in_four_steps(rows: _Planes, radices: Sequence[int], sign: int) -> _Planes:
+def _in_four_steps(rows: _Planes, radices: Sequence[int], sign: int, for_gpu: bool) -> _Planes:
     """A row is a square: transform its columns, scale and transpose it, and do so again."""
     count, length = shapes.size_of(rows[0], 0), prod(radices)
     heights = list(accumulate(radices, mul))
     height = min(heights, key=lambda each: abs(each - isqrt(length)))
     width, first = length // height, heights.index(height) + 1
-    square = _stockham(_reshaped(rows, [count, height, width]), radices[:first], sign)
+    square = _stockham(_reshaped(rows, [count, height, width]), radices[:first], sign, for_gpu)
     twiddles = _roots([width, height], mul, length, sign, rows)
     turned = _map([count, width, height], [(square, [0, 2, 1]), (twiddles, [1, 2])], _product)
-    return _reshaped(_stockham(turned, radices[first:], sign), [count, length, 1])
+    return _reshaped(_stockham(turned, radices[first:], sign, for_gpu), [count, length, 1])
 
 
-def _bluestein(planes: _Planes, length: int, sign: int) -> _Planes:
+def _bluestein(planes: _Planes, length: int, sign: int, for_gpu: bool) -> _Planes:
     """The transform as a convolution with a chirp, which transforms of a power of two make."""
     size, element = 1 << (2 * length - 2).bit_length(), type_of(planes[0]).element
 
@@ -148,26 +187,28 @@ def _bluestein(planes: _Planes, length: int, sign: int) -> _Planes:
     weights = _roots([length], lambda n: n * n % (2 * length), 2 * length, sign, planes)
     zero, added = constant(0, element).value, [0, size - length, 0]
     padded = [shapes.pad(each, zero, [0] * 3, added) for each in times(planes, weights)]
-    response = _reshaped(transform(_map([1, size], [], wrapped), 1, -1), [size])
-    convolved = transform(times(transform(padded, 1, -1), response), 1, 1)
+    response = _reshaped(transform(_map([1, size], [], wrapped), 1, -1, for_gpu), [size])
+    convolved = transform(times(transform(padded, 1, -1, for_gpu), response), 1, 1, for_gpu)
     shape = shapes.sizes_of(planes[0])
     return times([shapes.extract_slice(each, [0] * 3, shape) for each in convolved], weights)
 
 
-def transform(planes: _Planes, dim: int, sign: int) -> _Planes:
+def transform(planes: _Planes, dim: int, sign: int, for_gpu: bool = False) -> _Planes:
     """Along one dimension, whose size is static. `sign` is that of the exponent."""
     shape = shapes.sizes_of(planes[0])
     outer, length, inner = ix.product(shape[:dim]), shape[dim], ix.product(shape[dim + 1 :])
     assert isinstance(length, int)
     planes, radices = _reshaped(planes, [outer, length, inner]), _radices(length)
     if radices is None:
-        planes = _bluestein(planes, length, sign)
-    elif inner != 1 or length == 1:
-        planes = _stockham(planes, radices, sign)
+        planes = _bluestein(planes, length, sign, for_gpu)
+    elif inner != 1 or length == 1 or (for_gpu and _fits_work_group(planes, radices)):
+        planes = _stockham(planes, radices, sign, for_gpu)
     elif length >= _SHORT:
-        planes = _in_four_steps(planes, radices, sign)
+        planes = _in_four_steps(planes, radices, sign, for_gpu)
     else:
-        columns = _stockham([builders.transpose(each, [2, 1, 0]) for each in planes], radices, sign)
+        columns = _stockham(
+            [builders.transpose(each, [2, 1, 0]) for each in planes], radices, sign, for_gpu
+        )
         planes = [builders.transpose(each, [2, 1, 0]) for each in columns]
     return _reshaped(planes, shape)
 
@@ -197,22 +238,22 @@ def _untangled(planes: _Planes, half: int, count: int, sign: int) -> _Planes:
     return _map([*batch, count], [(twiddles, [len(batch)])], term)
 
 
-def _of_real_rows(rows: Value, length: int) -> tuple[_Planes, int]:
+def _of_real_rows(rows: Value, length: int, for_gpu: bool) -> tuple[_Planes, int]:
     """The first half of each row's spectrum, and what that is to be divided by."""
     *batch, _ = shape = shapes.sizes_of(rows)
     last, half = len(batch), length // 2
     if length % 2:
         zeros = shapes.filled(shape, constant(0, type_of(rows).element).value)
-        whole = transform([rows, zeros], last, -1)
+        whole = transform([rows, zeros], last, -1, for_gpu)
         return [shapes.extract_slice(v, [0] * len(shape), [*batch, half + 1]) for v in whole], 1
     inputs = [([rows], [*range(last), AffineDim(last) * 2 + part]) for part in (0, 1)]
-    pairs = transform(_map([*batch, half], inputs, lambda *parts: parts), last, -1)
+    pairs = transform(_map([*batch, half], inputs, lambda *parts: parts), last, -1, for_gpu)
     firsts = [shapes.extract_slice(each, [0] * len(shape), [*batch, 1]) for each in pairs]
     closed = [shapes.concatenate(both, last) for both in zip(pairs, firsts, strict=True)]
     return _untangled(closed, half, half + 1, -1), 2
 
 
-def _to_real_rows(spectra: _Planes, length: int) -> Value:
+def _to_real_rows(spectra: _Planes, length: int, for_gpu: bool) -> Value:
     """From the first half of each row's spectrum."""
     *batch, _ = shapes.sizes_of(spectra[0])
     last, half = len(batch), length // 2
@@ -223,13 +264,15 @@ def _to_real_rows(spectra: _Planes, length: int) -> Value:
         return real, where(k > half, -imaginary, imaginary)
 
     if length % 2:
-        return transform(_map([*batch, length], [], mirrored), last, 1)[0]
-    pairs = _reshaped(transform(_untangled(spectra, half, half, 1), last, 1), [*batch, half, 1])
+        return transform(_map([*batch, length], [], mirrored), last, 1, for_gpu)[0]
+    pairs = _reshaped(
+        transform(_untangled(spectra, half, half, 1), last, 1, for_gpu), [*batch, half, 1]
+    )
     return shapes.reshape(shapes.concatenate(pairs, last + 1), [*batch, length])
 
 
-@lowers
-def lower_fft(op: stablehlo.Fft, new: Converted) -> Value:
+@lowers_by_target
+def lower_fft(op: stablehlo.Fft, new: Converted, for_gpu: bool) -> Value:
     value, kind, lengths = new(op.input), op.fft_type, op.fft_length
     sign, last, dims = 1 if kind.startswith("I") else -1, lengths[-1], range(type_of(op).rank)
     if 0 in lengths:
@@ -238,13 +281,13 @@ def lower_fft(op: stablehlo.Fft, new: Converted) -> Value:
     shape = [*batch, *lengths[:-1], last // 2 + 1 if kind == "IRFFT" else last]
     value, divisor = shapes.with_sizes(value, shape), prod(lengths) if sign > 0 else 1
     if kind == "RFFT":
-        planes, divisor = _of_real_rows(value, last)
+        planes, divisor = _of_real_rows(value, last, for_gpu)
     else:
         planes = _map(shape, [([value], dims)], lambda z: (z.real, z.imag))
     for dim in dims[len(batch) : -1 if "R" in kind else None]:
-        planes = transform(planes, dim, sign)
+        planes = transform(planes, dim, sign, for_gpu)
     if kind == "IRFFT":
-        planes = [_to_real_rows(planes, last)]
+        planes = [_to_real_rows(planes, last, for_gpu)]
 
     def finished(*parts: Number) -> list[Number]:
         scaled = [each if divisor == 1 else each / divisor for each in parts]

@@ -10,7 +10,7 @@ from pymlir.analysis.sizes import buffer_bytes, round_up
 from pymlir.chips import PORTABLE
 from pymlir.dialects import gpu, linalg, memref, scf
 from pymlir.dialects.gpu.attributes import MAPPINGS
-from pymlir.ir import Block, Operation, after, before, insert
+from pymlir.ir import Block, Operation, Value, after, before, insert
 from pymlir.ods import is_effect_free
 from pymlir.rewrite import run_passes
 from pymlir.transforms import indices as ix
@@ -43,6 +43,23 @@ def _can_share(op: Operation) -> bool:
     return is_plain and is_effect_free(op) and sum(map(is_memref, op.operands)) <= 1
 
 
+def _buffers(loop: scf.Forall) -> list[list[memref.Alloc]]:
+    """The allocations, in sets of one type whose lifetimes follow one another."""
+    time = {op: n for n, outer in enumerate(loop.body.entry.ops) for op in outer.walk()}
+    sets: list[list[memref.Alloc]] = []
+    ends: dict[Value, int] = {}
+    for alloc in loop.walk(memref.Alloc):
+        users = [user for view in views_of(alloc) for user in view.users]
+        ends[alloc] = max([time[e] for e in (alloc, *users) if not isinstance(e, memref.Dealloc)])
+        for each in sets:
+            if each[-1].type is alloc.type and ends[each[-1]] < time[alloc]:
+                each.append(alloc)
+                break
+        else:
+            sets.append([alloc])
+    return sets
+
+
 def fits_work_groups(loop: scf.Forall) -> bool:
     """Whether the loop is mapped to blocks, and is made of elementwise ops on small tensors."""
     return (
@@ -50,8 +67,7 @@ def fits_work_groups(loop: scf.Forall) -> bool:
         and loop.is_normalized
         and all(map(_can_share, steps := list(_steps(loop.body.entry))))
         and any(isinstance(op, linalg.StructuredOp) for op in steps)
-        and sum([buffer_bytes(op.type) for op in loop.walk(memref.Alloc)])
-        <= PORTABLE.workgroup_bytes
+        and sum([buffer_bytes(each[0].type) for each in _buffers(loop)]) <= PORTABLE.workgroup_bytes
     )
 
 
@@ -61,16 +77,19 @@ def group_for_each_point(loop: scf.Forall) -> None:
         launches.as_linalg_copy(copy)
     ops, space = list(loop.walk(linalg.StructuredOp)), gpu.AddressSpace.attribute("workgroup")
     threads = min(round_up(max(map(work_of, ops)), _THREAD_UNIT), _MOST_THREADS)
+    buffers = _buffers(loop)
     with before(loop), launches.launch(loop.upper_bounds[0], threads) as kernel:
         loop.induction_variables[0].replace_all_uses_with(kernel.block_ids[0])
         for op in loop.body.entry.ops[:-1]:
             insert(op)
         for free in list(kernel.walk(memref.Dealloc)):
             free.erase()
-        for alloc in list(kernel.walk(memref.Alloc)):
-            for view in views_of(alloc):
-                view.type = view.type.with_(memory_space=space)
-            alloc.replace_with(kernel.add_workgroup_buffer(alloc.type))
+        for allocs in buffers:
+            buffer = kernel.add_workgroup_buffer(allocs[0].type.with_(memory_space=space))
+            for alloc in allocs:
+                for view in views_of(alloc):
+                    view.type = view.type.with_(memory_space=space)
+                alloc.replace_with(buffer)
         for op in ops:
             with after(op):
                 gpu.Barrier()
