@@ -15,11 +15,12 @@ _torch_streams: dict[tuple[int, int], Any] = {}
 
 def torch_handle(ordinal: int) -> int:
     """As `torch.cuda.current_stream`, which takes longer than a launch."""
-    torch = sys.modules.get("torch")
-    if torch is None or not torch.cuda.is_initialized():
+    torch: Any = sys.modules.get("torch")
+    try:
+        is_ready = torch and torch.cuda.is_initialized()
+        return torch._C._cuda_getCurrentRawStream(ordinal) if is_ready else 0
+    except AttributeError:  # An array may be dropped while the framework is being imported.
         return 0
-    handle: int = torch._C._cuda_getCurrentRawStream(ordinal)
-    return handle
 
 
 def torch_stream(ordinal: int, handle: int) -> Any:
@@ -37,8 +38,8 @@ def torch_will_write(tensor: Any) -> None:
 
 
 def cupy_stream(ordinal: int) -> Any:
-    cupy = sys.modules.get("cupy")
-    return cupy and cupy.cuda.get_current_stream(ordinal)
+    current = getattr(sys.modules.get("cupy.cuda"), "get_current_stream", None)
+    return current and current(ordinal)
 
 
 def current_handle(ordinal: int) -> int:

@@ -356,6 +356,9 @@ FUSED = {
     "every other column": (["map"], lambda x: x.at[:, ::2].multiply(2), f(9, 16)),
     "gathered from a row": (["reduction", "map"], lambda x, n: jnp.take_along_axis(jax.nn.log_softmax(x), n, 1), f(9, 40), i(0, 40, 9, 1)),
     "forces between pairs": (["reduction"], lambda x: ((d := x[None] - x[:, None]) * lax.rsqrt((d * d).sum(-1, keepdims=True) + 1)).sum(1), f(40, 3)),
+    "rows looked up": (["map"], lambda table, n: table[n] * 2, f(9, 24, dtype="f2"), i(-12, 12, 37)),
+    "rows looked up and summed": (["reduction"], lambda table, n: table[n].sum(1), f(9, 64), i(-12, 12, 3, 30)),
+    "scaled weights": (["contraction"], lambda x, w, s: jnp.matmul(x, w.astype("f2") * s, preferred_element_type="f4"), f(3, 40, dtype="f2"), i(-9, 9, 40, 24).astype("i1"), f(24, dtype="f2")),
     "groups": (["contraction"], lambda *both: abs(grouped(*both)), f(1, 5, 5, 8), f(3, 3, 4, 6)),
 }  # fmt: skip
 

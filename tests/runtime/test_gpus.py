@@ -58,12 +58,15 @@ def test_the_file_that_pymlir_cc_wrote(target):
 
 def test_torch_on_its_own_stream(target, torch):
     twice, stream = pymlir.compile(TWICE, target).f, torch.cuda.Stream()
-    twice(torch.ones(8, device="cuda"))
+    twice(torch.ones(8, device="cuda").add_(1))  # Loading a kernel waits for the device.
+    gc.collect()  # So does unloading one.
     for turn in range(4):
         with torch.cuda.stream(stream):
             given = torch.zeros(LENGTH, device="cuda")
             torch.cuda._sleep(200_000_000)
-            result = twice(given.add_(turn))
+            given.add_(turn)
+            assert not stream.query()
+            result = twice(given)
             assert not stream.query(), "the call has waited"
             del given
             torch.full((LENGTH,), -1.0, device="cuda")

@@ -11,7 +11,8 @@ from pymlir.ir import UNIT, MemRefType, Operation, Value, at_end, before, insert
 from pymlir.rewrite import run_passes
 from pymlir.transforms import indices as ix
 
-_THREADS = 128
+_THREADS, _MOST_THREADS, _MANY_POINTS = 128, 512, 2**20
+"""A GPU starts work-groups at a fixed rate, which would bound a loop of many short iterations."""
 
 
 @contextmanager
@@ -79,9 +80,10 @@ def thread_for_each_point(loop: scf.Forall | scf.Parallel) -> None:
         bounds = list(zip(loop.lower_bounds, loop.upper_bounds, loop.steps, strict=True))
         counts = [ix.trip_count(*each) for each in bounds]
         total = ix.product(counts)
+        threads = _MOST_THREADS if isinstance(total, int) and total >= _MANY_POINTS else _THREADS
         if total != 0:
-            with _launch(ix.divide_up(total, _THREADS), _THREADS) as kernel:
-                number = ix.dot([kernel.block_ids[0]], [_THREADS], kernel.thread_ids[0])
+            with _launch(ix.divide_up(total, threads), threads) as kernel:
+                number = ix.dot([kernel.block_ids[0]], [threads], kernel.thread_ids[0])
                 with scf.when(ix.compare("ult", number, total)):
                     steps = ix.digits(number, counts[::-1])[::-1]
                     for variable, trip, (lower, _, step) in zip(

@@ -125,7 +125,11 @@ class Access:
         return found
 
     def offset(self, point: Point) -> Form:
-        pairs = zip(self.subscripts(point), strides_of(self.base), strict=True)
+        """With loose indices, it serves only to compare points."""
+        found = self.subscripts(point)
+        if self.loose_indices is not None and found:
+            found[-1] += self.points.form(self.loose_indices, point)
+        pairs = zip(found, strides_of(self.base), strict=True)
         return sum([at * stride for at, stride in pairs], offset_of(self.base, self.points))
 
     def any_point(self, dim: int | None = None, width: int = 1, number: int = 0) -> Point:
@@ -137,7 +141,7 @@ class Access:
     @cached_property
     def fastest(self) -> int | None:
         """The dimension along which neighbours are adjacent in memory, at least at its start."""
-        dims = [dim for dim, size in enumerate(self.padded) if size > 1 and not self.loose_indices]
+        dims = [dim for dim, size in enumerate(self.padded) if size > 1]
         for dim in reversed(dims):
             first, second = [self.offset(self.any_point(dim, 2, number)) for number in (0, 1)]
             origin = [Form(int(n == dim)) for n in range(len(self.shape))]

@@ -55,6 +55,19 @@ class _Deferred:
 
 
 @dataclass(frozen=True)
+class _Datum:
+    """The leaf for an element that only a lane's register tells. It cannot be built."""
+
+    tile: Value
+    key: Hashable
+    """Elements that have the same are equal."""
+
+    @property
+    def type(self) -> object:
+        return element_type(self.tile.type)
+
+
+@dataclass(frozen=True)
 class Guard:
     """An integer comparison. Two that have one key agree."""
 
@@ -104,8 +117,18 @@ def source_point(op: Operation, point: Point) -> Point:
 REARRANGING = vector.Broadcast, vector.Transpose, vector.ShapeCast
 
 
+def _arithmetic_of(tile: Value) -> Operation | None:
+    """The op that makes each element from single integers, or from its coordinates."""
+    if (op := tile.op) is None or len(op.results) > 1:
+        return None
+    if dense := dense_of(tile):
+        return op if dense.is_splat else None
+    is_plain = isinstance(op, (vector.Step, *REARRANGING)) or op.has(Elementwise)
+    return op if is_plain and all(width_of(element_type(e)) for e in op.operand_types) else None
+
+
 class Points:
-    """Forms for the tiles that are computed from coordinates and scalars alone."""
+    """Forms for tiles. It `knows` those that are computed from coordinates and scalars alone."""
 
     def __init__(self, given: Mapping[Value, Form] = {}) -> None:
         self.integers = Integers(None, given)
@@ -118,15 +141,10 @@ class Points:
         return self._known[value]
 
     def _follows(self, value: Value) -> bool:
-        op = value.op
         if not isinstance(value.type, VectorType):
             return True
-        if op is None or len(op.results) > 1:
-            return False
-        if dense := dense_of(value):
-            return dense.is_splat
-        is_plain = isinstance(op, (vector.Step, *REARRANGING)) or op.has(Elementwise)
-        return is_plain and all(map(self.knows, op.operands))
+        op = _arithmetic_of(value)
+        return op is not None and all(map(self.knows, op.operands))
 
     def form(self, value: Value | int, point: Point = ()) -> Form:
         if isinstance(value, int):
@@ -138,8 +156,8 @@ class Points:
         return self._forms[value, point]
 
     def _evaluate(self, value: Value, point: Point) -> Form:
-        op = value.op
-        assert op is not None
+        if (op := _arithmetic_of(value)) is None:
+            return opaque(_Datum(value, self._origin(value, point)))  # type: ignore[arg-type]
         if dense := dense_of(value):
             return Form(int(dense.element().value)).wrapped(width_of(dense.type.element))
         if isinstance(op, vector.Step):
@@ -152,6 +170,13 @@ class Points:
             return found
         known = found or opaque(scalar)  # type: ignore[arg-type]
         return opaque(_Deferred(op, operands), known.low, known.high, known.divisor)  # type: ignore[arg-type]
+
+    def _origin(self, tile: Value, point: Point) -> Hashable:
+        if isinstance(tile, vector.Gather) and self.knows(tile.pass_thru):
+            if self.knows_mask(tile.mask):
+                read = self.form(tile.indices, point), self.form(tile.pass_thru, point)
+                return *read, *self.guards(tile.mask, point)
+        return point
 
     def knows_mask(self, mask: Value) -> bool:
         if isinstance(mask, (arith.AndI, *REARRANGING)):

@@ -20,10 +20,16 @@ from pymlir.transforms.air.tile_linalg.staging import Factor
 from pymlir.transforms.gpu.async_copies import STAGES
 from pymlir.transforms.tiles.contractions import MFMA_ROWS
 from pymlir.transforms.tiles.evaluation import Tiles, broadcast, contract
-from pymlir.transforms.tiles.expressions import Axis, Load, Node, Reduce
+from pymlir.transforms.tiles.expressions import Axis, Load, Node, Reduce, is_op
 
 _BAND = 8
-_LEAST_REUSE = 6
+_LEAST_REUSE, _FEW_ROWS = 6, 32
+
+
+def is_load(node: Node) -> bool:
+    while is_op(node, arith.ExtF, arith.ExtSI, arith.ExtUI):
+        node = node.operands[0]
+    return isinstance(node, Load) and node.forms is not None
 
 
 def scheduled(results: Sequence[Value], schedule: Schedule) -> Sequence[Value]:
@@ -80,7 +86,15 @@ class Contraction(NamedTuple):
         return Product(batches, m, n, k, self.left.type, self.reduction.type)
 
     def schedules(self, chip: Chip) -> list[Schedule]:
-        return schedules.for_product(chip, self.sizes)
+        found = schedules.for_product(chip, self.sizes)
+        if self.is_skinny and self.sizes.family(chip) and not is_load(self.right):
+            found.insert(0, schedules.for_computed_weights(chip, self.sizes))
+        return found
+
+    @property
+    def is_skinny(self) -> bool:
+        """Whether one tile alone needs each part of the right factor."""
+        return points(self.m) <= _FEW_ROWS
 
     def _is_misaligned(self, node: Node) -> bool:
         if not isinstance(node, Load) or not node.plain_axes or byte_size(node.type) >= 4:

@@ -20,14 +20,14 @@ from pymlir.analysis.memory import (
 )
 from pymlir.analysis.sizes import byte_size
 from pymlir.chips import Chip
-from pymlir.dialects import arith, cf, gpu, linalg, memref
+from pymlir.dialects import cf, gpu, linalg, memref
 from pymlir.dialects.linalg.base import element_of, shape_of
 from pymlir.dialects.memref.base import ranked
 from pymlir.ir import AffineBinary, AffineDim, AffineExpr, Block, Operation, Value
 from pymlir.ods import is_effect_free
 from pymlir.transforms.air.tile_linalg.attention import Attention
 from pymlir.transforms.air.tile_linalg.channels import loops_in
-from pymlir.transforms.air.tile_linalg.contractions import Contraction
+from pymlir.transforms.air.tile_linalg.contractions import Contraction, is_load
 from pymlir.transforms.air.tile_linalg.kernel import Job
 from pymlir.transforms.air.tile_linalg.rows import Map, Rows
 from pymlir.transforms.air.tile_linalg.schedules import points
@@ -41,7 +41,6 @@ from pymlir.transforms.tiles.expressions import (
     Node,
     Reduce,
     Size,
-    is_op,
     size_of,
 )
 
@@ -52,7 +51,6 @@ FREES = memref.Dealloc, gpu.Dealloc
 _ALLOCATIONS = memref.Alloc, gpu.Alloc
 _MOST_OPS, _MOST_NODES, _MOST_BUFFERS = 32, 400, 24
 _MOST_TERMS, _LARGEST_WINDOW, _MOST_COMPONENTS = 25, 49, 4
-_FEW_ROWS = 32
 _SMALL = 2**18
 """So many elements take about as long to read as a kernel takes to start."""
 
@@ -89,12 +87,6 @@ def _unreshaped(view: Value) -> Value:
             break
         view = source
     return view
-
-
-def _is_load(node: Node) -> bool:
-    while is_op(node, arith.ExtF, arith.ExtSI, arith.ExtUI):
-        node = node.operands[0]
-    return isinstance(node, Load) and node.forms is not None
 
 
 def _is_short(op: Op) -> bool:
@@ -444,9 +436,9 @@ class Run:
             if isinstance(plan, Contraction)
             else (plan.query, plan.key, plan.value)
         )
-        if isinstance(plan, Contraction) and points(plan.m) <= _FEW_ROWS:
-            factors = (plan.left,)  # One tile needs each part of the other: weights, to be scaled.
+        if isinstance(plan, Contraction) and plan.is_skinny:
+            factors = (plan.left,)  # The other may be weights that are to be scaled.
         allowed = 0
         if isinstance(alone, Contraction):
             allowed = sum([len(each.find(Apply)) for each in (alone.left, alone.right)])
-        return sum([len(each.find(Apply)) for each in factors if not _is_load(each)]) <= allowed
+        return sum([len(each.find(Apply)) for each in factors if not is_load(each)]) <= allowed

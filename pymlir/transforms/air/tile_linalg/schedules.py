@@ -248,6 +248,16 @@ def for_product(chip: Chip, sizes: Product) -> list[Schedule]:
     return sorted(cycles, key=lambda each: (cycles[each], -each.columns))
 
 
+def for_computed_weights(chip: Chip, sizes: Product) -> Schedule:
+    """They are not copied in the background, so only other work-groups can hide their loads."""
+    rows, columns = [min(max(power_of_two_above(each), 16), 64) for each in (sizes.m, sizes.n)]
+    depth = min(max(power_of_two_above(sizes.k), 32), 256 // byte_size(sizes.input))
+    groups, steps = sizes.batches * _up(sizes.n, columns), max(_up(sizes.k, depth), 1)
+    split = max(min(_up(4 * chip.compute_units, groups), steps // 2), 1)
+    lanes = _lanes(chip, rows * columns, 4, 128)
+    return Schedule(rows, columns, depth, lanes, 2, _up(steps, _up(steps, split)))
+
+
 def for_attention(chip: Chip, scores: Product, width: int) -> list[Schedule]:
     """Those that fit shared memory, the likely best first. `width` is that of the values."""
     family, size = scores.family(chip), byte_size(scores.input)
