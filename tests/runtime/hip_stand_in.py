@@ -293,14 +293,18 @@ class StandIn:
         """With CUDA's record, since pymlir makes graphs for HIP only when a test asks it to."""
         nodes = self.handles[graph]
         assert (_word(before).value if count else 0) == len(nodes), "a graph is a chain"
+        nodes.append(None)
+        _word(result).value = len(nodes)
+        self.hipGraphExecKernelNodeSetParams(graph, len(nodes), node)
+
+    def hipGraphExecKernelNodeSetParams(self, graph, number, node):
         function, *sizes, pointers, extra = struct.unpack("Q7I2Q", ctypes.string_at(node, 56))
         places = _host_bytes(pointers, 8 * len(code_objects.parameters(self.handles[function][1])))
         words = np.uint64([_word(int(each)).value for each in places.view("u8")])
-        nodes.append((function, sizes, words, extra))
-        _word(result).value = len(nodes)
+        self.handles[graph][number - 1] = function, sizes, words, extra
 
     def hipGraphInstantiateWithFlags(self, result, graph):
-        self._give(result, self.handles[graph])
+        self._give(result, list(self.handles[graph]))
 
     def hipGraphLaunch(self, graph, stream):
         assert stream not in self.graphs

@@ -27,25 +27,28 @@ def launches_of(hip, call, *arguments, **keywords):
 @on_stand_in
 def test_what_comes_again_is_replayed(hip):
     f, given = prepared()
-    for steps, graphs in (1, 0), (2, 1), (129, 1), (200, 2):
+    for steps, graphs in (1, [0] * 4), (2, [0, 0, 1, 1]), (129, [0, 0, 1, 1]), (200, [1, 1, 2, 2]):
         first, *rest = [launches_of(hip, f, *given, steps, steps) for _ in range(4)]
         assert len(first[0]) == 2 * steps and struct.pack("f", steps) in first[0][0][4]
-        assert [first, *rest] == [(first[0], count) for count in (0, 0, graphs, graphs)]
-    assert launches_of(hip, f, *given, 2, 3)[1] == launches_of(hip, f, *given[::-1], 2, 2)[1] == 0
+        assert [first, *rest] == [(first[0], count) for count in graphs]
+    for arguments, updates in ((*given, 2, 2), 0), ((*given, 2, 3), 2), ((*given[::-1], 2, 3), 4):
+        wanted = launches_of(hip, f.profile, *arguments)[0]
+        assert launches_of(hip, f, *arguments) == (wanted, 1)
+        assert hip.calls.count("hipGraphExecKernelNodeSetParams") == updates
     assert launches_of(hip, f, *given, 2, 2, stream=5)[1] == 0
-    assert launches_of(hip, f, *given, 2, 2)[1] == 1
-    assert sum(each.launches for each in f.profile(*given, 2, 2)) == 4
+    f(*given, 0, 0)
 
     hip.graphs[0] = []
     assert launches_of(hip, f, *given, 2, 2)[1] == 0 and len(hip.graphs.pop(0)) == 4
-    for by in range(100):
+    for stream in range(10, 80):
         for _ in range(3):
-            f(*given, 2, by)
-    assert sum(isinstance(each, list) for each in hip.handles) == 64
+            f(*given, 2, 1, stream=stream)
+    assert sum(isinstance(each, list) for each in hip.handles) == 2 * 64
+    assert launches_of(hip, f, *given, 2, 1, stream=79)[1] == 1
 
     pymlir.compile(STEPS, "hip")
     gc.collect()
-    assert launches_of(hip, f, *given, 2, 99)[1] == 0
+    assert launches_of(hip, f, *given, 2, 1, stream=79)[1] == 0
 
 
 @on_stand_in
@@ -56,3 +59,22 @@ def test_what_came_before_a_failure_runs(hip):
         f(*given, 2, 1)
     hip.hipDeviceSynchronize()
     assert len(hip.launches) == 4
+
+
+@on_stand_in
+def test_temporaries_are_freed_after_the_launches_that_use_them(hip):
+    m = "memref<?xf32>"
+    f, given = prepared(f"""func.func @f(%a: {m}) {{
+      %zero = arith.constant 0 : index
+      %n = memref.dim %a, %zero : {m}
+      affine.for %i = 0 to 4 {{
+        %b = memref.alloc(%n) : {m}
+        affine.for %j = 0 to 2 {{ linalg.copy ins(%a : {m}) outs(%b : {m}) }}
+        memref.dealloc %b : {m}
+      }}
+      return
+    }}""")
+    for _ in range(3):
+        launches, graphs = launches_of(hip, f, given[0])
+        assert len(launches) == 8 and len(hip.memory) == 2
+    assert graphs == 1

@@ -168,16 +168,16 @@ def test_calls_are_captured_in_a_graph(target, torch):
 def test_repeated_launches_keep_their_order_and_their_arguments(target):
     def check(op, turns):
         f = pymlir.compile(STEPS.replace("addf", op), target).f
-        for steps, by in turns:
+        for steps in turns:
             given = [pymlir.to_device(X, target) for _ in "ab"]
-            for _ in range(4):
+            for by in range(10):
                 f(*given, steps, by)
-            assert (given[0].numpy() == X + 4 * steps * by * (1 if op == "addf" else -1)).all()
+            assert (given[0].numpy() == X + 45 * steps * (1 if op == "addf" else -1)).all()
 
-    check("addf", [(1, 1), (300, 2), *[(2, by) for by in range(70)]])
+    check("addf", [1000, *range(70)])
     for op in ("subf", "addf", "subf"):  # A new kernel may get the handle of one that is gone.
         gc.collect()
-        check(op, [(2, 69)])
+        check(op, [2])
 
 
 def test_a_call_that_has_been_replayed_is_captured(target, torch):

@@ -20,7 +20,7 @@ from pymlir.ir.strings import from_bytes, quote, to_bytes
 DEVICE = ("context", "ordinal", "pool", "max_groups_x", "max_groups_yz", "max_items_x", "max_bytes")
 CALL = (
     "device", "stream", "entry", "arguments", "results", "observer", "failure", "status", "live",
-    "outer", "callers_context", "is_idle", "is_captured", "batch",
+    "outer", "callers_context", "is_idle", "is_captured", "batch", "retired", "retired_bytes",
 )  # fmt: skip
 KERNEL = ("function", "allowed_bytes", "module_slot", "image", "name")
 
@@ -32,8 +32,9 @@ _BATCHES = {
     "BATCH_ARGUMENTS": BATCH_ARGUMENTS,
     "BATCH_WORDS": 6144,
     "BATCH_LAUNCHES": 256,
+    "RETIRED_BYTES": 2**26,
     "RECENT_BATCHES": 64,
-    "GRAPH_LAUNCHES": 3,  # Fewer are no slower one by one.
+    "GRAPH_LAUNCHES": 3,  # Fewer start sooner one by one.
     "REPEATS": 3,  # Making a graph takes about as long as so many runs without it.
 }
 

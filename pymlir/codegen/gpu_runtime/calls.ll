@@ -16,8 +16,8 @@ declare i32 @pthread_setspecific(i32, ptr)
 
 ; A function of the driver: its address once known, and its name.
 %Function = type { ptr, ptr }
-; A temporary of the call: the next, its address, and whether it is the pool's.
-%Live = type { ptr, i64, i64 }
+; A temporary of the call: the next, its address, its pool or 0, and its bytes.
+%Live = type { ptr, i64, i64, i64 }
 
 @last_error = private constant [16 x i8] c"hipGetLastError\00"
 @missing = private constant [48 x i8] c"the driver is too old: it lacks a function used\00"
@@ -347,10 +347,11 @@ start:
 list:
   %head = call ptr @field(i64 ${live})
   %first = load i64, ptr %head
-  %node = call ptr @malloc(i64 24)
+  %node = call ptr @malloc(i64 32)
   call void @set_word(ptr %node, i64 0, i64 %first)
   call void @set_word(ptr %node, i64 1, i64 %address)
   call void @set_word(ptr %node, i64 2, i64 %pool)
+  call void @set_word(ptr %node, i64 3, i64 %bytes)
   store ptr %node, ptr %head
   br label %listed
 listed:
@@ -601,10 +602,8 @@ compare:
   br i1 %is_found, label %unlink, label %look
 unlink:
   %next = extractvalue %Live %live, 0
-  %pool = extractvalue %Live %live, 2
   store ptr %next, ptr %link
-  call void @free(ptr %node)
-  call void @pymlir_gpu_release(i64 %address, i64 %pool)
+  call void @retire(ptr %node)
   ret void
 lasting:
   call void @pymlir_gpu_release(i64 %address, i64 0)
