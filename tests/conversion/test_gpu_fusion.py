@@ -10,7 +10,10 @@ import numpy as np
 import pytest
 
 import pymlir
+from pymlir.chips import find_chip
 from pymlir.conversion.air_to_rocdl import AirToRocdl
+from pymlir.driver import flow
+from pymlir.driver.options import Options
 from pymlir.runtime.device import default_target
 from tests.conversion.linalg_programs import compile_for
 from tests.conversion.random_linalg import RandomLinalg, updates_in_place
@@ -237,6 +240,26 @@ def test_an_argmax_gives_what_its_loops_give(where, test, is_spread):
     compile_for(where, text).f(x, *found)
     np.testing.assert_array_equal(found, wanted)
     assert ("multi_reduction" in tiled(text)) == is_spread
+
+
+@pytest.mark.parametrize("where", HOPPER)
+def test_an_argmax_is_split_among_work_groups(where):
+    text, x = ARGMAX.format(NAN_WINS), np.random.default_rng(0).integers(0, 9, (5, 70)).astype("f")
+    x[1, [50, 60]] = np.nan
+    found = np.full(5, np.inf, "f"), np.zeros(5, np.int32)
+    compile_for(where, text, schedules="1x8x1-lanes32-stages1-split3").f(x, *found)
+    np.testing.assert_equal(found, (x.min(1), x.argmin(1)))
+    assert kernels(text.replace("70", "700000")) == 4
+
+
+def test_a_product_that_is_then_sliced_takes_in_its_fill():
+    text = """func.func @f(%a: tensor<8x8xf32>) -> tensor<8x4xf32> {
+      %p = stablehlo.dot %a, %a : (tensor<8x8xf32>, tensor<8x8xf32>) -> tensor<8x8xf32>
+      %left = stablehlo.slice %p [0:8, 0:4] : (tensor<8x8xf32>) -> tensor<8x4xf32>
+      %r = stablehlo.negate %left : tensor<8x4xf32>
+      return %r : tensor<8x4xf32> }"""
+    flow.bufferize(module := pymlir.parse(text), Options(find_chip("sm_90a")))
+    assert kernels(module) == 2
 
 
 def test_a_whole_sum_takes_a_schedule_of_several_rows():

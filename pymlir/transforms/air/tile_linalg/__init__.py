@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from pymlir.transforms.air.tile_linalg import elements, placement
 from pymlir.transforms.air.tile_linalg.channels import put_channels_last
 from pymlir.transforms.air.tile_linalg.contractions import Contraction
 from pymlir.transforms.air.tile_linalg.fusion import FREES, Plan, Run, runs_in
+from pymlir.transforms.air.tile_linalg.kernel import Job
 from pymlir.transforms.air.tile_linalg.rows import Rows
 from pymlir.transforms.air.tile_linalg.schedules import Schedule
 from pymlir.transforms.air.tile_linalg.trials import Tuner, can_try, trial
@@ -157,12 +159,7 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
 
         def build(multiples: dict[Any, int]) -> None:
             graph.multiples = multiples
-            if rest := plan.build(schedule):
-                second = Rows.of(rest)
-                assert second is not None
-                second.build(second.schedules(self._chip)[0]._replace(split=1))
-                for buffer in rest.temporaries:
-                    memref.Dealloc(buffer)
+            self._finish(plan.build(schedule) or ())
 
         if multiples := placement.wanted_multiples(plan.job):
             memory = Memory(graph)
@@ -171,6 +168,14 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
             scf.if_(is_wide, partial(build, multiples), partial(build, {}))
         else:
             build({})
+
+    def _finish(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            plan = Rows.of(job)
+            assert plan is not None
+            self._finish(plan.build(plan.schedules(self._chip)[0]))
+            for buffer in job.temporaries:
+                memref.Dealloc(buffer)
 
 
 def _erase_if_unused(buffer: Value) -> None:

@@ -39,7 +39,7 @@ from pymlir.transforms.tiles.expressions import (
 )
 from pymlir.transforms.vector.reductions import converted
 
-_WIDEST_HEAD, _LEAST_BAND = 256, 256
+_WIDEST_HEAD, _LEAST_BAND, _FEW_QUERIES, _LONG_CACHE = 256, 256, 16, 512
 
 
 def _bare(node: Node) -> Node:
@@ -97,6 +97,13 @@ class Attention(NamedTuple):
                 if factors and (found := Attention._match(job, reductions, product, *factors)):
                     return found if found.schedules(chip) else None
         return None
+
+    def leaves_idle(self, chip: Chip) -> bool:
+        """Whether a few queries of a few heads read long caches."""
+        sides = self.b, self.m, self.product.bound
+        heads, queries, keys = map(points, sides)
+        is_few = queries <= _FEW_QUERIES and heads < 2 * chip.compute_units
+        return is_few and keys >= _LONG_CACHE and all(map(schedules.is_known, sides))
 
     @staticmethod
     def _match(

@@ -116,7 +116,7 @@ class Contraction(NamedTuple):
             )
         return factors
 
-    def build(self, schedule: Schedule) -> Job | None:
+    def build(self, schedule: Schedule) -> Sequence[Job]:
         """Gives what is left for a second kernel."""
         job, reduction = self.job, self.reduction
         parts = split(job, [reduction], job.axes, schedule.split) if schedule.split > 1 else None
@@ -145,4 +145,4 @@ class Contraction(NamedTuple):
             tiles.write(kernel.job.outputs)
         for buffer in filter(None, (left.packed, right.packed)):
             memref.Dealloc(buffer)
-        return parts.rest if parts else None
+        return [parts.rest] if parts else []

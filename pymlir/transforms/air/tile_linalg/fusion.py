@@ -255,10 +255,11 @@ class Run:
         return None
 
     def _writers_seen(self, op: Op, buffer: Value) -> Iterator[Op]:
+        whole = root if isinstance((root := root_of(buffer)).op, _ALLOCATIONS) else buffer
         for writer in reversed(self.ops[: self.position[op]]):
             if self._writes(writer, buffer):
                 yield writer
-                if self._covers(writer, buffer):
+                if self._covers(writer, buffer) or self._covers(writer, whole):
                     return
 
     def _last_writer(self, op: Op, buffer: Value) -> tuple[Op, Value] | None:
@@ -430,6 +431,8 @@ class Run:
             return is_own or not plan.repeats_work(self.chip)
         if isinstance(plan, Map):
             return True
+        if isinstance(plan, Attention) and plan.leaves_idle(self.chip):
+            return False
         # A factor is read once for each tile that needs it, so it should cost no more than that.
         factors: Sequence[Node] = (
             (plan.left, plan.right)

@@ -15,7 +15,7 @@ from pymlir.transforms import indices as ix
 from pymlir.transforms.air.tile_linalg import schedules
 from pymlir.transforms.air.tile_linalg.kernel import Job, Kernel, count
 from pymlir.transforms.air.tile_linalg.schedules import Schedule, points
-from pymlir.transforms.air.tile_linalg.splitting import split
+from pymlir.transforms.air.tile_linalg.splitting import peel, split
 from pymlir.transforms.indices import Index
 from pymlir.transforms.tiles.evaluation import Span, Tiles, broadcast, reduced
 from pymlir.transforms.tiles.expressions import Axis, Coordinate, Load, Node, Reduce
@@ -166,28 +166,35 @@ class Rows(NamedTuple):
     def stays_in_registers(self) -> bool:
         return not self.is_across and points(self.columns) <= schedules.LONGEST_ROW
 
+    def _leaves_idle(self, chip: Chip) -> bool:
+        """Whether a few work-groups would each go through much data, several times."""
+        rows, length = points(self.rows), points(self.columns)
+        height = schedules.for_rows(chip, rows, length, self.is_across, True).rows
+        is_few = rows < chip.compute_units // 4 * height
+        return self.reuses and is_few and height * length > 4 * schedules.LONGEST_ROW
+
     def repeats_work(self, chip: Chip) -> bool:
         """Whether its reductions would do better in kernels of their own."""
-        height = self.schedules(chip)[0].rows
-        is_few = points(self.rows) < chip.compute_units // 4 * height
-        if self.reuses and is_few and height * points(self.columns) > 4 * schedules.LONGEST_ROW:
+        if self._leaves_idle(chip) or any(map(_is_product, self.reductions)):
             return True
-        has_product = any(_is_product(each) for each in self.reductions)
-        return has_product or any(each.axes != set(self.rows) for each in self.reductions)
+        return any(each.axes != set(self.rows) for each in self.reductions)
 
     def schedules(self, chip: Chip) -> list[Schedule]:
         length = points(self.columns)
         if not schedules.is_known(self.columns):
             length = length * 1024 if points(self.rows) == 1 else length // 2
         rows = points(self.rows)
-        best = schedules.for_rows(chip, rows, length, self.is_across, self.reuses)
+        is_whole = self.reuses and (self.writes_columns or not self._leaves_idle(chip))
+        best = schedules.for_rows(chip, rows, length, self.is_across, is_whole)
         if self._is_over_pairs and not self.reuses and rows >= 2048 and length >= 256:
             best = schedules.FOR_PAIRS
         return schedules.with_neighbours(chip, best)
 
-    def build(self, schedule: Schedule) -> Job | None:
-        """Gives what is left for a second kernel."""
+    def build(self, schedule: Schedule) -> Sequence[Job]:
+        """Gives what is left for other kernels."""
         job, parts = self.job, None
+        if schedule.split > 1 and self.reuses and not self.writes_columns:
+            return peel(job, _in_rounds(self.reductions)[0])
         if schedule.split > 1 and not self.reuses:
             parts = split(job, self.reductions, self.rows, schedule.split)
         # What depends only on the outer axes is then computed once for all rows of a tile.
@@ -211,7 +218,7 @@ class Rows(NamedTuple):
                 Tiles(kernel.memory, [rows, columns], [fixed]).write(job.outputs)
             else:
                 self._write_long(_LongRows(kernel, fixed, rows, columns, length))
-        return parts.rest if parts else None
+        return [parts.rest] if parts else []
 
     def _write_long(self, tiles: _LongRows) -> None:
         for nodes in _in_rounds(self.reductions):

@@ -46,6 +46,16 @@ def split(job: Job, reductions: Sequence[Reduce], axes: Sequence[Axis], parts: i
     return Parts(axis, places, job._replace(outputs=outputs, temporaries=buffers))
 
 
+def peel(job: Job, reductions: Sequence[Reduce]) -> list[Job]:
+    """One job that stores some reductions, and one that reads them for the rest."""
+    graph, outputs = job.graph, job.outputs
+    places = [(temporary(graph, job.axes, each.type), each) for each in reductions]
+    for place, each in places:
+        outputs = [(output, graph.replaced(root, each, place)) for output, root in outputs]
+    buffers = [place.buffer for place, _ in places]
+    return [Job(graph, job.axes, places), Job(graph, job.axes, outputs, buffers)]
+
+
 def temporary(graph: Graph, axes: Sequence[Axis], element: Type) -> Load:
     """Allocates a buffer with an element for each point of the axes."""
     sizes = list(map(size_of, axes))
