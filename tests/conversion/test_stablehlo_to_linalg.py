@@ -352,7 +352,7 @@ FUSED = {
     "pad": (["map"], lambda x: lax.pad(jnp.tanh(x), 2.0, [(1, 2, 0), (3, 0, 1)]) + 1, f(7, 6, dtype="f8")),
     "maximum of narrowed": (["reduction"], lambda x: x.astype("f2").max(1), f(3, 99)),
     "channels first": (["map", "map", "contraction"], lambda x, w: lax.conv(x, w, (1, 1), "SAME", preferred_element_type="f4"), f(1, 8, 4, 4, dtype="f2"), f(5, 8, 3, 3, dtype="f2")),
-    "one update in each row": (["map"], lambda x, n: x * jnp.zeros_like(x).at[jnp.arange(9), n].add(1), f(9, 16), i(-20, 20, 9)),
+    "one update in each row": (["map"], lambda x, n: x * jnp.zeros_like(x).at[jnp.arange(40), n].add(1), f(40, 16), i(-20, 20, 40)),
     "every other column": (["map"], lambda x: x.at[:, ::2].multiply(2), f(9, 16)),
     "gathered from a row": (["reduction", "map"], lambda x, n: jnp.take_along_axis(jax.nn.log_softmax(x), n, 1), f(9, 40), i(0, 40, 9, 1)),
     "forces between pairs": (["reduction"], lambda x: ((d := x[None] - x[:, None]) * lax.rsqrt((d * d).sum(-1, keepdims=True) + 1)).sum(1), f(40, 3)),
