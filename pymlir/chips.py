@@ -69,6 +69,8 @@ class Chip(NamedTuple):
     """These three describe a CPU."""
     has_host_memory: bool = False
     """Whether kernels can use any of the host's memory."""
+    has_tanh: bool = False
+    """Whether it has NVIDIA's `tanh.approx`."""
 
     @property
     def matrix_cores(self) -> str:
@@ -130,6 +132,7 @@ def _nvidia(name: str, version: int, kib: int, cores: _Cores, units: int) -> Chi
         cache_bandwidth=72 if version == 90 else 40,
         has_async_copies=version >= 80,
         has_matrix_loads=version >= 75,
+        has_tanh=version >= 75,
     )
 
 

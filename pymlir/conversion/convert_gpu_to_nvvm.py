@@ -33,6 +33,7 @@ from pymlir.ir import (
 )
 from pymlir.ir.builder import current_point
 from pymlir.rewrite import Converted, Pass, Pattern, lowering, option
+from pymlir.transforms.gpu.narrow_math import BY_INSTRUCTION
 
 __all__ = ["ConvertGpuToNVVM"]
 
@@ -45,24 +46,24 @@ _REGISTERS = {
 }  # fmt: skip
 
 
-def _quick_exp2(op: Any, new: Converted) -> Value | None:
-    """One instruction, where an approximation is allowed."""
-    if "afn" not in op.fastmath or element_type(op.type) is not f32:
+def _assembly(instruction: str, *operands: Value) -> Value:
+    """On f32s."""
+    text = f"{instruction} {', '.join([f'${n}' for n in range(len(operands) + 1)])};"
+    return llvm.InlineAsm(operands, text, "=f" + ",f" * len(operands), result_types=[f32]).results[
+        0
+    ]
+
+
+def _one_instruction(op: Any, new: Converted) -> Value | None:
+    """Where an approximation is allowed. That for `rsqrt` is all that CUDA's `rsqrtf` is."""
+    instruction, is_allowed = {
+        math.Exp2: ("ex2.approx.ftz.f32", "afn" in op.fastmath),
+        math.Tanh: ("tanh.approx.f32", BY_INSTRUCTION in op.attributes),
+        math.Rsqrt: ("rsqrt.approx.f32", True),
+    }[type(op)]
+    if not is_allowed or element_type(op.type) is not f32:
         return None
-
-    def scalar(value: Value) -> Value:
-        return llvm.InlineAsm(
-            [value], "ex2.approx.ftz.f32 $0, $1;", "=f,f", result_types=[f32]
-        ).results[0]
-
-    return unrolled(partial(by_elements, scalar), [new(op.operands[0])], new(op.type))
-
-
-def _rsqrt(op: Any, new: Converted) -> Value | None:
-    """The instruction that CUDA's `rsqrtf` is, in place of a root and a division."""
-    if element_type(op.type) is not f32:
-        return None
-    scalar = partial(intrinsic, "nvvm.rsqrt.approx.f", output=f32)
+    scalar = partial(_assembly, instruction)
     return unrolled(partial(by_elements, scalar), [new(op.operands[0])], new(op.type))
 
 
@@ -74,10 +75,7 @@ def _narrow_quotient(op: Any, new: Converted) -> Value | None:
     def scalar(*operands: Value) -> Value:
         a, b = [llvm.FPExt(each, type=f32) for each in operands]
         if element is bf16:  # Its 2 ulps of error cannot cross a point halfway between two bf16s.
-            quotient = llvm.InlineAsm(
-                [a, b], "div.full.f32 $0, $1, $2;", "=f,f,f", result_types=[f32]
-            )
-            return llvm.FPTrunc(quotient.results[0], type=element)
+            return llvm.FPTrunc(_assembly("div.full.f32", a, b), type=element)
         inverse = nvvm.op("rcp.approx.ftz.f")(b, type=f32)
         rest = intrinsic("fma", llvm.FNeg(b), guess := llvm.FMul(a, inverse), a, output=f32)
         is_final = llvm.FCmp("ueq", rest, llvm.Constant(0.0, f32))
@@ -103,8 +101,7 @@ class _NVVMLowering(DeviceLowering):
         return [
             *super().patterns(),
             *warp_to_nvvm.patterns(),
-            lowering(benefit=3, roots=[math.Exp2])(_quick_exp2),
-            lowering(benefit=3, roots=[math.Rsqrt])(_rsqrt),
+            lowering(benefit=3, roots=[math.Exp2, math.Tanh, math.Rsqrt])(_one_instruction),
             lowering(benefit=3, roots=[arith.DivF])(_narrow_quotient),
         ]
 

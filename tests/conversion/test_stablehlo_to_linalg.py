@@ -359,6 +359,7 @@ FUSED = {
     "rows looked up": (["map"], lambda table, n: table[n] * 2, f(9, 24, dtype="f2"), i(-12, 12, 37)),
     "rows looked up and summed": (["reduction"], lambda table, n: table[n].sum(1), f(9, 64), i(-12, 12, 3, 30)),
     "scaled weights": (["contraction"], lambda x, w, s: jnp.matmul(x, w.astype("f2") * s, preferred_element_type="f4"), f(3, 40, dtype="f2"), i(-9, 9, 40, 24).astype("i1"), f(24, dtype="f2")),
+    "softmax over a few channels": (["reduction"], lambda x: jax.nn.softmax(x, 1), f(2, 9, 40)),
     "groups": (["contraction"], lambda *both: abs(grouped(*both)), f(1, 5, 5, 8), f(3, 3, 4, 6)),
 }  # fmt: skip
 

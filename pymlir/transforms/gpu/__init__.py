@@ -14,6 +14,7 @@ PASSES = {
     "gpu-map-parallel-loops": "map_parallel_loops",
     "gpu-merge-identical-kernels": "identical_kernels",
     "gpu-narrow-indices": "narrow_indices",
+    "gpu-narrow-math": "narrow_math",
     "gpu-order-lanes": "polling",
     "gpu-outline-launches": "air_outlining",
     "gpu-pipeline-copies": "pipeline_copies",

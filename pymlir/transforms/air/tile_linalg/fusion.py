@@ -30,7 +30,7 @@ from pymlir.transforms.air.tile_linalg.channels import loops_in
 from pymlir.transforms.air.tile_linalg.contractions import Contraction, is_load
 from pymlir.transforms.air.tile_linalg.kernel import Job
 from pymlir.transforms.air.tile_linalg.rows import Map, Rows
-from pymlir.transforms.air.tile_linalg.schedules import points
+from pymlir.transforms.air.tile_linalg.schedules import UNKNOWN_SIZE, points
 from pymlir.transforms.tiles.expressions import (
     Apply,
     Axis,
@@ -50,7 +50,7 @@ Op = linalg.StructuredOp
 FREES = memref.Dealloc, gpu.Dealloc
 _ALLOCATIONS = memref.Alloc, gpu.Alloc
 _MOST_OPS, _MOST_NODES, _MOST_BUFFERS = 32, 400, 24
-_MOST_TERMS, _LARGEST_WINDOW, _MOST_COMPONENTS = 25, 49, 4
+_FEW_TERMS, _MOST_TERMS, _LARGEST_WINDOW, _MOST_COMPONENTS = 4, 25, 49, 4
 _SMALL = 2**18
 """So many elements take about as long to read as a kernel takes to start."""
 
@@ -89,6 +89,12 @@ def _unreshaped(view: Value) -> Value:
     return view
 
 
+def _terms(op: Op) -> int:
+    """Of each of its results."""
+    pairs = zip(op.iterators, op.loop_sizes, strict=True)
+    return prod([size or UNKNOWN_SIZE for kind, size in pairs if kind == "reduction"])
+
+
 def _is_short(op: Op) -> bool:
     """Whether a reduction does best as a map: a few terms, or a small window that is no matmul."""
     summed = {loop for loop, kind in enumerate(op.iterators) if kind == "reduction"}
@@ -99,7 +105,7 @@ def _is_short(op: Op) -> bool:
         if isinstance(each, AffineBinary)
     )
     most = _LARGEST_WINDOW if slides else _MOST_TERMS
-    terms = prod([op.loop_sizes[loop] or most + 1 for loop in summed])
+    terms = _terms(op)
     if terms * len(op.payload.ops) > 8 * most or terms > most:
         return False
 
@@ -110,7 +116,7 @@ def _is_short(op: Op) -> bool:
     is_product = any(a - b and b - a for a, b in combinations(map(kept, inputs), 2))
     # Lanes are to read neighbouring elements of the largest input.
     is_across = bool(kept(max(inputs, key=lambda each: len(kept(each)), default=())[-1:]))
-    return terms <= 4 or (is_across and not is_product)
+    return terms <= _FEW_TERMS or (is_across and not is_product)
 
 
 def _is_long(op: Op) -> bool:
@@ -351,26 +357,42 @@ class Run:
         return best
 
     def _plan(
-        self, root: Op, group: set[Op], alone: Plan | None = None, stored: Sequence[Op] = ()
+        self,
+        root: Op,
+        group: set[Op],
+        alone: Plan | None = None,
+        stored: Sequence[Op] = (),
+        shared: frozenset[Op] = frozenset(),
     ) -> Plan | None:
-        """For the root's results, and those of the `stored` members of its group."""
+        """For the root's results, and those of the `stored` members of its group.
+
+        The `shared` reductions are not written out for each point, however short.
+        """
+
+        def unrolls(op: Op) -> bool:
+            return op not in shared and _is_short(op)
 
         def producer(op: Op, buffer: Value) -> tuple[Op, Value] | None:
             source = self.sources.get((op, buffer))
             return source if source and source[0] in group else None
 
-        graph = Graph(producer, self.same[root], _is_short)
+        graph = Graph(producer, self.same[root], unrolls)
         try:
             axes, outputs = graph.outputs(root)
             roots = [node for _, node in outputs]
             if cuts := _merged_sides(axes, roots) or _components(axes, roots):
-                graph = Graph(producer, self.same[root], _is_short)
+                graph = Graph(producer, self.same[root], unrolls)
                 axes, outputs = graph.outputs(root, cuts)
             parts = [(axes, outputs), *[_stored_by(graph, op) for op in reversed(stored)]]
         except Inexpressible:
             return None
-        if any(_is_repeated(place) for op, place, _ in graph.inlined if _is_long(op)):
+        sums = [
+            (op, place) for op, place, _ in graph.inlined if _terms(op) > _FEW_TERMS or _is_long(op)
+        ]
+        if any(_is_repeated(place) for op, place in sums if not unrolls(op)):
             return None
+        if spread := {op for op, place in sums if unrolls(op) and not place.axes >= set(axes)}:
+            return self._plan(root, group, alone, stored, shared | spread)
         if any(
             op not in (root, *stored) and self._rounds_sums(op, load) for op, load in graph.reads
         ):
