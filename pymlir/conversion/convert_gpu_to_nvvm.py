@@ -33,7 +33,7 @@ from pymlir.ir import (
 )
 from pymlir.ir.builder import current_point
 from pymlir.rewrite import Converted, Pass, Pattern, lowering, option
-from pymlir.transforms.gpu.narrow_math import BY_INSTRUCTION
+from pymlir.transforms.gpu.narrow_math import ENDS_NARROW
 
 __all__ = ["ConvertGpuToNVVM"]
 
@@ -58,7 +58,7 @@ def _one_instruction(op: Any, new: Converted) -> Value | None:
     """Where an approximation is allowed. That for `rsqrt` is all that CUDA's `rsqrtf` is."""
     instruction, is_allowed = {
         math.Exp2: ("ex2.approx.ftz.f32", "afn" in op.fastmath),
-        math.Tanh: ("tanh.approx.f32", BY_INSTRUCTION in op.attributes),
+        math.Tanh: ("tanh.approx.f32", ENDS_NARROW in op.attributes),
         math.Rsqrt: ("rsqrt.approx.f32", True),
     }[type(op)]
     if not is_allowed or element_type(op.type) is not f32:
@@ -67,20 +67,34 @@ def _one_instruction(op: Any, new: Converted) -> Value | None:
     return unrolled(partial(by_elements, scalar), [new(op.operands[0])], new(op.type))
 
 
+def _refined_quotient(a: Value, b: Value, in_range: bool) -> Value:
+    """One Newton step, where that makes sense. `in_range`: 1 / b is far from f32's limits."""
+    inverse = _assembly("rcp.approx.ftz.f32", b)
+    guess = llvm.FMul(a, inverse) if in_range else _assembly("div.full.f32", a, b)
+    rest = intrinsic("fma", llvm.FNeg(b), guess, a, output=f32)
+    if in_range:
+        helps = llvm.FCmp("one", rest, llvm.Constant(0.0, f32))
+    else:
+        sizes = [intrinsic("fabs", e, output=f32) for e in (llvm.FMul(rest, inverse), guess)]
+        helps = llvm.FCmp("olt", *sizes)
+    return llvm.Select(helps, intrinsic("fma", rest, inverse, guess, output=f32), guess)
+
+
 def _narrow_quotient(op: Any, new: Converted) -> Value | None:
-    """As correctly rounded as LLVM's, whose branch keeps a lane's quotients from overlapping."""
-    if (element := element_type(op.type)) not in (f16, bf16):
+    """Without the call by which an f32 division rounds rare cases: it makes a tile spill.
+
+    Those of 16-bit floats are still correctly rounded.
+    """
+    if (element := element_type(op.type)) not in (f16, bf16) and ENDS_NARROW not in op.attributes:
         return None
 
     def scalar(*operands: Value) -> Value:
+        if element is f32:
+            return _refined_quotient(operands[0], operands[1], in_range=False)
         a, b = [llvm.FPExt(each, type=f32) for each in operands]
         if element is bf16:  # Its 2 ulps of error cannot cross a point halfway between two bf16s.
             return llvm.FPTrunc(_assembly("div.full.f32", a, b), type=element)
-        inverse = nvvm.op("rcp.approx.ftz.f")(b, type=f32)
-        rest = intrinsic("fma", llvm.FNeg(b), guess := llvm.FMul(a, inverse), a, output=f32)
-        is_final = llvm.FCmp("ueq", rest, llvm.Constant(0.0, f32))
-        better = intrinsic("fma", rest, inverse, guess, output=f32)
-        return llvm.FPTrunc(llvm.Select(is_final, guess, better), type=element)
+        return llvm.FPTrunc(_refined_quotient(a, b, in_range=True), type=element)
 
     return unrolled(partial(by_elements, scalar), new(op.operands), new(op.type))
 

@@ -249,7 +249,7 @@ def lower_kernels(kernels: gpu.Module, options: Options) -> None:
     """Tune the kernels for a GPU, and lower them to the llvm dialect with the chip's target."""
     tune_kernels(kernels, options)
     steps = Steps(kernels)
-    steps.run_if("math.", "gpu-narrow-math", has_tanh=options.chip.has_tanh)
+    steps.run_if(("math.", "arith.divf"), "gpu-narrow-math", has_tanh=options.chip.has_tanh)
     steps.run("gpu-set-target", chip=options.chip)
     for step in targets.back_end_of(options.chip).lowering(options.chip, options.runtime):
         steps.run(step)

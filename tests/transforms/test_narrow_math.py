@@ -33,3 +33,19 @@ def test_every_result_is_within_an_ulp(element, target):
         steps = abs(found.view("u2").astype(int) - wanted.view("u2"))
         assert (np.isnan(found) == np.isnan(wanted)).all()
         assert steps[~np.isnan(wanted)].max() <= 1 and steps[~np.isnan(wanted)].mean() < 0.05
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("element", ["f16", "bf16"])
+def test_a_quotient_that_is_narrowed_on_nvidia(element):
+    device("cuda")
+    wide, narrow = "tensor<?xf32>", f"tensor<?x{element}>"
+    text = f"""func.func @f(%a: {wide}, %b: {wide}) -> {narrow} {{
+      %q = arith.divf %a, %b : {wide}
+      %r = arith.truncf %q : {wide} to {narrow}
+      return %r : {narrow} }}"""
+    a, b = np.random.default_rng(0).integers(0, 2**32, (2, 1 << 20), "u4").view("f4")
+    edges = np.float32([0, -0.0, 1, -3, np.inf, -np.inf, np.nan, 1e-45, 1e-39, 3e38])
+    a[:100], b[:100] = np.repeat(edges, 10), np.tile(edges, 10)
+    found, wanted = pymlir.compile(text, "cuda").f(a, b), (a / b).astype(ELEMENTS[element])
+    assert ((found.view("u2") == wanted.view("u2")) | np.isnan(found) & np.isnan(wanted)).all()

@@ -12,13 +12,16 @@ from typing import Any
 
 from pymlir.dialects import arith, math
 from pymlir.ir import UNIT, Operation, Value, before, bf16, element_type, f16, f32
+from pymlir.ods import Elementwise
 from pymlir.rewrite import Pass, option
 from pymlir.transforms.arith.approximations import like, polynomial, where
 from pymlir.transforms.arith.narrow_floats import to_float
 
 __all__ = ["GpuNarrowMath"]
 
-BY_INSTRUCTION = "pymlir.by_instruction"
+ENDS_NARROW = "pymlir.ends_narrow"
+"""On an f32 op whose result is only ever kept in 16 bits."""
+_LONGEST_CHAIN = 16
 _QUICK: Any = frozenset(["afn", "arcp"])
 # Minimax fits of log(erfc(x)) / x: for erf up to 3.5, and for erfc up to 9.7.
 _FOR_ERF = -1.1281646, -0.63880381, -0.09678225, 0.014104003
@@ -51,7 +54,7 @@ def _tanh(x: Value, is_wide: bool) -> Value:
 
 
 def _own_tanh(x: Value, is_wide: bool) -> Value:
-    (found := math.Tanh(x)).set_attribute(BY_INSTRUCTION, UNIT)
+    (found := math.Tanh(x)).set_attribute(ENDS_NARROW, UNIT)
     return found
 
 
@@ -73,6 +76,19 @@ _FUNCTIONS: dict[str, Callable[[Value, bool], Value]] = {
 }
 
 
+def _ends_narrow(op: Operation) -> bool:
+    """Whether what is computed from its result, element by element, is all cut to 16 bits."""
+    reached = [op]
+    for each in reached:
+        if isinstance(each, arith.TruncF) and element_type(each.type) in (f16, bf16):
+            continue
+        is_float = [element_type(type) for type in each.result_types] == [f32]
+        if not (is_float and each.has(Elementwise)) or len(reached) > _LONGEST_CHAIN:
+            return False
+        reached += [user for user in each.results[0].users if user not in reached]
+    return True
+
+
 class GpuNarrowMath(Pass, name="gpu-narrow-math"):
     """Approximate exp, tanh, erf and erfc where the result is f16 or bf16, or is cut to it."""
 
@@ -81,6 +97,8 @@ class GpuNarrowMath(Pass, name="gpu-narrow-math"):
     )
 
     def run(self, root: Operation) -> None:
+        for division in filter(_ends_narrow, root.walk(arith.DivF)):
+            division.set_attribute(ENDS_NARROW, UNIT)
         for op in [op for op in root.walk() if op.name in _FUNCTIONS]:
             (result,) = op.results
             kept = own = element_type(result.type)
