@@ -65,8 +65,9 @@ def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
     module = module.clone()
     legalize(module)
     extensions = f"--spirv-ext={','.join('+' + each for each in _EXTENSIONS)}"
-    # VectorCombine would narrow loads to lengths that SPIR-V lacks, such as 1 and 7.
-    options = extensions, "--disable-vector-combine"
+    # VectorCombine would narrow loads to lengths that SPIR-V lacks, such as 1 and 7. After loop
+    # strength reduction, which the driver does anyway, LLVM 22 loses some truncations.
+    options = extensions, "--disable-vector-combine", "--disable-lsr"
     machine = toolchain.Machine(target.triple, "", level=target.O, options=options)
     source, output = translate(module), _OUTPUTS[format]
     return toolchain.remembered(

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from pymlir.analysis.memory import is_memref
 from pymlir.conversion.convert_xevm_to_llvm import stack_slot
-from pymlir.dialects import arith, llvm, scf, xevm
+from pymlir.dialects import arith, gpu, llvm, scf, xevm
 from pymlir.dialects.xevm.blocks import Block2d
 from pymlir.dialects.xevm.hardware import SURFACE_RULES, require_llvm_types, share_bits
-from pymlir.ir import IntegerType, Operation, Value, before, i64, insert
+from pymlir.ir import IntegerAttr, IntegerType, Operation, Value, before, i64, insert
+from pymlir.ods import is_effect_free
+from pymlir.ods.functions import attribute_lists
 from pymlir.transforms import indices as ix
 from pymlir.transforms.xegpu.lane_accesses import access_row, tile_addresses
 
@@ -18,6 +21,9 @@ _Row = xevm.BlockLoad | xevm.BlockStore
 
 def guard_block_accesses(module: Operation) -> None:
     """LLVM folds the tests of what is constant, and hoists the others out of loops."""
+    for kernel in module.walk(gpu.Func):
+        if kernel.is_kernel:
+            _promise_alignment(kernel)
     for op in [each for each in module.walk() if isinstance(each, Block2d | _Row)]:
         require_llvm_types(op)
         with before(op):
@@ -26,6 +32,21 @@ def guard_block_accesses(module: Operation) -> None:
             else:
                 fits, by_lanes = _is_aligned(op), partial(access_row, op)
             op.replace_with(scf.if_(fits, partial(_as_it_is, op), by_lanes))
+
+
+def _promise_alignment(kernel: gpu.Func) -> None:
+    """As the kernel ABI does. A test that stays costs a tile's registers, on the fast path too."""
+    sources = dict.fromkeys(pending := [op.ptr for op in kernel.walk(Block2d)])
+    for value in pending:
+        if (op := value.op) is not None and is_effect_free(op):
+            pending += [each for each in op.operands if each not in sources]
+            sources |= dict.fromkeys(op.operands)
+    aligned = {"llvm.align": IntegerAttr(SURFACE_RULES["start"][0])}
+    lists = [
+        {**own, **aligned} if is_memref(argument) and argument in sources else own
+        for argument, own in zip(kernel.body.arguments, kernel.argument_attributes, strict=False)
+    ]
+    kernel.attributes = {**kernel.attributes, **attribute_lists(lists, [])}
 
 
 def _as_it_is(op: Operation) -> Sequence[Value]:
