@@ -1,4 +1,4 @@
-"""Lowers torch-mlir's scans, scatters and sorts to linalg and scf on tensors."""
+"""Lowers torch-mlir's attention, scans, scatters and sorts to linalg and scf on tensors."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from pymlir.transforms import indices as ix
 from pymlir.transforms.arith.numbers import Number, where
 from pymlir.transforms.core.inlining import splice
 from pymlir.transforms.linalg import builders, shapes
+from pymlir.transforms.linalg.attention import attention
 from pymlir.transforms.linalg.scans import running_totals
 
 __all__ = ["TmTensorToLinalg"]
@@ -27,6 +28,11 @@ def _applied(body: Region, *arguments: Value) -> Value:
 
 def _as_results(op: Operation, values: Sequence[Value]) -> list[Value]:
     return list(map(cast_to, values, op.result_types))
+
+
+def lower_attention(op: tm_tensor.Attention, for_gpu: bool) -> list[Value]:
+    query, key, value, *mask = op.inputs
+    return _as_results(op, [attention(query, key, value, mask[0] if mask else None)])
 
 
 def lower_scan(op: tm_tensor.Scan, for_gpu: bool) -> list[Value]:
@@ -118,6 +124,7 @@ def lower_top_k(op: tm_tensor.TopK, for_gpu: bool) -> list[Value]:
 
 
 _LOWERINGS: dict[type, Callable[..., list[Value]]] = {
+    tm_tensor.Attention: lower_attention,
     tm_tensor.Scan: lower_scan,
     tm_tensor.Scatter: lower_scatter,
     tm_tensor.Sort: lower_sort,
@@ -133,7 +140,11 @@ class TmTensorToLinalg(Pass, name="tm-tensor-to-linalg"):
     def run(self, root: Operation) -> None:
         @pattern
         def lower(
-            op: tm_tensor.Scan | tm_tensor.Scatter | tm_tensor.Sort | tm_tensor.TopK,
+            op: tm_tensor.Attention
+            | tm_tensor.Scan
+            | tm_tensor.Scatter
+            | tm_tensor.Sort
+            | tm_tensor.TopK,
         ) -> list[Value]:
             return _LOWERINGS[type(op)](op, self.for_gpu)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pymlir.ir import TensorType, Value, element_type, i1
+from pymlir.ir import FloatType, TensorType, Value, element_type, i1
 from pymlir.ods import (
     BoolAttr,
     DenseI64ArrayAttr,
@@ -20,9 +20,11 @@ from pymlir.ods import (
     variadic_result,
 )
 
-__all__ = ["Scan", "Scatter", "Sort", "TopK", "Yield", "dialect"]
+__all__ = ["Attention", "Scan", "Scatter", "Sort", "TopK", "Yield", "dialect"]
 
-dialect = Dialect("tm_tensor", "Scans, scatters and sorts, from torch-mlir.", is_lane_wise=True)
+dialect = Dialect(
+    "tm_tensor", "Attention, scans, scatters and sorts, from torch-mlir.", is_lane_wise=True
+)
 
 _OPERANDS = """
     (`ins` `(` $inputs^ `:` type($inputs) `)`)? `outs` `(` $inits `:` type($inits) `)`
@@ -38,6 +40,40 @@ class Yield(Op, name="tm_tensor.yield"):
     format = "attr-dict ($values^ `:` type($values))?"
 
     values: Sequence[Value] = variadic(default=())
+
+
+class Attention(Op, name="tm_tensor.attention"):
+    """Scaled dot-product attention of queries, keys and values. A fourth input is the mask."""
+
+    traits = [Pure]
+    format = """
+        attr-dict `ins` `(` $inputs `:` type($inputs) `)` `outs` `(` $inits `:` type($inits) `)`
+        `->` type($outputs)
+    """
+
+    inputs: Sequence[Value] = variadic(TensorType)
+    inits: Sequence[Value] = variadic(TensorType)
+    outputs = variadic_result(TensorType)
+
+    def verify(self) -> None:
+        is_counted = len(self.inputs) in (3, 4) and len(self.inits) == 1
+        if not is_counted or self.result_types != (self.inits[0].type,):
+            raise self.error("has the wrong number of operands, or results unlike its outputs")
+        element = element_type(self.inits[0].type)
+        given = [element_type(each.type) for each in self.inputs]
+        if not isinstance(element, FloatType) or {*given[:3]} != {element}:
+            raise self.error("needs floats of one type")
+        if not all(each is i1 or isinstance(each, FloatType) for each in given):
+            raise self.error("needs a mask of booleans or of floats")
+        sizes: dict[object, object] = {}
+        operands = [*self.inits, *self.inputs]
+        rank = max(len(getattr(operands[0].type, "shape", ())), 2)
+        for value, last in zip(operands, ("md", "mk", "nk", "nd", "mn"), strict=False):
+            shape, labels = getattr(value.type, "shape", ()), [*range(rank - 2), *last]
+            known = [n if n != 1 or last != "mn" else None for n in shape]  # A mask repeats.
+            pairs = [pair for pair in zip(labels, known, strict=False) if pair[1] is not None]
+            if len(shape) != rank or any(sizes.setdefault(*pair) != pair[1] for pair in pairs):
+                raise self.error("has shapes that do not fit")
 
 
 class _Destinations(Op):

@@ -152,6 +152,40 @@ def test_attention_skips_masked_tiles_only_where_they_have_no_weight(where):
     p.check(compile_for(where, module).f, 4e-3)
 
 
+SAFE_SOFTMAX = """
+  %empty = memref.alloc() : memref<20xi1>
+  %true = arith.constant true
+  linalg.fill ins(%true : i1) outs(%empty : memref<20xi1>)
+  linalg.generic {{indexing_maps = [affine_map<(m, n) -> (m, n)>, affine_map<(m, n) -> (m)>],
+      iterator_types = ["parallel", "reduction"]}}
+      ins({0.name} : {0.type}) outs(%empty : memref<20xi1>) {{ ^b(%s: f32, %all: i1):
+    %lowest = arith.constant 0xFF800000 : f32
+    %is_masked = arith.cmpf oeq, %s, %lowest : f32
+    %r = arith.andi %is_masked, %all : i1
+    linalg.yield %r : i1 }}
+  linalg.generic {{indexing_maps = [affine_map<(m, n) -> (m)>, affine_map<(m, n) -> (m, n)>],
+      iterator_types = ["parallel", "parallel"]}}
+      ins(%empty : memref<20xi1>) outs({1.name} : {1.type}) {{ ^b(%all: i1, %weight: f32):
+    %nothing = arith.constant 0.0 : f32
+    %r = arith.select %all, %nothing, %weight : f32
+    linalg.yield %r : f32 }}"""
+
+
+def test_a_safe_softmax_gives_zeros_for_masked_rows_within_attention():
+    p = Writer()
+    q, k, v = [p.input(size, 16) for size in (20, 12, 12)]
+    scores = p.sum("mk,nk->mn", q, k)
+    p.write(MASKED.format(scores, 4, "0xFF800000"))
+    weights = p.softmax(scores, "mn")
+    p.write(SAFE_SOFTMAX.format(scores, weights))
+    p.output(p.sum("mn,nd->md", weights, v))
+    module = pymlir.parse(tiled(p))
+    assert "20x12" not in str(module)
+    arrays, result = [np.ones((n, 16), "f") for n in (20, 12, 12)], np.zeros((20, 16), "f")
+    pymlir.compile(module, "cpu").f(*arrays, result)
+    assert np.allclose(result, np.arange(20)[:, None] < 15)
+
+
 @pytest.mark.parametrize("poisoned", ["keys", "values"])
 def test_a_nan_in_a_masked_tile_reaches_the_result(poisoned):
     p = Writer()

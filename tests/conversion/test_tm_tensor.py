@@ -1,4 +1,4 @@
-"""What torch-mlir writes for scans, scatters and embeddings, against NumPy."""
+"""What torch-mlir writes for attention, scans, scatters and embeddings, against NumPy."""
 
 import os
 
@@ -73,3 +73,35 @@ def test_an_op_that_asserts_is_still_a_kernel():
     with handle_diagnostics((remarks := []).append):
         flow.outline_kernels(pymlir.parse(EMBEDDING), Options(find_chip("sm_90"), verbose=True))
     assert remarks and not [each for each in remarks if "stays on the host" in each.message]
+
+
+ATTENTION = """
+func.func @f(%q: {Q}, %k: {K}, %v: {K}, %mask: {M}) -> {Q} {{
+  %r = tm_tensor.attention ins(%q, %k, %v, %mask : {Q}, {K}, {K}, {M}) outs(%q : {Q}) -> {Q}
+  return %r : {Q}
+}}"""
+
+
+def attention(mask):
+    return ATTENTION.format(Q="tensor<2x5x16xf16>", K="tensor<2x7x16xf16>", M=f"tensor<{mask}>")
+
+
+@pytest.mark.parametrize("is_boolean", [True, False])
+def test_attention_gives_zeros_for_a_masked_row(is_boolean):
+    random, kept = np.random.default_rng(0), np.tri(5, 7, -1, bool)[None]
+    q, k, v = [random.normal(size=(2, n, 16)).astype("f2") for n in (5, 7, 7)]
+    added = np.where(kept, 0 if is_boolean else random.normal(size=kept.shape), -np.inf)
+    text, added = attention("1x5x7x" + ("i1" if is_boolean else "f16")), added.astype("f2")
+    found = pymlir.compile(text, TARGET).f(q, k, v, kept if is_boolean else added)
+    powers = np.exp(q.astype(float) @ k.swapaxes(1, 2) / 4 + added)
+    assert np.allclose(found, powers @ v / powers.sum(2)[..., None].clip(1e-9), atol=3e-3)
+
+    module = pymlir.parse(text)
+    flow.outline_kernels(module, Options(chip=find_chip("sm_90a")))
+    assert str(module).count("gpu.launch_func") == 1
+
+
+@pytest.mark.parametrize("mask", ["2x5x6xi1", "5x7xi1", "2x5x7xi32"])
+def test_attention_refuses_a_mask_that_does_not_fit(mask):
+    with pytest.raises(pymlir.MLIRError, match="do not fit|needs a mask"):
+        pymlir.parse(attention(mask))

@@ -30,6 +30,7 @@ from pymlir.transforms.tiles.evaluation import (
     reduced,
 )
 from pymlir.transforms.tiles.expressions import (
+    Apply,
     Axis,
     Load,
     Node,
@@ -68,6 +69,34 @@ def _divided(weight: Node) -> tuple[Node, Node | None]:
     return weight, None
 
 
+def _is_lowest(tile: Value) -> Value:
+    return elementwise(lambda a, b: arith.CmpF("oeq", a, b), tile, arith.Constant(-inf, f32))
+
+
+def _guarded(weight: Node) -> tuple[Node, Reduce | None]:
+    """A weight, and the reduction over its row that makes it 0, as in PyTorch's safe softmax."""
+    if is_op(weight := _bare(weight), arith.Select):
+        test, zero, kept = weight.operands
+        if isinstance(test, Reduce) and getattr(_bare(zero), "number", None) == 0:
+            return kept, test
+    return weight, None
+
+
+def _tests_emptiness(test: Reduce, top: Reduce) -> bool:
+    """Whether it holds just where the row's maximum is minus infinity."""
+    term = test.term
+    if not (isinstance(term, Apply) and term.op is arith.CmpF and test.kind == "and"):
+        return False
+    score, limit = term.operands
+    score = score.operands[0] if is_op(score, arith.ExtF) else score
+    return (
+        arith.CmpFPredicate.view(dict(term.attributes)["predicate"]) == "oeq"
+        and (score, test.bound, top.kind) == (top.term, top.bound, "maximumf")
+        and all(getattr(each, "number", None) == -inf for each in (limit, top.init))
+        and bool(getattr(test.init, "number", None))
+    )
+
+
 class Attention(NamedTuple):
     """`product` sums `exp(score - top) * value`, divided by `total` if `is_divided`."""
 
@@ -76,6 +105,8 @@ class Attention(NamedTuple):
     top: Reduce
     total: Reduce | None
     is_divided: bool
+    is_empty: Reduce | None
+    """Where it holds, all of a row is masked, and its weights are 0."""
     scores: Reduce
     """The contraction of which the score is a function."""
     query: Node
@@ -92,7 +123,7 @@ class Attention(NamedTuple):
     @staticmethod
     def of(job: Job, chip: Chip) -> Attention | None:
         reductions = [node for node in job.nodes() if isinstance(node, Reduce)]
-        for product in reductions if len(reductions) in (3, 4) else ():
+        for product in reductions if len(reductions) in (3, 4, 5) else ():
             for factors in (product.factors, (product.factors or ())[::-1]):
                 if factors and (found := Attention._match(job, reductions, product, *factors)):
                     return found if found.schedules(chip) else None
@@ -109,6 +140,7 @@ class Attention(NamedTuple):
     def _match(
         job: Job, reductions: Sequence[Reduce], product: Reduce, weight: Node, value: Node
     ) -> Attention | None:
+        weight, is_empty = _guarded(weight)
         power, divisor = _divided(weight)
         if not is_op(power, math.Exp) or not is_op(gap := _bare(power.operands[0]), arith.SubF):
             return None
@@ -120,7 +152,11 @@ class Attention(NamedTuple):
         if _bare(top.term) is not score or divisor not in (None, total) or len(inner) != 1:
             return None
         (scores,), n = inner, set(product.bound)
-        if set(reductions) != {product, top, scores, *sums[:1]} or scores.factors is None:
+        if is_empty and not (divisor and _tests_emptiness(is_empty, top)):
+            return None
+        if set(reductions) != {product, top, scores, total, is_empty} - {None}:
+            return None
+        if scores.factors is None:
             return None
         if any(set(each.bound) != n for each in (top, *sums)) or value.find(Reduce):
             return None
@@ -145,7 +181,7 @@ class Attention(NamedTuple):
         if not all(schedules.is_known(e) and points(e) <= _WIDEST_HEAD for e in (d, scores.bound)):
             return None
         return Attention(
-            job, product, top, total, bool(divisor), scores, query, key, value, b, m, d
+            job, product, top, total, bool(divisor), is_empty, scores, query, key, value, b, m, d
         )
 
     def schedules(self, chip: Chip) -> list[Schedule]:
@@ -166,6 +202,9 @@ class Attention(NamedTuple):
                 tiles.values[self.total] = total = tiles.combined(self.total, total)
             if self.is_divided:
                 share = elementwise(arith.DivF, arith.Constant(1, f32), total)
+                if self.is_empty:
+                    tiles.values[self.is_empty] = is_empty = _is_lowest(top)
+                    share = elementwise(arith.Select, is_empty, arith.Constant(0, f32), share)
                 sums = elementwise(arith.MulF, sums, share)
             tiles.values[self.product] = tiles.combined(self.product, sums)
             tiles.write(self.job.outputs)
@@ -293,8 +332,7 @@ class _Band:
 
     def _weights(self, score: Value, old: Value, new: Value) -> tuple[Value, Value]:
         """The scores' exponentials under the new maximum, and what the earlier ones shrink by."""
-        is_empty = elementwise(lambda a, b: arith.CmpF("oeq", a, b), new, arith.Constant(-inf, f32))
-        shift = elementwise(arith.Select, is_empty, arith.Constant(0, f32), new)
+        shift = elementwise(arith.Select, _is_lowest(new), arith.Constant(0, f32), new)
 
         def exp(value: Value) -> Value:
             gap = elementwise(arith.SubF, value, shift)

@@ -345,7 +345,7 @@ class Run:
         # Attention is a good job only once all of it is in, so go on past steps that are not.
         for op in self._candidates(root, trial):
             trial.add(op)
-            if sum(["reduction" in each.iterators for each in trial]) > 4:
+            if sum(["reduction" in each.iterators for each in trial]) > 5:
                 break
             if plan := self._plan(root, trial, alone):
                 best, group = plan, set(trial)
