@@ -5,11 +5,15 @@ PYMLIR_TORCH=1 runs the small ones; PYMLIR_TORCH=models also downloads and runs 
 
 import copy
 import os
+import re
 import runpy
 
 import pytest
 
 import pymlir
+from pymlir.chips import find_chip
+from pymlir.driver import flow
+from pymlir.driver.options import Options
 from tests.support import ROOT
 
 LEVEL = os.environ.get("PYMLIR_TORCH")
@@ -59,6 +63,45 @@ def test_programs(name, dynamic):
     torch.testing.assert_close(
         found, run(lambda each: each), atol=error, rtol=error, equal_nan=True
     )
+
+
+@pytest.fixture
+def texts(monkeypatch):
+    """Those that the backend compiles."""
+    found, compile = [], pymlir.compile
+    monkeypatch.setattr(pymlir, "compile", lambda t, **k: found.append(t) or compile(t, **k))
+    return found
+
+
+def test_attention_in_16_bits_is_one_kernel(texts, capsys):
+    def function(q, k):
+        q, k = q.transpose(1, 2), k.transpose(1, 2)
+        return torch.nn.functional.scaled_dot_product_attention(
+            q, k, k, is_causal=True, enable_gqa=True
+        )
+
+    q, k = [torch.randn(2, 40, heads, 16, device=DEVICE).half() for heads in (4, 2)]
+    with torch.inference_mode():
+        found = torch.compile(function, backend=backend)(q, k)
+    torch.testing.assert_close(found.float(), function(q.float(), k.float()), atol=3e-3, rtol=0)
+    flow.outline_kernels(pymlir.parse(texts[0]), Options(chip=find_chip("sm_90a"), verbose=True))
+    assert re.findall(r"is this (\w+),", capsys.readouterr().err) == ["attention"]
+
+
+def test_what_no_input_enters_is_computed_once(texts):
+    def function(table):
+        at = torch.arange(4, device=DEVICE)
+        segments, totals = (at.diff() != 1).cumsum(0), at.cumsum(0)
+        steps = (7 - 2 * at)[at.expand(3, 4)]
+        return torch.nn.functional.embedding(at, table) ** 3.0, segments[at[:2]], totals, steps
+
+    table, compiled = torch.randn(5, 3, device=DEVICE), torch.compile(function, backend=backend)
+    for _ in range(2):
+        torch.testing.assert_close(found := compiled(table), function(table))
+        found[2].zero_()
+    assert not re.search("cf.assert|scf.|powf", texts[-1])
+    with pytest.raises(pymlir.MLIRError, match="index is out of range"):
+        compiled(table[:3])
 
 
 def test_an_integer_divided_by_zero_raises():

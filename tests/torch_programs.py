@@ -379,6 +379,30 @@ add_with_gradients(
     f(1, 2, 5, 8),
     torch.ones(5, 5).tril(-1) > 0,
 )
+
+
+def attentions(q, k, v, kept, added):
+    attend, few = functional.scaled_dot_product_attention, q[:, :2]
+    return (
+        attend(q, k, v, is_causal=True, enable_gqa=True),
+        attend(q, k, v, added, scale=-0.7, enable_gqa=True),
+        attend(q, k, v, kept, enable_gqa=True),
+        attend(few, k, v, torch.where(kept, 0, torch.finfo(q.dtype).min)),
+        attend(q, k[:1, :1], v[:1, :1], added[0, 0]),
+        attend(q[0, 0].double(), k[0, 0].double(), v[0, 0].double(), kept),
+        attend(*[q.transpose(1, 2)] * 3).transpose(1, 2).reshape(2, -1),
+    )
+
+
+KEPT = torch.ones(5, 7).tril(-1) > 0
+ADDED = f(2, 4, 5, 7).masked_fill(~KEPT, -torch.inf)
+add("attention in one op", attentions, f(2, 4, 5, 8), f(2, 2, 7, 8), f(2, 2, 7, 3), KEPT, ADDED)
+add("constant powers", lambda x: [x**n for n in (1, 2.0, 3, 0.5, -0.5, -1, -2, 1e-45)], EDGES)
+add(
+    "slices of transposes",
+    lambda x: [each + 1 for y in [x.permute(2, 0, 1)] for each in (y[1], y[1::2], *y.split(2, 2))],
+    f(2, 3, 4),
+)
 add(
     "half",
     lambda x: (

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from pymlir.torch.aten.attention import tracing_attention
 from pymlir.torch.decompositions import decompositions, is_random
 from pymlir.torch.nodes import is_number, is_view, traced
 from pymlir.torch.partition import compile_runs
@@ -31,7 +31,7 @@ def backend(graph: Any, examples: Sequence[Any], options: Mapping[str, Any] | No
             warnings.warn(f"pymlir cannot lower {listed}; PyTorch runs those", stacklevel=1)
         return make_boxed_func(graph.forward)
 
-    with sdpa_kernel(SDPBackend.MATH):  # The other ways are a library's kernels.
+    with tracing_attention():
         return aot_autograd(fw_compiler=compile_graph, decompositions=decompositions())(
             graph, examples
         )

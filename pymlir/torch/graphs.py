@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from operator import getitem
+from collections.abc import Callable, Mapping, Sequence
+from operator import call, getitem, methodcaller
 from typing import Any
 
 import numpy as np
@@ -107,20 +107,24 @@ class Compiled(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         lowering = _Lowering(ops, outputs, for_gpu=options["target"] != "cpu")
         self.inputs, self._device = lowering.inputs, traced(outputs[0]).device
-        self._orders = [None if is_number(each) else _order(each) for each in self.inputs]
+        self._adapters = list(map(self._adapter, self.inputs))
         self._results = [(traced(each).dtype, _inverse(_order(each))) for each in outputs]
         # Text is what the cache of artifacts goes by.
         self._function = pymlir.compile(str(lowering.module), **options).main
 
     def forward(self, *given: Any) -> list[Any]:
-        found = self._function(*map(self._as_argument, given, self._orders))
+        found = self._function(*map(call, self._adapters, given))
         results = found if isinstance(found, tuple) else [found]
         return list(map(self._as_torch, results, self._results))
 
-    def _as_argument(self, value: Any, order: Sequence[int] | None) -> Any:
-        if order is None:
-            return value
-        return value.permute(order).to(self._device).resolve_neg().contiguous()
+    def _adapter(self, node: Any) -> Callable[[Any], Any]:
+        """What makes an argument of its value. A model has hundreds, and most need nothing."""
+        if is_number(node):
+            return lambda value: value
+        example, order, device = traced(node), _order(node), self._device
+        if order == sorted(order) and example.device == device and not example.is_neg():
+            return methodcaller("contiguous")
+        return lambda value: value.permute(order).to(device).resolve_neg().contiguous()
 
     def _as_torch(self, result: Any, form: tuple[Any, Sequence[int]]) -> Any:
         # Integers have lost their signs, and NumPy exports no bfloat16.

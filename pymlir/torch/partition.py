@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from pymlir.torch.constants import fold_constants
 from pymlir.torch.graphs import Compiled
 from pymlir.torch.nodes import (
     can_lower,
@@ -33,6 +34,7 @@ def compile_runs(module: Any, device: Any, options: Mapping[str, Any]) -> list[A
     ):
         graph.erase_node(node)
     graph.eliminate_dead_code()
+    fold_constants(module, device, options)
     calls = [node for node in graph.nodes if node.op == "call_function"]
     kept = _kept(calls, device)
     shared = {node for node in calls if node not in kept and (is_view(node) or is_number(node))}

@@ -1,6 +1,7 @@
 """ATen's core ops as linalg, tensor and scf. Each module adds to `RULES`."""
 
 from pymlir.torch.aten import (  # noqa: F401
+    attention,
     indexing,
     moving,
     pointwise,

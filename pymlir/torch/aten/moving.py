@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from pymlir.dialects import arith, tensor
+from pymlir.dialects import arith, linalg, tensor
 from pymlir.ir import FloatType, Value, f64, i64
 from pymlir.torch.aten.common import (
     Result,
@@ -112,10 +112,22 @@ def _slice_of(x: Tensor, dim: int, start: Index | None, step: Index) -> tuple[li
     return replaced([0] * x.rank, dim, first), replaced([1] * x.rank, dim, step)
 
 
+def _part(value: Value, offsets: list[Index], sizes: list[Index], *strides: list[Index]) -> Value:
+    """A slice of a transpose is the transpose of a slice, which fuses into its users."""
+    op = value.op
+    if isinstance(op, linalg.Generic) and len(op.ins) == 1 and op.maps[0].is_permutation:
+        if op.payload.terminator.operands[0] is op.payload.arguments[0]:
+            order = op.maps[0].positions or ()
+            fields = [[each[dim] for dim in order] for each in (offsets, sizes, *strides)]
+            part = _part(op.ins[0], *fields)
+            return builders.parallel(sizes, [(part, order)], lambda each: [each])[0]
+    return shapes.extract_slice(value, offsets, sizes, *strides)
+
+
 @lowers(aten.slice.Tensor)
 def lower_slice(out: Result, x: Tensor, dim: int, start: Any, end: Any, step: Index) -> Value:
     offsets, strides = _slice_of(x, dim, start, step)
-    return shapes.extract_slice(x.value, offsets, out.shape, strides)
+    return _part(x.value, offsets, out.shape, strides)
 
 
 @lowers(aten.slice_scatter.default)
@@ -129,7 +141,7 @@ def lower_slice_scatter(
 @lowers(aten.select.int)
 def lower_select(out: Result, x: Tensor, dim: int, position: Index) -> Value:
     offsets = replaced([0] * x.rank, dim, _from_end(position, x.shape[dim]))
-    part = shapes.extract_slice(x.value, offsets, replaced(x.shape, dim, 1))
+    part = _part(x.value, offsets, replaced(x.shape, dim, 1))
     return shapes.reshape(part, out.shape)
 
 
@@ -144,7 +156,7 @@ def lower_select_scatter(out: Result, x: Tensor, part: Tensor, dim: int, positio
 def lower_split(out: Result, x: Tensor, sizes: Sequence[Index], dim: int) -> list[Value]:
     starts: list[Index] = [0, *accumulate(sizes[:-1], ix.add)]
     return [
-        shapes.extract_slice(x.value, replaced([0] * x.rank, dim, at), replaced(x.shape, dim, size))
+        _part(x.value, replaced([0] * x.rank, dim, at), replaced(x.shape, dim, size))
         for at, size in zip(starts, sizes, strict=True)
     ]
 

@@ -12,7 +12,6 @@ import torch
 
 from pymlir.conversion.stablehlo_to_linalg.scalars import FUNCTIONS, Function, exp
 from pymlir.dialects import cf, math
-from pymlir.dialects.arith.constant import uniform_of
 from pymlir.ir import Type, Value, i1
 from pymlir.torch.aten.common import (
     ELEMENTS,
@@ -57,7 +56,7 @@ def _division(function: Function, out: Result, *operands: Any) -> Value:
     """As in PyTorch, an integer divided by zero raises on the CPU alone."""
 
     def checked(a: Number, b: Number, *options: Any) -> Number:
-        if not (b.is_float or out.for_gpu or uniform_of(b.value)):
+        if not (b.is_float or out.for_gpu or _known(b)):
             cf.Assert(b.ne(0).value, "an integer is divided by zero")
         return function(a, b, *options)
 
@@ -74,8 +73,13 @@ def _predicate(function: Function, out: Result, *operands: Operand) -> Value:
     return _apply(out, function, operands, ELEMENTS[common])
 
 
+def _known(number: Number) -> Any:
+    """Its value, if it is a constant."""
+    return getattr(number.value.constant_value(), "value", None)
+
+
 def _scaled(x: Number, factor: Number) -> Number:
-    return x if uniform_of(factor.value) == 1 else x * factor
+    return x if _known(factor) == 1 else x * factor
 
 
 def _of_floats(name: str) -> Function:
@@ -104,14 +108,19 @@ def _divide(a: Number, b: Number, rounding: str | None = None) -> Number:
     return where(b.eq(0), quotient, whole.apply(math.CopySign, quotient))
 
 
-def _power(base: Number, exponent: Number) -> Number:
-    match uniform_of(exponent.value):
+def _power_of_number(base: Number, exponent: Number) -> Number:
+    """With PyTorch's shortcuts, which an exponent that is a tensor does not get."""
+    match _known(exponent):
         case 1:
             return base
         case 2:
             return base * base
         case 3:
             return base * base * base
+        case -1 if base.is_float:
+            return 1 / base
+        case -2 if base.is_float:
+            return 1 / (base * base)
         case 0.5:
             return FUNCTIONS["sqrt"](base)
         case -0.5:
@@ -168,7 +177,7 @@ _ARITHMETIC: dict[str, Function] = {
     "logical_xor": operator.xor,
     "mul": operator.mul,
     "neg": operator.neg,
-    "pow": _power,
+    "pow": FUNCTIONS["power"],
     "reciprocal": lambda x: 1 / x,
     "relu": lambda x: x.max(0),
     "round": _of_floats("round_nearest_even"),
@@ -200,6 +209,7 @@ def _register(rule: Callable[..., Value], functions: dict[str, Function]) -> Non
 _register(_arithmetic, _ARITHMETIC)
 _register(_division, {"div": _divide, "fmod": FUNCTIONS["remainder"], "remainder": _remainder})
 _register(_predicate, _PREDICATES)
+lowers(aten.pow.Tensor_Scalar)(partial(_arithmetic, _power_of_number))
 
 
 @lowers(aten.where.self)
