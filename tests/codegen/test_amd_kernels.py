@@ -198,3 +198,19 @@ def test_a_jax_program_of_several_kernels(chip):
     gradient = jax.jit(jax.grad(loss))
     found = compile_for(chip, gradient.lower(w, x).as_text()).main(w, x)
     np.testing.assert_allclose(found, gradient(w, x), atol=1e-5)
+
+
+def test_a_uniform_assertion_before_a_loop_compiles_for_rdna3():
+    text = """module attributes {gpu.container_module} { gpu.module @m {
+      gpu.func @k(%a: memref<64xindex>, %n: index, %most: index) kernel {
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %fits = arith.cmpi slt, %n, %most : index
+        cf.assert %fits, "too many"
+        scf.for %i = %c0 to %n step %c1 { memref.store %n, %a[%i] : memref<64xindex> }
+        gpu.return
+      }}}"""
+    lld()
+    assert compiled(text, "gfx1100")[1].startswith(b"\x7fELF")
+    assembly = compiled(text, "gfx1100", "isa")[1]
+    assert b"s_trap 2" in assembly and b".amdhsa_uses_dynamic_stack 0" in assembly

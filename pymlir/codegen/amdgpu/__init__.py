@@ -19,6 +19,12 @@ from pymlir.transforms.gpu.buffer_loads import AMDGPUUseBufferLoads
 
 OBJECT_KIND = "bin"
 _SCRATCH_KEYS = b".private_segment_fixed_size", b".vgpr_spill_count"
+_TRAP = """
+define internal void @pymlir.trap() cold noinline norecurse noreturn nounwind {
+  call void @llvm.trap()
+  unreachable
+}
+"""
 
 
 def target(chip: Chip) -> Attribute:
@@ -33,6 +39,12 @@ def lowering(chip: Chip, runtime: str) -> list[Pass]:
 
 def _is_provided(name: str) -> bool:
     return any(map(name.startswith, PROVIDED.values()))
+
+
+def _with_traps_outlined(source: str) -> str:
+    """LLVM 22 expands a trap for gfx11, and then skips the pseudo-instructions of later blocks."""
+    source, count = re.subn(r'(?m)^( *call void @)"llvm\.trap"\(', r"\1pymlir.trap(", source)
+    return source + _TRAP * bool(count)
 
 
 def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
@@ -50,6 +62,8 @@ def serialize(module: gpu.Module, target: Attribute, format: Format) -> bytes:
     version = f"--amdhsa-code-object-version={int(target.abi) // 100}"
     machine = toolchain.Machine(target.triple, chip.name, features, target.O, (version,))
     source = translate(module)
+    if chip.name.startswith("gfx11"):
+        source = _with_traps_outlined(source)
 
     def make() -> bytes:
         if format == "binary":
