@@ -6,6 +6,7 @@ The CUDA kernel gets the best of three paddings of its tiles. Both sides fuse mu
 """
 
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import cupy
@@ -135,8 +136,24 @@ def milliseconds(s, function):
     return time
 
 
+def example(name, peer, count, *shape):
+    """One of the herds that work on whole tiles, in f16, beside PyTorch."""
+    path = Path(__file__).parents[1] / "examples" / f"herd_{name}.mlir"
+    function = pymlir.compile(path.read_text(), "cuda")[name]
+    *given, found = torch.randn(count + 1, *shape, device="cuda").half()
+    ours, theirs = map(microseconds, (partial(function, *given, found), partial(peer, *given)))
+    assert (found - (wanted := peer(*given))).float().norm() < 2e-3 * wanted.float().norm()
+    print(f"{path.name}: {ours:.0f} µs, PyTorch {theirs:.0f} µs, {theirs / ours:.0%}")
+
+
+def attention(*heads):
+    return torch.nn.functional.scaled_dot_product_attention(*[each[None] for each in heads])[0]
+
+
 if __name__ == "__main__":
     for each in SCHEDULES:
         ours = milliseconds(each, pymlir.compile(air(each), "cuda", fp_contract=True).f)
         theirs = min([milliseconds(each, cuda(each, padding)) for padding in (0, 1, 4)])
         print(f"{each}: AIR {ours:.2f} ms, CUDA C {theirs:.2f} ms, {theirs / ours:.0%}")
+    example("matmul", torch.matmul, 2, N, N)
+    example("attention", attention, 3, 16, 2048, 64)
