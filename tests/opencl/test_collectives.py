@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
+from pymlir.frontend.opencl import translate
+from pymlir.ir import Source
 from pymlir.opencl import Program
+from tests.codegen.processors import compiled
 from tests.opencl.programs import built
 
 TARGETS = ["cpu", "cuda", "gfx942"]
@@ -97,6 +100,13 @@ def test_a_spin_lock_makes_progress(take, where):
     count = np.zeros(1, np.int32)
     built(source, where, "-cl-std=CL3.0").k(128, 32, np.zeros(2, np.int32), count)
     assert count[0] == 128
+
+
+def test_nvidia_polls_by_volatile_loads():
+    """With a plain load, ptxas lets a warp's waiting lanes starve the one whose turn it is."""
+    source = """int peek(volatile global int *p) { return *p; }
+        kernel void k(global int *lock) { int own = atomic_inc(lock); while (peek(lock + 1) != own); }"""
+    assert b"ld.volatile" in compiled(str(translate(Source(source))), "sm_90", "isa")[1]
 
 
 def test_c11_atomics():

@@ -145,10 +145,10 @@ class Memory:
             size, raw = type.scalar.size, UCHAR.with_lanes(type.scalar.size)
             places = [pointer.retyped(raw, size * each) for each in range(type.lanes)]
             return assemble([reinterpret(self.load_number(p, raw), type.scalar) for p in places])
-        if "volatile" in pointer.target.qualifiers and pointer.may_be_shared:
-            fence("acquire")  # memref has no volatile load; this keeps one inside a polling loop.
 
         def read(source: Value, subscript: Value) -> Sequence[Value]:
+            if "volatile" in pointer.target.qualifiers and pointer.may_be_shared:
+                fence("acquire")  # memref has no volatile load; this keeps one in a polling loop.
             if type.is_vector:
                 return [vector.Load(source, [subscript], type=type.mlir)]
             return [memref.Load(source, [subscript])]

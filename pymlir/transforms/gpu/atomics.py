@@ -39,11 +39,21 @@ def _reads_atomically(op: Operation) -> bool:
 
 
 class GpuFenceAtomics(Pass, name="gpu-fence-atomics"):
-    """Turn the order of each `llvm.atomicrmw` into fences. LLVM's NVPTX target would drop it."""
+    """Turn the order of each `llvm.atomicrmw` into fences. LLVM's NVPTX target would drop it.
+
+    A load that follows an acquire may poll, so it becomes volatile: only for such a load does a
+    loop give way to the lanes of its warp that have left it.
+    """
 
     anchor = "gpu.module"
 
     def run(self, root: Operation) -> None:
+        for fence in root.walk(llvm.Fence):
+            following = fence.next_op if fence.ordering != "release" else None
+            while following is not None and not isinstance(following, llvm.Load | llvm.Fence):
+                following = following.next_op
+            if isinstance(following, llvm.Load):
+                following.volatile = True
         for op in root.walk(llvm.AtomicRMW):
             if op.ordering not in ("monotonic", "acquire"):
                 with before(op):
