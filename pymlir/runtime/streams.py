@@ -196,18 +196,20 @@ class Keeper:
         # Or a query from here would spoil a capture on another thread.
         self._stream.ask("ThreadExchangeStreamCaptureMode", ctypes.byref(c_int64(RELAXED_CAPTURE)))
         while self._has_work.wait():
+            # What comes during the pause stays, so that a loop of calls borrows its weights once.
+            due = [(held, len(held)) for held in list(self._held.values())]
             time.sleep(_POLL_SECONDS)
             self._has_work.clear()
-            for held in list(self._held.values()):
-                self._drop_finished(held)
-                if held:
-                    self._has_work.set()
+            for held, count in due:
+                self._drop_finished(held, count)
+            if any(list(self._held.values())):
+                self._has_work.set()
 
-    def _drop_finished(self, held: deque[tuple[int, Sequence[object]]]) -> None:
+    def _drop_finished(self, held: deque[tuple[int, Sequence[object]]], count: int) -> None:
         """By halving, since each query takes the GIL from the thread that makes the calls."""
 
         def is_pending(number: int) -> bool:
             return self._stream.ask("EventQuery", held[number][0]) == _NOT_READY
 
-        for _ in range(bisect_left(range(len(held)), True, key=is_pending)):
+        for _ in range(bisect_left(range(count), True, key=is_pending)):
             self._stream.device.spare_events.append(held.popleft()[0])
