@@ -104,6 +104,17 @@ def test_what_no_input_enters_is_computed_once(texts):
         compiled(table[:3])
 
 
+@pytest.mark.parametrize("in_order", [False, True])
+def test_a_gpu_scatters_by_atomics_unless_asked_not_to(in_order, monkeypatch, request):
+    texts, compile = [], pymlir.compile
+    monkeypatch.setattr(pymlir, "compile", lambda text, **_: texts.append(text) or compile(text))
+    request.addfinalizer(lambda: torch.use_deterministic_algorithms(False))
+    torch.use_deterministic_algorithms(in_order)
+    x, rows = torch.ones(5, 3), torch.tensor([4, 0, 4])
+    check(lambda x, rows: x.index_put((rows,), x[:3], True), x, rows, options={"target": "cuda"})
+    assert ("atomic_rmw" in texts[-1]) != in_order
+
+
 def test_an_integer_divided_by_zero_raises():
     with pytest.raises(pymlir.MLIRError, match="divided by zero"):
         torch.compile(lambda x: 7 // x, backend=backend)(torch.arange(3))

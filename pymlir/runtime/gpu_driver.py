@@ -61,7 +61,7 @@ class Driver:
         return self._functions[name]
 
     def perform(self, device: int, stream: int, name: str, *arguments: object) -> int:
-        """Call a function of calls.ll with the device current, and raise its failure."""
+        """Call a function of the library with the device current, and raise its failure."""
         call, padding = CallRecord(device, stream), _NO_ARGUMENTS[len(arguments) :]
         result: int = self._perform(call, self.symbols[name], *arguments, *padding)
         if call[FAILURE]:

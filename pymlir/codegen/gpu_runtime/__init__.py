@@ -1,6 +1,6 @@
 """The library that compiled host code calls to use a GPU, in this process or ahead of time.
 
-CUDA's driver API and HIP's module API differ in little but names, so calls.ll serves both.
+CUDA's driver API and HIP's module API differ in little but names, so one text serves both.
 """
 
 from __future__ import annotations
@@ -88,7 +88,7 @@ def c_string(symbol: str, content: str | bytes) -> str:
 @cache
 def source(vendor: Vendor, is_standalone: bool = False) -> str:
     """The library as LLVM IR. In it, `${cu_Name}` is a driver's function; `${field}` an index."""
-    names = "calls.ll", "batches.ll", *["standalone.ll"] * is_standalone
+    names = "calls.ll", "batches.ll", "mgpu.ll", *["standalone.ll"] * is_standalone
     parts = [files(__package__).joinpath(name).read_text() for name in names]
     template = Template("".join(parts) + _SILENT * (not is_standalone))
     values: dict[str, object] = {"is_hip": str(vendor is HIP).lower(), "call_words": len(CALL)}

@@ -72,10 +72,11 @@ class Scatter:
         dims: stablehlo.GatherDimensions,
         combine: builders.Compute,
         index_type: Type | None = None,
+        in_order: bool = False,
     ) -> None:
         """`combine` takes the old elements, then the updates. `index_type` may give a sign."""
         self.inputs, self.indices, self.updates, self.combine = inputs, indices, updates, combine
-        self.index_type = index_type or indices.type
+        self.index_type, self.in_order = index_type or indices.type, in_order
         self.limits, self.sizes = shapes.same_shape(self.inputs), shapes.same_shape(self.updates)
         self.layout = layout = Layout(dims, self.inputs[0], self.indices)
         self.indexed = layout.dims.start_index_map
@@ -169,7 +170,7 @@ class Scatter:
     def _atomic_kind(self) -> str | None:
         """That which does all that `combine` does. Sums of narrow floats would round each time."""
         types = [type_of(each).element for each in (*self.inputs, *self.updates)]
-        if len(types) > 2 or types[0] not in (f32, f64, i32, i64):
+        if self.in_order or len(types) > 2 or types[0] not in (f32, f64, i32, i64):
             return None
         with at_end(probe := Block(types)):
             op = self.combine(*probe.arguments)[0].op

@@ -117,7 +117,9 @@ def _scattered(
     out: Result, whole: Value, indices: Value, updates: Value, dims: Any, monoid: Monoid | None
 ) -> Value:
     combine = monoid.on(out.element) if monoid else lambda old, new: [new]
-    return Scatter([whole], indices, [updates], dims, combine).build(out.for_gpu)[0]
+    in_order = torch.are_deterministic_algorithms_enabled()
+    scatter = Scatter([whole], indices, [updates], dims, combine, in_order=in_order)
+    return scatter.build(out.for_gpu)[0]
 
 
 @lowers(aten.index_put.default, aten._unsafe_index_put.default, when=_are_numbers)
