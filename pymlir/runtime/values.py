@@ -174,7 +174,6 @@ def check_elements(
 
 
 @lru_cache(1024)
-@lru_cache(1024)
 def row_major(shape: tuple[int, ...], unit: int = 1) -> tuple[int, ...]:
     """The strides of a contiguous array."""
     return tuple(accumulate(shape[:0:-1], mul, initial=unit))[::-1][: len(shape)]
