@@ -46,7 +46,8 @@ def _version_for_overlaps(launch: air.Launch, dmas: Sequence[air.DmaMemcpyNd]) -
     """The host chooses it by the buffers' addresses, so that the usual kernel pays nothing."""
     with before(launch):
         pairs = dict.fromkeys(map(_wholes, dmas))
-        meetings = [overlaps.spans_meet(*map(_walk_on_host, pair)) for pair in pairs]
+        ranges = [[overlaps.addresses_of(_walk_on_host(each)) for each in pair] for pair in pairs]
+        meetings = [first.meets(second) for first, second in ranges]
         branch = scf.If(~reduce(arith.OrI, meetings))
     with at_end(branch.then_region.add_block(), launch.site):
         insert(launch)

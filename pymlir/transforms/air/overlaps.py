@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from pymlir.analysis.sizes import byte_size
-from pymlir.dialects import air, arith, memref
+from itertools import chain
+
+from pymlir.dialects import air, memref
 from pymlir.ir import UNIT, IntegerAttr, MemRefType, Operation, Value, before, element_type
 from pymlir.transforms import indices as ix
 from pymlir.transforms.air.hazards import Hazards
 from pymlir.transforms.air.windows import Walk, element_count, moved_count, padding, walk_of
+from pymlir.transforms.memref.metadata import AddressRange, footprint
 
 RARE = "air.rare"
 """Marks a DMA for which short code matters more than wide accesses."""
@@ -28,30 +30,20 @@ def overlapping_dmas(root: Operation) -> dict[air.DmaMemcpyNd, bool]:
     return found
 
 
-def _span(walk: Walk) -> tuple[ix.Index, ix.Index]:
-    """The address of its lowest byte, and that past its highest."""
-    low, high = walk.base, ix.add(walk.base, 1)
-    for size, stride in walk.dims:
-        reach = ix.multiply(ix.maximum(ix.subtract(size, 1), 0), stride)
-        low, high = ix.add(low, ix.minimum(reach, 0)), ix.add(high, ix.maximum(reach, 0))
-    start = memref.ExtractAlignedPointerAsIndex(walk.buffer)
-    width = byte_size(element_type(walk.buffer.type))
-    return ix.dot([low], [width], start), ix.dot([high], [width], start)
-
-
-def spans_meet(first: Walk, second: Walk) -> Value:
-    a, b = _span(first), _span(second)
-    return arith.AndI(ix.compare("ult", a[0], b[1]), ix.compare("ult", b[0], a[1]))
+def addresses_of(walk: Walk) -> AddressRange:
+    back, length = footprint(walk.dims)
+    return AddressRange.of(walk.buffer, ix.subtract(walk.base, back), length)
 
 
 def may_overwrite_source(op: air.DmaMemcpyNd) -> Value:
     """Build a test of the addresses, which fails for a copy of each element onto itself."""
     dst, src = walk_of(op.window("dst")), walk_of(op.window("src"))
-    meet = spans_meet(dst, src)
+    written, read = addresses_of(dst), addresses_of(src)
+    meet = written.meets(read)
     if padding(op) or len(dst.dims) != len(src.dims):
         return meet
-    entries = [[_span(walk)[0], *[n for dim in walk.dims for n in dim]] for walk in (dst, src)]
-    same = ix.all_of([ix.compare("eq", *pair) for pair in zip(*entries, strict=True)])
+    pairs = zip(chain([written.start], *dst.dims), chain([read.start], *src.dims), strict=True)
+    same = ix.all_of([ix.compare("eq", *pair) for pair in pairs])
     return meet & ~same
 
 

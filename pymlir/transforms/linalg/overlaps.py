@@ -18,9 +18,7 @@ from pymlir.analysis.memory import (
     may_overlap,
     own_accesses,
 )
-from pymlir.analysis.sizes import byte_size
 from pymlir.dialects import arith, cf, func, gpu, linalg, memref, scf
-from pymlir.dialects.memref.base import ranked
 from pymlir.ir import (
     UNIT,
     MemRefType,
@@ -36,7 +34,7 @@ from pymlir.ir import (
 from pymlir.ods import Convergent, OwnsBuffers
 from pymlir.rewrite import Pass, option, run_passes
 from pymlir.transforms import indices as ix
-from pymlir.transforms.memref.metadata import flat_view, strided_metadata
+from pymlir.transforms.memref.metadata import AddressRange, flat_view, strided_metadata
 from pymlir.transforms.offload.eligibility import obstacle_to_device
 from pymlir.transforms.offload.launches import in_one_thread
 
@@ -154,12 +152,9 @@ def has_extent(buffer: Value) -> bool:
     return isinstance(buffer.type, MemRefType) and buffer.type.strided is not None
 
 
-def _extent(buffer: Value) -> tuple[ix.Index, ix.Index, list[ix.Index]]:
-    """The address of its lowest byte, that past its highest, and its strides."""
-    flat, size = flat_view(buffer)[0], byte_size(ranked(buffer).element)
-    offset, (length,), _ = strided_metadata(flat)
-    low = ix.dot([offset], [size], memref.ExtractAlignedPointerAsIndex(buffer))
-    return low, ix.dot([length], [size], low), strided_metadata(buffer)[2]
+def _addresses_of(buffer: Value) -> AddressRange:
+    lowest, (length,), _ = strided_metadata(flat_view(buffer)[0])
+    return AddressRange.of(buffer, lowest, length)
 
 
 def _any_overlap(pairs: Sequence[_Pair]) -> Value:
@@ -169,9 +164,9 @@ def _any_overlap(pairs: Sequence[_Pair]) -> Value:
 def overlap(first: Value, second: Value, may_be_same: bool) -> Value:
     if not (has_extent(first) and has_extent(second)):
         return ix.value(1, i1)
-    a, b = _extent(first), _extent(second)
-    meet = arith.AndI(ix.compare("ult", a[0], b[1]), ix.compare("ult", b[0], a[1]))
+    a, b = _addresses_of(first), _addresses_of(second)
     if not may_be_same:
-        return meet
-    pairs = zip([a[0], *a[2]], [b[0], *b[2]], strict=True)
-    return arith.AndI(meet, reduce(arith.OrI, [ix.compare("ne", x, y) for x, y in pairs]))
+        return a.meets(b)
+    strides = zip(strided_metadata(first)[2], strided_metadata(second)[2], strict=True)
+    differences = [ix.compare("ne", *pair) for pair in [(a.start, b.start), *strides]]
+    return a.meets(b) & reduce(arith.OrI, differences)
