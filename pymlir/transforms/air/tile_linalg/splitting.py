@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pymlir.analysis.forms import Form
@@ -12,7 +12,7 @@ from pymlir.transforms import indices as ix
 from pymlir.transforms.air.tile_linalg.kernel import Job, Kernel, count
 from pymlir.transforms.indices import Index
 from pymlir.transforms.tiles.evaluation import Memory, Span
-from pymlir.transforms.tiles.expressions import Axis, Graph, Load, Reduce, size_of
+from pymlir.transforms.tiles.expressions import Axis, Graph, Load, Node, Reduce, size_of
 
 
 class Parts(NamedTuple):
@@ -36,24 +36,31 @@ class Parts(NamedTuple):
 
 def split(job: Job, reductions: Sequence[Reduce], axes: Sequence[Axis], parts: int) -> Parts:
     """Allocates buffers for the parts. The reductions are independent, with results over `axes`."""
-    graph, outputs = job.graph, job.outputs
+    graph = job.graph
     axis = graph.axis(parts, [*job.axes, *reductions[0].bound])
     places = [(temporary(graph, [axis, *axes], each.type), each) for each in reductions]
-    for place, each in places:
-        total = graph.node(Reduce, each.type, (place, each.init), each.kind, (axis,))
-        outputs = [(output, graph.replaced(root, each, total)) for output, root in outputs]
-    buffers = [place.buffer for place, _ in places]
-    return Parts(axis, places, job._replace(outputs=outputs, temporaries=buffers))
+
+    def total(place: Load, each: Reduce) -> Node:
+        return graph.node(Reduce, each.type, (place, each.init), each.kind, (axis,))
+
+    return Parts(axis, places, _rest(job, places, total))
 
 
 def peel(job: Job, reductions: Sequence[Reduce]) -> list[Job]:
     """One job that stores some reductions, and one that reads them for the rest."""
-    graph, outputs = job.graph, job.outputs
-    places = [(temporary(graph, job.axes, each.type), each) for each in reductions]
+    places = [(temporary(job.graph, job.axes, each.type), each) for each in reductions]
+    return [Job(job.graph, job.axes, places), _rest(job, places, lambda place, _: place)]
+
+
+def _rest(
+    job: Job, places: Sequence[tuple[Load, Reduce]], read: Callable[[Load, Reduce], Node]
+) -> Job:
+    """The job, with each reduction replaced by a `read` of the temporary that it was stored in."""
+    outputs = job.outputs
     for place, each in places:
-        outputs = [(output, graph.replaced(root, each, place)) for output, root in outputs]
-    buffers = [place.buffer for place, _ in places]
-    return [Job(graph, job.axes, places), Job(graph, job.axes, outputs, buffers)]
+        stored = read(place, each)
+        outputs = [(output, job.graph.replaced(root, each, stored)) for output, root in outputs]
+    return job._replace(outputs=outputs, temporaries=[place.buffer for place, _ in places])
 
 
 def temporary(graph: Graph, axes: Sequence[Axis], element: Type) -> Load:
