@@ -10,7 +10,7 @@ from pymlir.conversion.stablehlo_to_linalg import lapack, sorting
 from pymlir.conversion.stablehlo_to_linalg.common import (
     checked_size,
     indices_in,
-    lowers,
+    lowers_by_target,
     numbers,
     scalar_of,
 )
@@ -41,7 +41,7 @@ def _shape_assertion(op: CustomCall, new: Converted) -> Sequence[Value]:
     return []
 
 
-def _dynamic_reduce_window(op: CustomCall, new: Converted) -> Sequence[Value]:
+def _dynamic_reduce_window(op: CustomCall, new: Converted, for_gpu: bool) -> Sequence[Value]:
     count = len(op.results)
     sizes, *steps, sides = [indices_in(each, new) for each in op.inputs[2 * count :]]
     strides, spreads, dilations = map(ix.integers, steps)
@@ -50,19 +50,20 @@ def _dynamic_reduce_window(op: CustomCall, new: Converted) -> Sequence[Value]:
     sizes = list(map(checked_size, sizes))
     windows = list(map(Window, sizes, strides, dilations, sides[::2], sides[1::2], spreads))
     reducer = Reducer(op.regions[0], op.inputs[count : 2 * count], new)
-    return reduce_windows(new(op.inputs[:count]), reducer, windows)
+    return reduce_windows(new(op.inputs[:count]), reducer, windows, for_gpu)
 
 
-def _dynamic_top_k(op: CustomCall, new: Converted) -> Sequence[Value]:
+def _dynamic_top_k(op: CustomCall, new: Converted, for_gpu: bool) -> Sequence[Value]:
     count = checked_size(indices_in(op.inputs[1], new)[0])
-    return top_k(new(op.inputs[0]), count, in_order_of(op.inputs[0]), for_gpu=False)
+    return top_k(new(op.inputs[0]), count, in_order_of(op.inputs[0]), for_gpu)
 
 
-def _approximate_top_k(op: CustomCall, new: Converted) -> Sequence[Value]:
+def _approximate_top_k(op: CustomCall, new: Converted, for_gpu: bool) -> Sequence[Value]:
     """It is exact here."""
     config: Any = op.attributes["mhlo.backend_config"]
     inputs, dim = op.inputs[: len(op.results)], config.mapping["reduction_dim"].value
-    ordered = sorting.sort(new(inputs), dim, sorting.comparison(op.regions[0], inputs, new))
+    precedes = sorting.comparison(op.regions[0], inputs, new)
+    ordered = sorting.sort(new(inputs), dim, precedes, for_gpu)
     count = type_of(op.results[0]).shape[dim]
     return sorting.leading(ordered, dim, config.mapping["top_k"].value if count is None else count)
 
@@ -80,10 +81,14 @@ def _three_fry(op: CustomCall, new: Converted) -> Sequence[Value]:
     )
 
 
-TARGETS: dict[str, Callable[[CustomCall, Converted], Sequence[Value]]] = {
+_BY_TARGET = {
+    "ApproxTopK": _approximate_top_k,
+    "stablehlo.dynamic_reduce_window": _dynamic_reduce_window,
+    "stablehlo.dynamic_top_k": _dynamic_top_k,
+}
+_ANYWHERE: dict[str, Callable[[CustomCall, Converted], Sequence[Value]]] = {
     **lapack.TARGETS,
     "AllocateBuffer": _allocate,
-    "ApproxTopK": _approximate_top_k,
     "LayoutConstraint": _unchanged,
     "ProductOfElementaryHouseholderReflectors": lapack.orgqr,
     "Qr": lapack.geqrf,
@@ -94,17 +99,17 @@ TARGETS: dict[str, Callable[[CustomCall, Converted], Sequence[Value]]] = {
     "cu_threefry2x32_ffi": _three_fry,
     "hip_threefry2x32_ffi": _three_fry,
     "shape_assertion": _shape_assertion,
-    "stablehlo.dynamic_reduce_window": _dynamic_reduce_window,
-    "stablehlo.dynamic_top_k": _dynamic_top_k,
     "xla.sdy.FuncResultSharding": _unchanged,
 }
+CALL_NAMES = {*_BY_TARGET, *_ANYWHERE}
 
 
-@lowers
-def lower_custom_call(op: stablehlo.CustomCall, new: Converted) -> Sequence[Value]:
+@lowers_by_target
+def lower_custom_call(op: stablehlo.CustomCall, new: Converted, for_gpu: bool) -> Sequence[Value]:
+    name = op.call_target_name
     try:
-        return TARGETS[op.call_target_name](op, new)
+        if name in _BY_TARGET:
+            return _BY_TARGET[name](op, new, for_gpu)
+        return _ANYWHERE[name](op, new)
     except MALFORMED as cause:
-        raise op.error(
-            f"has the wrong operands or attributes for '{op.call_target_name}'"
-        ) from cause
+        raise op.error(f"has the wrong operands or attributes for '{name}'") from cause

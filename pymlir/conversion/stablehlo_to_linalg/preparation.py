@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from math import prod
 
-from pymlir.conversion.stablehlo_to_linalg.custom_calls import TARGETS
+from pymlir.conversion.stablehlo_to_linalg.custom_calls import CALL_NAMES
 from pymlir.conversion.stablehlo_to_linalg.extents import lower_extents
 from pymlir.conversion.stablehlo_to_linalg.progressions import note_on
 from pymlir.dialects import chlo, func, sdy, stablehlo
@@ -61,7 +61,7 @@ def refuse_unsupported(root: Operation) -> None:
             raise op.error("is a collective or a transfer, and a program runs on one device")
         if isinstance(op, stablehlo.Rng):
             raise op.error("has a hidden state, which is not supported; use rng_bit_generator")
-        if isinstance(op, stablehlo.CustomCall) and op.call_target_name not in TARGETS:
+        if isinstance(op, stablehlo.CustomCall) and op.call_target_name not in CALL_NAMES:
             error = op.error(f"calls the unknown target '{op.call_target_name}'")
             if op.call_target_name.startswith(_LIBRARIES):
                 error.note("pymlir.jax.jit(f).lower(...) writes solves without a library's help")
