@@ -21,6 +21,7 @@ from pymlir.opencl.variants import Code, Variant
 from pymlir.opencl.work_sizes import Sizes, as_part, plan
 from pymlir.runtime.binder import Binder, Bound
 from pymlir.runtime.device import open_device
+from pymlir.runtime.fast_calls import DECLINED
 
 if TYPE_CHECKING:
     from pymlir.frontend.opencl.kernels import Signature
@@ -137,13 +138,8 @@ class Kernel:
             pass
         else:
             queue = self._only_queue or self._device.queue()
-            pack, _, borrows, _ = self._binder.fast
-            if packed := pack(arguments, queue, *trailing):
-                try:
-                    return start(packed)
-                finally:
-                    if borrows:
-                        self._binder.release(queue)
+            if self._binder.fast(arguments, queue, start, *trailing) is not DECLINED:
+                return
         try:
             self._bind_and_run(sizes, arguments)
         except MLIRError as error:

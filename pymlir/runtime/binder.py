@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import struct
 from collections.abc import Callable, Container, Sequence
 from functools import reduce
 from itertools import combinations
@@ -42,8 +41,7 @@ def check_count(signature: Signature, values: Sequence[Any]) -> None:
 class Binder:
     """Of one function or kernel. A call may add `extra` integers after its arguments.
 
-    `fast.pack(values, queue, *extra)` gives the address of the packed arguments if the call is like
-    the last usual one, and else None. `bind` takes any call.
+    `fast` makes a call that is like the last usual one, and `bind` takes any.
     """
 
     def __init__(
@@ -74,19 +72,9 @@ class Binder:
             if minds_alignment and Access.DEVICE in each.access
         }
         """The buffers whose alignment kernels rely on."""
-        self.fast: fast_calls.FastCall = fast_calls.NEVER
+        self.fast: fast_calls.FastCall = fast_calls.decline
         self._extra = extra
-        self._read_bases = struct.Struct(
-            "".join(
-                f"q{sum(each.slots) - WORD}x" if at in self.buffers else f"{sum(each.slots)}x"
-                for at, each in enumerate(parameters)
-            )
-        ).unpack_from
         self._fast_calls: dict[object, fast_calls.FastCall] = {}
-
-    def bases(self) -> tuple[int, ...]:
-        """The base pointers that `fast` has just passed. A nested call overwrites them."""
-        return self._read_bases(self.packet.words)
 
     def bind(self, values: Sequence[Any], queue: Queue) -> Bound:
         """There must be a value for each parameter."""
@@ -122,14 +110,10 @@ class Binder:
             # On the CPU, the code for any alignment serves aligned arrays as well.
             if (is_aligned := bound.is_aligned()) or not self.device.has_host_memory:
                 writer.require_alignment(is_aligned)
-            made = writer.finish(self.rivals, self._extra, bound.is_on_device)
-            self._fast_calls[key] = made._replace(entry=entry)
+            self._fast_calls[key] = writer.finish(
+                self.rivals, self._extra, entry, bound.is_on_device
+            )
         self.fast = self._fast_calls[key]
-
-    def release(self, queue: Queue) -> None:
-        """After a fast call that `borrows`."""
-        borrowed, self.packet.borrowed = self.packet.borrowed, ()
-        queue.hold(borrowed)
 
 
 class Bound:

@@ -1,4 +1,4 @@
-"""The usual call, checked and packed by straight-line Python that is written for its types.
+"""The usual call, checked, packed and made by straight-line Python that is written for its types.
 
 Some programs call a small function thousands of times. Whatever is unusual about a call, wrong or
 not, sends it to the binder's general code. Only numbers and our own names go into the source.
@@ -7,7 +7,7 @@ not, sends it to the binder's general code. Only numbers and our own names go in
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import c_size_t
 from typing import Any, NamedTuple, Protocol
 
@@ -24,29 +24,31 @@ from pymlir.runtime.values import Packet
 from pymlir.runtime.views import View, borrow, is_torch
 
 _UNUSUAL = TypeError, ValueError, OverflowError, RuntimeError, BufferError, MLIRError, struct.error
+DECLINED = object()
 _NAMES = {
     "word_at": c_size_t.from_address,
     "torch_stream": frameworks.torch_stream,
     "torch_will_write": frameworks.torch_will_write,
     "borrow": borrow,
     "UNUSUAL": _UNUSUAL,
+    "DECLINED": DECLINED,
 }
 
 
-class Packer(Protocol):
-    def __call__(self, values: Sequence[Any], queue: Queue, *extra: int) -> int | None: ...
+class FastCall(Protocol):
+    """Gives the result of `run`, or else DECLINED.
+
+    A kernel's `run` gets the address of the packed arguments. A function's gets the queue, its
+    entry, that address, the arrays' base pointers, and whether the arrays are on a device.
+    """
+
+    def __call__(
+        self, values: Sequence[Any], queue: Queue, run: Callable[..., Any], *extra: int
+    ) -> Any: ...
 
 
-class FastCall(NamedTuple):
-    pack: Packer
-    is_on_device: bool = False
-    borrows: bool = False
-    """Whether `pack` leaves in `packet.borrowed` what the queue has to hold after the call."""
-    entry: int = 0
-    """The code that serves such calls, where there are several versions."""
-
-
-NEVER = FastCall(lambda values, queue, *extra: None)
+def decline(values: Sequence[Any], queue: Queue, run: Callable[..., Any], *extra: int) -> Any:
+    return DECLINED
 
 
 class _Reading(NamedTuple):
@@ -57,7 +59,7 @@ class _Reading(NamedTuple):
     address: str
     dtype: object
     duty: str = ""
-    """What to do once the call is certain."""
+    """What to do after the call, so that a GPU is at work meanwhile."""
 
 
 def _reading(example: Any, view: View, is_written: bool) -> _Reading | None:
@@ -96,6 +98,7 @@ class Writer:
         self._set_up: list[str] = []
         self._duties: list[str] = []
         self._fields: list[str] = []
+        self._bases: list[str] = []
         self._wide: list[str] = []
 
     def add(self, parameter: Parameter, example: Any, view: View | None, is_wide: bool) -> bool:
@@ -113,6 +116,7 @@ class Writer:
             self._kinds.append(f"{name}.dtype is {name}_dtype and {reading.test.format(name)}")
             self._set_up.append(f"{name}_at = {reading.address.format(name)}")
             self._tests.append(f"{name}_at and not {name}_at % {view.dtype.alignment}")
+            self._bases.append(shortcut.fields[0].format(name))
             self._wide += [f"{name}_at"] * is_wide
             if Access.WRITE in parameter.access and is_torch(type(example)):
                 self._duties.append(f"torch_will_write({name})")
@@ -131,8 +135,10 @@ class Writer:
             negation = "not " * is_aligned
             self._tests.append(f"{negation}({' | '.join(self._wide)}) % {ARGUMENT_ALIGNMENT}")
 
-    def finish(self, rivals: Sequence[tuple[int, int]], extra: int, is_on_device: bool) -> FastCall:
-        """The `rivals` must not overlap. `pack` takes `extra` integers too."""
+    def finish(
+        self, rivals: Sequence[tuple[int, int]], extra: int, entry: int, is_on_device: bool
+    ) -> FastCall:
+        """The `rivals` must not overlap. It takes `extra` integers too. A kernel has no `entry`."""
         arguments, extras = [f"a{n}" for n in range(self._count)], [f"b{n}" for n in range(extra)]
         tests = self._tests + [
             f"not -a{a}_bytes < a{a}_at - a{b}_at < a{b}_bytes" for a, b in rivals
@@ -140,24 +146,33 @@ class Writer:
         used = " ".join([*tests, *self._fields])
         sizes = [f"{each}_bytes = {each}.nbytes" for each in arguments if f"{each}_bytes" in used]
         if self._borrowed:
-            self._duties.append(f"packet.borrowed = [{'_loan, '.join(self._borrowed)}_loan]")
+            self._duties.append(f"queue.hold([{'_loan, '.join(self._borrowed)}_loan])")
         borrowing = [f"{e} = ({e}_loan := borrow({e}, queue)).view" for e in self._borrowed]
         self._names["pack_into"] = struct.Struct(self._format + "q" * extra).pack_into
+        given = "packet.address"
+        if entry:
+            given = f"queue, {entry}, {given}, [{', '.join(self._bases)}], {is_on_device}"
         source = f"""
-def pack({", ".join(["values", "queue", *extras])}):
+def call({", ".join(["values", "queue", "run", *extras])}):
     try:
         [{", ".join(arguments)}] = values
-        if {" and ".join(self._types)}:
-            {self._stream}
-            {"; ".join(borrowing)}
-            if {" and ".join(self._kinds)}:
-                {"; ".join(self._set_up + sizes)}
-                if {" and ".join(tests)}:
-                    pack_into({", ".join(["packet.words", "0", *self._fields, *extras])})
-                    {"; ".join(self._duties)}
-                    return packet.address
+        if not ({" and ".join(self._types)}):
+            return DECLINED
+        {self._stream}
+        {"; ".join(borrowing)}
+        if not ({" and ".join(self._kinds)}):
+            return DECLINED
+        {"; ".join(self._set_up + sizes)}
+        if not ({" and ".join(tests)}):
+            return DECLINED
+        pack_into({", ".join(["packet.words", "0", *self._fields, *extras])})
     except UNUSUAL:
-        pass
+        return DECLINED
+    try:
+        return run({given})
+    finally:
+        {"; ".join(self._duties) or "pass"}
 """
         exec(source, self._names)
-        return FastCall(self._names["pack"], is_on_device, bool(self._borrowed))
+        made: FastCall = self._names["call"]
+        return made

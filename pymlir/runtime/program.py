@@ -20,6 +20,7 @@ from pymlir.runtime.arrays import Array, Memory
 from pymlir.runtime.binder import Binder, blame_by_position, check_count
 from pymlir.runtime.builds import Build, Builds, Timed, timing
 from pymlir.runtime.device import Device
+from pymlir.runtime.fast_calls import DECLINED
 from pymlir.runtime.parameters import Tensor, parameter_for
 from pymlir.runtime.profiles import KernelTime, Profile
 from pymlir.runtime.queues import Queue
@@ -66,16 +67,9 @@ class Function:
     def __call__(self, *values: Any, stream: object = None) -> Any:
         """With arrays on a GPU, the work is queued on `stream`, or else on the current one."""
         try:
-            queue, binder = self._device.queue(stream), self._binder
-            pack, is_on_device, borrows, entry = binder.fast
-            if not (arguments := pack(values, queue)):
-                return self._bind_and_run(values, queue)
-            try:
-                given = binder.bases() if self._results else ()
-                return self._run(queue, entry, arguments, given, is_on_device)
-            finally:
-                if borrows:
-                    binder.release(queue)
+            queue = self._device.queue(stream)
+            result = self._binder.fast(values, queue, self._run)
+            return self._bind_and_run(values, queue) if result is DECLINED else result
         except MLIRError as error:
             raise error.at(self._signature.site) from None
 

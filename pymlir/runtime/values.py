@@ -58,9 +58,6 @@ def words_at(address: int, count: int) -> tuple[int, ...]:
 class Packet(threading.local):
     """Slots of some sizes in `words`, and at `address` an array of pointers to them."""
 
-    borrowed: Sequence[object] = ()
-    """The owners of the memory that it names."""
-
     def __init__(self, sizes: Sequence[int]) -> None:
         self.words = (ctypes.c_int64 * (sum(sizes) // WORD))()
         self.places = list(accumulate(sizes, initial=ctypes.addressof(self.words)))[:-1]
