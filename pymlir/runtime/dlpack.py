@@ -34,6 +34,7 @@ _CODES = {name: key for key, name in _NAMES.items()}
 _TENSOR = struct.Struct("QiiiBBHQQQ")
 _VERSIONED, _HEADER_BYTES, _FLAGS_AT = b"dltensor_versioned", 32, 24
 _READ_ONLY, _COPIED = 1, 2
+_NUMPY_HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
 _name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -92,21 +93,28 @@ def read(capsule: object) -> Tensor:
     return Tensor(data + offset, shape, strides, dtype, not flags & (_READ_ONLY | _COPIED))
 
 
+@cache
+def _type_fields(dtype: np.dtype[Any]) -> tuple[str, int, int]:
+    """A type of NumPy's own of the same size, and DLPack's code and bits."""
+    if dtype.name not in _CODES:
+        raise BufferError(f"DLPack has no type for {dtype}")
+    return dtype.str if dtype.kind == "c" else f"u{dtype.itemsize}", *_CODES[dtype.name]
+
+
 def write(tensor: Tensor, device: tuple[int, int], owner: object, version: Any) -> object:
     """NumPy makes the capsule, since its deleter can run on any thread; it never reads the data."""
+    stand_in, code, bits = _type_fields(tensor.dtype)
     interface = {
         "version": 3,
         "data": (tensor.address, False),
         "shape": tensor.shape,
         "strides": tuple(tensor.strides),
-        "typestr": tensor.dtype.str if tensor.dtype.kind == "c" else f"u{tensor.dtype.itemsize}",
+        "typestr": stand_in,
     }
-    if tensor.dtype.name not in _CODES:
-        raise BufferError(f"DLPack has no type for {tensor.dtype}")
     proxy: Any = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
-    is_versioned = version is not None and np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+    is_versioned = version is not None and _NUMPY_HAS_VERSIONS
     capsule = proxy.__dlpack__(max_version=version) if is_versioned else proxy.__dlpack__()
     memory = (ctypes.c_char * _TENSOR.size).from_address(_contents(capsule)[0])
     data, _, _, rank, _, _, *rest = _TENSOR.unpack(memory)
-    _TENSOR.pack_into(memory, 0, data, *device, rank, *_CODES[tensor.dtype.name], *rest)
+    _TENSOR.pack_into(memory, 0, data, *device, rank, code, bits, *rest)
     return capsule

@@ -37,6 +37,7 @@ _Layout = tuple[int, int, tuple[int, ...], list[int] | None]
 class _Allocation(HostMemory):
     """From `malloc`."""
 
+    __slots__ = ("base",)
     base: int
 
     def __del__(self, free: Any = cpu.free) -> None:
@@ -50,7 +51,9 @@ class _Buffer:
         self._type, self._offset, self.is_borrowed = type, offset, is_borrowed
         self._vector = type.element if isinstance(type.element, VectorType) else None
         self._unpack = struct.Struct(f"{byte_size(type) // WORD}q").unpack_from
-        self._is_dense = isinstance(type, MemRefType) and not type.layout and not self._vector
+        self._dense_shape: slice | None = None
+        if isinstance(type, MemRefType) and not type.layout and not self._vector:
+            self._dense_shape = slice(3, 3 + type.rank)
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
@@ -58,8 +61,8 @@ class _Buffer:
 
     def read(self, words: Any) -> _Layout:
         fields = self._unpack(words, self._offset)
-        if self._is_dense:
-            return fields[0], fields[1], fields[3 : (len(fields) + 3) // 2], None
+        if self._dense_shape:
+            return fields[0], fields[1], fields[self._dense_shape], None
         if not isinstance(self._type, MemRefType):
             rank, descriptor = fields
             fields = words_at(descriptor, 3 + 2 * rank)
