@@ -319,3 +319,14 @@ def test_repeated_layers_are_lowered_once_and_keep_their_own_operands(monkeypatc
     found = compile_for("simulated-gfx942", text).f(a, b)
     np.testing.assert_array_equal(found, [a @ b, b @ a, a @ a])
     assert len(lowered) == 2  # The square reads one array twice.
+
+
+def test_a_buffer_that_is_read_through_a_select_outlives_the_fused_kernel():
+    type = "tensor<8xi32>"
+    text = f"""func.func @f(%a: {type}, %flag: i1) -> ({type}, {type}) {{
+      %k = arith.constant dense<95> : {type}
+      %chosen = arith.select %flag, %k, %a : {type}
+      return %chosen, %a : {type}, {type}
+    }}"""
+    found = compile_for("simulated-sm_90a", text).f(np.arange(8, dtype="i4"), True)
+    np.testing.assert_array_equal(found, [[95] * 8, range(8)])

@@ -105,19 +105,18 @@ class AirTileLinalg(Pass, name="air-tile-linalg"):
 
     def _tile(self, run: Run) -> None:
         buffers = dict.fromkeys([root_of(each) for op in run.ops for each in op.outs])
-        users: dict[Value, Operation] = {}
+        frees = run.frees()
         for op, plan in run.plans():
             with before(op):
                 if plan is None:
                     elements.build(op)
-                else:
-                    self._build(plan, self._choose(plan, op))
-                    users |= {root_of(place.buffer): op for place in plan.job.places()}
-        # A fused kernel reads its producers' inputs later than they did.
-        for buffer, last in users.items():
-            for free in [user for view in views_of(buffer) for user in view.users]:
-                if isinstance(free, FREES) and free.block is last.block and free.is_before(last):
-                    free.move_after(last)
+                    continue
+                self._build(plan, self._choose(plan, op))
+            # A fused kernel reads its producers' inputs later than they did.
+            used = {place.buffer for place in plan.job.places()}
+            for free in frees:
+                if free.is_before(op) and any(run.aliases.may_alias(free.memref, e) for e in used):
+                    free.move_after(op)
         for op in run.ops:
             op.erase()
         for buffer in buffers:

@@ -216,6 +216,14 @@ class Run:
         self.needed = {op for op in ops if not all(self._dies(op, each) for each in op.outs)}
         self.needed.update([op for op in ops if op in stored])
 
+    def frees(self) -> list[memref.Dealloc | gpu.Dealloc]:
+        """Those that stand among its ops."""
+        found, op = [], self.ops[0].next_op
+        while op is not None and op.is_before(self.ops[-1]):
+            found += [op] if isinstance(op, FREES) else []
+            op = op.next_op
+        return found
+
     def _equal_sizes(self) -> Iterator[tuple[Op, dict[Size, Size]]]:
         """Of the dynamic dimensions that one loop runs over, as tested by the time of each op."""
         same: dict[Size, Size] = {}
