@@ -107,8 +107,17 @@ def _cast_from(buffer: Value) -> Value | None:
 
 
 def sizes_of(buffer: Value) -> list[Index]:
-    shape = enumerate(ranked(buffer).shape)
-    return [memref.Dim(buffer, dim) if size is None else size for dim, size in shape]
+    """In terms of what it was made from, so that equal sizes are seen to be equal."""
+    type = ranked(buffer)
+    if isinstance(buffer, memref.CollapseShape) and not type.is_static:
+        parts = sizes_of(buffer.operands[0])
+        return [ix.product([parts[dim] for dim in group]) for group in buffer.reassociation]
+    if isinstance(buffer, memref.ExpandShape) and not type.is_static:
+        return list(buffer.mixed_output_shape)
+    return [
+        dynamic_size(buffer, dim) or memref.Dim(buffer, dim) if size is None else size
+        for dim, size in enumerate(type.shape)
+    ]
 
 
 def strides_and_offset(view: Value) -> tuple[Sequence[Index], Index] | None:
@@ -146,6 +155,8 @@ def bounds_of_element(buffer: Value, indices: Sequence[Index]) -> Iterator[Bound
 
 def bounds_of_view(view: Value) -> Iterator[Bound]:
     """All of a view lies in what it is a view of."""
+    while isinstance(view, memref.CollapseShape | memref.ExpandShape):
+        view = view.operands[0]  # It has the same elements, and its subscripts are easier to bound.
     base = base_of(view)
     if isinstance(view.type, MemRefType) and (base is not view or isinstance(base, memref.View)):
         sizes = sizes_of(view)
