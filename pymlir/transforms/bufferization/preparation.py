@@ -6,7 +6,11 @@ from typing import Any
 
 from pymlir.dialects import arith, bufferization, linalg, memref, scf, tensor
 from pymlir.dialects.linalg.base import is_tensor
-from pymlir.dialects.scf.canonical.passed_values import drop_unused_receivers, forward_sole_origin
+from pymlir.dialects.scf.canonical.passed_values import (
+    drop_unused_receivers,
+    forward_sole_origin,
+    retyped,
+)
 from pymlir.dialects.tensor.slices import InsertingOp
 from pymlir.ir import (
     UNIT,
@@ -42,6 +46,8 @@ def prepare(root: Operation, managed: bool) -> None:
             _fill_splat(op)
         elif isinstance(op, scf.For | scf.While) and any(map(is_tensor, op.operands)):
             _drop_invariants(op)
+    for loop in root.walk(scf.While) if managed else ():
+        _pass_on_tested(loop)
     for kind in (linalg.Fill, tensor.Empty):
         for op in root.walk(kind):
             if isinstance(op, tensor.Empty) or isinstance(op.operands[-1], tensor.Empty):
@@ -53,6 +59,20 @@ def _drop_invariants(loop: Operation) -> None:
     with before(loop):
         forward_sole_origin(loop)
         drop_unused_receivers(loop)
+
+
+def _pass_on_tested(loop: scf.While) -> None:
+    """A tensor that only the test reads keeps its buffer if the body gets it too, to fill anew."""
+    test, given = loop.condition_op, loop.before.arguments
+    static = [each for each in given if is_tensor(each) and getattr(each.type, "is_static", False)]
+    missing = [each for each in static if each not in test.values]
+    if missing and all(each in given for each in test.values):
+        test.operands = [*test.operands, *missing]
+        for each in missing:
+            loop.after.entry.add_argument(each.type)
+        with before(loop):
+            twin = retyped(loop, loop.after.entry.argument_types)
+        loop.replace_with(twin.results[: len(loop.results)])
 
 
 def _unmask(op: Operation) -> None:
