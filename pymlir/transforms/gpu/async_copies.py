@@ -99,10 +99,12 @@ def _defer_products(loop: scf.For) -> bool:
 
 def copy_ahead(kernel: gpu.Func, loop: scf.For, chip: Chip) -> bool:
     """For a loop that feeds matrix cores, or that asks for stages. Gives whether it could."""
-    asked, integers = loop.attributes.get(STAGES), Integers(kernel)
-    counter = integers.counter(loop.induction_variable)
+    asked = loop.attributes.get(STAGES)
     uses_cores = any(op.name in _ON_CORES for op in loop.walk())
-    if not (counter and (asked or uses_cores) and leaves_global_memory_alone(loop)):
+    if not ((asked or uses_cores) and leaves_global_memory_alone(loop)):
+        return False
+    integers = Integers(kernel)
+    if not (counter := integers.counter(loop.induction_variable)):
         return False
     stores: dict[Value, list[Access]] = {}
     for buffer in kernel.workgroup_buffers:

@@ -250,10 +250,11 @@ def _keeps_copies(
     )
 
 
-def _lay_out(kernel: gpu.Func, buffer: Value, only_needed: bool, chip: Chip) -> Value | None:
+def _lay_out(
+    kernel: gpu.Func, buffer: Value, integers: Integers, only_needed: bool, chip: Chip
+) -> Value | None:
     """Gives the new buffer, if descriptors name it."""
-    integers, type = Integers(kernel), buffer.type
-    accesses = accesses_of(buffer, integers)
+    accesses, type = accesses_of(buffer, integers), buffer.type
     described = [e.op for e in accesses or () if isinstance(e.op, warp.DescribeMatrix)]
     if not accesses or not isinstance(type, MemRefType) or not type.num_elements:
         for op in kernel.walk(warp.DescribeMatrix):
@@ -288,10 +289,12 @@ class GpuChooseLayouts(Pass, name="gpu-choose-layouts"):
         for kernel in kernels_in(root):
             if self.only_needed and not any(kernel.walk(warp.DescribeMatrix)):
                 continue
-            described = {
-                _lay_out(kernel, each, self.only_needed, self.chip)
-                for each in kernel.workgroup_buffers
-            }
+            described, integers = set(), None
+            for each in list(kernel.workgroup_buffers):
+                integers = integers or Integers(kernel)
+                described.add(_lay_out(kernel, each, integers, self.only_needed, self.chip))
+                if each not in kernel.workgroup_buffers:  # Its loads are new values.
+                    integers = None
             if described - {None}:
                 aligned = {"llvm.align": IntegerAttr(_SWIZZLE_PERIOD)}
                 attributes = [
