@@ -16,9 +16,10 @@ from pymlir.dialects.linalg.canonical import size_of_output
 from pymlir.dialects.memref.canonical import dim_of_reshape
 from pymlir.dialects.tensor.canonical_casts import size_before_cast
 from pymlir.dialects.tensor.canonical_values import size_from_producer
-from pymlir.ir import AffineDim, AffineMap, Operation, Value, at_end, before, index, insert
+from pymlir.ir import AffineDim, AffineMap, Operation, Value, at_end, before, index
 from pymlir.rewrite import Pass, Pattern, pattern, rewrite
 from pymlir.rewrite.folding import folded
+from pymlir.transforms.linalg.generics import clone_body
 
 __all__ = ["ConvertLinalgToLoops", "patterns"]
 
@@ -79,16 +80,11 @@ def _build_iteration(op: linalg.StructuredOp, iterators: list[Value], as_affine:
         is_read = is_buffer(value) and argument.has_uses
         values[argument] = load(value, _subscripts(map, iterators)) if is_read else value
     places = [_subscripts(map, iterators) for map in maps[len(op.ins) :]]
-    for inner in body.ops[:-1]:
-        if isinstance(inner, linalg.Index):
-            values[inner] = iterators[inner.dim]
-        else:
-            insert(inner.clone(values))
-    for new, target, place in zip(body.terminator.operands, op.outs, places, strict=True):
+    for new, target, place in zip(clone_body(op, iterators, values), op.outs, places, strict=True):
         if as_affine:
-            affine.Store(values.get(new, new), target, place, AffineMap.identity(len(place)))
+            affine.Store(new, target, place, AffineMap.identity(len(place)))
         else:
-            memref.Store(values.get(new, new), target, place)
+            memref.Store(new, target, place)
 
 
 def patterns(parallel: bool = False, as_affine: bool = False) -> list[Pattern]:

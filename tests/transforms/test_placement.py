@@ -125,7 +125,7 @@ def test_kernels_give_the_right_values_in_the_emulator(hip):  # noqa: F811
 def test_verbose_lists_host_work_and_heavy_work_is_a_warning():
     _, told = outlined(function("a condition"), verbose=True)
     assert [each for each in told if "on the schedule" not in each] == [
-        "remark: 'memref.load' waits for the GPU: the host needs its value"
+        "remark: 'scf.while' runs in one work-group: its steps are small"
     ]
     type = "memref<2048x2048xf32>"
     _, told = outlined(f"""

@@ -226,11 +226,17 @@ def compute_element(
     for value, map, argument in operands_of(op)[0]:
         at = [ix.value(apply(each, point)) for each in map.results]
         values[argument] = read(value, at) if is_tensor(value) else value
+    return clone_body(op, point, values)[0]
+
+
+def clone_body(
+    op: linalg.StructuredOp, point: Sequence[Value], values: dict[Any, Any]
+) -> list[Value]:
+    """Build one iteration, and give its yields. `values` has the arguments, and gains the rest."""
     *body, end = op.payload.ops
     for each in body:
         if isinstance(each, linalg.Index):
             values[each] = point[each.dim]
         else:
             insert(each.clone(values))
-    element: Value = values.get(end.operands[0], end.operands[0])
-    return element
+    return [values.get(each, each) for each in end.operands]

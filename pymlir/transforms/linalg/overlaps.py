@@ -35,11 +35,11 @@ from pymlir.ods import Convergent, OwnsBuffers
 from pymlir.rewrite import Pass, option, run_passes
 from pymlir.transforms import indices as ix
 from pymlir.transforms.memref.metadata import AddressRange, flat_view, strided_metadata
-from pymlir.transforms.offload.eligibility import obstacle_to_device
-from pymlir.transforms.offload.launches import in_one_thread
 
 GUARD = "pymlir.guard"
 """On the assertion that a function's arguments are apart."""
+SERIAL = "pymlir.serial"
+"""On an op whose iterations must keep their order."""
 _REFUSAL = "a written argument overlaps another: compile with `--arguments any`"
 
 _Pair = tuple[Value, Value, bool]
@@ -50,7 +50,7 @@ class LinalgSerializeOverlaps(Pass, name="linalg-serialize-overlaps"):
     """Test whether an op's output overlaps another operand, and if so run it as plain loops."""
 
     arguments: str = option(default="any", help="what callers promise of arrays: apart or any")
-    on_device: bool = option(default=False, help="run the loops in a kernel")
+    on_device: bool = option(default=False, help="leave the loops to gpu-place-ops")
 
     def run(self, root: Operation) -> None:
         if self.arguments not in ("apart", "any"):
@@ -69,8 +69,8 @@ class LinalgSerializeOverlaps(Pass, name="linalg-serialize-overlaps"):
         with at_end(branch.then_region.add_block()):
             serial = insert(op.clone())
             scf.Yield()
-        if self.on_device and not obstacle_to_device(op):
-            in_one_thread([serial])
+        if self.on_device:
+            serial.set_attribute(SERIAL, UNIT)
         else:
             run_passes(branch, "convert-linalg-to-loops", verify_each=False)
         with at_end(branch.else_region.add_block()):

@@ -11,6 +11,7 @@ from pymlir.dialects import air, func, gpu, linalg, memref
 from pymlir.dialects._structured import trip_count
 from pymlir.ir import MemRefType, Operation
 from pymlir.ods import CallOp, CountedLoop, LoopOp, Op
+from pymlir.transforms.linalg.overlaps import SERIAL
 
 UNKNOWN_SIZE = 2**24
 """What a dynamic size counts as."""
@@ -88,6 +89,8 @@ def obstacle_to_tiling(op: linalg.StructuredOp) -> str | None:
     """Why its iterations cannot be spread over threads."""
     if op.is_on_tensors:
         return "it works on tensors"
+    if SERIAL in op.attributes:
+        return "its output overlaps another operand"
     parallel = [loop for loop, kind in enumerate(op.iterators) if kind == "parallel"]
     written = [map.positions for map in op.maps[len(op.ins) :]]
     if not written or any(each is None or sorted(each) != parallel for each in written):
@@ -100,3 +103,9 @@ def obstacle_to_tiling(op: linalg.StructuredOp) -> str | None:
             if TENSOR not in op.attributes and root_of(value) in outputs:
                 return "its body reads the output"
     return obstacle_to_device(op)
+
+
+def is_reorderable(op: linalg.StructuredOp) -> bool:
+    """Whether it can be tiled, and its outputs are known to overlap no input."""
+    is_apart = TENSOR in op.attributes or isinstance(op, linalg.Fill)
+    return is_apart and not obstacle_to_tiling(op)

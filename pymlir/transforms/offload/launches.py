@@ -10,6 +10,8 @@ from pymlir.dialects import gpu, linalg, memref, scf
 from pymlir.ir import UNIT, MemRefType, Operation, Value, at_end, before, insert
 from pymlir.rewrite import run_passes
 from pymlir.transforms import indices as ix
+from pymlir.transforms.offload.eligibility import is_reorderable
+from pymlir.transforms.offload.points import share_out
 
 _THREADS, _MOST_THREADS, _MANY_POINTS = 128, 512, 2**20
 """A GPU starts work-groups at a fixed rate, which would bound a loop of many short iterations."""
@@ -26,12 +28,9 @@ def launch(groups: ix.Index, threads: int) -> Iterator[gpu.Launch]:
             gpu.Terminator()
 
 
-@contextmanager
-def _launch(groups: ix.Index, threads: int) -> Iterator[gpu.Launch]:
-    """Each thread runs the ops in the body by itself."""
-    with launch(groups, threads) as kernel:
-        yield kernel
-    for op in kernel.walk():
+def run_privately(root: Operation) -> None:
+    """Lower the ops inside a kernel's op, which each thread runs by itself."""
+    for op in root.walk():
         with before(op):
             if isinstance(op, memref.Alloc):
                 op.replace_with(memref.Alloca(type=op.type))
@@ -39,8 +38,13 @@ def _launch(groups: ix.Index, threads: int) -> Iterator[gpu.Launch]:
                 op.erase()
             elif isinstance(op, memref.Copy):
                 as_linalg_copy(op)
-    if any(op.dialect_name == "linalg" for op in kernel.walk()):
-        run_passes(kernel, "convert-linalg-to-loops", verify_each=False)
+    for op in list(root.walk(linalg.StructuredOp)):
+        if is_reorderable(op):
+            with before(op):
+                share_out(op, 0, 1)
+            op.erase()
+    if any(op.dialect_name == "linalg" for op in root.walk()):
+        run_passes(root, "convert-linalg-to-loops", verify_each=False)
 
 
 def as_linalg_copy(op: memref.Copy) -> Operation:
@@ -52,7 +56,11 @@ def as_linalg_copy(op: memref.Copy) -> Operation:
 
 
 def in_one_thread(ops: Sequence[Operation]) -> None:
-    """Move neighbouring ops into a kernel. The host loads those of their results that it uses."""
+    run_privately(into_kernel(ops, 1))
+
+
+def into_kernel(ops: Sequence[Operation], threads: int) -> gpu.Launch:
+    """Move neighbouring ops into one work-group. The host loads the results that it uses."""
     results = [each for op in ops for each in op.results if each.has_uses]
     following = ops[-1].next_op
     assert following is not None
@@ -66,33 +74,42 @@ def in_one_thread(ops: Sequence[Operation]) -> None:
             each.replace_all_uses_with(load)
         for cell in cells:
             memref.Dealloc(cell)
-    with before(loads[0] if loads else following, ops[0].site), _launch(1, 1):
+    with before(loads[0] if loads else following, ops[0].site), launch(1, threads) as kernel:
         for op in ops:
             insert(op)
         for each, cell in zip(results, cells, strict=True):
             memref.Store(each, cell)
     for load in loads:
         fetch(load)
+    return kernel
 
 
 def thread_for_each_point(loop: scf.Forall | scf.Parallel) -> None:
     with before(loop):
-        bounds = list(zip(loop.lower_bounds, loop.upper_bounds, loop.steps, strict=True))
-        counts = [ix.trip_count(*each) for each in bounds]
+        counts = counts_of(loop)
         total = ix.product(counts)
         threads = _MOST_THREADS if isinstance(total, int) and total >= _MANY_POINTS else _THREADS
         if total != 0:
-            with _launch(ix.divide_up(total, threads), threads) as kernel:
+            with launch(ix.divide_up(total, threads), threads) as kernel:
                 number = ix.dot([kernel.block_ids[0]], [threads], kernel.thread_ids[0])
                 with scf.when(ix.compare("ult", number, total)):
-                    steps = ix.digits(number, counts[::-1])[::-1]
-                    for variable, trip, (lower, _, step) in zip(
-                        loop.induction_variables, steps, bounds, strict=True
-                    ):
-                        variable.replace_all_uses_with(ix.value(ix.dot([trip], [step], lower)))
-                    for op in loop.body.entry.ops[:-1]:
-                        insert(op)
+                    take_body(loop, ix.digits(number, counts[::-1])[::-1])
+            run_privately(kernel)
     loop.erase()
+
+
+def counts_of(loop: scf.Forall | scf.Parallel) -> list[ix.Index]:
+    return list(map(ix.trip_count, loop.lower_bounds, loop.upper_bounds, loop.steps))
+
+
+def take_body(loop: scf.Forall | scf.Parallel, trips: Sequence[ix.Index]) -> None:
+    """Move it here, as the iteration with these numbers."""
+    for variable, trip, lower, step in zip(
+        loop.induction_variables, trips, loop.lower_bounds, loop.steps, strict=True
+    ):
+        variable.replace_all_uses_with(ix.value(ix.dot([trip], [step], lower)))
+    for op in loop.body.entry.ops[:-1]:
+        insert(op)
 
 
 def element_view(buffer: Value, indices: Sequence[Value]) -> Value:

@@ -17,6 +17,7 @@ from pymlir.ir import Block, Operation, Value, before, insert
 from pymlir.ir.diagnostics import emit
 from pymlir.ods import LoopOp
 from pymlir.rewrite import Pass, option
+from pymlir.transforms.linalg.overlaps import SERIAL
 from pymlir.transforms.offload import launches, work_groups
 from pymlir.transforms.offload.eligibility import (
     UNKNOWN_SIZE,
@@ -105,7 +106,9 @@ class GpuPlaceOps(Pass, name="gpu-place-ops"):
     def _place_structured(self, op: linalg.StructuredOp) -> None:
         if (why := obstacle_to_tiling(op)) is None:
             return
-        if not obstacle_to_device(op) and any(map(_holds_tensor, self._origins(op))):
+        if SERIAL in op.attributes and not obstacle_to_device(op):
+            launches.in_one_thread([op])  # Only calls with such arrays come here.
+        elif not obstacle_to_device(op) and any(map(_holds_tensor, self._origins(op))):
             self._tell(op, "runs in one GPU thread", why, work_of(op))
             launches.in_one_thread([op])
         else:
@@ -136,12 +139,12 @@ class GpuPlaceOps(Pass, name="gpu-place-ops"):
                 launches.thread_for_each_point(loop)
                 return True
         work = work_of(loop, unknown=1)
-        if (
-            not why
-            and on_tensors
-            and max(bulk, default=0) <= _SMALL
-            and not any(map(is_memref, loop.results))
-        ):
+        if on_tensors and work_groups.fits_one_group(loop):
+            self._tell(loop, "runs in one work-group", "its steps are small", 0)
+            work_groups.in_one_group(loop)
+            return True
+        is_small = max(bulk, default=0) <= _SMALL
+        if not why and on_tensors and is_small and not any(map(is_memref, loop.results)):
             self._tell(loop, "runs in one GPU thread", "its iterations are sequential", work)
             launches.in_one_thread([loop])
             return True
