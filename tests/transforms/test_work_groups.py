@@ -72,6 +72,8 @@ def test_a_loop_of_small_steps_is_one_kernel(name, where):
 def test_large_steps_stay_kernels_of_their_own():
     text = pymlir.jax.jit(power_iteration).lower(f(300, 300), f(300))
     assert places_of_loops(text) == {"waits for the GPU"}
+    text = pymlir.jax.jit(lambda x: lax.fori_loop(0, 3, lambda _, x: x.cumsum(), x)).lower(f(256))
+    assert places_of_loops(text) == set()
 
 
 def row_sums(rows, terms):

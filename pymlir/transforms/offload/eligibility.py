@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from math import prod
 
 from pymlir.analysis.arguments import TENSOR
@@ -15,6 +16,8 @@ from pymlir.transforms.linalg.overlaps import SERIAL
 
 UNKNOWN_SIZE = 2**24
 """What a dynamic size counts as."""
+SMALL = 64
+"""The elements that one thread gets through in the time of a launch."""
 _MAX_PRIVATE_BYTES = 4096
 _DEVICE_DIALECTS = "affine arith complex index linalg math memref scf ub vector".split()
 
@@ -24,6 +27,10 @@ def is_on_host(op: Operation) -> bool:
         isinstance(outer, air.Hierarchy | gpu.Launch | gpu.Module) for outer in op.ancestors()
     )
     return not in_kernel and op.enclosing(func.Func) is not None
+
+
+def bulk_ops(root: Operation) -> Iterator[Operation]:
+    return (op for op in root.walk() if isinstance(op, linalg.StructuredOp | memref.Copy))
 
 
 def work_of(op: Operation, unknown: int = UNKNOWN_SIZE) -> int:

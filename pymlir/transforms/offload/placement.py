@@ -6,7 +6,7 @@ choice here correct. This pass moves what else would make the host touch the ker
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from itertools import groupby
 from math import prod
 
@@ -20,7 +20,9 @@ from pymlir.rewrite import Pass, option
 from pymlir.transforms.linalg.overlaps import SERIAL
 from pymlir.transforms.offload import launches, work_groups
 from pymlir.transforms.offload.eligibility import (
+    SMALL,
     UNKNOWN_SIZE,
+    bulk_ops,
     is_on_host,
     obstacle_to_device,
     obstacle_to_tiling,
@@ -30,8 +32,6 @@ from pymlir.transforms.offload.eligibility import (
 
 __all__ = ["GpuPlaceOps"]
 
-_SMALL = 64
-"""The elements that one thread gets through in the time of a launch."""
 _HEAVY = 2**20
 
 
@@ -47,10 +47,6 @@ def _holds_tensor(origin: Hashable) -> bool:
     return TENSOR in marks
 
 
-def _bulk_ops(root: Operation) -> Iterator[Operation]:
-    return (op for op in root.walk() if isinstance(op, linalg.StructuredOp | memref.Copy))
-
-
 class GpuPlaceOps(Pass, name="gpu-place-ops"):
     """Make kernels of the copies, loops and stores that work on tensors or on kernels' buffers.
 
@@ -62,7 +58,7 @@ class GpuPlaceOps(Pass, name="gpu-place-ops"):
     def run(self, root: Operation) -> None:
         self._aliases = ProgramAliases(root)
         self._resident: set[Hashable] = set()
-        for op in filter(is_on_host, _bulk_ops(root)):
+        for op in filter(is_on_host, bulk_ops(root)):
             if isinstance(op, linalg.StructuredOp) and not obstacle_to_tiling(op):
                 self._resident |= self._origins(op)
         self._resident |= {each.memref for each in root.walk(gpu.Alloc) if not each.host_shared}
@@ -126,7 +122,7 @@ class GpuPlaceOps(Pass, name="gpu-place-ops"):
 
     def _place_loop(self, loop: Operation) -> bool:
         """Whether it is dealt with. If not, the host runs it, and its body is placed op by op."""
-        origins, bulk = self._origins(loop), list(map(work_of, _bulk_ops(loop)))
+        origins, bulk = self._origins(loop), list(map(work_of, bulk_ops(loop)))
         if not self._is_resident(origins):
             return False
         if isinstance(loop, scf.Forall) and work_groups.fits_work_groups(loop):
@@ -135,7 +131,7 @@ class GpuPlaceOps(Pass, name="gpu-place-ops"):
         why, on_tensors = obstacle_to_device(loop), any(map(_holds_tensor, origins))
         if not why and isinstance(loop, scf.Forall | scf.Parallel) and not loop.results:
             points = prod([UNKNOWN_SIZE if each is None else each for each in trip_counts(loop)])
-            if max(bulk, default=0) <= max(points, _SMALL):
+            if max(bulk, default=0) <= max(points, SMALL):
                 launches.thread_for_each_point(loop)
                 return True
         work = work_of(loop, unknown=1)
@@ -143,7 +139,7 @@ class GpuPlaceOps(Pass, name="gpu-place-ops"):
             self._tell(loop, "runs in one work-group", "its steps are small", 0)
             work_groups.in_one_group(loop)
             return True
-        is_small = max(bulk, default=0) <= _SMALL
+        is_small = max(bulk, default=0) <= SMALL
         if not why and on_tensors and is_small and not any(map(is_memref, loop.results)):
             self._tell(loop, "runs in one GPU thread", "its iterations are sequential", work)
             launches.in_one_thread([loop])

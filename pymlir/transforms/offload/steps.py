@@ -13,7 +13,9 @@ from pymlir.dialects.memref.metadata import dynamic_size
 from pymlir.ir import AffineDim, Operation, Value
 from pymlir.ods import effects_of
 from pymlir.transforms.offload.eligibility import (
+    SMALL,
     UNKNOWN_SIZE,
+    bulk_ops,
     is_reorderable,
     obstacle_to_device,
     work_of,
@@ -65,6 +67,8 @@ def _can_be_step(op: Operation, root: Operation) -> bool:
         return True
     if obstacle_to_device(op) or isinstance(op, memref.Alloca):
         return False
+    if isinstance(op, scf.Forall | scf.Parallel) and any(work_of(e) > SMALL for e in bulk_ops(op)):
+        return False  # One thread would get a whole sort, say.
     return not (op.results and (writes(op) or isinstance(op, _Bulk)))
 
 
