@@ -17,7 +17,7 @@ from pymlir.ods import effects_of
 from pymlir.transforms import indices as ix
 from pymlir.transforms.gpu.async_copies import STAGES
 from pymlir.transforms.offload import launches
-from pymlir.transforms.offload.assertions import hoist_assertions, testing_ops
+from pymlir.transforms.offload.assertions import can_hoist_assertions, hoist_assertions
 from pymlir.transforms.offload.points import share_out
 from pymlir.transforms.offload.steps import (
     can_share,
@@ -99,12 +99,12 @@ def fits_one_group(loop: Operation) -> bool:
     if not isinstance(loop, scf.For | scf.While) or not can_share(loop):
         return False
     outside = {each for region in loop.regions for each in region.captured_values()}
-    arguments = [*outside, *(spilled := _spilled(loop))]
+    arguments = [*outside, *_spilled(loop)]
     return (
         any(prod(extents(op)) > _TINY for op in steps_of(loop))
         and all(is_quick(op) for op in loop.walk() if is_followed_by_all(op))
         and all(size in outside for op in _allocations(loop) for size in op.operands)
-        and testing_ops(loop, spilled) is not None
+        and can_hoist_assertions(loop)
         and sum([round_up(byte_size(each.type), 8) for each in arguments]) <= _ARGUMENT_BYTES
     )
 
